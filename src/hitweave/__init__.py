@@ -1,0 +1,3 @@
+"""Turn particle-detector hits into tracks."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Detector descriptions and calibrations, read from data files."""

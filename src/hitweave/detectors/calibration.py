@@ -1,0 +1,57 @@
+"""The constants that change from run to run, and the drift table that kernels read."""
+
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveFloat, model_validator
+
+from hitweave.detectors.settings import Settings
+from hitweave.events.collection import Array
+from hitweave.physics.drift import DRIFT, DRIFT_TIMES
+
+
+class DriftRelation(Settings):
+    """Drift time and resolution against distance, from `first_layer` to the next relation's."""
+
+    first_layer: NonNegativeInt
+    distance: tuple[float, ...]
+    time: tuple[float, ...]
+    resolution: tuple[PositiveFloat, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not len(self.distance) == len(self.time) == len(self.resolution) >= 2:
+            raise ValueError("distance, time and resolution need the same length, 2 or more")
+        if any(a >= b for values in (self.distance, self.time) for a, b in pairwise(values)):
+            raise ValueError("distance and time must rise")
+        return self
+
+
+class Calibration(Settings):
+    name: str
+    time_offset: float = 0.0  # ns, subtracted from every wire's time
+    field_scale: PositiveFloat = 1.0
+    dead_wires: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = ()  # layer, wire
+    drift: tuple[DriftRelation, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        firsts = [relation.first_layer for relation in self.drift]
+        if firsts[:1] != [0] or firsts != sorted(set(firsts)):
+            raise ValueError("the drift relations' first_layer must start at 0 and rise")
+        return self
+
+    def relation_of(self, layer: Array) -> Array:
+        """The index of each layer's drift relation."""
+        firsts = [relation.first_layer for relation in self.drift]
+        return np.searchsorted(firsts, layer, side="right") - 1
+
+    def drift_table(self) -> Array:
+        """One row for each relation, sampled at `DRIFT_TIMES`."""
+        table = np.zeros((len(self.drift), len(DRIFT_TIMES)), DRIFT)
+        for row, relation in zip(table, self.drift, strict=True):
+            row["distance"] = np.interp(DRIFT_TIMES, relation.time, relation.distance)
+            row["resolution"] = np.interp(DRIFT_TIMES, relation.time, relation.resolution)
+            row["speed"][:-1] = np.diff(row["distance"]) / np.diff(DRIFT_TIMES)
+        return table

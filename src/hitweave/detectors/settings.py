@@ -1,0 +1,26 @@
+"""Read a TOML file into a checked model."""
+
+import tomllib
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from hitweave.errors import InputError
+
+
+class Settings(BaseModel):
+    """Frozen, finite, and strict about unknown keys, which are usually misspelt ones."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = ".".join(map(str, first["loc"])) or "the file"
+            raise InputError(f"{path}: {key}: {first['msg']}.") from None
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path} cannot be read as TOML: {error}.") from None

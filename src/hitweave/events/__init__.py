@@ -1,0 +1,1 @@
+"""Hits, particles and tracks as columns with offsets."""

@@ -1,0 +1,62 @@
+"""The columns of each collection and their types.
+
+A measurement that a hit's sub-detector does not make is -1 if an integer and NaN if a float.
+"""
+
+import numpy as np
+
+SUBDETECTORS = ("cdc", "svd", "pxd")
+CDC, SVD, PXD = range(3)
+
+WIRE_COLUMNS = dict.fromkeys(("wire", "tdc", "adc", "tot"), np.int32)
+POINT_COLUMNS = {
+    **dict.fromkeys(("ladder", "sensor"), np.int32),
+    **dict.fromkeys(("x", "y", "z"), np.float64),
+}
+STRIP_COLUMNS = {
+    **dict.fromkeys(("cluster_u", "cluster_v"), np.int32),
+    **dict.fromkeys(("charge_u", "charge_v", "time_u", "time_v", "snr_u", "snr_v"), np.float64),
+}
+# All that a finder may see. Every batch has them all; `tot` is -1 where the readout has none.
+MEASUREMENTS = {
+    "subdetector": np.int8,
+    "layer": np.int32,
+    **WIRE_COLUMNS,
+    **POINT_COLUMNS,
+    **STRIP_COLUMNS,
+}
+# `particle_id` (0: background) is there with truth, `track_id` (-1: none) after reconstruction.
+HITS = {"hit_id": np.int64, "track_id": np.int64, **MEASUREMENTS, "particle_id": np.int64}
+
+PARTICLES = {
+    "particle_id": np.int64,
+    "pdg": np.int64,
+    **dict.fromkeys(("charge", "vx", "vy", "vz", "px", "py", "pz"), np.float64),
+    "primary": np.bool_,
+}
+
+FIT_STATUSES = ("fitted", "too_few_hits", "bad_seed", "diverged")
+FITTED, TOO_FEW_HITS, BAD_SEED, DIVERGED = range(4)
+
+# A track starts at its first hit. One that is not FITTED has NaN parameters and charge 0.
+TRACKS = {
+    "track_id": np.int64,  # unique within the event
+    "charge": np.int8,
+    **dict.fromkeys(("x", "y", "z", "px", "py", "pz"), np.float64),
+    "covariance": np.float64,  # 25 a track: see `physics/helix.py` for the five parameters
+    **dict.fromkeys(("last_x", "last_y", "last_z", "last_px", "last_py", "last_pz"), np.float64),
+    "mass": np.float64,
+    "chi2": np.float64,
+    "ndf": np.float64,  # the sum of weights less the parameters, so not a whole number
+    "status": np.int8,
+}
+
+TRACK_HITS = {
+    "hit_id": np.int64,
+    "weight": np.float64,  # 0 for an outlier, 1 for a sure hit
+    "side": np.int8,  # +1: the track passes to the left of the wire, seen from +z; 0: no side
+    # Measured less predicted, from a fit without this hit: drift distance, or u on a sensor.
+    "residual": np.float64,
+    "residual_error": np.float64,  # of the measurement and the prediction together
+    "drift_time": np.float64,  # after flight and wire delay; NaN on a sensor
+}

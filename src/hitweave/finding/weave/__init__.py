@@ -1,0 +1,1 @@
+"""The default finder: a network proposes, a Kalman filter verifies."""

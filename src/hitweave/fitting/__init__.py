@@ -1,0 +1,1 @@
+"""Kalman filter, smoother and deterministic annealing."""

@@ -1,0 +1,83 @@
+"""Compile functions with Numba, with a cache that notices edits to the files they import."""
+
+import hashlib
+import logging
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numba.core import event
+from platformdirs import user_cache_dir
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Record: TypeAlias = Any  # one element of a structured array, which a kernel passes by pointer
+
+_IMPORT = re.compile(r"^from (hitweave[\w.]*) import", re.MULTILINE)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that may allocate arrays."""
+    return _compile(function, _nrt=True)
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that allocates nothing.
+
+    It counts no references. Those counts are atomic, so threads that share a table fight over them.
+    """
+    return _compile(function, _nrt=False)
+
+
+def inline(function: Function) -> Function:
+    """Like `inner`, for a few lines that the compiler should always paste into their caller."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    # Numba checks only the function's own file, and would serve old code after a callee changed.
+    root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("hitweave")
+    previous = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(Path(root, _fingerprint(function.__module__)))
+    try:
+        compiled = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    finally:
+        numba.config.CACHE_DIR = previous
+    return cast(Function, compiled)
+
+
+@cache
+def _source(module: str) -> str:
+    path = Path(__file__).parents[1].joinpath(*module.split("."))
+    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text("utf-8")
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    """Hash a module together with all that it imports from this package."""
+    source = _source(module)
+    imported = [_fingerprint(name) for name in _IMPORT.findall(source) if name != "hitweave"]
+    return hashlib.sha256("".join([source, *imported]).encode()).hexdigest()[:16]
+
+
+class _Announcer(event.Listener):
+    """Explain the wait, once a process, when one of our kernels is not in the cache."""
+
+    announced = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__ or ""
+        if not self.announced and module.startswith("hitweave"):
+            self.announced = True
+            logging.getLogger("hitweave").warning(
+                "Compiling hitweave's kernels for this machine. It takes a minute or so, once."
+            )
+
+    def on_end(self, compilation: event.Event) -> None:
+        """Numba requires this method; the end of a compilation needs no message."""
+
+
+event.register("numba:compile", _Announcer())

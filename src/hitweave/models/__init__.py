@@ -1,0 +1,1 @@
+"""Model folders: cards, loading and the shipped weights."""

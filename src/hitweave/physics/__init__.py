@@ -1,0 +1,1 @@
+"""Units, trajectories and material, as small pure functions."""

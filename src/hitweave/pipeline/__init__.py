@@ -1,0 +1,1 @@
+"""Joins the stages and maps names to finders."""

@@ -1,0 +1,1 @@
+"""Generators, transport and sensor response."""
