@@ -1,0 +1,166 @@
+"""Match tracks to true particles by their shared hits, with Belle II's rules."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hitweave.errors import InputError
+from hitweave.events.collection import Array
+from hitweave.events.events import Events
+from hitweave.events.schema import CDC, SVD
+
+VERDICTS = ("matched", "clone", "ghost", "background")
+MATCHED, CLONE, GHOST, BACKGROUND = range(4)
+
+MIN_HIT_PURITY = 2 / 3
+MIN_HIT_EFFICIENCY = 0.05
+WHOLE_HIT_EFFICIENCY = 0.5
+
+
+@dataclass(frozen=True)
+class TrackMatches:
+    """One entry for each track, in order of event and then of `track_id`."""
+
+    event: Array  # index in the batch
+    track_id: Array
+    row: Array  # in `events.tracks`; -1 if only hits name the track
+    particle_id: Array  # the source of most of its hit weight; 0 for background
+    particle: Array  # that source's row in `events.particles`; -1 for background
+    hit_purity: Array  # 0 for a track that weighs nothing
+    hit_efficiency: Array  # NaN for background
+    verdict: Array  # index into VERDICTS
+
+
+@dataclass(frozen=True)
+class ParticleMatches:
+    """One entry for each row of `events.particles`."""
+
+    hit_weight: Array
+    track: Array  # the matched track's entry in `TrackMatches`, or -1
+    right_charge: Array  # matched, to a track that was fitted with the particle's charge
+    whole: Array
+
+
+@dataclass(frozen=True)
+class Matching:
+    tracks: TrackMatches
+    particles: ParticleMatches
+    hit_track: Array  # each hit's entry in `tracks`, or -1
+    hit_particle: Array  # each hit's row in `events.particles`, or -1
+
+
+def hit_weights(subdetector: Array) -> Array:
+    """A wire hit weighs 1, a strip point (two clusters) 4 and a pixel hit nothing."""
+    return np.select([subdetector == CDC, subdetector == SVD], [1, 4], 0)
+
+
+def match_tracks(events: Events) -> Matching:
+    """Give every track a verdict, and every particle its matched track if it has one."""
+    hit_particle = _particle_of_hits(events)
+    assert events.particles is not None
+    hit_track, event, track_id, row = _tracks_of_hits(events)
+    n_tracks, n_sources = len(event), len(events.particles) + 1
+
+    # Source 0 is the background and source i + 1 is particle i.
+    weight, hit_source = hit_weights(events.hits["subdetector"]), hit_particle + 1
+    source_weight = np.bincount(hit_source, weight, n_sources).astype(np.int64)
+    used = (hit_track >= 0) & (weight > 0)
+    pairs, pair = np.unique(hit_track[used] * n_sources + hit_source[used], return_inverse=True)
+    pair_track, pair_source = np.divmod(pairs, n_sources)
+    shared = np.bincount(pair, weight[used], len(pairs))
+    pair_purity = shared / np.bincount(pair_track, shared)[pair_track]
+    pair_efficiency = shared / source_weight[pair_source]
+
+    source_id = np.concatenate([[0], events.particles["particle_id"]])
+    purest = first_of_each(pair_track, n_tracks, -shared, source_id[pair_source])
+    source = pick(pair_source, purest, 0)
+    purity = pick(pair_purity, purest, 0.0)
+    efficiency = np.where(source > 0, pick(pair_efficiency, purest, np.nan), np.nan)
+    # Impure tracks compete too: a pure stub of a particle that is mostly on a ghost is a clone.
+    best = first_of_each(pair_source, n_sources, -shared, -pair_purity, pair_track)[source]
+    verdict = np.select(
+        [
+            purity < MIN_HIT_PURITY,
+            source == 0,
+            pick(pair_efficiency, best, 0.0) < MIN_HIT_EFFICIENCY,
+            best == purest,
+        ],
+        [GHOST, BACKGROUND, GHOST, MATCHED],
+        CLONE,
+    )
+    tracks = TrackMatches(
+        event, track_id, row, source_id[source], source - 1, purity, efficiency, verdict
+    )
+
+    track = np.full(n_sources - 1, -1)
+    track[tracks.particle[verdict == MATCHED]] = np.flatnonzero(verdict == MATCHED)
+    charge = pick(track_column(events, tracks, "charge"), track, np.nan)
+    right_charge = charge * events.particles["charge"] > 0
+    whole = right_charge & (pick(efficiency, track, 0.0) >= WHOLE_HIT_EFFICIENCY)
+    particles = ParticleMatches(source_weight[1:], track, right_charge, whole)
+    return Matching(tracks, particles, hit_track, hit_particle)
+
+
+def pick(values: Array, rows: Array, missing: float) -> Array:
+    """`values[rows]`, with `missing` where a row is -1."""
+    return np.append(values, missing)[rows]
+
+
+def track_column(events: Events, tracks: TrackMatches, name: str) -> Array:
+    """A fitted quantity of each track; NaN for one that only hits name."""
+    return pick(np.zeros(0) if events.tracks is None else events.tracks[name], tracks.row, np.nan)
+
+
+def first_of_each(group: Array, n_groups: int, *keys: Array) -> Array:
+    """For each group, its row that sorts first by `keys`; -1 if it has no row."""
+    order = np.lexsort((*reversed(keys), group))
+    present, start = np.unique(group[order], return_index=True)
+    first = np.full(n_groups, -1)
+    first[present] = order[start]
+    return first
+
+
+def join(*tables: tuple[Array, Array]) -> tuple[Array, Array, list[Array]]:
+    """The distinct (event, id) pairs of some tables, sorted, and each row's place among them."""
+    event, ids = (np.concatenate(columns) for columns in zip(*tables, strict=True))
+    # Ids may fill all 64 bits, so it is their ranks that share a key with the event.
+    names, rank = np.unique(ids, return_inverse=True)
+    keys, place = np.unique(event * len(names) + rank, return_inverse=True)
+    ends = np.cumsum([len(table[0]) for table in tables])
+    return keys // len(names), names[keys % len(names)], np.split(place, ends[:-1])
+
+
+def _particle_of_hits(events: Events) -> Array:
+    hits, particles = events.hits, events.particles
+    if particles is None or "particle_id" not in hits:
+        missing = "a table of particles" if "particle_id" in hits else "a particle_id on each hit"
+        raise InputError(f"{events.source} has no truth to compare with: it needs {missing}.")
+    signal = hits["particle_id"] != 0
+    event, particle_id, (of_hit, of_particle) = join(
+        (hits.group[signal], hits["particle_id"][signal]),
+        (particles.group, particles["particle_id"]),
+    )
+    listed = np.bincount(of_particle, minlength=len(event))
+    for wrong in np.flatnonzero(listed != 1)[:1]:
+        raise InputError(
+            f"{events.source}, event {events.event_id[event[wrong]]}: particle_id "
+            f"{particle_id[wrong]} is in the table of particles {listed[wrong]} times, not once."
+        )
+    hit_particle = np.full(len(hits), -1)
+    hit_particle[signal] = np.argsort(of_particle)[of_hit]
+    return hit_particle
+
+
+def _tracks_of_hits(events: Events) -> tuple[Array, Array, Array, Array]:
+    """Each hit's track; then each track's event, id and row in `events.tracks`."""
+    hits, fitted = events.hits, events.tracks
+    if "track_id" not in hits:
+        raise InputError(f"{events.source} has no track_id on its hits: reconstruct it first.")
+    on_track, none = hits["track_id"] >= 0, np.zeros(0, np.int64)
+    event, track_id, (of_hit, of_row) = join(
+        (hits.group[on_track], hits["track_id"][on_track]),
+        (none, none) if fitted is None else (fitted.group, fitted["track_id"]),
+    )
+    hit_track, row = np.full(len(hits), -1), np.full(len(event), -1)
+    hit_track[on_track], row[of_row] = of_hit, np.arange(len(of_row))
+    return hit_track, event, track_id, row
