@@ -1,0 +1,168 @@
+"""Read hitweave's event file: Parquet, with a row for each event."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.schema import FIT_STATUSES, HITS, PARTICLES, TRACK_HITS, TRACKS
+from hitweave.formats.grouping import batches
+from hitweave.formats.hits import read_hits, read_particles
+from hitweave.formats.rows import Rows, is_valid
+from hitweave.formats.selection import Selection, check_size, selected
+from hitweave.formats.stored import StoredEvents, unknown_columns
+from hitweave.formats.table import Table
+
+FORMAT_VERSION = 1
+METADATA_KEY = b"hitweave"
+# A track's struct has a list for each column of its ordered hits.
+TRACK_HIT_LISTS = {name: name if name == "hit_id" else f"hit_{name}" for name in TRACK_HITS}
+
+_COLUMNS = ("source", "event_id", "t0", "hits", "particles", "tracks")
+
+
+def is_event_file(table: Table) -> bool:
+    return "hits" in table and pa.types.is_nested(table.schema.field("hits").type)
+
+
+def read_metadata(table: Table) -> dict[str, Any]:
+    """Empty if another program has saved the file again without it."""
+    try:
+        metadata = dict(json.loads((table.schema.metadata or {}).get(METADATA_KEY, "{}")))
+    except (TypeError, ValueError):
+        raise InputError(f"{table.path}: its hitweave metadata is damaged.") from None
+    if (version := metadata.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise InputError(
+            f"{table.path} has format version {version}, and this hitweave reads {FORMAT_VERSION}."
+        )
+    return metadata
+
+
+def read_event_file(
+    table: Table, detector: Detector, events: Selection, batch_hits: int
+) -> Iterator[StoredEvents]:
+    read_metadata(table)
+    table.require("source", "event_id")
+    source, event_id = _identities(table)
+    wanted, start = selected(event_id, events), 0
+    for chunk in table.chunks(table.schema.names):
+        if not wanted[start:].any():
+            return
+        rows = start + np.flatnonzero(wanted[start : start + len(chunk)])
+        chosen = chunk if len(rows) == len(chunk) else chunk.take(rows - start)
+        start += len(chunk)
+        n_hits = np.diff(_flatten(_per_event(table.path, chosen, event_id[rows]), "hits")[0])
+        check_size(table.path, event_id[rows], n_hits)
+        changes = np.flatnonzero(np.diff(source[rows], prepend=-1, append=-1))
+        for first, last in pairwise(changes):
+            for batch in batches(n_hits[first:last], batch_hits):
+                part = chosen[first:last][batch]
+                ids = event_id[rows[first:last][batch]]
+                yield _events(_per_event(table.path, part, ids), detector)
+
+
+def _identities(table: Table) -> tuple[Array, Array]:
+    """A number for each event's source, and its id. No pair may come twice."""
+    none = np.zeros(0, np.int64)
+    numbers: dict[str, int] = {}
+    sources, ids = [none], [none]
+    for chunk in table.chunks(["source", "event_id"]):
+        ids.append(Rows(table.path, chunk, none, none).numbers("event_id", np.int64))
+        names = map(str, chunk["source"].to_pylist())
+        sources.append(np.array([numbers.setdefault(n, len(numbers)) for n in names], np.int64))
+    source, event_id = np.concatenate(sources), np.concatenate(ids)
+    order = np.lexsort([event_id, source])
+    repeated = (np.diff(source[order]) == 0) & (np.diff(event_id[order]) == 0)
+    if repeated.any():
+        twice = event_id[order[repeated.argmax()]]
+        raise InputError(f"{table.path}, event {twice}: column 'event_id' has it more than once.")
+    return source, event_id
+
+
+def _per_event(path: Path, table: pa.Table, event_id: Array) -> Rows:
+    return Rows(path, table, event_id, np.arange(len(event_id) + 1))
+
+
+def _events(rows: Rows, detector: Detector) -> StoredEvents:
+    hit_rows = _structs(rows, "hits")
+    hits = read_hits(hit_rows, detector)
+    if "track_id" in hit_rows:
+        hits = hits.with_columns(track_id=hit_rows.numbers("track_id", np.int64))
+    unknown = {
+        "events": unknown_columns(rows.table, _COLUMNS),
+        "hits": unknown_columns(hit_rows.table, HITS),
+    }
+    particles = tracks = track_hits = None
+    if "particles" in rows:
+        particle_rows = _structs(rows, "particles")
+        particles = read_particles(particle_rows)
+        order = np.lexsort([particle_rows.numbers("particle_id", np.int64), particle_rows.group])
+        if (others := unknown_columns(particle_rows.table, PARTICLES)).num_columns:
+            unknown["particles"] = others.take(order)
+    if "tracks" in rows:
+        tracks, track_hits = _tracks(_structs(rows, "tracks"))
+    t0 = rows.numbers("t0", np.float64) if "t0" in rows else np.zeros(len(rows))
+    source = str(rows.column("source")[0].as_py())
+    return StoredEvents(source, rows.event_id, t0, hits, particles, tracks, track_hits, unknown)
+
+
+def _tracks(rows: Rows) -> tuple[Collection, Collection]:
+    columns = {"track_id": rows.ids("track_id")}
+    for name, dtype in TRACKS.items():
+        if name == "status":
+            columns[name] = rows.choices(name, {word: i for i, word in enumerate(FIT_STATUSES)})
+        elif name == "covariance":
+            offsets, values = _lists(rows, name, dtype)
+            rows.refuse(np.diff(offsets) != 25, name, "does not have 25 numbers")
+            columns[name] = values.reshape(-1, 25)
+        elif name not in columns:
+            columns[name] = _results(rows, name, dtype)
+    lists = {name: _lists(rows, TRACK_HIT_LISTS[name], t) for name, t in TRACK_HITS.items()}
+    offsets = lists["hit_id"][0]
+    for name, (own, _) in lists.items():
+        rows.refuse(
+            own[1:] != offsets[1:], TRACK_HIT_LISTS[name], "differs in length from 'hit_id'"
+        )
+    ordered_hits = {name: values for name, (_, values) in lists.items()}
+    return Collection(rows.offsets, columns), Collection(offsets, ordered_hits)
+
+
+def _results(rows: Rows, name: str, dtype: Any) -> Array:
+    """Unlike a measurement, a result may be NaN: that is how a failed fit reads."""
+    if name not in rows or np.dtype(dtype).kind != "f":
+        return rows.numbers(name, dtype)
+    values, given = rows.parse(name)
+    return np.where(given, values, np.nan).astype(dtype)
+
+
+def _flatten(rows: Rows, name: str) -> tuple[Array, pa.Array]:
+    """The offsets and the items of a column of lists."""
+    if name not in rows:
+        raise InputError(f"{rows.path}, event {rows.event_id[0]}: column '{name}' is missing.")
+    column = rows.column(name)
+    if not isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        raise InputError(f"{rows.path}: column '{name}' does not hold lists.")
+    rows.refuse(~is_valid(column), name, "has a null where a list is needed")
+    return offsets_of(column.value_lengths().to_numpy()), column.flatten()
+
+
+def _structs(rows: Rows, name: str) -> Rows:
+    offsets, items = _flatten(rows, name)
+    if not pa.types.is_struct(items.type):
+        raise InputError(f"{rows.path}: column '{name}' does not hold lists of structs.")
+    table = pa.table(items.flatten(), names=[field.name for field in items.type])
+    return replace(rows, table=table, offsets=offsets)
+
+
+def _lists(rows: Rows, name: str, dtype: Any) -> tuple[Array, Array]:
+    offsets, items = _flatten(rows, name)
+    inner = replace(rows, table=pa.table({name: items}), offsets=offsets[rows.offsets])
+    return offsets, _results(inner, name, dtype)

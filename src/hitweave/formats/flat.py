@@ -1,0 +1,75 @@
+"""The flat hit table: a row for each hit, and `NAME-particles` beside `NAME-hits` as its truth."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.events.collection import Array
+from hitweave.events.schema import HITS, PARTICLES
+from hitweave.formats.grouping import Grouped, grouped
+from hitweave.formats.hits import read_hits, read_particles
+from hitweave.formats.lookup import lookup
+from hitweave.formats.opening import open_table
+from hitweave.formats.rows import Rows
+from hitweave.formats.selection import Selection, check_size, selected
+from hitweave.formats.stored import StoredEvents, unknown_columns
+from hitweave.formats.table import Table
+
+_ENDINGS = (".parquet", ".csv", ".csv.gz", ".tsv", ".tsv.gz", ".txt", ".txt.gz")
+
+
+def particles_file(path: Path) -> Path | None:
+    """The truth beside a hit table, preferably in the same format."""
+    name, found, ending = path.name.rpartition("-hits")
+    if not found:
+        return None
+    tag = ending.partition(".")[0]
+    candidates = [f"{name}-particles{end}" for end in (ending, *(tag + e for e in _ENDINGS))]
+    return next(filter(Path.is_file, map(path.with_name, candidates)), None)
+
+
+def read_flat(
+    table: Table, detector: Detector, events: Selection, batch_hits: int
+) -> Iterator[StoredEvents]:
+    truth = particles_file(table.path)
+    with (
+        grouped(table, "event_id") as hits,
+        lookup(open_table(truth), read_particles, PARTICLES)
+        if truth
+        else nullcontext() as particles,
+    ):
+        event_id = hits.event_id
+        if particles is not None:
+            # Events whose particles left no hit: in their place if ids rise, otherwise last.
+            event_id = np.append(event_id, np.setdiff1d(particles.event_id, event_id))
+            if (hits.event_id[1:] > hits.event_id[:-1]).all():
+                event_id.sort()
+        for rows in hit_rows(hits, event_id[selected(event_id, events)], batch_hits):
+            yield StoredEvents(
+                source=table.path.name,
+                event_id=rows.event_id,
+                t0=event_times(rows),
+                hits=read_hits(rows, detector),
+                particles=None if particles is None else particles.fetch(rows.event_id),
+                unknown={"hits": unknown_columns(rows.table, {*HITS, "event_id", "t0"})},
+            )
+
+
+def hit_rows(hits: Grouped, event_id: Array, batch_hits: int) -> Iterator[Rows]:
+    """Batches of those events, once it is known that none is too large to hold."""
+    wanted = np.isin(hits.event_id, event_id)
+    check_size(hits.table.path, hits.event_id[wanted], hits.counts[wanted])
+    return hits.rows(event_id, batch_hits)
+
+
+def event_times(rows: Rows) -> Array:
+    """The optional `t0` column, which repeats an event's time on each of its hits."""
+    t0 = np.zeros(len(rows.event_id))
+    if "t0" in rows:
+        values = rows.numbers("t0", np.float64)
+        t0[rows.group] = values
+        rows.refuse(values != t0[rows.group], "t0", "has {} and another value in one event")
+    return t0

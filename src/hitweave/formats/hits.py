@@ -1,0 +1,119 @@
+"""Hits and particles from a file's rows, checked against the detector."""
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.events.collection import Array, Collection
+from hitweave.events.schema import (
+    CDC,
+    MEASUREMENTS,
+    PARTICLES,
+    POINT_COLUMNS,
+    STRIP_COLUMNS,
+    SUBDETECTORS,
+    SVD,
+    WIRE_COLUMNS,
+)
+from hitweave.formats.rows import Rows, order_by_id
+
+MAX_HITS = 200_000  # in one event
+MAX_STRIP_POINTS = 20_000
+SENSOR_MARGIN = 5.0  # mm: room for misalignment, but not for centimetres or another sensor
+
+
+def measured_by(subdetector: Array) -> dict[str, Array]:
+    """Which hits have each of the measurements that not all have."""
+    return {
+        **dict.fromkeys(WIRE_COLUMNS, subdetector == CDC),
+        **dict.fromkeys(POINT_COLUMNS, subdetector != CDC),
+        **dict.fromkeys(STRIP_COLUMNS, subdetector == SVD),
+    }
+
+
+def read_hits(rows: Rows, detector: Detector) -> Collection:
+    columns = {"hit_id": rows.ids("hit_id"), "subdetector": _subdetector(rows)}
+    used = measured_by(columns["subdetector"])
+    strips = np.bincount(rows.group[used["cluster_u"]], minlength=len(rows.event_id))
+    if strips.max(initial=0) > MAX_STRIP_POINTS:
+        problem = f"names more strip points than the limit of {MAX_STRIP_POINTS:,}"
+        rows.refuse(strips[rows.group] > MAX_STRIP_POINTS, "subdetector", problem)
+    used["tot"] = _has_tot(rows, used["tot"])
+    for name, dtype in MEASUREMENTS.items():
+        if name not in columns:
+            columns[name] = rows.numbers(name, dtype, used.get(name))
+    for name in ("adc", "tot", "cluster_u", "cluster_v"):
+        rows.refuse(used[name] & (columns[name] < 0), name, "has {}, which is negative")
+    if "particle_id" in rows:
+        columns["particle_id"] = rows.numbers("particle_id", np.int64)
+    hits = Collection(rows.offsets, columns)
+    _check_wires(rows, hits, detector)
+    _check_points(rows, hits, detector)
+    return hits
+
+
+def read_particles(rows: Rows) -> Collection:
+    """In order of id. Without `pdg` the kind is 0, unknown; without `primary` all are."""
+    columns = {
+        "particle_id": rows.ids("particle_id"),
+        "pdg": rows.numbers("pdg", np.int64) if "pdg" in rows else np.zeros(len(rows), np.int64),
+        "primary": rows.flags("primary") if "primary" in rows else np.ones(len(rows), bool),
+    }
+    columns |= {k: rows.numbers(k, dtype) for k, dtype in PARTICLES.items() if k not in columns}
+    order = order_by_id(rows.group, columns["particle_id"])
+    return Collection(rows.offsets, {name: columns[name][order] for name in PARTICLES})
+
+
+def _subdetector(rows: Rows) -> Array:
+    if "subdetector" in rows:
+        return rows.choices("subdetector", {name: i for i, name in enumerate(SUBDETECTORS)})
+    if "wire" in rows and "sensor" in rows:
+        rows.refuse(np.ones(len(rows), bool), "subdetector", "is missing")
+    return np.full(len(rows), CDC if "wire" in rows or "tdc" in rows else SVD, np.int8)
+
+
+def _has_tot(rows: Rows, on_wire: Array) -> Array:
+    """An event has TOT on all of its wires or on none."""
+    if "tot" not in rows:
+        return np.zeros(len(rows), bool)
+    values, given = rows.parse("tot")
+    has_tot = np.zeros(len(rows.event_id), bool)
+    has_tot[rows.group[on_wire & given & (values != -1)]] = True
+    return on_wire & has_tot[rows.group]
+
+
+def _check_wires(rows: Rows, hits: Collection, detector: Detector) -> None:
+    on_wire, layer, wire = hits["subdetector"] == CDC, hits["layer"], hits["wire"]
+    no_layer = (layer < 0) | (layer >= len(detector.wire_layers))
+    rows.refuse(on_wire & no_layer, "layer", "has {}, which is no wire layer of the detector")
+    n_wires = np.append(detector.wire_layers["n_wires"], 0).take(layer, mode="clip")
+    no_wire = (wire < 0) | (wire >= n_wires)
+    rows.refuse(on_wire & no_wire, "wire", "has {}, a wire that does not exist in its layer")
+
+
+def _check_points(rows: Rows, hits: Collection, detector: Detector) -> None:
+    at = np.flatnonzero(hits["subdetector"] != CDC)
+    names = ("subdetector", "layer", "ladder", "sensor")
+    points = Collection(np.array([0, len(at)]), {name: hits[name][at] for name in names})
+
+    def refuse(bad: Array, name: str, problem: str) -> None:
+        if bad.any():
+            rows.refuse(np.arange(len(rows)) == at[bad.argmax()], name, problem)
+
+    sensors, index = detector.sensors, detector.sensor_index(points)
+    if (index < 0).any():
+        first, matching = (index < 0).argmax(), np.ones(len(sensors), bool)
+        for name in names:
+            matching &= sensors[name] == points[name][first]
+            if not matching.any():
+                refuse(index < 0, name, f"has {{}}, a {name} that does not exist in the detector")
+
+    offset = [hits[name][at] - sensors["centre"][:, i].take(index) for i, name in enumerate("xyz")]
+    width = np.maximum(sensors["width"], sensors["forward_width"])
+    for axis, size in (("normal", sensors["thickness"]), ("u", width), ("v", sensors["length"])):
+        along = sum(offset[i] * sensors[axis][:, i].take(index) for i in range(3))
+        far = np.abs(along) > (size / 2 + SENSOR_MARGIN).take(index)
+        if far.any():
+            row = far.argmax()
+            parts = [abs(offset[i][row] * sensors[axis][index[row], i]) for i in range(3)]
+            problem = "has {}, which puts the point far from its sensor (lengths are in mm)"
+            refuse(far, "xyz"[int(np.argmax(parts))], problem)

@@ -1,0 +1,162 @@
+"""Turn a file's columns into checked NumPy arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection
+
+_TRUTH_VALUES = {"true": 1, "false": 0, "yes": 1, "no": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows `offsets[i]:offsets[i + 1]` of `table` belong to event `event_id[i]`."""
+
+    path: Path
+    table: pa.Table
+    event_id: Array
+    offsets: Array
+    spelling: Mapping[str, str] = field(default_factory=dict)  # the file's names for our columns
+
+    def __contains__(self, name: str) -> bool:
+        return self.spelling.get(name, name) in self.table.schema.names
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    @cached_property
+    def group(self) -> Array:
+        return Collection(self.offsets, {}).group
+
+    def column(self, name: str) -> pa.Array:
+        return self.table[self.spelling.get(name, name)].combine_chunks()
+
+    def refuse(self, bad: Array, name: str, problem: str) -> None:
+        """Stop at the first bad row, if there is one. `{}` in `problem` stands for its value."""
+        if not bad.any():
+            return
+        row = int(bad.argmax())
+        value = self.column(name)[row].as_py() if name in self else None
+        event = f", event {self.event_id[self.group[row]]}" if len(self.event_id) else ""
+        column = self.spelling.get(name, name)
+        raise InputError(f"{self.path}{event}: column '{column}' {problem.format(value)}.")
+
+    def numbers(self, name: str, dtype: Any, used: Array | None = None) -> Array:
+        """A fresh array. Rows that are not `used` get -1 or NaN, whatever the file has there."""
+        blank = np.nan if np.dtype(dtype).kind == "f" else -1
+        used = np.ones(len(self), bool) if used is None else used
+        if not used.any():
+            return np.full(len(self), blank).astype(dtype)
+        if name not in self:
+            self.refuse(used, name, "is missing")
+        values, given = self.parse(name)
+        self.refuse(used & ~given, name, "has a null or NaN where a value is needed")
+        if values.dtype.kind == "f":
+            self.refuse(used & np.isinf(values), name, "has {}, which is not finite")
+        if np.dtype(dtype).kind == "i" and not np.can_cast(values.dtype, dtype):
+            self._check_whole(name, values, np.iinfo(dtype).max, used)
+        with np.errstate(invalid="ignore"):
+            result = values.astype(dtype)
+        if not used.all():
+            np.putmask(result, ~used, blank)
+        return result
+
+    def flags(self, name: str) -> Array:
+        return self.choices(name, _TRUTH_VALUES).astype(bool)
+
+    def choices(self, name: str, meanings: Mapping[str, int]) -> Array:
+        """The number that each word of a column stands for."""
+        column = self.column(name)
+        self.refuse(~is_valid(column), name, "has a null where a value is needed")
+        if not len(column):
+            return np.zeros(0, np.int8)
+        if pa.types.is_nested(column.type):
+            self.refuse(is_valid(column), name, "has {}, which is not a word")
+        coded = column.dictionary_encode()
+        words = [str(word).strip().lower() for word in coded.dictionary.to_pylist()]
+        codes = np.array([meanings.get(word, -1) for word in words], np.int8)
+        result = codes[coded.indices.to_numpy()]
+        self.refuse(result < 0, name, f"has '{{}}', which is none of {', '.join(meanings)}")
+        return result
+
+    def ids(self, name: str) -> Array:
+        """A column that tells the rows of an event apart."""
+        ids = self.numbers(name, np.int64)
+        same_event = self.group[1:] == self.group[:-1]
+        if (same_event & (ids[1:] <= ids[:-1])).any():
+            order = order_by_id(self.group, ids)
+            repeated = np.zeros(len(ids), bool)
+            repeated[order[1:]] = same_event & (ids[order[1:]] == ids[order[:-1]])
+            self.refuse(repeated, name, "has {} more than once")
+        return ids
+
+    def parse(self, name: str) -> tuple[Array, Array]:
+        """A column's numbers in the file's own type, and which rows have one."""
+        column = self.column(name)
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+            column = self._from_text(name, column)
+        # The buffer as it lies: `to_numpy` would turn integers with nulls into floats.
+        dtype = np.dtype(column.type.to_pandas_dtype())
+        values = np.frombuffer(column.buffers()[1] or b"", dtype, column.offset + len(column))
+        values, given = values[column.offset :], is_valid(column)
+        return values, given & ~np.isnan(values) if dtype.kind == "f" else given
+
+    def _from_text(self, name: str, column: pa.Array) -> pa.Array:
+        if pa.types.is_nested(column.type):
+            self.refuse(is_valid(column), name, "has {}, which is not a number")
+            return pa.nulls(len(column), pa.int64())
+        text = column.cast(pa.string())
+        if pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))).as_py():
+            try:
+                return text.cast(pa.int64())  # long ids would not survive as floats
+            except pa.ArrowInvalid:
+                pass
+        try:
+            return text.cast(pa.float64())
+        except pa.ArrowInvalid:
+            number = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
+            good = pc.match_substring_regex(text, number).fill_null(True)
+            self.refuse(~np.asarray(good), name, "has '{}', which is not a number")
+            raise
+
+    def _check_whole(self, name: str, values: Array, largest: int, used: Array) -> None:
+        if values.dtype.kind == "f":
+            self.refuse(used & (values != np.rint(values)), name, "has {}, not a whole number")
+            # Beyond this a float has already lost digits.
+            largest = min(largest, 2 ** (np.finfo(values.dtype).nmant + 1) - 1)
+        beyond = (values > largest) | (values < -largest)
+        self.refuse(used & beyond, name, "has {}, which is too large to hold exactly")
+
+
+def is_valid(column: pa.Array) -> Array:
+    if not column.null_count:
+        return np.ones(len(column), bool)
+    return np.asarray(column.is_valid().to_numpy(zero_copy_only=False))
+
+
+def order_by_id(group: Array, ids: Array) -> Array:
+    """Rows by event, then id."""
+    if len(ids) and ids.min() >= 0 and ids.max() < 2**32:
+        return np.argsort(group << 32 | ids)  # ten times as fast as a sort on two keys
+    return np.lexsort([ids, group])
+
+
+def find_rows(group: Array, ids: Array, among_group: Array, among_ids: Array) -> Array:
+    """Where each (event, id) stands among other such pairs, or -1."""
+    if not len(among_ids):
+        return np.full(len(ids), -1)
+    _, rank = np.unique(np.concatenate([ids, among_ids]), return_inverse=True)
+    keys, among = group << 32 | rank[: len(ids)], among_group << 32 | rank[len(ids) :]
+    order = np.argsort(among)
+    rows = order[np.searchsorted(among[order], keys).clip(max=len(among) - 1)]
+    return np.where(among[rows] == keys, rows, -1)

@@ -1,0 +1,33 @@
+"""Which events of a file to read."""
+
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from hitweave.errors import InputError
+from hitweave.events.collection import Array
+from hitweave.formats.hits import MAX_HITS
+
+Selection: TypeAlias = int | range | None  # the first N, those with these ids, or all
+
+
+def selected(event_id: Array, events: Selection) -> Array:
+    """Whether each of a file's events is wanted."""
+    if events is None:
+        return np.ones(len(event_id), bool)
+    if isinstance(events, range):
+        rising = events if events.step > 0 else events[::-1]
+        within = (event_id >= rising.start) & (event_id < rising.stop)
+        return within & (event_id % rising.step == rising.start % rising.step)
+    if events < 0:
+        raise InputError(f"The number of events cannot be {events}.")
+    return np.arange(len(event_id)) < events
+
+
+def check_size(path: Path, event_id: Array, n_hits: Array) -> None:
+    if n_hits.max(initial=0) > MAX_HITS:
+        raise InputError(
+            f"{path}, event {event_id[n_hits.argmax()]}: column 'hit_id' has {n_hits.max():,} hits,"
+            f" more than the limit of {MAX_HITS:,}."
+        )

@@ -1,0 +1,77 @@
+"""A Parquet or text file as a stream of Arrow tables."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hitweave.errors import InputError
+
+CHUNK_ROWS = 65_536
+
+
+@dataclass(frozen=True)
+class Table:
+    """`chunks(names)` reads those columns from the top of the file, a piece at a time."""
+
+    path: Path
+    schema: pa.Schema
+    chunks: Callable[[Sequence[str]], Iterator[pa.Table]]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.schema.names
+
+    def require(self, *names: str) -> None:
+        for name in names:
+            if name not in self:
+                raise InputError(f"{self.path}: column '{name}' is missing.")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a library's complaint about a damaged file into one sentence."""
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        cause = " ".join(str(error).split()).split(". ")[0].rstrip(".")
+        raise InputError(f"{path} cannot be read: {cause}.") from None
+
+
+def plain_name(name: str) -> str:
+    """' Event ID' is 'event_id'."""
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+def named_schema(path: Path, fields: Sequence[pa.Field]) -> pa.Schema:
+    """Leave out pandas' index and columns with no name; refuse a name that comes twice."""
+    kept = [f for f in fields if not re.fullmatch(r"|unnamed:_\d+|__index_level_\d+__", f.name)]
+    names = [field.name for field in kept]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"{path}: column '{name}' appears twice.")
+    return pa.schema(kept)
+
+
+def parquet_table(path: Path) -> Table:
+    with reading(path), pq.ParquetFile(path) as file:
+        schema, metadata = file.schema_arrow, file.metadata
+    # A row of an event file holds a whole event, so count values, not rows.
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    values = [max(g.column(i).num_values for i in range(g.num_columns)) for g in groups]
+    widest = max((n // max(g.num_rows, 1) for n, g in zip(values, groups, strict=True)), default=1)
+    rows = max(1, CHUNK_ROWS // max(widest, 1))
+
+    def chunks(names: Sequence[str]) -> Iterator[pa.Table]:
+        # Without these options a whole row group, or the whole file, is held in memory.
+        options = {"metadata": metadata, "pre_buffer": False, "buffer_size": 1 << 18}
+        with reading(path), pq.ParquetFile(path, **options) as file:
+            for batch in file.iter_batches(rows, columns=names, use_threads=False):
+                yield pa.Table.from_batches([batch])
+
+    return Table(
+        path, named_schema(path, list(schema)).with_metadata(schema.metadata or {}), chunks
+    )
