@@ -15,6 +15,10 @@ MATCHED, CLONE, GHOST, BACKGROUND = range(4)
 MIN_HIT_PURITY = 2 / 3
 MIN_HIT_EFFICIENCY = 0.05
 WHOLE_HIT_EFFICIENCY = 0.5
+RULE = (
+    "A track matches at hit purity 2/3 and hit efficiency 0.05; "
+    "a wire hit weighs 1, a strip point 4 and a pixel hit 0."
+)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,170 @@
+"""The figures of merit of reconstructed events. `docs/metrics.md` defines each."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.evaluation.axes import AXES, FIRST_SLOT, N_SLOTS, OVERALL, slots_of
+from hitweave.evaluation.matching import (
+    BACKGROUND,
+    CLONE,
+    GHOST,
+    MATCHED,
+    RULE,
+    Matching,
+    match_tracks,
+    pick,
+    track_column,
+)
+from hitweave.evaluation.residuals import PARAMETERS, start_residuals
+from hitweave.evaluation.tallies import (
+    Mean,
+    MeanTally,
+    Pull,
+    PullTally,
+    Rate,
+    RateTally,
+    Resolution,
+    ResolutionTally,
+)
+from hitweave.events.collection import Array
+from hitweave.events.events import Events
+from hitweave.events.schema import FITTED
+
+LONG_HIT_WEIGHT = 40
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Every figure, for the whole sample or for one bin of it."""
+
+    efficiency: Rate
+    whole: Rate
+    purity: Rate
+    fakes: Rate
+    clones: Rate
+    charge_efficiency: Rate
+    unfitted: Rate
+    long_within_1_percent: Rate
+    compared: Rate  # matched, fitted tracks that enter the pulls
+    hit_efficiency: Mean
+    hit_purity: Mean
+    resolutions: dict[str, Resolution]  # `pt`, `pt_long` and the five parameters
+    pulls: dict[str, Pull]
+
+
+@dataclass(frozen=True)
+class Bin:
+    low: float
+    high: float | None  # None: no upper edge
+    figures: Figures
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    detector: str
+    events: int
+    matching: str  # the rule, in words
+    pull_truth: list[str]  # what the five parameters were compared with, in words
+    overall: Figures
+    binned: dict[str, list[Bin]]  # by the name of the axis
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data that is valid JSON: a figure that does not exist is None."""
+        return asdict(self)
+
+
+def evaluate_events(batches: Iterable[Events], detector: Detector) -> Evaluation:
+    """Grade reconstructed events against their truth, holding one batch at a time."""
+    tallies, n_events = _Tallies(), 0
+    for events in batches:
+        tallies.add(events, detector)
+        n_events += len(events)
+    binned = {
+        axis.name: [
+            Bin(low, high if math.isfinite(high) else None, tallies.figures(slot))
+            for slot, (low, high) in enumerate(pairwise(axis.edges), first)
+        ]
+        for axis, first in zip(AXES, FIRST_SLOT, strict=True)
+    }
+    truth, overall = sorted(tallies.pull_truth), tallies.figures(OVERALL)
+    return Evaluation(detector.name, n_events, RULE, truth, overall, binned)
+
+
+class _Tallies:
+    def __init__(self) -> None:
+        self.rates = {f.name: RateTally(N_SLOTS) for f in fields(Figures) if f.type is Rate}
+        self.means = {f.name: MeanTally(N_SLOTS) for f in fields(Figures) if f.type is Mean}
+        self.resolutions = {k: ResolutionTally(N_SLOTS) for k in ("pt", "pt_long", *PARAMETERS)}
+        self.pulls = {name: PullTally(N_SLOTS) for name in PARAMETERS}
+        self.pull_truth: set[str] = set()
+
+    def figures(self, slot: int) -> Figures:
+        plain: dict[str, Any] = {**self.rates, **self.means}
+        return Figures(
+            **{name: tally.figure(slot) for name, tally in plain.items()},
+            resolutions={name: tally.figure(slot) for name, tally in self.resolutions.items()},
+            pulls={name: tally.figure(slot) for name, tally in self.pulls.items()},
+        )
+
+    def add(self, events: Events, detector: Detector) -> None:
+        matching = match_tracks(events)
+        tracks, truth = matching.tracks, events.particles
+        assert truth is not None
+        particle_slots = slots_of(*(truth[name] for name in ("vx", "vy", "px", "py", "pz")))
+        wanted = truth["primary"] & (matching.particles.hit_weight > 0)
+        self.rates["efficiency"].add(particle_slots[wanted], matching.particles.track[wanted] >= 0)
+        self.rates["whole"].add(particle_slots[wanted], matching.particles.whole[wanted])
+
+        # A track is binned with its main source; only the background has no truth to offer.
+        start = ("x", "y", "px", "py", "pz")
+        slots = slots_of(*(track_column(events, tracks, name) for name in start))
+        signal = tracks.particle >= 0
+        slots[signal] = particle_slots[tracks.particle[signal]]
+        fitted = track_column(events, tracks, "status") == FITTED
+        self._add_verdicts(matching, slots, fitted)
+        self._add_pt_errors(events, matching, slots, fitted)
+        if events.tracks is not None:
+            self._add_pulls(events, matching, slots, fitted, detector)
+
+    def _add_verdicts(self, matching: Matching, slots: Array, fitted: Array) -> None:
+        tracks = matching.tracks
+        matched, clone = tracks.verdict == MATCHED, tracks.verdict == CLONE
+        self.rates["purity"].add(slots, matched)
+        self.rates["fakes"].add(slots, np.isin(tracks.verdict, (GHOST, BACKGROUND)))
+        self.rates["unfitted"].add(slots, ~fitted)
+        self.rates["clones"].add(slots[matched | clone], clone[matched | clone])
+        right_charge = matching.particles.right_charge[tracks.particle[matched]]
+        self.rates["charge_efficiency"].add(slots[matched], right_charge)
+        self.means["hit_efficiency"].add(slots[matched], tracks.hit_efficiency[matched])
+        self.means["hit_purity"].add(slots[matched], tracks.hit_purity[matched])
+
+    def _add_pt_errors(
+        self, events: Events, matching: Matching, slots: Array, fitted: Array
+    ) -> None:
+        tracks, truth = matching.tracks, events.particles
+        assert truth is not None
+        true_pt = pick(np.hypot(truth["px"], truth["py"]), tracks.particle, np.nan)
+        pt = np.hypot(track_column(events, tracks, "px"), track_column(events, tracks, "py"))
+        used = (tracks.verdict == MATCHED) & (true_pt > 0)
+        error = np.where(fitted[used], pt[used] / true_pt[used] - 1, np.inf)
+        long = matching.particles.hit_weight[tracks.particle[used]] >= LONG_HIT_WEIGHT
+        self.resolutions["pt"].add(slots[used], error)
+        self.resolutions["pt_long"].add(slots[used][long], error[long])
+        self.rates["long_within_1_percent"].add(slots[used][long], np.abs(error[long]) <= 0.01)
+
+    def _add_pulls(
+        self, events: Events, matching: Matching, slots: Array, fitted: Array, detector: Detector
+    ) -> None:
+        found = start_residuals(events, matching, detector)
+        self.pull_truth.add(found.truth)
+        candidates = np.flatnonzero((matching.tracks.verdict == MATCHED) & fitted)
+        self.rates["compared"].add(slots[candidates], np.isin(candidates, found.track))
+        for name, residual, pull in zip(PARAMETERS, found.residual.T, found.pull.T, strict=True):
+            self.resolutions[name].add(slots[found.track], residual)
+            self.pulls[name].add(slots[found.track], pull)
