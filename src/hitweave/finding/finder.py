@@ -10,13 +10,12 @@ from hitweave.events.events import Events
 
 @dataclass(frozen=True)
 class Found:
-    """A finder's tracks with a head start for the fit: hits in order of flight, and seeds."""
+    """A finder's tracks as paths, which spares the fit from ordering their hits."""
 
     offsets: Array  # by event, into the tracks
     track_id: Array
-    seeds: Array  # SEED records
-    hit_offsets: Array  # by track, into `hits`
-    hits: Array  # STEP records, whose `hit` is a row of the batch's hits
+    step_offsets: Array  # by track, into `steps`
+    steps: Array  # STEP records
 
 
 class Finder(Protocol):

@@ -1,0 +1,113 @@
+"""Find the hits that lie near the next stretch of a track."""
+
+import math
+
+import numpy as np
+
+from hitweave.events.collection import Array
+from hitweave.fitting.measurements import position_at
+from hitweave.kernel import inner, kernel
+from hitweave.physics.helix import Helix, advance, arc_to_point, curvature
+
+# The hits of one event that a track may take, by rising radius.
+POOL = np.dtype(
+    [
+        ("hit", "i8"),
+        ("radius", "f8"),
+        ("belief", "f8"),  # the log of the probability that a particle made the hit
+        ("owner", "i8"),  # the candidate that has taken it, or -1
+        ("offered_on", "i8"),  # the last walk that met it, and how far along
+        ("offered_at", "f8"),
+        ("taken_on", "i8"),  # the last walk that took it
+        ("tried", "i8"),  # how many seeds it has been part of
+    ]
+)
+ROAD = np.dtype([("member", "i8"), ("arc", "f8")])
+
+_BEHIND = 25.0  # mm: the state moves as hits come in, so look back a little for any not yet met
+
+
+@kernel
+def make_pool(hits: Array, belief: Array) -> Array:
+    """Pool the hits that have any belief in them."""
+    rows = np.flatnonzero(belief > -np.inf)
+    radius = np.empty(len(rows))
+    for i in range(len(rows)):
+        radius[i] = math.hypot(hits[rows[i]].origin[0], hits[rows[i]].origin[1])
+    order = sorted_order(radius)
+    pool = np.zeros(len(rows), POOL)
+    for i in range(len(rows)):
+        member, row = pool[i], rows[order[i]]
+        member.hit, member.radius, member.belief = row, radius[order[i]], belief[row]
+        member.owner = member.offered_on = member.taken_on = -1
+    return pool
+
+
+@kernel
+def sorted_order(values: Array) -> Array:
+    """A stable argsort, in one place so that it is compiled once."""
+    return np.argsort(values, kind="mergesort")
+
+
+@inner
+def _first_beyond(pool: Array, radius: float) -> int:
+    low, high = 0, len(pool)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if pool[middle].radius < radius else (low, middle)
+    return low
+
+
+@inner
+def lay_road(
+    helix: Helix,
+    length: float,
+    widths: tuple[float, float],
+    field: float,
+    walk: int,
+    so_far: float,
+    pool: Array,
+    hits: Array,
+    road: Array,
+) -> int:
+    """Fill `road`, nearest first, with the hits within `widths` (across, along z) of a stretch."""
+    across, along_z = widths
+    bend = curvature(helix, field)
+    middle = advance(helix, 0.5 * length, field)
+    radius = math.hypot(middle.x, middle.y)
+    outward = abs(middle.x * middle.cos_phi + middle.y * middle.sin_phi) / max(radius, 1.0)
+    half = 0.5 * length + _BEHIND
+    span = half * min(outward + half * (abs(bend) + 1 / max(radius, 1.0)), 1.0) + across + 20.0
+    half_turn = math.pi / max(abs(bend), 1e-6)
+    n = 0
+    for i in range(_first_beyond(pool, radius - span), _first_beyond(pool, radius + span)):
+        member, hit = pool[i], hits[pool[i].hit]
+        x, y = position_at(hit, middle.z)
+        dx, dy = x - middle.x, y - middle.y
+        ahead = dx * middle.cos_phi + dy * middle.sin_phi
+        aside = dy * middle.cos_phi - dx * middle.sin_phi - 0.5 * bend * (dx * dx + dy * dy)
+        if abs(ahead) > 2 * half or abs(aside) > across + 0.08 * along_z + 40.0:
+            continue
+        if member.offered_on == walk and so_far - member.offered_at < half_turn:
+            continue
+        z = middle.z + ahead * middle.tan_lambda
+        x, y = position_at(hit, z)
+        dx, dy = x - middle.x, y - middle.y
+        aside = dy * middle.cos_phi - dx * middle.sin_phi - 0.5 * bend * (dx * dx + dy * dy)
+        arc = 0.5 * length + arc_to_point(middle, x, y, field)
+        if hit.on_wire:
+            stereo = math.sqrt(hit.u[0] ** 2 + hit.u[1] ** 2)
+            near = abs(aside) < 0.75 * hit.cell + across + stereo * along_z
+            near = near and hit.z_low - along_z - 30 < z < hit.z_high + along_z + 30
+        else:
+            slack = 1.0 + (1.0 + across) * abs(middle.tan_lambda)
+            near = abs(aside) < across + 1.0 and abs(z - hit.origin[2]) < along_z + slack
+        if near and -_BEHIND < arc <= length and n < len(road) and so_far + arc > -6.0:
+            member.offered_on, member.offered_at = walk, so_far + arc
+            place = n
+            while place > 0 and road[place - 1].arc > arc:
+                road[place] = road[place - 1]
+                place -= 1
+            road[place].member, road[place].arc = i, arc
+            n += 1
+    return n

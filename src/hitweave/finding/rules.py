@@ -1,0 +1,23 @@
+"""The settings of following and of seeding. Scores are logs of likelihood ratios."""
+
+from typing import NamedTuple
+
+
+class Rules(NamedTuple):
+    """What the follower believes about hits, and how hard it tries."""
+
+    branches: int = 12
+    margin: float = 6.0  # how far behind the best a branch may fall
+    wire_density: float = 0.03  # of unrelated hits, per mm of signed drift distance
+    point_density: float = 0.002  # per mm2 of sensor
+    blur: float = 0.1  # mm, added to every wire's resolution
+    first_hole: float = 2.0
+    next_hole: float = 0.9  # holes come in runs, behind a dead board or another track
+    most_holes: float = 9.0
+    touch: float = -0.7  # for a wire in a crossed cell whose time does not fit
+    shared: float = 0.3  # the part of its gain that another candidate's hit still gives
+    gate: float = 14.0  # chi-square
+    hopeless: float = 2.0  # a score not worth a second look
+    enough: float = 6.0  # the least score of a candidate
+    weakest_link: float = 0.15
+    weakest_chain: float = 1.0

@@ -1,0 +1,192 @@
+"""Fit charged tracks: linearise about a path, anneal, and move the path to the result.
+
+The filter runs from the last hit to the first. The covariance at the start is then a filtered one,
+and keeps its digits however loose the prior is.
+"""
+
+import math
+
+import numpy as np
+
+from hitweave.events.collection import Array
+from hitweave.events.schema import BAD_SEED, DIVERGED, FITTED, TOO_FEW_HITS
+from hitweave.fitting.annealing import (
+    MOST_ROUNDS,
+    READING,
+    TEMPERATURES,
+    fit_weighted,
+    lateness,
+    reweigh,
+)
+from hitweave.fitting.kalman import LEG, SITE, row_of, set_row, store, vector
+from hitweave.fitting.measurements import (
+    arc_to_hit,
+    drift_circle,
+    drift_time,
+    plane_row,
+    wire_row,
+)
+from hitweave.fitting.medium import Medium
+from hitweave.fitting.paths import helix_of, keep_helix
+from hitweave.fitting.transport import arrival_time, slowness, travel
+from hitweave.kernel import Record, inner, kernel
+from hitweave.physics.helix import Helix, advance, offset_from, shifted
+
+FIT = np.dtype(
+    [
+        ("status", "i8"),
+        ("first", "f8", 7),
+        ("last", "f8", 7),
+        ("covariance", "f8", (5, 5)),
+        *[(name, "f8") for name in ("chi2", "ndf", "lateness")],
+    ]
+)
+FITTED_HIT = np.dtype(
+    [*[(name, "f8") for name in ("weight", "residual", "residual_error", "drift_time")], ("side", "i8")]
+)
+
+
+
+@kernel
+def fit_paths(
+    steps: Array, offsets: Array, hits: Array, medium: Medium
+) -> tuple[Array, Array]:
+    """Fit every path. One that fails is flagged, with NaN for its figures."""
+    fits, fitted_hits = np.zeros(len(offsets) - 1, FIT), np.zeros(len(steps), FITTED_HIT)
+    longest = 0
+    for track in range(len(fits)):
+        longest = max(longest, offsets[track + 1] - offsets[track])
+    sites, readings = np.zeros(longest, SITE), np.zeros(longest, READING)
+    path, spare = np.empty(longest, steps.dtype), np.zeros(1, LEG)
+    for track in range(len(fits)):
+        start, n = offsets[track], 0
+        for i in range(start, offsets[track + 1]):
+            result = fitted_hits[i]
+            result.residual = result.residual_error = result.drift_time = np.nan
+        # Hits that the path never reached come last.
+        while start + n < offsets[track + 1] and steps[start + n].reached:
+            n += 1
+        for i in range(n):
+            path[i] = steps[start + n - 1 - i]
+        fit = fits[track]
+        fit.status = _fit(path[:n], hits, medium, sites[:n], readings[:n], spare, fit)
+        if fit.status == FITTED:
+            for i in range(n):
+                _report(sites[i], readings[i], fitted_hits[start + n - 1 - i])
+    return fits, fitted_hits
+
+
+@inner
+def _fit(
+    path: Array, hits: Array, medium: Medium, sites: Array, readings: Array, spare: Array, fit: Record
+) -> int:
+    parameters = 5 if medium.field else 4
+    rows = 0
+    for i in range(len(path)):
+        step, on_wire = path[i], hits[path[i].hit].on_wire
+        if not _sane(helix_of(step.helix)) or not math.isfinite(step.arc):
+            return BAD_SEED
+        sites[i].n_rows = 1 if on_wire else 2
+        rows += sites[i].n_rows
+        lean = 0.5 * step.side if on_wire else 0.5
+        readings[i].left, readings[i].right = step.trusted * (0.5 + lean), step.trusted * (0.5 - lean)
+    if rows < parameters:
+        return TOO_FEW_HITS
+
+    late, stage = 0.0, 0
+    for round_ in range(MOST_ROUNDS):
+        _linearise(path, hits, medium, late, sites, readings, spare)
+        last = helix_of(path[0].helix)
+        q_variance = 9.0 + last.q_over_pt**2 if medium.field else 0.0
+        prior = (400.0, 9e4, 0.1, 1.0 + last.tan_lambda**2, q_variance)
+        fit.chi2 = fit_weighted(sites, readings, prior, spare[0].noise)
+        if not _move_path(path, sites):
+            return DIVERGED
+        if stage == len(TEMPERATURES) or round_ == MOST_ROUNDS - 1:
+            break
+        stage += reweigh(sites, readings, TEMPERATURES[stage])
+        late = lateness(sites, readings, late, medium.time_doubt)
+
+    fit.ndf, fit.lateness = -parameters, late
+    for i in range(len(path)):
+        fit.ndf += sites[i].n_rows * (readings[i].left + readings[i].right)
+    keep_helix(fit.first, helix_of(path[len(path) - 1].helix))
+    keep_helix(fit.last, helix_of(path[0].helix))
+    covariance = sites[len(path) - 1].covariance
+    for i in range(5):
+        set_row(fit.covariance, i, row_of(covariance, i))
+        if i < parameters and not covariance[i, i] > 0:
+            return DIVERGED
+    return FITTED if fit.ndf > -0.5 else TOO_FEW_HITS
+
+
+@inner
+def _sane(helix: Helix) -> bool:
+    """Finite, within 100 m, and above 1 MeV across the field."""
+    size = abs(helix.x) + abs(helix.y) + abs(helix.z) + abs(helix.tan_lambda)
+    return size < 1e5 and abs(helix.q_over_pt) < 1e3 and math.isfinite(helix.cos_phi + helix.sin_phi)
+
+
+@inner
+def _move_path(path: Array, sites: Array) -> bool:
+    for i in range(len(path)):
+        helix = shifted(helix_of(path[i].helix), *vector(sites[i].state))
+        if not _sane(helix):
+            return False
+        keep_helix(path[i].helix, helix)
+    return True
+
+
+@inner
+def _linearise(
+    path: Array, hits: Array, medium: Medium, late: float, sites: Array, readings: Array, spare: Array
+) -> None:
+    field = medium.field
+    time = late + arrival_time(helix_of(path[len(path) - 1].helix), medium.mass)
+    for i in range(len(path) - 1, -1, -1):
+        step, hit = path[i], hits[path[i].hit]
+        helix = helix_of(step.helix)
+        slide = arc_to_hit(helix, hit, field)
+        helix = advance(helix, slide, field)
+        if not field:
+            q_over_pt = math.hypot(1, helix.tan_lambda) / medium.assumed_momentum
+            helix = shifted(helix, 0.0, 0.0, 0.0, 0.0, q_over_pt - helix.q_over_pt)
+        keep_helix(step.helix, helix)
+        step.arc += slide
+        if i < len(path) - 1:
+            earlier, site = path[i + 1], sites[i + 1]
+            arc = earlier.arc - step.arc
+            time -= arc * slowness(helix, medium.mass)
+            end, _ = travel(helix, arc, 1.0, medium, site.transport, site.noise, spare)
+            u, z, phi, dip, q = offset_from(helix_of(earlier.helix), end, field)
+            store(site.mismatch, (u, z, phi, dip, q))
+        _read(helix, hit, time, medium, sites[i], readings[i])
+
+
+@inner
+def _read(
+    helix: Helix, hit: Record, arrival: float, medium: Medium, site: Record, reading: Record
+) -> None:
+    if hit.on_wire:
+        distance, row = wire_row(helix, hit, medium.field)
+        set_row(site.rows, 0, row)
+        reading.time = drift_time(hit, helix.z, arrival, medium)
+        reading.radius, resolution, reading.speed = drift_circle(hit, reading.time, medium)
+        reading.centre[0], reading.variance[0] = -distance, resolution**2
+    else:
+        for k in range(2):
+            reading.centre[k], row = plane_row(helix, hit, hit.v if k else hit.u)
+            reading.variance[k] = (hit.sigma_v if k else hit.sigma_u) ** 2
+            set_row(site.rows, k, row)
+        reading.radius, reading.speed, reading.time = 0.0, 0.0, np.nan
+
+
+@inner
+def _report(site: Record, reading: Record, result: Record) -> None:
+    miss = site.expected[0] - reading.centre[0]
+    result.weight, result.drift_time = reading.left + reading.right, reading.time
+    result.residual_error = math.sqrt(reading.variance[0] + site.expected_variance[0])
+    result.residual = -miss
+    if site.n_rows == 1:
+        result.side = 1 if miss > 0 else -1
+        result.residual = reading.radius - abs(miss)

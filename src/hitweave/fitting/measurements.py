@@ -1,0 +1,175 @@
+"""Hits as the filter sees them. Each brings its own surface: a wire or a plane."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.events.collection import Array
+from hitweave.events.events import Events
+from hitweave.events.schema import CDC
+from hitweave.fitting.kalman import Vector
+from hitweave.fitting.medium import Medium, field_frame
+from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.physics.drift import drift_distance
+from hitweave.physics.helix import Helix, advance, arc_to_point, curvature
+
+# An element is a wire or a sensor, in the field's frame. A wire passes through `origin + z * u`.
+ELEMENT = np.dtype(
+    [
+        ("on_wire", "?"),
+        ("relation", "i2"),
+        ("depth", "i2"),  # layers counted outwards, across sub-detectors
+        ("superlayer", "i2"),  # -1 for a sensor
+        ("element", "i8"),
+        ("origin", "f8", 3),
+        ("u", "f8", 3),
+        ("v", "f8", 3),
+        *[(name, "f8") for name in ("sigma_u", "sigma_v", "z_low", "z_high", "cell", "time")],
+    ]
+)
+# A measurement is its element with the hit's `time` and, on a sensor, the hit as `origin`.
+MEASUREMENT = ELEMENT
+
+
+@lru_cache(maxsize=4)
+def _elements(detector: Detector) -> Array:
+    """The detector's wires, followed by its sensors."""
+    frame = field_frame(detector)
+    elements = np.zeros(len(detector.wires) + len(detector.sensors), ELEMENT)
+    elements["element"] = np.arange(len(elements))
+    wires, planes = elements[: len(detector.wires)], elements[len(detector.wires) :]
+
+    sensor_layers, planes["depth"] = np.unique(detector.sensors["layer"], return_inverse=True)
+    planes["superlayer"] = -1
+    planes["u"], planes["v"] = detector.sensors["u"] @ frame.T, detector.sensors["v"] @ frame.T
+    planes["sigma_u"], planes["sigma_v"] = detector.sensors["sigma_u"], detector.sensors["sigma_v"]
+
+    layers, strung = detector.wire_layers, detector.wires
+    layer = np.repeat(np.arange(len(layers)), layers["n_wires"])
+    wires["on_wire"], wires["relation"] = True, detector.calibration.relation_of(layer)
+    wires["depth"], wires["superlayer"] = len(sensor_layers) + layer, layers["superlayer"][layer]
+    wires["cell"] = np.maximum(layers["cell_width"], layers["cell_height"])[layer]
+    ends = [
+        np.stack([strung["x"] + strung["slope_x"] * z, strung["y"] + strung["slope_y"] * z, z], 1)
+        @ frame.T
+        for z in (layers["z_backward"][layer], layers["z_forward"][layer])
+    ]
+    wires["z_low"], wires["z_high"] = ends[0][:, 2], ends[1][:, 2]
+    wires["u"] = (ends[1] - ends[0]) / (ends[1] - ends[0])[:, 2:]
+    wires["origin"] = ends[0] - wires["u"] * ends[0][:, 2:]
+    return elements
+
+
+def measurements_of(events: Events, detector: Detector) -> Array:
+    hits = events.hits
+    on_wire = hits["subdetector"] == CDC
+    element = np.empty(len(hits), np.int64)
+    first_wire = detector.wire_layers["first_wire"]
+    element[on_wire] = first_wire[hits["layer"][on_wire]] + hits["wire"][on_wire]
+    element[~on_wire] = len(detector.wires) + detector.sensor_index(hits)[~on_wire]
+    time = detector.wire_time(hits["tdc"], events.t0[hits.group])
+    return _place(_elements(detector), element, time, hits["x"], hits["y"], hits["z"], field_frame(detector))
+
+
+@kernel
+def _place(
+    elements: Array, element: Array, time: Array, x: Array, y: Array, z: Array, frame: Array
+) -> Array:
+    measurements = np.empty(len(element), MEASUREMENT)
+    for i in range(len(element)):
+        measurements[i] = elements[element[i]]
+        hit = measurements[i]
+        hit.time = time[i]
+        if not hit.on_wire:
+            for k in range(3):
+                hit.origin[k] = frame[k, 0] * x[i] + frame[k, 1] * y[i] + frame[k, 2] * z[i]
+    return measurements
+
+
+@inline
+def position_at(hit: Record, z: float) -> tuple[float, float]:
+    """Where a hit lies across the field, if the track is at `z`."""
+    if hit.on_wire:
+        return hit.origin[0] + hit.u[0] * z, hit.origin[1] + hit.u[1] * z
+    return hit.origin[0], hit.origin[1]
+
+
+@inline
+def _normal(hit: Record) -> tuple[float, float, float]:
+    u, v = hit.u, hit.v
+    return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
+
+
+@inline
+def _gap_to_plane(helix: Helix, hit: Record) -> tuple[float, float]:
+    """The straight transverse path to a hit's plane, and how squarely the track faces it."""
+    nx, ny, nz = _normal(hit)
+    facing = nx * helix.cos_phi + ny * helix.sin_phi + nz * helix.tan_lambda
+    facing = math.copysign(max(abs(facing), 0.02), facing)
+    height = (
+        nx * (hit.origin[0] - helix.x)
+        + ny * (hit.origin[1] - helix.y)
+        + nz * (hit.origin[2] - helix.z)
+    )
+    return height / facing, facing
+
+
+@inner
+def arc_to_hit(helix: Helix, hit: Record, field: float) -> float:
+    """The transverse path to a hit's wire or plane, within half a turn either way."""
+    ahead = (hit.origin[0] - helix.x) * helix.cos_phi + (hit.origin[1] - helix.y) * helix.sin_phi
+    x, y = position_at(hit, helix.z + ahead * helix.tan_lambda)
+    arc = arc_to_point(helix, x, y, field)
+    if not hit.on_wire:
+        reach = 0.3 / max(abs(curvature(helix, field)), 1e-9)  # a grazing track may never arrive
+        for _ in range(2):
+            arc += min(max(_gap_to_plane(advance(helix, arc, field), hit)[0], -reach), reach)
+    return arc
+
+
+@inline
+def wire_row(helix: Helix, hit: Record, field: float) -> tuple[float, Vector]:
+    """The distance by which a track near a wire passes to its left, and its derivatives."""
+    c, s, dip = helix.cos_phi, helix.sin_phi, helix.tan_lambda
+    x, y = position_at(hit, helix.z)
+    dx, dy = helix.x - x, helix.y - y
+    # The wire's direction crossed with the track's is the line of closest approach.
+    nx, ny, nz = hit.u[1] * dip - s, c - hit.u[0] * dip, hit.u[0] * s - hit.u[1] * c
+    across2 = nx * nx + ny * ny
+    scale = 1 / math.sqrt(across2 + nz * nz)
+    rest = (dy * nx - dx * ny) / across2
+    per_u, per_z = (ny * c - nx * s) * scale, nz * scale
+    distance = (dx * nx + dy * ny) * scale + 0.5 * curvature(helix, field) * rest * rest * per_u
+    return distance, (per_u, per_z, rest * per_u, rest * per_z, 0.0)
+
+
+@inline
+def plane_row(helix: Helix, hit: Record, axis: Array) -> tuple[float, Vector]:
+    """How far along `axis` a hit lies from where the track meets its plane, with derivatives."""
+    c, s = helix.cos_phi, helix.sin_phi
+    nx, ny, nz = _normal(hit)
+    rest, facing = _gap_to_plane(helix, hit)
+    slide = axis[0] * c + axis[1] * s + axis[2] * helix.tan_lambda
+    offset = (
+        axis[0] * (hit.origin[0] - helix.x)
+        + axis[1] * (hit.origin[1] - helix.y)
+        + axis[2] * (hit.origin[2] - helix.z)
+    )
+    per_u = axis[1] * c - axis[0] * s - slide * (ny * c - nx * s) / facing
+    per_z = axis[2] - slide * nz / facing
+    return offset - rest * slide, (per_u, per_z, rest * per_u, rest * per_z, 0.0)
+
+
+@inline
+def drift_time(hit: Record, z: float, arrival: float, medium: Medium) -> float:
+    """A wire's time less the track's flight and the signal's run along the wire."""
+    along = min(max(z, hit.z_low), hit.z_high) - hit.z_low
+    return hit.time - arrival - along / medium.wire_speed
+
+
+@inline
+def drift_circle(hit: Record, time: float, medium: Medium) -> tuple[float, float, float]:
+    """The radius, its resolution and the drift speed."""
+    return drift_distance(medium.drift, hit.relation, time)

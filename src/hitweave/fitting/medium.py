@@ -1,0 +1,49 @@
+"""All that a track feels on its way, in the form that kernels take."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.events.collection import Array
+
+
+class Medium(NamedTuple):
+    field: float
+    frame: Array  # rows are the axes of the coordinates in which the field lies along z
+    surfaces: Array
+    gas: Array
+    drift: Array
+    wire_speed: float
+    mass: float
+    loss_doubt: float = 0.0  # the relative error of the mean energy loss, if the mass is a guess
+    time_doubt: float = 2.0  # ns: the error of the time at which a track reaches its first hit
+    assumed_momentum: float = 1.0  # for scattering, where no field measures it
+
+
+@lru_cache(maxsize=8)
+def medium_of(detector: Detector, mass: float) -> Medium:
+    return Medium(
+        field=float(np.linalg.norm(detector.field)),
+        frame=field_frame(detector),
+        surfaces=detector.surfaces,
+        gas=detector.gas,
+        drift=detector.calibration.drift_table(),
+        wire_speed=detector.readout.wire_speed,
+        mass=mass,
+    )
+
+
+@lru_cache(maxsize=4)
+def field_frame(detector: Detector) -> Array:
+    """Three axes, the last along the field: the detector's own if the field is along +z."""
+    if detector.field.any():
+        axis = detector.field / np.linalg.norm(detector.field)
+    else:
+        # Any axis serves, except one that tracks run along, as they do along sensors' normals.
+        facing = np.abs(detector.sensors["normal"]).sum(axis=0)
+        axis = np.eye(3)[2 - np.argmin(facing[::-1])]
+    across = np.cross(axis, np.eye(3)[0 if abs(axis[0]) < 0.9 else 1])
+    across /= np.linalg.norm(across)
+    return np.array([np.cross(across, axis), across, axis])

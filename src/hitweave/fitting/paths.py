@@ -1,0 +1,30 @@
+"""A track's hits in order of flight, each with a rough state: where every fit starts."""
+
+import numpy as np
+
+from hitweave.events.collection import Array
+from hitweave.kernel import inline
+from hitweave.physics.helix import Helix
+
+STEP = np.dtype(
+    [
+        ("hit", "i8"),  # a row of the batch's hits
+        ("side", "i4"),  # +1 or -1 if it is known on which side of its wire the track passes
+        ("trusted", "?"),  # an untrusted hit starts with no weight
+        ("reached", "?"),  # a hit that the path never reached has no state, and is not fitted
+        ("arc", "f8"),  # the transverse path so far, which counts the turns between two hits
+        ("gain", "f8"),  # what the hit added to the finder's score
+        ("helix", "f8", 7),
+    ],
+    align=True,
+)
+
+
+@inline
+def helix_of(values: Array) -> Helix:
+    return Helix(values[0], values[1], values[2], values[3], values[4], values[5], values[6])
+
+
+@inline
+def keep_helix(values: Array, helix: Helix) -> None:
+    values[0], values[1], values[2], values[3], values[4], values[5], values[6] = helix

@@ -1,0 +1,40 @@
+"""Turn fits into the `tracks` and `track_hits` columns, in the detector's coordinates."""
+
+import numpy as np
+
+from hitweave.events.collection import Array
+from hitweave.events.schema import FITTED, TRACK_HITS
+from hitweave.fitting.medium import Medium
+
+
+def track_columns(fits: Array, medium: Medium) -> dict[str, Array]:
+    fitted = fits["status"] == FITTED
+
+    def or_nan(values: Array) -> Array:
+        return np.where(fitted, values.T, np.nan).T
+
+    columns = {}
+    for prefix, end in (("", "first"), ("last_", "last")):
+        helix = or_nan(fits[end])
+        position = _to_detector(helix[:, :3], medium.frame)
+        momentum = _to_detector(helix[:, 3:6] / np.abs(helix[:, 6:]), medium.frame)
+        columns |= {prefix + axis: position[k] for k, axis in enumerate("xyz")}
+        columns |= {f"{prefix}p{axis}": momentum[k] for k, axis in enumerate("xyz")}
+    charged = fitted & (medium.field != 0)
+    return columns | {
+        "charge": np.where(charged, np.sign(fits["first"][:, 6]), 0).astype(np.int8),
+        "covariance": np.ascontiguousarray(or_nan(fits["covariance"].reshape(-1, 25))),
+        "mass": np.full(len(fits), medium.mass),
+        "chi2": or_nan(fits["chi2"]),
+        "ndf": or_nan(fits["ndf"]),
+        "status": fits["status"].astype(np.int8),
+    }
+
+
+def track_hit_columns(fitted_hits: Array) -> dict[str, Array]:
+    return {name: fitted_hits[name].astype(TRACK_HITS[name]) for name in fitted_hits.dtype.names}
+
+
+def _to_detector(vectors: Array, frame: Array) -> Array:
+    # Not a matrix product, whose rounding may depend on the number of tracks in the batch.
+    return sum(frame[k, :, None] * vectors[:, k] for k in range(3))

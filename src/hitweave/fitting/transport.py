@@ -1,0 +1,146 @@
+"""Carry a helix through the medium, with the transport and noise matrices of that leg."""
+
+import math
+
+from hitweave.events.collection import Array
+from hitweave.fitting.kalman import predict, set_diagonal, set_row, transported
+from hitweave.fitting.medium import Medium
+from hitweave.kernel import inline, inner
+from hitweave.physics.helix import Helix, advance, arc_terms, curvature, momentum
+from hitweave.physics.material import (
+    crossing,
+    energy_loss,
+    highland_factor,
+    inside,
+    landau_width,
+    path_factor,
+    scattering_variance,
+)
+from hitweave.physics.units import BENDING, LIGHT_SPEED
+
+# Material is looked for along chords, so long legs are cut into pieces.
+_LONGEST_TURN, _LONGEST_ARC, _MOST_PIECES = 0.35, 130.0, 64
+_LOSS_CUT = 0.001  # GeV: harder collisions are rare tails, and not part of the mean
+_GAS_HIGHLAND = (1 + 0.038 * math.log(0.0036)) ** 2  # for the thickness of a whole chamber
+_LOSS_MEMORY = 600.0  # mm of gas over which a wrong mass has the same effect on the loss
+
+
+@inline
+def slowness(helix: Helix, mass: float) -> float:
+    """Nanoseconds per mm of transverse path."""
+    return math.sqrt(1 + helix.tan_lambda**2 + (mass * helix.q_over_pt) ** 2) * (1 / LIGHT_SPEED)
+
+
+@inline
+def arrival_time(helix: Helix, mass: float) -> float:
+    """When a track is expected at its first hit: its own speed near the origin, then a parent's."""
+    distance = math.sqrt(helix.x**2 + helix.y**2 + helix.z**2)
+    own = min(distance, 250.0)
+    return (own * math.hypot(1, mass / momentum(helix)) + distance - own) / LIGHT_SPEED
+
+
+@inner
+def travel(
+    helix: Helix,
+    arc: float,
+    sense: float,
+    medium: Medium,
+    transport: Array,
+    noise: Array,
+    spare: Array,
+) -> tuple[Helix, float]:
+    """Go `arc` mm of transverse path; gives the end of the leg and how much of it lay in gas.
+
+    `sense` is -1 if the helix points against the particle's flight. `spare` is one scratch LEG.
+    """
+    turn = abs(curvature(helix, medium.field) * arc)
+    need = max(turn * (1 / _LONGEST_TURN), abs(arc) * (1 / _LONGEST_ARC))
+    pieces = 1 + int(need) if need < _MOST_PIECES else _MOST_PIECES
+    helix, in_gas = _piece(helix, arc / pieces, sense, medium, transport, noise)
+    for _ in range(1, pieces):
+        leg = spare[0]
+        helix, more = _piece(helix, arc / pieces, sense, medium, leg.transport, leg.noise)
+        in_gas += more
+        predict(noise, leg.transport, leg.noise, noise)
+        for j in range(5):
+            below = transport[0, j], transport[1, j], transport[2, j], 1.0 * (j == 3), 1.0 * (j == 4)
+            moved = transported(leg.transport, below)
+            transport[0, j], transport[1, j], transport[2, j] = moved[0], moved[1], moved[2]
+    return helix, in_gas
+
+
+@inline
+def _jacobian(helix: Helix, arc: float, field: float, transport: Array) -> None:
+    bend, per_q = curvature(helix, field), -BENDING * field
+    turn, dip = bend * arc, helix.tan_lambda
+    sinc, versinc = arc_terms(turn)
+    cos_turn, sin_turn = 1 - turn * turn * versinc, turn * sinc
+    lag = turn * (1 / 6 - turn * turn * (1 / 120))  # (turn - sin turn) / turn**2
+    set_row(transport, 0, (cos_turn, 0.0, arc * sinc, 0.0, arc * arc * versinc * per_q))
+    along = -dip * arc
+    set_row(
+        transport, 1, (-dip * sin_turn, 1.0, along * turn * versinc, arc, along * arc * lag * per_q)
+    )
+    set_row(transport, 2, (-bend * sin_turn, 0.0, cos_turn, 0.0, arc * sinc * per_q))
+
+
+@inline
+def _radius_and_z(helix: Helix, frame: Array) -> tuple[float, float]:
+    """Where a point of the field's frame is in the detector's."""
+    z = helix.x * frame[0, 2] + helix.y * frame[1, 2] + helix.z * frame[2, 2]
+    return math.sqrt(max(helix.x**2 + helix.y**2 + helix.z**2 - z * z, 0.0)), z
+
+
+@inner
+def _piece(
+    start: Helix, arc: float, sense: float, medium: Medium, transport: Array, noise: Array
+) -> tuple[Helix, float]:
+    end = advance(start, arc, medium.field)
+    _jacobian(start, arc, medium.field, transport)
+    secant2 = 1 + start.tan_lambda**2
+    secant = math.sqrt(secant2)
+    path, p, mass = abs(arc) * secant, secant / max(abs(start.q_over_pt), 1e-6), medium.mass
+    r_from, z_from = _radius_and_z(start, medium.frame)
+    r_to, z_to = _radius_and_z(end, medium.frame)
+
+    # The thickness, and its first two moments in the distance left to go.
+    thickness = lever = lever2 = electrons = loss = doubt = in_gas = 0.0
+    for i in range(len(medium.gas)):
+        gas = medium.gas[i]
+        share = 0.5 * inside(gas, r_from, z_from) + 0.5 * inside(gas, r_to, z_to)
+        in_gas, electrons = share * abs(arc), share * path * gas.electrons
+        thickness = share * path * gas.radiation_lengths * _GAS_HIGHLAND
+        lever, lever2 = thickness * arc * 0.5, thickness * arc * arc * (1 / 3)
+        loss = energy_loss(p, mass, electrons, gas.excitation, _LOSS_CUT)
+        doubt = loss * loss * _LOSS_MEMORY / (path + 1.0)
+    for i in range(len(medium.surfaces)):
+        surface = medium.surfaces[i]
+        fraction = crossing(surface, r_from, z_from, r_to, z_to)
+        if fraction >= 0:
+            factor = path_factor(surface, (r_to - r_from) / path, (z_to - z_from) / path)
+            sheet = factor * surface.radiation_lengths
+            sheet *= highland_factor(sheet)
+            left = (1 - fraction) * arc
+            thickness, lever, lever2 = thickness + sheet, lever + sheet * left, lever2 + sheet * left**2
+            lost = energy_loss(p, mass, factor * surface.electrons, surface.excitation, _LOSS_CUT)
+            electrons, loss, doubt = electrons + factor * surface.electrons, loss + lost, doubt + lost**2
+
+    # A track that has hits further on did not stop here, whatever its assumed mass says.
+    energy = math.sqrt(p * p + mass * mass)
+    loss = math.copysign(min(loss, 0.3 * (energy - mass)), arc * sense)
+    q = start.q_over_pt * p / math.sqrt(p * p - loss * (2 * energy - loss))
+    straggling = 0.5 * landau_width(p, mass, electrons) * _LOSS_CUT + medium.loss_doubt**2 * doubt
+    if medium.field == 0:
+        q, straggling = start.q_over_pt, 0.0
+
+    azimuth = scattering_variance(p, mass, 1.0) * secant2
+    dip = azimuth * secant2
+    # Scattering keeps p, so a change of dip changes pT.
+    coupling = q * start.tan_lambda / secant2 if medium.field else 0.0
+    q_variance = dip * thickness * coupling**2 + min(straggling * (energy / (p * p)) ** 2, 0.1) * q * q
+    set_diagonal(noise, (azimuth * lever2, dip * lever2, azimuth * thickness, dip * thickness, q_variance))
+    noise[0, 2] = noise[2, 0] = azimuth * lever
+    noise[1, 3] = noise[3, 1] = dip * lever
+    noise[1, 4] = noise[4, 1] = dip * lever * coupling
+    noise[3, 4] = noise[4, 3] = dip * thickness * coupling
+    return Helix(end.x, end.y, end.z, end.cos_phi, end.sin_phi, end.tan_lambda, q), in_gas

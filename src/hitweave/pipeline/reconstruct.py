@@ -1,0 +1,69 @@
+"""Hits in, fitted tracks out: order, find, fit."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection
+from hitweave.events.events import Events
+from hitweave.events.order import measured_order
+from hitweave.events.schema import MEASUREMENTS
+from hitweave.finding.finder import Found
+from hitweave.finding.groups import paths_of_groups
+from hitweave.fitting.helix_fit import fit_paths
+from hitweave.fitting.measurements import measurements_of
+from hitweave.fitting.medium import Medium, medium_of
+from hitweave.fitting.tracks import track_columns, track_hit_columns
+from hitweave.physics.units import MASSES
+from hitweave.pipeline.finders import load_finder
+
+
+class Reconstruction:
+    """Call it with a batch of events. Threads may share one."""
+
+    def __init__(self, detector: Detector, model: str | Path = "weave", mass: str = "pion") -> None:
+        if mass not in MASSES:
+            raise InputError(f"The mass hypothesis '{mass}' is not one of: {', '.join(MASSES)}.")
+        self.detector, self.medium = detector, medium_of(detector, MASSES[mass])
+        self.finder, self.model_hash = load_finder(model)
+
+    def __call__(self, events: Events, groups: Array | None = None) -> Events:
+        """Find tracks, unless `groups` gives each hit's (-1 for none), and fit them."""
+        order = measured_order(events.hits)
+        events = replace(events, hits=events.hits.take(order))
+        found = self._find(events) if groups is None else groups[order]
+        return fit_tracks(events, found, self.detector, self.medium)
+
+    def _find(self, events: Events) -> Array | Found:
+        blind = Events("", np.zeros(len(events), np.int64), events.t0, events.hits.only(list(MEASUREMENTS)))
+        found = self.finder.find(blind, self.detector)
+        if isinstance(found, Found):
+            return found
+        labels = np.asarray(found)
+        if labels.shape != (len(events.hits),) or (labels.dtype.kind not in "iu" and len(labels)):
+            raise InputError(
+                f"The finder must give one integer for each of {len(events.hits)} hits, "
+                f"but gave {labels.dtype} of shape {labels.shape}."
+            )
+        return labels.astype(np.int64)
+
+
+def fit_tracks(events: Events, found: Array | Found, detector: Detector, medium: Medium) -> Events:
+    """Fit paths, or groups given as a label for each hit. Hits must be in measured order."""
+    hits, measurements = events.hits, measurements_of(events, detector)
+    if not isinstance(found, Found):
+        found = paths_of_groups(found, hits, measurements, medium)
+    fits, fitted_hits = fit_paths(found.steps, found.step_offsets, measurements, medium)
+    rows, track_id = found.steps["hit"], np.full(len(hits), -1)
+    track_id[rows] = np.repeat(found.track_id, np.diff(found.step_offsets))
+    return replace(
+        events,
+        hits=hits.with_columns(track_id=track_id),
+        tracks=Collection(found.offsets, {"track_id": found.track_id, **track_columns(fits, medium)}),
+        track_hits=Collection(
+            found.step_offsets, {"hit_id": hits["hit_id"][rows], **track_hit_columns(fitted_hits)}
+        ),
+    )
