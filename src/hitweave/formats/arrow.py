@@ -36,6 +36,17 @@ def to_arrow(events: Events, origin: StoredEvents | None = None) -> pa.Table:
     return pa.table(columns)
 
 
+def no_events() -> pa.Table:
+    """The columns of reconstructed events, with no rows."""
+    hits, particles, tracks, track_hits = (
+        Collection(np.zeros(1, np.int64), {name: np.zeros(0, t) for name, t in columns.items()})
+        for columns in (HITS, PARTICLES, TRACKS, TRACK_HITS)
+    )
+    return to_arrow(
+        Events("", np.zeros(0, np.int64), np.zeros(0), hits, particles, tracks, track_hits)
+    )
+
+
 def _hits(hits: Collection) -> dict[str, pa.Array]:
     used = measured_by(hits["subdetector"]) | {"tot": hits["tot"] >= 0}
     given = {"track_id": np.full(len(hits), -1), **hits.columns}

@@ -37,7 +37,8 @@ class Rows:
         return Collection(self.offsets, {}).group
 
     def column(self, name: str) -> pa.Array:
-        return self.table[self.spelling.get(name, name)].combine_chunks()
+        column = self.table[self.spelling.get(name, name)]
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
     def refuse(self, bad: Array, name: str, problem: str) -> None:
         """Stop at the first bad row, if there is one. `{}` in `problem` stands for its value."""

@@ -46,14 +46,23 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
-def named_schema(path: Path, fields: Sequence[pa.Field]) -> pa.Schema:
+def named_schema(path: Path, schema: pa.Schema) -> pa.Schema:
     """Leave out pandas' index and columns with no name; refuse a name that comes twice."""
-    kept = [f for f in fields if not re.fullmatch(r"|unnamed:_\d+|__index_level_\d+__", f.name)]
+    kept = [f for f in schema if not re.fullmatch(r"|unnamed:_\d+|__index_level_\d+__", f.name)]
     names = [field.name for field in kept]
     for name in names:
         if names.count(name) > 1:
             raise InputError(f"{path}: column '{name}' appears twice.")
-    return pa.schema(kept)
+    return pa.schema(kept, schema.metadata)
+
+
+def memory_table(table: pa.Table) -> Table:
+    def chunks(names: Sequence[str]) -> Iterator[pa.Table]:
+        for batch in table.select(names).to_batches(CHUNK_ROWS):
+            yield pa.Table.from_batches([batch])
+
+    path = Path("<table>")
+    return Table(path, named_schema(path, table.schema), chunks)
 
 
 def parquet_table(path: Path) -> Table:
@@ -72,6 +81,4 @@ def parquet_table(path: Path) -> Table:
             for batch in file.iter_batches(rows, columns=names, use_threads=False):
                 yield pa.Table.from_batches([batch])
 
-    return Table(
-        path, named_schema(path, list(schema)).with_metadata(schema.metadata or {}), chunks
-    )
+    return Table(path, named_schema(path, schema), chunks)

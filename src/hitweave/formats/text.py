@@ -20,7 +20,7 @@ _BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN"
 def text_table(path: Path, keys: Sequence[str]) -> Table:
     """Every column as text, from below the first line that names one of `keys`."""
     start, separator, names = _header(path, keys)
-    schema = named_schema(path, [pa.field(name, pa.string()) for name in names])
+    schema = named_schema(path, pa.schema([(name, pa.string()) for name in names]))
     # Columns are read by position, since unnamed ones may repeat.
     positions = [str(position) for position in range(len(names))]
 

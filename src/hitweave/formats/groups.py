@@ -1,0 +1,48 @@
+"""Groups of hits that take the place of finding: another program's table, or the truth."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection
+from hitweave.events.events import Events
+from hitweave.formats.lookup import lookup
+from hitweave.formats.opening import Source, open_table
+from hitweave.formats.rows import Rows, find_rows
+
+_COLUMNS = {"hit_id": np.int64, "track_id": np.int64}
+
+
+def true_groups(events: Events) -> Array:
+    if "particle_id" not in events.hits:
+        raise InputError(f"{events.source}: column 'particle_id' is missing, so it has no truth.")
+    return np.where(events.hits["particle_id"] > 0, events.hits["particle_id"], -1)
+
+
+@contextmanager
+def open_groups(source: Source) -> Iterator[Callable[[Events], Array]]:
+    """A function that gives each hit its `track_id` in the table, or -1 if it has none there."""
+    table = open_table(source)
+    table.require(*_COLUMNS)
+
+    def read(rows: Rows) -> Collection:
+        track_id = rows.numbers("track_id", np.int64).clip(min=-1)
+        return Collection(rows.offsets, {"hit_id": rows.ids("hit_id"), "track_id": track_id})
+
+    def groups_of(events: Events) -> Array:
+        given, hits = stored.fetch(events.event_id), events.hits
+        rows = find_rows(given.group, given["hit_id"], hits.group, hits["hit_id"])
+        if (rows < 0).any():
+            stray = (rows < 0).argmax()
+            raise InputError(
+                f"{table.path}, event {events.event_id[given.group[stray]]}: column 'hit_id' has"
+                f" {given['hit_id'][stray]}, a hit that {events.source} does not have."
+            )
+        groups = np.full(len(hits), -1, np.int64)
+        groups[rows] = given["track_id"]
+        return groups
+
+    with lookup(table, read, _COLUMNS) as stored:
+        yield groups_of

@@ -1,0 +1,91 @@
+"""Write events, given as Arrow tables, to an event file or a submission."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from hitweave import __version__
+from hitweave.errors import InputError
+from hitweave.formats.atomic import atomic_output
+from hitweave.formats.event_file import FORMAT_VERSION, METADATA_KEY
+
+# A row group waits in memory, and so does a footer entry for every group written before it.
+ROW_GROUP_BYTES = 48 << 20
+
+_SUBMISSION = pa.schema([(name, pa.int64()) for name in ("event_id", "hit_id", "track_id")])
+
+
+def is_submission(path: Path) -> bool:
+    return path.name.lower().endswith((".csv", ".csv.gz"))
+
+
+def write_events(
+    path: Path, tables: Iterable[pa.Table], metadata: Mapping[str, Any], inputs: Iterable[Path] = ()
+) -> None:
+    """`tables` come from `to_arrow`, and there is at least one. No file in `inputs` is replaced."""
+    if not is_submission(path) and path.suffix.lower() != ".parquet":
+        raise InputError(f"{path}: an output's name must end in .parquet, .csv or .csv.gz.")
+    with atomic_output(path, inputs) as partial:
+        if is_submission(path):
+            _write_submission(partial, tables)
+        else:
+            _write_event_file(partial, described(tables, metadata))
+
+
+def described(tables: Iterable[pa.Table], metadata: Mapping[str, Any]) -> Iterator[pa.Table]:
+    """The tables with the event file's metadata. All must have the same columns."""
+    text = json.dumps({"format_version": FORMAT_VERSION, "version": __version__, **metadata})
+    schema = None
+    for table in tables:
+        schema = schema or table.schema
+        if table.schema != schema:
+            raise InputError(
+                f"{table['source'][0]} has other columns or truth than the inputs before it,"
+                " so it needs an output of its own."
+            )
+        yield table.replace_schema_metadata({METADATA_KEY: text})
+
+
+def _write_event_file(path: Path, tables: Iterator[pa.Table]) -> None:
+    first = next(tables)
+    # Dictionaries and statistics of the nested columns cost time and footer space, and help nobody.
+    options = {"use_dictionary": ["source"], "write_statistics": ["source", "event_id"]}
+    with pq.ParquetWriter(path, first.schema, compression="zstd", **options) as writer:
+        waiting, size = [], 0
+        for table in chain([first], tables):
+            waiting.append(table)
+            size += table.get_total_buffer_size()
+            if size >= ROW_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting, size = [], 0
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))
+
+
+def _write_submission(path: Path, tables: Iterable[pa.Table]) -> None:
+    options = pyarrow.csv.WriteOptions(quoting_header="none")
+    with (
+        pa.output_stream(path) as stream,
+        pyarrow.csv.CSVWriter(stream, _SUBMISSION, write_options=options) as writer,
+    ):
+        seen: set[int] = set()
+        for table in tables:
+            for event_id in table["event_id"].to_pylist():
+                if event_id in seen:
+                    raise InputError(
+                        f"{table['source'][0]}, event {event_id}: column 'event_id' repeats an"
+                        " earlier input's, which only a .parquet output can tell apart."
+                    )
+                seen.add(event_id)
+            hits = table["hits"].combine_chunks()
+            event = pc.list_parent_indices(hits)
+            columns = [table["event_id"].take(event)]
+            columns += [hits.flatten().field(name) for name in ("hit_id", "track_id")]
+            writer.write_table(pa.table(columns, schema=_SUBMISSION))
