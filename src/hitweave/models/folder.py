@@ -1,0 +1,88 @@
+"""A model is a folder: `card.json` and one ONNX file for each network."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnxruntime
+from pydantic import ValidationError
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Array
+from hitweave.models.card import Card, Features, structure_of
+
+CARD = "card.json"
+_SHIPPED = Path(__file__).parent
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Threads may share one. It does not pickle, so send a worker its name or path."""
+
+    folder: Path
+    card: Card
+    hash: str  # of the card, which holds the hash of every network
+    sessions: Mapping[str, onnxruntime.InferenceSession]
+
+    def run(self, network: str, /, **inputs: Array) -> list[Array]:
+        """The network's outputs, in their order."""
+        return self.sessions[network].run(None, inputs)
+
+    def require(self, features: Mapping[str, Features], detector: Detector) -> None:
+        """Refuse unless the named networks were trained on these features and these layers."""
+        for name, expected in features.items():
+            if name not in self.card.networks:
+                raise InputError(f"The model {self.folder} has no '{name}' network.")
+            if self.card.networks[name].features != expected:
+                raise InputError(
+                    f"The '{name}' network of {self.folder} was trained on other features than "
+                    "this version of hitweave computes, so it must be trained again."
+                )
+        if self.card.structure != structure_of(detector):
+            raise InputError(
+                f"The model {self.folder} was trained for the layers of '{self.card.detector}', "
+                f"and those of the detector '{detector.name}' differ."
+            )
+
+
+def load_model(name: str | Path) -> Model:
+    """Load a shipped model by name, or a model folder."""
+    shipped = sorted(card.parent.name for card in _SHIPPED.glob(f"*/{CARD}"))
+    folder = _SHIPPED / name if name in shipped else Path(name)
+    if not (folder / CARD).is_file():
+        raise InputError(
+            f"The model '{name}' is neither a folder with a {CARD} nor one of: {', '.join(shipped)}."
+        )
+    card = read_card(folder)
+    sessions = {}
+    for network, entry in card.networks.items():
+        path = network_path(folder, network)
+        weights = path.read_bytes() if path.is_file() else b""
+        if hashlib.sha256(weights).hexdigest() != entry.sha256:
+            raise InputError(f"{path} is missing, or is not the file that its card describes.")
+        sessions[network] = open_session(weights)
+    digest = hashlib.sha256(card.model_dump_json().encode()).hexdigest()[:16]
+    return Model(folder, card, digest, sessions)
+
+
+def network_path(folder: Path, network: str) -> Path:
+    return folder / f"{network}.onnx"
+
+
+def read_card(folder: Path) -> Card:
+    try:
+        return Card.model_validate_json((folder / CARD).read_bytes())
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"])) or "the file"
+        raise InputError(f"{folder / CARD}: {key}: {first['msg']}.") from None
+
+
+def open_session(weights: bytes) -> onnxruntime.InferenceSession:
+    """A session that computes on its caller's thread, so that sums keep one order."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False  # it would keep a plan for every size of event
+    return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])

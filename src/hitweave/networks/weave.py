@@ -1,0 +1,113 @@
+"""weave's two networks: a filter on single hits, and a link network on those that pass it."""
+
+import torch
+from torch import Tensor, nn
+
+from hitweave.finding.weave.features import N_SLOTS, STRIP_FEATURES, WIRE_FEATURES
+from hitweave.finding.weave.graph import LINK_FEATURES, MAX_LINKS
+from hitweave.networks.tables import Table
+
+WIDTH = 32  # of a hit's state
+HIDDEN = 48
+LINK_WIDTH = 32
+MESSAGE = 16  # what one hit tells another
+PLAN = "ccLcL"
+
+
+def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(inputs, hidden), nn.ReLU(inplace=True), nn.Linear(hidden, outputs)
+    )
+
+
+class HitFilter(nn.Module):
+    """Gives every wire, then every strip point, a signal logit and a state."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.wire = perceptron(len(WIRE_FEATURES), HIDDEN, WIDTH)
+        self.strip = perceptron(len(STRIP_FEATURES), WIDTH, WIDTH)
+        self.head = perceptron(WIDTH, MESSAGE, 1)
+
+    def forward(self, wires: Tensor, strips: Tensor) -> tuple[Tensor, Tensor]:
+        state = torch.cat([self.wire(wires), self.strip(strips)])
+        return self.head(state).squeeze(1), state
+
+
+class GridRound(nn.Module):
+    """A convolution on the wire grid, computed only where there is a hit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tell = nn.Linear(WIDTH, MESSAGE)
+        self.near = nn.Linear(N_SLOTS * MESSAGE, HIDDEN)
+        self.own = nn.Linear(WIDTH, HIDDEN, bias=False)
+        self.update = nn.Linear(HIDDEN, WIDTH)
+
+    def forward(self, state: Tensor, slots: Table) -> Tensor:
+        near = slots.gather(self.tell(state)).flatten(1)
+        return state + self.update(torch.addmm(self.near(near), state, self.own.weight.T).relu_())
+
+
+class LinkLayer(nn.Module):
+    """Updates each link from its two hits."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.first = nn.Linear(WIDTH, LINK_WIDTH)
+        self.second = nn.Linear(WIDTH, LINK_WIDTH, bias=False)
+        self.link = nn.Linear(inputs, LINK_WIDTH, bias=False)
+
+    def forward(self, state: Tensor, links: Tensor, first: Table, second: Table) -> Tensor:
+        ends = first.gather(self.first(state)) + second.gather(self.second(state))
+        return torch.addmm(ends, links, self.link.weight.T).relu_()
+
+
+class LinkRound(nn.Module):
+    """Each hit hears its links, outer and inner apart, as far as it believes them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gate = nn.Linear(LINK_WIDTH, MESSAGE)
+        self.tell = nn.Linear(LINK_WIDTH, MESSAGE)
+        self.update = perceptron(WIDTH + 2 * MESSAGE, HIDDEN, WIDTH)
+
+    def forward(self, state: Tensor, links: Tensor, table: Table) -> Tensor:
+        heard = table.sum(self.tell(links) * self.gate(links).sigmoid()).view(-1, 2 * MESSAGE)
+        return state + self.update(torch.cat([state, heard], 1))
+
+
+class LinkNetwork(nn.Module):
+    """Gives the logits of the hits and of the links of a `Graph`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.grid = nn.ModuleList(GridRound() for _ in range(PLAN.count("c")))
+        n = PLAN.count("L")
+        self.layers = nn.ModuleList(map(LinkLayer, [len(LINK_FEATURES)] + n * [LINK_WIDTH]))
+        self.rounds = nn.ModuleList(LinkRound() for _ in range(n))
+        self.hit_head = perceptron(WIDTH, WIDTH, 1)
+        self.link_head = perceptron(LINK_WIDTH, MESSAGE, 1)
+
+    def forward(
+        self,
+        state: Tensor,
+        slots: Tensor,
+        first: Tensor,
+        second: Tensor,
+        links: Tensor,
+        table: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        n_hits = state.shape[0]
+        near = Table(slots, n_hits)
+        ends = Table(first, n_hits, padded=False), Table(second, n_hits, padded=False)
+        by_hit = Table(table.view(-1, MAX_LINKS), links.shape[0])
+        grid, layers, rounds = iter(self.grid), iter(self.layers), iter(self.rounds)
+        for kind in PLAN:
+            if kind == "c":
+                state = next(grid)(state, near)
+            else:
+                links = next(layers)(state, links, *ends)
+                state = next(rounds)(state, links, by_hit)
+        links = next(layers)(state, links, *ends)
+        return self.hit_head(state).squeeze(1), self.link_head(links).squeeze(1)

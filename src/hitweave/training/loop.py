@@ -1,0 +1,139 @@
+"""The one training loop. It runs for a given time, on a GPU if there is one."""
+
+import logging
+import math
+import platform
+import time
+import warnings
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, cast
+
+import lightning
+import torch
+from lightning.pytorch.utilities.warnings import PossibleUserWarning
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.models.card import Training
+from hitweave.models.folder import Model, load_model
+from hitweave.training.checkpoint import Checkpoint
+from hitweave.training.task import Task
+
+SAVE_SECONDS = 180.0
+_WARM_UP_STEPS = 50  # also after resuming, while the optimisers refill their averages
+_DECAY = 0.7  # the share of a run over which the learning rate falls to zero
+
+_log = logging.getLogger("hitweave")
+
+
+class Budget:
+    """Wall-clock time. Make it first, so that reading the data counts too."""
+
+    def __init__(self, minutes: float) -> None:
+        if not 0 < minutes < math.inf:
+            raise InputError(
+                f"The training time must be a positive number of minutes, not {minutes}."
+            )
+        self.seconds, self.started = 60 * minutes, time.monotonic()
+
+    def spent(self) -> float:
+        """The share that has passed."""
+        return (time.monotonic() - self.started) / self.seconds
+
+
+def train(
+    task: Task,
+    detector: Detector,
+    out: str | Path,
+    *,
+    budget: Budget,
+    command: str,
+    seed: int,
+    start_from: str | Path | None = None,
+) -> Model:
+    """Train into the folder `out`, or resume the unfinished run of the same `command` there."""
+    cuda = torch.cuda.is_available()
+    cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} thread(s)"
+    hardware = torch.cuda.get_device_name() if cuda else cpu
+    run = Training(command=command, seed=seed, hardware=hardware, progress=0, steps=0)
+    start = None if start_from is None else load_model(start_from)
+    checkpoint = Checkpoint(task, detector, Path(out), run, start)
+    learner = _Learner(task, checkpoint, budget)
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
+    trainer = lightning.Trainer(
+        accelerator="cuda" if cuda else "cpu", devices=1, max_epochs=1, barebones=True
+    )
+    with warnings.catch_warnings(action="ignore", category=PossibleUserWarning):
+        trainer.fit(learner, task.batches(checkpoint.run.steps))
+    learner.save(1.0)
+    return load_model(Path(out))
+
+
+def _has_bfloat16() -> bool:
+    """Where it is only emulated, it is slower than float32."""
+    if torch.cuda.is_available():
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+class _Learner(lightning.LightningModule):
+    def __init__(self, task: Task, checkpoint: Checkpoint, budget: Budget) -> None:
+        super().__init__()
+        self.automatic_optimization = False  # there are two optimisers
+        self.task, self.networks = task, task.networks
+        self.checkpoint, self.budget = checkpoint, budget
+        self.steps, self.saved = checkpoint.run.steps, time.monotonic()
+        self.bfloat16 = task.bfloat16 and _has_bfloat16()
+        self.reserve = 0.0  # the share of the budget that the last save will take
+        self.recent: dict[str, list[float]] = defaultdict(list)
+
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+        """Muon for the matrices: small networks learn in far fewer steps than with AdamW alone."""
+        matrices = [p for p in self.parameters() if p.ndim == 2 and min(p.shape) > 1]
+        rest = [p for p in self.parameters() if p.ndim != 2 or min(p.shape) == 1]
+        return [
+            torch.optim.Muon(matrices, weight_decay=0.02, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW(rest, weight_decay=0.0, fused=True),
+        ]
+
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
+        return batch  # the task does it: a batch may need NumPy between two networks
+
+    def training_step(self, batch: Any, index: int) -> None:
+        progress = self.checkpoint.run.progress + self.budget.spent()
+        left = max(1 - self.reserve - progress, 0.0)
+        rate = self.task.learning_rate * min((index + 1) / _WARM_UP_STEPS, left / _DECAY, 1.0)
+
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+            losses = self.task.losses(batch)
+        self.zero_grad()
+        self.manual_backward(torch.stack(list(losses.values())).sum())
+        norm = torch.nn.utils.clip_grad_norm_(self.parameters(), 1.0, foreach=True)
+        for name, term in {**losses, "gradient": norm}.items():
+            if not math.isfinite(value := term.item()):
+                raise FloatingPointError(
+                    f"Training stopped: '{name}' is {value} in batch {self.steps} of seed "
+                    f"{self.checkpoint.run.seed}. The last checkpoint, if any, is untouched."
+                )
+            self.recent[name].append(value)
+        for optimiser in cast(list[torch.optim.Optimizer], self.optimizers()):
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.step()
+        self.steps += 1
+
+        if left == 0:
+            self.trainer.should_stop = True
+        elif time.monotonic() - self.saved > SAVE_SECONDS:
+            before = self.budget.spent()
+            self.save(min(progress, 0.9999))
+            self.reserve = self.budget.spent() - before
+
+    def save(self, progress: float) -> None:
+        self.checkpoint.save(progress, self.steps)
+        means = ", ".join(f"{name} {sum(v) / len(v):.4f}" for name, v in self.recent.items())
+        _log.info("Trained %.0f%%, %d batches: %s", 100 * progress, self.steps, means)
+        self.recent.clear()
+        self.saved = time.monotonic()

@@ -1,0 +1,41 @@
+"""What the training loop needs to know of a job."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from torch import Tensor, nn
+
+from hitweave.events.collection import Array
+from hitweave.models.card import Features
+from hitweave.models.folder import Model
+
+
+class Task(ABC):
+    """Networks that train together, with their data and their losses.
+
+    The keys of `networks` name the ONNX files, and the arguments of each `forward` their inputs.
+    """
+
+    kind: str  # of the model folder
+    networks: nn.ModuleDict
+    features: Mapping[str, Features]  # by network
+    thresholds: Mapping[str, dict[str, float]] = {}  # by network
+    learning_rate: float = 4e-3
+    bfloat16: bool = False  # whether `losses` may run in it; on a CPU it pays only for few shapes
+
+    @abstractmethod
+    def batches(self, first_step: int) -> Iterator[Any]:
+        """Endless batches of any type. A resumed run must not repeat those before `first_step`."""
+
+    @abstractmethod
+    def losses(self, batch: Any) -> dict[str, Tensor]:
+        """Named terms, whose sum is minimised. Move the batch to the networks' device here."""
+
+    @abstractmethod
+    def example(self, size: int) -> dict[str, dict[str, Array]]:
+        """Each network's inputs, growing with `size`: 1 is traced, and 2 checks the export."""
+
+    @abstractmethod
+    def figures(self, model: Model) -> dict[str, dict[str, float]]:
+        """For each network, what the exported model achieves on events that it did not train on."""
