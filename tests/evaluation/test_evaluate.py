@@ -3,6 +3,7 @@ import tracemalloc
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from hitweave.errors import InputError
@@ -12,6 +13,7 @@ from hitweave.evaluation.residuals import AT_HIT, FROM_VERTEX, PARAMETERS, start
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import CDC, DIVERGED, FITTED, PXD
+from hitweave.formats.read import read_events
 
 STATE = ("x", "y", "z", "px", "py", "pz")
 SIGMA = np.array([0.1, 1.0, 1e-3, 3e-3, 5e-3])
@@ -204,3 +206,16 @@ def test_memory_does_not_grow_with_the_input(belle2):
 def test_input_without_truth_is_refused(belle2):
     with pytest.raises(InputError, match="made up has no truth"):
         evaluate_events([replace(one_track_events(1)[0], particles=None)], belle2)
+
+
+def test_true_groups_of_geant4_events_are_perfect(belle2, reference_data):
+    folder = reference_data / "belle2" / "geant4"
+    batches = (
+        replace(events, hits=events.hits.with_columns(track_id=events.hits["particle_id"] - 1))
+        for events in read_events(folder / "bbbar_low-hits.parquet", belle2, events=50)
+    )
+    figures = evaluate_events(batches, belle2).overall
+    table = pq.read_table(folder / "bbbar_low-particles.parquet", filters=[("event_id", "<", 50)])
+    primary = table["primary"].to_numpy()
+    assert counts(figures.efficiency) == (primary.sum(), primary.sum())
+    assert counts(figures.purity) == (len(primary), len(primary))

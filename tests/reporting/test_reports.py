@@ -69,6 +69,15 @@ def test_wire_hits_are_placed_on_the_right_turn_of_their_track(belle2, curler):
     np.testing.assert_allclose(curve, circle(np.linspace(0.7, 9.4, len(curve)))[:3].T, atol=1e-3)
 
 
+def test_a_rejected_hit_that_is_out_of_order_adds_no_turn(belle2, curler):
+    event, true = curler
+    order = [*range(1, 20), 0, *range(20, 40)]
+    steps = event.track_hits.take(order).with_columns(weight=np.array(order) > 0)
+    points, curves = place(replace(event, track_hits=steps), belle2)
+    assert np.linalg.norm(points[1:40] - true[1:], axis=1).max() < 15
+    np.testing.assert_allclose(curves[2**60], place(event, belle2)[1][2**60], atol=1e-3)
+
+
 def test_hits_are_grey_unless_on_a_track(belle2, curler):
     loose, held = draw_event(curler[0], 0, belle2).axes[0].collections
     assert (len(loose.get_offsets()), len(held.get_offsets())) == (3, 40)

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Annulus, Circle
 
 from hitweave.detectors.detector import Detector
@@ -50,12 +51,13 @@ def draw_event(events: Events, index: int, detector: Detector) -> Figure:
         loose, held = points[track_id < 0], points[track_id >= 0]
         panel.scatter(*project(loose).T, s=5, color=_GREY, lw=0, zorder=2)
         panel.scatter(*project(held).T, s=11, c=colour_of(track_id[track_id >= 0]), lw=0, zorder=3)
-        for track, curve in curves.items():
-            panel.plot(*project(curve).T, color=colour_of(track), lw=0.8, zorder=4)
+        for track, curve in curves.items():  # as plain artists, so a wild fit widens no axis
+            colour = tuple(colour_of(track))
+            panel.add_artist(Line2D(*project(curve).T, color=colour, lw=0.8, zorder=4))
         panel.set_aspect("equal")
     across.set(xlabel="x (mm)", ylabel="y (mm)")
     along.set(xlabel="z (mm)", ylabel="r (mm)", ylim=(0, None))
-    note = "Grey hits are on no track. A wire hit has a z only on a fitted track."
+    note = "Grey hits are on no track. Only wire hits on fitted tracks have a z to show here."
     along.set_title(note, fontsize="medium", color="0.35")
     title = f"{event.source}, event {event.event_id[0]}: {len(hits)} hits, {len(ids)} tracks"
     figure.suptitle(title, parse_math=False)

@@ -6,13 +6,14 @@ import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.geometry import WIRE
+from hitweave.evaluation.residuals import MIN_FIT_WEIGHT
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import CDC, FITTED
 from hitweave.kernel import inner
 from hitweave.physics.helix import Helix, advance, arc_to_point, curvature, from_momentum
 
-_CURVE_POINTS = 400
+_CURVE_POINTS = 1000
 
 
 def place(event: Events, detector: Detector) -> tuple[Array, dict[int, Array]]:
@@ -28,22 +29,21 @@ def place(event: Events, detector: Detector) -> tuple[Array, dict[int, Array]]:
     lines["x"], lines["y"] = hits["x"], hits["y"]
     lines[on_wire] = detector.wires[layers["first_wire"] + hits["wire"][on_wire]]
 
-    z, curves = np.where(on_wire, np.nan, hits["z"]), {}
+    z, curves = np.full(len(hits), np.nan), {}
     if tracks is not None and steps is not None:
         by_id = np.argsort(hits["hit_id"])
         rows = by_id[np.searchsorted(hits["hit_id"], steps["hit_id"], sorter=by_id)]
         for track in np.flatnonzero(tracks["status"] == FITTED).tolist():
-            own = rows[steps.offsets[track] : steps.offsets[track + 1]]
-            arcs, curve = np.zeros(len(own)), np.zeros((_CURVE_POINTS, 3))
+            span = slice(*steps.offsets[track : track + 2])
+            own, kept = rows[span], steps["weight"][span] >= MIN_FIT_WEIGHT
             first, last = _state(tracks, track, ""), _state(tracks, track, "last_")
-            length = _walk(first, last, lines[own], field, arcs)
-            _trace(first, last, length, field, curve)
+            curve, z[own] = _follow(first, last, lines[own], kept, field)
             curves[int(tracks["track_id"][track])] = curve
-            track_z = np.interp(arcs, np.linspace(0, length, len(curve)), curve[:, 2])
-            z[own] = np.where(on_wire[own], track_z, z[own])
 
+    ends = layers["z_backward"], layers["z_forward"]
+    z[on_wire], z[~on_wire] = np.clip(z[on_wire], *ends), hits["z"][~on_wire]
     middle = np.zeros(len(hits))
-    middle[on_wire] = (layers["z_backward"] + layers["z_forward"]) / 2
+    middle[on_wire] = np.mean(ends, axis=0)
     along = np.where(np.isnan(z), middle, z)
     x, y = (lines[axis] + lines[f"slope_{axis}"] * along for axis in "xy")
     return np.stack([x, y, z], axis=1), curves
@@ -52,6 +52,21 @@ def place(event: Events, detector: Detector) -> tuple[Array, dict[int, Array]]:
 def _state(tracks: Collection, row: int, prefix: str) -> Helix:
     names = (*(prefix + name for name in ("x", "y", "z", "px", "py", "pz")), "charge")
     return from_momentum(*(float(tracks[name][row]) for name in names))
+
+
+def _follow(
+    first: Helix, last: Helix, lines: Array, kept: Array, field: float
+) -> tuple[Array, Array]:
+    """A track's curve, and its z at each of its hits."""
+    arcs, curve = np.zeros(kept.sum()), np.zeros((_CURVE_POINTS, 3))
+    length = _walk(first, last, lines[kept], field, arcs)
+    _trace(first, last, length, field, curve)
+    # A hit that the fit rejected may be out of order, so it goes where the curve is nearest.
+    x, y, z = curve.T[:, :, None]
+    miss = np.hypot(lines["x"] + lines["slope_x"] * z - x, lines["y"] + lines["slope_y"] * z - y)
+    hit_z = curve[miss.argmin(axis=0), 2]
+    hit_z[kept] = np.interp(arcs, np.linspace(0, length, len(curve)), curve[:, 2])
+    return curve, hit_z
 
 
 @inner
@@ -74,10 +89,13 @@ def _walk(first: Helix, last: Helix, lines: Array, field: float, arcs: Array) ->
 @inner
 def _trace(first: Helix, last: Helix, length: float, field: float, curve: Array) -> None:
     """Fade from the helix at the first hit to that at the last, since matter parts the two."""
+    # Both must turn through the same angle, or a curler that slows down would fall out of step.
+    back = length * first.q_over_pt / last.q_over_pt
+    back -= arc_to_point(advance(last, -back, field), first.x, first.y, field)
     for i in range(len(curve)):
         share = i / (len(curve) - 1)
         ahead = advance(first, share * length, field)
-        behind = advance(last, (share - 1) * length, field)
+        behind = advance(last, (share - 1) * back, field)
         curve[i, 0] = ahead.x + share * (behind.x - ahead.x)
         curve[i, 1] = ahead.y + share * (behind.y - ahead.y)
         curve[i, 2] = ahead.z + share * (behind.z - ahead.z)
