@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+import tomli_w
 from pydantic import NonNegativeInt, PositiveFloat, model_validator
 
 from hitweave.detectors.settings import Settings
@@ -41,6 +42,9 @@ class Calibration(Settings):
         if firsts[:1] != [0] or firsts != sorted(set(firsts)):
             raise ValueError("the drift relations' first_layer must start at 0 and rise")
         return self
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.model_dump())
 
     def relation_of(self, layer: Array) -> Array:
         """The index of each layer's drift relation."""

@@ -75,6 +75,10 @@ def load_detector(name: str | Path, calibration: str | Path | None = None) -> De
         constants = Path(calibration)
         if not constants.is_file() and (folder / f"{calibration}.toml").is_file():
             constants = folder / f"{calibration}.toml"
+    calibrated = Calibration.read(constants)
+    for layer, wire in calibrated.dead_wires:
+        if layer >= len(layers) or wire >= layers["n_wires"][layer]:
+            raise InputError(f"{constants}: dead_wires: layer {layer} has no wire {wire}.")
     return Detector(
         name=description.name,
         nominal_field=np.array(description.field),
@@ -84,5 +88,5 @@ def load_detector(name: str | Path, calibration: str | Path | None = None) -> De
         surfaces=np.array([surface.record() for surface in description.surfaces], SURFACE),
         gas=np.array([description.gas.record()] if description.gas else [], GAS),
         readout=description.readout,
-        calibration=Calibration.read(constants),
+        calibration=calibrated,
     )

@@ -23,7 +23,6 @@ CANDIDATE = np.dtype(
         ("lateness", "f8"),
     ]
 )
-_Q_DOUBTS = (3.0, 12.0)  # 1/GeV: a seed is first taken for a stiff track, then for a curler
 
 
 @kernel
@@ -88,11 +87,11 @@ def _trace_seeds(
             fresh += pool[member].tried == 0
         if total < rules.weakest_chain or 2 * fresh < size:
             continue
-        for q_doubt in _Q_DOUBTS:
+        for doubts in rules.attempts:
             if used + MOST_STEPS > len(steps) or n == len(traced):
                 return n
             path = steps[used : used + MOST_STEPS]
-            length = trace(chain[:size], q_doubt, pool, hits, medium, rules, scratch, ends, path)
+            length = trace(chain[:size], doubts, pool, hits, medium, rules, scratch, ends, path)
             if _claim(path[:length], n, pool, rules):
                 _describe(traced[n], path[:length], used, ends)
                 n, used = n + 1, used + length

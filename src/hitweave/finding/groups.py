@@ -14,7 +14,7 @@ from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP, keep_helix
 from hitweave.fitting.triplet import through_points
 from hitweave.kernel import inline, kernel
-from hitweave.physics.helix import advance, curvature
+from hitweave.physics.helix import Helix, advance, curvature
 
 # Someone has vouched for these hits: few are unrelated, and a gap is no reason to stop.
 _RULES = Rules(
@@ -110,13 +110,20 @@ def _lay_points(hits: Array, low: int, high: int, field: float, path: Array) -> 
             distance[i] = _distance(hits[low + i].origin, end)
         start, end = end, hits[low + np.argmax(distance)].origin
     order = sorted_order(distance if _distance(start, origin) <= _distance(end, origin) else -distance)
-    points = hits[low + order[0]], hits[low + order[n // 2]], hits[low + order[n - 1]]
-    helix, arc = through_points(points[0].origin, points[1].origin, points[2].origin, field), 0.0
+    first, helix, arc = hits[low + order[0]].origin, Helix(0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0), 0.0
+    # The longest triplet is the most precise, but it cannot count turns.
+    for last in range(min(2, n - 1), n):
+        middle, end = hits[low + order[last // 2]].origin, hits[low + order[last]].origin
+        if last > 2 and _distance(first, end) * abs(curvature(helix, field)) > 2 * math.hypot(1, helix.tan_lambda):
+            break
+        helix = through_points(first, middle, end, field)
     for i in range(n):
         step, hit = path[i], hits[low + order[i]]
         leg = arc_to_hit(helix, hit, field)
-        if leg < -1.0 and field:  # more than half a turn
-            leg += 2 * math.pi / abs(curvature(helix, field))
+        turn = 2 * math.pi / max(abs(curvature(helix, field)), 1e-12)
+        if abs(hit.origin[2] - helix.z) > 0.5 * turn * max(abs(helix.tan_lambda), 0.02):
+            leg = (hit.origin[2] - helix.z) / helix.tan_lambda  # the pitch counts the turns
+            leg += arc_to_hit(advance(helix, leg, field), hit, field)
         helix, arc = advance(helix, leg, field), arc + leg
         step.hit, step.trusted, step.reached, step.arc = low + order[i], True, True, arc
         keep_helix(step.helix, helix)

@@ -3,6 +3,14 @@
 from typing import NamedTuple
 
 
+class Doubts(NamedTuple):
+    """How little a seed on wires knows of its track."""
+
+    q_over_pt: float  # 1/GeV
+    z: float  # mm, in the outer layers
+    dip: float  # of tan lambda
+
+
 class Rules(NamedTuple):
     """What the follower believes about hits, and how hard it tries."""
 
@@ -21,3 +29,6 @@ class Rules(NamedTuple):
     enough: float = 6.0  # the least score of a candidate
     weakest_link: float = 0.15
     weakest_chain: float = 1.0
+    sure: int = 18  # hits after which a filter knows enough to find a track's end
+    # A seed is first taken for a stiff central track and, if that explains little, for any track.
+    attempts: tuple[Doubts, Doubts] = (Doubts(3.0, 550.0, 0.9), Doubts(12.0, 900.0, 2.5))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
+from hitweave.finding.rules import Doubts
 from hitweave.fitting.kalman import Vector, added, row_of, set_diagonal, set_row
 from hitweave.fitting.measurements import position_at
 from hitweave.fitting.paths import keep_helix
@@ -79,7 +80,7 @@ def grow_chain(
 
 @inner
 def guess_track(
-    chain: Array, pool: Array, hits: Array, field: float, q_doubt: float, branch: Record
+    chain: Array, pool: Array, hits: Array, field: float, doubts: Doubts, branch: Record
 ) -> float:
     """Set a branch to the middle of a chain, heading outwards. Gives the way back to its start."""
     inner_end, outer_end = pool[chain[0]], pool[chain[len(chain) - 1]]
@@ -91,8 +92,8 @@ def guess_track(
         centre = middle.origin if len(chain) > 2 else first.origin
         helix = through_points(first.origin, centre, last.origin, field)
         keep_helix(branch.helix, helix)
-        q_variance = 1.0 + (0.3 * helix.q_over_pt) ** 2 if len(chain) > 2 else q_doubt**2
-        turn = 0.05 if len(chain) > 2 else 0.015 * q_doubt
+        q_variance = 1.0 + (0.3 * helix.q_over_pt) ** 2 if len(chain) > 2 else doubts.q_over_pt**2
+        turn = 0.05 if len(chain) > 2 else 0.015 * doubts.q_over_pt
         set_diagonal(branch.covariance, (0.1, 0.1, turn**2, 0.01, q_variance))
         return 0.0
 
@@ -102,12 +103,12 @@ def guess_track(
     length = max(math.hypot(x1 - x0, y1 - y0), 1.0)
     c, s = (x1 - x0) / length, (y1 - y0) / length
     keep_helix(branch.helix, Helix(0.5 * (x0 + x1), 0.5 * (y0 + y1), z, c, s, _TYPICAL_DIP, 0.0))
-    set_diagonal(branch.covariance, (25.0, 0.0, (min(11.0 / length, 0.6)) ** 2, 0.0, q_doubt**2))
+    set_diagonal(branch.covariance, (25.0, 0.0, (min(11.0 / length, 0.6)) ** 2, 0.0, doubts.q_over_pt**2))
     # On stereo wires, an error of z is an error across the track too.
     stereo = middle.u[1] * c - middle.u[0] * s
     dip = 0.8 / radius
-    _widen(branch.covariance, (stereo, 1.0, stereo * dip, dip, 0.0), min(0.9 * radius, 550.0))
-    _widen(branch.covariance, (0.0, 0.0, stereo, 1.0, 0.0), 0.8)
+    _widen(branch.covariance, (stereo, 1.0, stereo * dip, dip, 0.0), doubts.z * min(radius / 600.0, 1.0))
+    _widen(branch.covariance, (0.0, 0.0, stereo, 1.0, 0.0), doubts.dip)
     return 0.5 * length
 
 

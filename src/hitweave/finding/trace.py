@@ -2,7 +2,7 @@
 
 from hitweave.events.collection import Array
 from hitweave.finding.follow import Scratch, follow, move
-from hitweave.finding.rules import Rules
+from hitweave.finding.rules import Doubts, Rules
 from hitweave.finding.seeds import guess_track
 from hitweave.fitting.kalman import update
 from hitweave.fitting.medium import Medium
@@ -11,6 +11,7 @@ from hitweave.fitting.transport import arrival_time, slowness
 from hitweave.kernel import Record, inline, inner
 from hitweave.physics.helix import turned_round
 
+_MOST_WALKS = 5
 _FORGET = 12.0  # a walk back meets the same hits, so it must not be too sure of them
 _MIRROR = (-1.0, 1.0, 1.0, -1.0, -1.0)  # of the five parameters, when a track turns round
 
@@ -18,7 +19,7 @@ _MIRROR = (-1.0, 1.0, 1.0, -1.0, -1.0)  # of the five parameters, when a track t
 @inner
 def trace(
     chain: Array,
-    q_doubt: float,
+    doubts: Doubts,
     pool: Array,
     hits: Array,
     medium: Medium,
@@ -29,24 +30,27 @@ def trace(
 ) -> int:
     """Fill `path` in order of flight, and `ends` with the branches at its first and last hit."""
     tip = ends[1:]
-    back = guess_track(chain, pool, hits, medium.field, q_doubt, tip[0])
+    back = guess_track(chain, pool, hits, medium.field, doubts, tip[0])
     move(tip[0], -back, 1.0, medium, scratch.legs)
     _start_clock(tip[0], tip[0], 0.0, medium)
-    sense, n = 1.0, 0
-    for walk in range(3):
+    ends[0] = tip[0]
+    sense, n, before, end_is_sure = 1.0, 0, 0, False
+    for walk in range(_MOST_WALKS):
         if walk > 0:
             # Tracks fly away from the origin, but need not start anywhere near it.
-            flying_out = walk == 1 or _distance2(tip[0]) > _distance2(ends[0])
-            sense = -1.0 if flying_out else 1.0
-            _turn_round(tip[0], q_doubt)
-            if walk == 2:
-                _start_clock(tip[0], ends[0] if flying_out else tip[0], flying_out * tip[0].arc, medium)
-            tip[0].time_variance = max(tip[0].time_variance, 4.0)
+            sense = -1.0 if _distance2(tip[0]) > _distance2(ends[0]) else 1.0
+            length = tip[0].arc
+            _turn_round(tip[0], doubts)
+            _start_clock(tip[0], ends[0] if sense < 0 else tip[0], length * (sense < 0), medium)
             ends[0] = tip[0]
         n = follow(tip, sense, pool, hits, medium, rules, scratch, path)
         if n < 2 or (walk == 1 and tip[0].score < rules.hopeless):
             return 0
-    if sense < 0:
+        # Walk again only if the other end was left by a filter that knew much less than this one.
+        if walk > 0 and (n <= before + 1 or end_is_sure):
+            break
+        before, end_is_sure = n, n >= rules.sure and tip[0].covariance[1, 1] < 15.0**2
+    if (_distance2(tip[0]) < _distance2(ends[0])):
         _reverse(path, n, ends, scratch)
     return n
 
@@ -66,15 +70,15 @@ def _start_clock(branch: Record, origin: Record, arc: float, medium: Medium) -> 
 
 
 @inner
-def _turn_round(branch: Record, q_doubt: float) -> None:
+def _turn_round(branch: Record, doubts: Doubts) -> None:
     keep_helix(branch.helix, turned_round(helix_of(branch.helix)))
     for i in range(5):
         for j in range(5):
             branch.covariance[i, j] *= _FORGET * _MIRROR[i] * _MIRROR[j]
     # What was never measured stays as unsure as it was, and no more.
-    update(branch.covariance, (0.0, 1.0, 0.0, 0.0, 0.0), 450.0**2)
-    update(branch.covariance, (0.0, 0.0, 0.0, 1.0, 0.0), 1.0)
-    update(branch.covariance, (0.0, 0.0, 0.0, 0.0, 1.0), q_doubt**2)
+    update(branch.covariance, (0.0, 1.0, 0.0, 0.0, 0.0), (1.3 * doubts.z) ** 2)
+    update(branch.covariance, (0.0, 0.0, 0.0, 1.0, 0.0), (1.3 * doubts.dip) ** 2)
+    update(branch.covariance, (0.0, 0.0, 0.0, 0.0, 1.0), doubts.q_over_pt**2)
 
 
 @inner

@@ -1,0 +1,89 @@
+"""Calibrate the drift chamber from its own tracks, without truth."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from hitweave.detectors.calibration import Calibration
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Array
+from hitweave.events.events import Events
+from hitweave.events.order import measured_order
+from hitweave.events.schema import CDC
+from hitweave.fitting.drift_fit import Crossings, drift_circles, fit_drift
+from hitweave.pipeline.reconstruct import Reconstruction
+
+_ROUNDS, _SETTLED = 8, 0.1  # ns
+_MOST_HITS = 500_000  # that are reconstructed; all of them count towards dead wires
+_FEWEST_CROSSINGS = 200
+_LEAST_PT, _LEAST_NDF = 0.3, 15.0  # soft tracks scatter, and their time of flight is in doubt
+# A live wire that expects this many hits shows none about once in a million. Hits come in
+# clusters, but each event fires a wire at most once, so the count is binomial.
+_EXPECTED_OF_DEAD = 14.0
+
+
+def calibrate(batches: Iterable[Events], detector: Detector, name: str) -> Calibration:
+    """Find and fit, estimate the constants, and repeat. The field scale stays as it is."""
+    occupancy, kept, n_hits = np.zeros(len(detector.wires)), [], 0
+    for events in batches:
+        hits = events.hits
+        on_wire = hits["subdetector"] == CDC
+        wire = detector.wire_layers["first_wire"][hits["layer"][on_wire]] + hits["wire"][on_wire]
+        occupancy += np.bincount(wire, minlength=len(occupancy))
+        if n_hits < _MOST_HITS:
+            kept.append(replace(events, hits=hits.take(measured_order(hits))))
+            n_hits += len(hits)
+
+    start = calibration = detector.calibration
+    for round_ in range(_ROUNDS):
+        current = replace(detector, calibration=calibration)
+        reconstruction = Reconstruction(current)
+        # A track that may choose its own time would hide the offset.
+        reconstruction.medium = reconstruction.medium._replace(time_doubt=0.0)
+        parts = [_crossings(reconstruction(events), current) for events in kept]
+        if (found := sum(len(part.time) for part in parts)) < _FEWEST_CROSSINGS:
+            raise InputError(
+                f"Calibration needs {_FEWEST_CROSSINGS} wire hits on well-measured tracks, "
+                f"and the input has {found}."
+            )
+        calibration = fit_drift(Crossings(*map(np.concatenate, zip(*parts, strict=True))), start)
+        if round_ >= 2 and abs(calibration.time_offset - current.calibration.time_offset) < _SETTLED:
+            break
+    return calibration.model_copy(update={"name": name, "dead_wires": dead_wires(occupancy, detector)})
+
+
+def dead_wires(occupancy: Array, detector: Detector) -> tuple[tuple[int, int], ...]:
+    """Silent wires that were known to be dead, or whose neighbours have many hits."""
+    dead = []
+    for layer, counts in enumerate(np.split(occupancy, detector.wire_layers["first_wire"][1:])):
+        live = uniform_filter1d((counts > 0).astype(float), 49, mode="wrap")
+        expected = uniform_filter1d(counts, 49, mode="wrap") / np.maximum(live, 0.5)
+        suspect = expected >= _EXPECTED_OF_DEAD
+        suspect[[wire for own, wire in detector.calibration.dead_wires if own == layer]] = True
+        dead += [(layer, int(wire)) for wire in np.flatnonzero(suspect & (counts == 0))]
+    return tuple(dead)
+
+
+def _crossings(events: Events, detector: Detector) -> Crossings:
+    hits, tracks, on_track = events.hits, events.tracks, events.track_hits
+    assert tracks is not None and on_track is not None
+    good = (np.hypot(tracks["px"], tracks["py"]) > _LEAST_PT) & (tracks["ndf"] > _LEAST_NDF)
+    # Sorted by event and id, the hits on tracks pair off with the tracks' hits.
+    rows = np.flatnonzero(hits["track_id"] >= 0)
+    rows = rows[np.lexsort((hits["hit_id"][rows], hits.group[rows]))]
+    order = np.lexsort((on_track["hit_id"], tracks.group[on_track.group]))
+    use = good[on_track.group[order]] & np.isfinite(on_track["drift_time"][order])
+    rows, order = rows[use], order[use]
+
+    calibration, time = detector.calibration, on_track["drift_time"][order]
+    relation = calibration.relation_of(hits["layer"][rows])
+    radius, resolution = drift_circles(calibration.drift_table(), relation, time)
+    return Crossings(
+        relation,
+        time + calibration.time_offset,
+        radius - on_track["residual"][order],
+        (on_track["residual_error"][order] ** 2 - resolution**2).clip(0),
+    )
