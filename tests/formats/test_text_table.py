@@ -5,12 +5,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from hitweave.errors import InputError
+from hitweave.formats import text
 from hitweave.formats.defaults import implied_setup
 from hitweave.formats.opening import open_table
 
 
-def loud_header(text):
-    header, rest = text.split("\n", 1)
+def loud_header(lines):
+    header, rest = lines.split("\n", 1)
     return header.upper().replace("_", " ") + "\n" + rest
 
 
@@ -32,8 +33,12 @@ SAVED_AS = {
 }
 
 
+@pytest.mark.parametrize("block_bytes", [401, 1 << 20])
 @pytest.mark.parametrize("way", SAVED_AS)
-def test_every_way_of_saving_reads_the_same(hit_table, saved, read, tmp_path, way):
+def test_every_way_of_saving_reads_the_same(
+    hit_table, saved, read, tmp_path, monkeypatch, way, block_bytes
+):
+    monkeypatch.setattr(text, "_BLOCK_BYTES", block_bytes)
     path = tmp_path / "hits [1].txt"
     path.write_bytes(SAVED_AS[way](hit_table).encode())
     events, expected = read(path), read(saved(hit_table))

@@ -46,9 +46,10 @@ class Rows:
             return
         row = int(bad.argmax())
         value = self.column(name)[row].as_py() if name in self else None
+        shown = repr(value[:40])[1:-1] if isinstance(value, str) else value  # on one short line
         event = f", event {self.event_id[self.group[row]]}" if len(self.event_id) else ""
         column = self.spelling.get(name, name)
-        raise InputError(f"{self.path}{event}: column '{column}' {problem.format(value)}.")
+        raise InputError(f"{self.path}{event}: column '{column}' {problem.format(shown)}.")
 
     def numbers(self, name: str, dtype: Any, used: Array | None = None) -> Array:
         """A fresh array. Rows that are not `used` get -1 or NaN, whatever the file has there."""

@@ -38,6 +38,7 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except (OSError, pa.ArrowException) as error:
         cause = " ".join(str(error).split()).split(". ")[0].rstrip(".")
+        cause = re.sub(r"Row #\d+: ", "", cause)  # counted within a block, not the file
         raise InputError(f"{path} cannot be read: {cause}.") from None
 
 

@@ -17,7 +17,7 @@ from hitweave.formats.atomic import atomic_output
 from hitweave.formats.event_file import FORMAT_VERSION, METADATA_KEY
 
 # A row group waits in memory, and so does a footer entry for every group written before it.
-ROW_GROUP_BYTES = 48 << 20
+ROW_GROUP_BYTES = 32 << 20
 
 _SUBMISSION = pa.schema([(name, pa.int64()) for name in ("event_id", "hit_id", "track_id")])
 
