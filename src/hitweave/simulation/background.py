@@ -1,0 +1,134 @@
+"""Beam background: soft electrons, transported once for a detector and overlaid on every event.
+
+Photons from the beams knock electrons of a few MeV out of the material. These spiral along the
+field, so they leave blobs on axial wires, arcs on stereo wires and rows of clusters on strips.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from hitweave.detectors.detector import Detector
+from hitweave.events.collection import Array
+from hitweave.kernel import kernel
+from hitweave.physics.units import ELECTRON_MASS
+from hitweave.simulation.cells import cell_deposits
+from hitweave.simulation.records import DEPOSIT, PARTICLE, joined, with_room
+from hitweave.simulation.response import Response
+from hitweave.simulation.sensors import sensor_deposits
+from hitweave.simulation.species import ELECTRON
+from hitweave.simulation.transport import transport, world_of
+
+# Three sources: MeV electrons in the chamber, softer ones there, and electrons in the silicon.
+_POOL = 2048  # electrons from each
+_RATES = np.array([52.0, 110.0, 16.0])  # in an event at level 1
+_TIMES = np.array([[-200.0, 570.0], [-250.0, 600.0], [-60.0, 60.0]])  # ns
+
+
+class Pool(NamedTuple):
+    """Deposits by electron: those of number `i` are rows `offsets[i]:offsets[i + 1]`."""
+
+    cells: Array
+    cell_offsets: Array
+    sensors: Array
+    sensor_offsets: Array
+    n_wires: Array
+    symmetry: int  # the chamber looks the same after one turn in this many
+
+
+def pool_of(detector: Detector) -> Pool:
+    rng, world = np.random.default_rng(0), world_of(detector)
+    layers = detector.wire_layers
+    electrons = joined(
+        [
+            _in_chamber(rng, layers, rng.lognormal(math.log(2e-3), 0.8, _POOL)),
+            _in_chamber(rng, layers, rng.lognormal(math.log(0.2e-3), 0.7, _POOL)),
+            _in_silicon(rng, detector.sensors, rng.lognormal(math.log(5e-3), 0.9, _POOL)),
+        ]
+    )
+    electrons["particle_id"] = np.arange(len(electrons))
+    cells, sensors = [], []
+    for batch in np.split(electrons, len(electrons) // 64):  # all their steps would take 200 MB
+        _, steps = transport(rng, batch, world, detector.surfaces, detector.gas, False)
+        cells.append(cell_deposits(steps, layers, detector.wires).copy())
+        sensors.append(sensor_deposits(steps, detector.sensors).copy())
+    n_wires = layers["n_wires"].copy()
+    return Pool(*_indexed(cells), *_indexed(sensors), n_wires, max(math.gcd(*n_wires), 1))
+
+
+def _indexed(parts: list[Array]) -> tuple[Array, Array]:
+    deposits = joined(parts)
+    offsets = np.searchsorted(deposits["particle_id"], np.arange(len(_RATES) * _POOL + 1))
+    deposits["particle_id"] = 0
+    return deposits, offsets
+
+
+def _electrons(rng: Generator, vertices: Array, momentum: Array) -> Array:
+    electrons = np.zeros(_POOL, PARTICLE)
+    electrons["pdg"], electrons["charge"], electrons["mass"] = ELECTRON, -1, ELECTRON_MASS
+    direction = rng.standard_normal((3, _POOL))
+    electrons["px"], electrons["py"], electrons["pz"] = (
+        momentum * direction / np.linalg.norm(direction, axis=0)
+    )
+    electrons["vx"], electrons["vy"], electrons["vz"] = vertices
+    return electrons
+
+
+def _in_chamber(rng: Generator, layers: Array, momentum: Array) -> Array:
+    if len(layers) == 0:
+        return np.zeros(_POOL, PARTICLE)  # at rest, so they leave nothing
+    weight = layers["cell_height"] / np.sqrt(layers["radius"] + 1000)
+    layer = rng.choice(layers, _POOL, p=weight / weight.sum())
+    r = layer["radius"] + layer["cell_height"] * rng.uniform(-0.5, 0.5, _POOL)
+    phi, z = rng.uniform(0, 2 * np.pi, _POOL), rng.uniform(layer["z_backward"], layer["z_forward"])
+    return _electrons(rng, np.array([r * np.cos(phi), r * np.sin(phi), z]), momentum)
+
+
+def _in_silicon(rng: Generator, sensors: Array, momentum: Array) -> Array:
+    if len(sensors) == 0:
+        return np.zeros(_POOL, PARTICLE)
+    weight = 1 / np.maximum(np.hypot(*sensors["centre"].T[:2]), 40)
+    sensor = rng.choice(sensors, _POOL, p=weight / weight.sum())
+    u, v, w = rng.uniform(-0.5, 0.5, (3, _POOL))
+    vertices = sensor["centre"].T + u * sensor["width"] * sensor["u"].T
+    vertices += v * sensor["length"] * sensor["v"].T + 4 * w * sensor["normal"].T
+    return _electrons(rng, vertices, momentum)
+
+
+def overlay(rng: Generator, pool: Pool, level: float, response: Response) -> tuple[Array, Array]:
+    """One event's background deposits in cells and in sensors."""
+    soft = response.soft_background
+    intensity = level * rng.gamma(100, 0.01)  # the beams' state, which all sub-detectors share
+    counts = rng.poisson(intensity * _RATES * (1 - soft, soft, response.sensor_background))
+    return _draw(rng, pool, counts)
+
+
+@kernel
+def _draw(rng: Generator, pool: Pool, counts: Array) -> tuple[Array, Array]:
+    cells, sensors = np.empty(1024, DEPOSIT), np.empty(256, DEPOSIT)
+    n_cells = n_sensors = np.int64(0)
+    for source in range(len(counts)):
+        for _ in range(counts[source]):
+            i = source * _POOL + int(rng.random() * _POOL)
+            time = _TIMES[source, 0] + rng.random() * (_TIMES[source, 1] - _TIMES[source, 0])
+            crossed = pool.sensors[pool.sensor_offsets[i] : pool.sensor_offsets[i + 1]]
+            sensors = with_room(sensors, n_sensors, len(crossed))
+            for deposit in crossed:
+                sensors[n_sensors] = deposit
+                sensors[n_sensors].time += time
+                n_sensors += 1
+            # Turning multiplies the pool, but the silicon does not share the chamber's symmetry.
+            turns = 0 if len(crossed) else int(rng.random() * pool.symmetry)
+            passed = pool.cells[pool.cell_offsets[i] : pool.cell_offsets[i + 1]]
+            cells = with_room(cells, n_cells, len(passed))
+            for deposit in passed:
+                n_wires = pool.n_wires[deposit.layer]
+                cells[n_cells] = deposit
+                cells[n_cells].time += time
+                cells[n_cells].element = (
+                    deposit.element + turns * n_wires // pool.symmetry
+                ) % n_wires
+                n_cells += 1
+    return cells[:n_cells], sensors[:n_sensors]

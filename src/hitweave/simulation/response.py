@@ -1,0 +1,82 @@
+"""How the readout responds, and how that varies between training events."""
+
+from typing import NamedTuple
+
+from numpy.random import Generator
+
+
+class Response(NamedTuple):
+    """What a calibration does not say. The defaults follow the Geant4 reference sample.
+
+    Give floats, not integers: another type compiles the kernels again.
+    """
+
+    wire_efficiency: float = 0.94
+    dead_boards: float = 0.0  # mean number of blocks of 3 layers by 16 wires
+    # True: the calibration's Gaussian round the closest approach, which is what a fit assumes.
+    # False: charge drifts from inside the cell only, and never arrives before the particle.
+    gaussian_drift: bool = False
+    resolution_scale: float = 1.0
+    time_shift: float = 0.0  # ns
+    drift_scale: float = 1.0
+    edge_slowing: float = 0.0  # the drift time's relative growth at a cell's edge
+    window_start: float = -130.0  # ns
+    window_end: float = 650.0
+    inner_window_end: float = 290.0  # the first superlayer has small cells
+    gain: float = 2.75  # typical ADC counts per mm of a minimum-ionising particle
+    adc_power: float = 1.0  # below 1, large pulses saturate
+    adc_spread: float = 0.42
+    adc_threshold: float = 1.5
+    tot_scale: float = 1.0
+    cross_talk: float = 1.0
+    cross_talk_adc: float = 15.0  # its largest pulse
+
+    sensor_efficiency: float = 0.99
+    strip_resolution_scale: float = 1.0
+    strip_gain: float = 1.0
+    strip_noise: float = 1.0
+    strip_time_resolution: float = 3.0  # ns
+    strip_time_shift: float = 0.0
+
+    soft_background: float = 0.0  # the share of the chamber's background in small clusters
+    sensor_background: float = 1.0  # relative to the chamber's
+
+
+def varied_response(rng: Generator) -> Response:
+    """A response near the default in four events of ten, and far from it in the others."""
+    if rng.random() < 0.4:
+        return Response(time_shift=rng.normal(0, 1), resolution_scale=rng.uniform(0.9, 1.2))
+    usual, uniform = Response(), rng.uniform
+    return Response(
+        wire_efficiency=uniform(0.88, 0.99),
+        dead_boards=max(uniform(-10, 15), 0.0),
+        gaussian_drift=rng.random() < 0.5,
+        resolution_scale=0.8 + 2.2 * rng.random() ** 2,
+        time_shift=rng.normal(0, 4),
+        drift_scale=rng.normal(1, 0.04),
+        edge_slowing=uniform(-0.1, 0.2),
+        window_end=uniform(550, 670),
+        gain=usual.gain * rng.lognormal(0, 0.2),
+        adc_power=uniform(0.7, 1.05),
+        adc_spread=uniform(0.2, 0.5),
+        adc_threshold=max(uniform(-10, 16), 0.0),
+        tot_scale=uniform(0.8, 1.25),
+        cross_talk=uniform(0.1, 1.4),
+        cross_talk_adc=uniform(10, 35),
+        sensor_efficiency=uniform(0.95, 1),
+        strip_resolution_scale=uniform(0.8, 2),
+        strip_gain=rng.lognormal(-0.05, 0.15),
+        strip_noise=rng.lognormal(0, 0.2),
+        strip_time_resolution=uniform(2, 5),
+        strip_time_shift=rng.normal(0, 2),
+        soft_background=rng.random(),
+        sensor_background=rng.lognormal(0, 0.4),
+    )
+
+
+def varied_level(rng: Generator) -> float:
+    """A background level from 0 to 5, most often near the low level, 1, or the high one, 4."""
+    choice = rng.random()
+    if choice < 0.45:
+        return rng.uniform(0.8, 1.2)
+    return rng.uniform(3.5, 4.5) if choice < 0.75 else rng.uniform(0, 5)

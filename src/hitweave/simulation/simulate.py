@@ -1,0 +1,156 @@
+"""Simulate events: generate, transport, overlay background, read out."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.random import Generator
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.events import Events
+from hitweave.events.schema import PARTICLES
+from hitweave.simulation.background import Pool, overlay, pool_of
+from hitweave.simulation.cells import cell_deposits
+from hitweave.simulation.generators import generator_named
+from hitweave.simulation.records import HIT, PARTICLE, joined
+from hitweave.simulation.response import Response, varied_level, varied_response
+from hitweave.simulation.sensors import sensor_deposits, sensor_hits
+from hitweave.simulation.species import TRANSPORTED, properties
+from hitweave.simulation.transport import transport, world_of
+from hitweave.simulation.wires import chamber_of, wire_hits
+
+HIGHEST_BACKGROUND = 50.0  # by then most wires fire, and ghosts grow as the square
+_USUAL = Response()
+
+
+def simulate_events(
+    detector: Detector,
+    generator: str = "displaced",
+    *,
+    events: range,
+    seed: int = 0,
+    background: float = 1.0,
+    vary: bool = False,
+    response: Response = _USUAL,
+) -> Events:
+    """Events with their truth. Each depends on `seed` and its own number alone.
+
+    `background` is 1 for Belle II's low level and 4 for its high one. With `vary`, each event
+    draws its own level and response instead, for training.
+    """
+    generate = generator_named(generator)
+    simulator = _simulator(detector)
+
+    def make(rng: Generator, _: int) -> tuple[Array, Array]:
+        conditions = (varied_level(rng), varied_response(rng)) if vary else (background, response)
+        return simulator.event(rng, generate(rng), *conditions, True)
+
+    _check_level(background)
+    return _batch(generator, events, seed, make)
+
+
+def simulate_particles(
+    detector: Detector,
+    particles: Collection,
+    *,
+    seed: int = 0,
+    background: float = 0.0,
+    response: Response = _USUAL,
+    hard_processes: bool = True,
+) -> Events:
+    """Events from given particles, one event for each group.
+
+    The columns are `pdg, vx, vy, vz, px, py, pz`, and optionally `time`, `primary` and
+    `particle_id` (else 1, 2, ... in each event). Without `hard_processes` no particle decays,
+    radiates or makes a secondary: it only scatters and loses the mean energy, as a fit assumes.
+    """
+    table, offsets, simulator = _records(particles), particles.offsets, _simulator(detector)
+
+    def make(rng: Generator, event: int) -> tuple[Array, Array]:
+        given = table[offsets[event] : offsets[event + 1]]
+        return simulator.event(rng, given, background, response, hard_processes)
+
+    _check_level(background)
+    return _batch("particles", range(len(offsets) - 1), seed, make)
+
+
+class _Simulator:
+    """What is worked out once for a detector."""
+
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
+        self.world, self.chamber = world_of(detector), chamber_of(detector)
+
+    @cached_property
+    def pool(self) -> Pool:
+        return pool_of(self.detector)
+
+    def event(
+        self, rng: Generator, given: Array, level: float, response: Response, hard: bool
+    ) -> tuple[Array, Array]:
+        """One event's hits, and all its particles."""
+        detector = self.detector
+        particles, steps = transport(rng, given, self.world, detector.surfaces, detector.gas, hard)
+        cells = cell_deposits(steps, detector.wire_layers, detector.wires)
+        silicon = sensor_deposits(steps, detector.sensors)
+        if level > 0:
+            more_cells, more_silicon = overlay(rng, self.pool, level, response)
+            cells, silicon = joined([cells, more_cells]), joined([silicon, more_silicon])
+        on_wires = wire_hits(rng, cells, self.chamber, response)
+        return joined([on_wires, sensor_hits(rng, silicon, detector.sensors, response)]), particles
+
+
+_simulator = lru_cache(maxsize=4)(_Simulator)
+
+
+def _check_level(background: float) -> None:
+    if not 0 <= background <= HIGHEST_BACKGROUND:
+        raise InputError(f"The background level must be from 0 to {HIGHEST_BACKGROUND:g}.")
+
+
+def _records(particles: Collection) -> Array:
+    table = np.zeros(len(particles), PARTICLE)
+    table["particle_id"] = np.arange(len(table)) - particles.offsets[particles.group] + 1
+    table["primary"] = True
+    needed = ("pdg", "vx", "vy", "vz", "px", "py", "pz")
+    for name in (*needed, *(k for k in ("time", "primary", "particle_id") if k in particles)):
+        if name not in particles or not np.isfinite(particles[name]).all():
+            raise InputError(f"Particles need a column '{name}' of finite numbers.")
+        table[name] = particles[name]
+    if len(np.unique([particles.group, table["particle_id"]], axis=1).T) < len(table) or np.any(
+        table["particle_id"] <= 0
+    ):
+        raise InputError("Each particle_id must be positive, and unique within its event.")
+    for pdg in np.unique(table["pdg"]):
+        if abs(pdg) not in TRANSPORTED:
+            raise InputError(f"The simulator knows the PDG codes {TRANSPORTED}, and not {pdg}.")
+        own = table["pdg"] == pdg
+        table["mass"][own], table["charge"][own], _ = properties(pdg)
+    return table
+
+
+def _batch(
+    source: str, events: range, seed: int, make: Callable[[Generator, int], tuple[Array, Array]]
+) -> Events:
+    if seed < 0 or (events and min(events[0], events[-1]) < 0):
+        raise InputError("The seed and the event numbers cannot be negative.")
+    made = [make(np.random.default_rng([event, seed]), event) for event in events]
+    hits = _collection([hits for hits, _ in made], HIT)
+    hits = hits.with_columns(hit_id=np.arange(len(hits)) - hits.offsets[hits.group])
+    particles = _collection([particles for _, particles in made], PARTICLE).only(list(PARTICLES))
+
+    # A soft secondary repeats its parent's id, and comes after it.
+    signal = np.flatnonzero(hits["particle_id"])
+    seen = particles.group + 1j * particles["particle_id"]
+    keys, first = np.unique(seen, return_index=True)
+    with_hit = np.isin(keys, hits.group[signal] + 1j * hits["particle_id"][signal])
+    particles = particles.take(first[with_hit])
+    return Events(source, np.array(events, np.int64), np.zeros(len(events)), hits, particles)
+
+
+def _collection(parts: list[Array], dtype: np.dtype) -> Collection:
+    offsets = offsets_of(np.array([len(part) for part in parts], np.int64))
+    rows = joined([np.empty(0, dtype), *parts])
+    return Collection(offsets, {name: rows[name].copy() for name in dtype.names or ()})

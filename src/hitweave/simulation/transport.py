@@ -1,0 +1,223 @@
+"""Carry particles through a detector's field and material, as a list of helical steps."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from hitweave.detectors.detector import Detector
+from hitweave.events.collection import Array
+from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.physics.material import (
+    crossing,
+    energy_loss,
+    highland_factor,
+    inside,
+    landau_width,
+    path_factor,
+    scattering_variance,
+)
+from hitweave.physics.units import BENDING
+from hitweave.simulation.interactions import (
+    DELTA_CUT,
+    break_nucleus,
+    convert,
+    decay,
+    knock_on,
+    largest_transfer,
+    momentum_of,
+)
+from hitweave.simulation.records import STEP, along, time_after, with_room
+from hitweave.simulation.species import ELECTRON, PHOTON, PION, properties
+from hitweave.simulation.vectors import Vector, norm, radius, scaled, tilted
+
+_LONGEST_STEP, _SHORTEST_STEP, _SAGITTA = 20.0, 3.0, 0.2  # mm
+_MOST_STEPS = 3000  # a particle with no pz would circle for ever
+_MOST_CHILDREN = 32
+_OWN_ID = 0.02  # GeV: the hits of a softer secondary count as its parent's
+_GAS_THICKNESS = 0.0036  # radiation lengths, for Highland's logarithm
+_INTERACTION_LENGTH = 35.0  # g/cm2 times Z/A, for hadrons of a few hundred MeV in light matter
+
+
+class World(NamedTuple):
+    """The field, and the tube outside which a receding particle is lost."""
+
+    field: Vector
+    radius: float
+    z_low: float
+    z_high: float
+
+
+def world_of(detector: Detector) -> World:
+    """The tube holds every wire and sensor, with a margin in which a curler can turn back."""
+    layers, sensors = detector.wire_layers, detector.sensors
+    x, y, z = sensors["centre"].T
+    reach = 0.5 * np.hypot(sensors["length"], sensors["width"])
+    r = np.concatenate([layers["radius"] + layers["cell_height"], np.hypot(x, y) + reach])
+    z = np.concatenate([layers["z_backward"], layers["z_forward"], z - reach, z + reach])
+    bx, by, bz = map(float, detector.field)
+    return World((bx, by, bz), 1.07 * r.max(initial=0), z.min(initial=0), z.max(initial=0))
+
+
+@kernel
+def transport(
+    rng: Generator, given: Array, world: World, surfaces: Array, gas: Array, hard: bool
+) -> tuple[Array, Array]:
+    """The given particles followed by their secondaries, and the steps of all charged ones.
+
+    Without `hard` processes there is only Gaussian scattering and the mean energy loss.
+    """
+    n = len(given)
+    particles, steps = with_room(given, n, _MOST_CHILDREN), np.empty(2 * _MOST_STEPS, STEP)
+    last_id = 0
+    for i in range(n):
+        last_id = max(last_id, particles[i].particle_id)
+    i = n_steps = np.int64(0)
+    while i < n:
+        particles, steps = (
+            with_room(particles, n, _MOST_CHILDREN),
+            with_room(steps, n_steps, _MOST_STEPS),
+        )
+        first_child = n
+        n, n_steps = _follow(
+            rng, particles[i], particles, n, steps, n_steps, world, surfaces, gas, hard
+        )
+        for child in particles[first_child:n]:
+            child.primary, child.particle_id = False, particles[i].particle_id
+            if norm((child.px, child.py, child.pz)) > _OWN_ID:
+                last_id += 1
+                child.particle_id = last_id
+        i += 1
+    return particles[:n], steps[:n_steps]
+
+
+@kernel
+def _follow(
+    rng: Generator,
+    particle: Record,
+    born: Array,
+    n: int,
+    steps: Array,
+    n_steps: int,
+    world: World,
+    surfaces: Array,
+    gas: Array,
+    hard: bool,
+) -> tuple[int, int]:
+    """Follow one particle to its end; return the next free rows of `born` and `steps`."""
+    pdg, mass, time = particle.pdg, particle.mass, particle.time
+    position = (particle.vx, particle.vy, particle.vz)
+    momentum = norm((particle.px, particle.py, particle.pz))
+    direction = scaled((particle.px, particle.py, particle.pz), 1 / momentum)
+    life = properties(pdg)[2] * rng.standard_exponential() if hard else math.inf  # mm of c tau
+    last_delta = n + _MOST_CHILDREN - 3  # three rows stay free for the particle's own end
+    chord_start = position
+    for _ in range(_MOST_STEPS):
+        if momentum <= 0 or _lost(world, position, direction):
+            break
+        step = steps[n_steps]
+        n_steps += particle.charge != 0
+        _begin(step, particle, position, direction, momentum, time, world.field)
+        sheet, chord_start = _end_at_surface(step, chord_start, surfaces)
+        position, direction = along(step, step.length)
+        time = time_after(step, step.length)
+
+        lengths, electrons, excitation, layer = _matter(
+            step, position, direction, sheet, surfaces, gas
+        )
+        if pdg == PHOTON:
+            if hard and rng.random() < 7 / 9 * lengths:
+                return convert(rng, born, n, position, scaled(direction, momentum), time), n_steps
+            continue
+        life -= step.length * mass / momentum
+        if life < 0:
+            return decay(rng, born, n, pdg, position, scaled(direction, momentum), time), n_steps
+        if lengths == 0 and electrons == 0:
+            continue
+        if hard and abs(pdg) >= PION and rng.random() * _INTERACTION_LENGTH < electrons:
+            return break_nucleus(rng, born, n, position, scaled(direction, momentum), time), n_steps
+
+        kinetic = math.sqrt(momentum**2 + mass**2) - mass
+        kinetic -= energy_loss(momentum, mass, electrons, excitation, DELTA_CUT)
+        if hard:
+            largest = largest_transfer(momentum, mass)
+            chance = landau_width(momentum, mass, electrons) * (1 / DELTA_CUT - 1 / largest)
+            if rng.random() < chance and n < last_delta:
+                kinetic -= knock_on(rng, born[n], position, direction, time, largest)
+                n += 1
+            if abs(pdg) == ELECTRON and sheet >= 0 and lengths > 0:  # Bethe and Heitler's loss
+                kinetic *= math.exp(-rng.standard_gamma(lengths / math.log(2)))
+        angle = math.sqrt(scattering_variance(momentum, mass, lengths) * highland_factor(layer))
+        direction = tilted(
+            direction, 1.0, angle * rng.standard_normal(), angle * rng.standard_normal()
+        )
+        momentum = momentum_of(kinetic, mass)
+    return n, n_steps
+
+
+@inline
+def _lost(world: World, position: Vector, direction: Vector) -> bool:
+    (x, y, z), (dx, dy, dz) = position, direction
+    if radius(position) > world.radius and x * dx + y * dy > 0:
+        return True
+    return (z > world.z_high and dz >= 0) or (z < world.z_low and dz <= 0)
+
+
+@inline
+def _begin(
+    step: Record,
+    particle: Record,
+    position: Vector,
+    direction: Vector,
+    momentum: float,
+    time: float,
+    field: Vector,
+) -> None:
+    """Start a step that is short enough to stay close to its chord."""
+    step.particle_id, step.mass = particle.particle_id, particle.mass
+    step.momentum, step.time = momentum, time
+    step.x, step.y, step.z = position
+    step.dx, step.dy, step.dz = direction
+    axis = scaled(field, -BENDING * particle.charge / momentum)
+    step.wx, step.wy, step.wz = axis
+    step.length = min(max(math.sqrt(8 * _SAGITTA / norm(axis)), _SHORTEST_STEP), _LONGEST_STEP)
+
+
+@inner
+def _end_at_surface(step: Record, start: Vector, surfaces: Array) -> tuple[int, Vector]:
+    """Cut a step at the first surface; return its row or -1, and where the next chord starts.
+
+    The cut step may end a little short of the surface. The next chord starts just beyond it
+    all the same, so that no surface counts twice.
+    """
+    end = along(step, step.length)[0]
+    r_from, r_to = radius(start), radius(end)
+    first, nearest = -1, 2.0
+    for i in range(len(surfaces)):
+        fraction = crossing(surfaces[i], r_from, start[2], r_to, end[2])
+        if 0 <= fraction < nearest:
+            first, nearest = i, fraction
+    if first < 0:
+        return first, end
+    step.length *= nearest
+    beyond = nearest + 1e-6
+    return first, (r_from + beyond * (r_to - r_from), 0.0, start[2] + beyond * (end[2] - start[2]))
+
+
+@inline
+def _matter(
+    step: Record, position: Vector, direction: Vector, sheet: int, surfaces: Array, gas: Array
+) -> tuple[float, float, float, float]:
+    """Radiation lengths, electrons and excitation energy in a step, and its layer's thickness."""
+    r = radius(position)
+    if sheet >= 0:
+        surface = surfaces[sheet]
+        radial = (position[0] * direction[0] + position[1] * direction[1]) / max(r, 1e-9)
+        factor = path_factor(surface, radial, direction[2])
+        lengths = surface.radiation_lengths * factor
+        return lengths, surface.electrons * factor, surface.excitation, lengths
+    if len(gas) > 0 and inside(gas[0], r, position[2]):
+        lengths, electrons = gas[0].radiation_lengths * step.length, gas[0].electrons * step.length
+        return lengths, electrons, gas[0].excitation, _GAS_THICKNESS
+    return 0.0, 0.0, 1.0, 0.0
