@@ -116,7 +116,7 @@ def _sort(table: Table, key: str, folder: Path) -> Table:
     schema = table.schema.set(names.index(key), pa.field(key, pa.int64()))
     numbered = pa.schema([pa.field(f"c{i}", field.type) for i, field in enumerate(schema)])
     unsorted, result = str(folder / "unsorted.parquet"), folder / "sorted.parquet"
-    settings = {"memory_limit": "128MB", "threads": 1, "temp_directory": str(folder)}
+    settings = {"memory_limit": "128MB", "threads": "1", "temp_directory": str(folder)}
     try:
         with pq.ParquetWriter(unsorted, numbered) as writer:
             for chunk in table.chunks(names):

@@ -57,7 +57,7 @@ def _header(path: Path, keys: Sequence[str]) -> tuple[int, str, list[str]]:
             if len(names) > 2 and any(key in names for key in keys):
                 return end, separator, names
     raise InputError(
-        f"{path}: column '{keys[0]}' is missing, or the file is neither Parquet nor a table in UTF-8 text."
+        f"{path}: column '{keys[0]}' is missing, or this is neither Parquet nor UTF-8 text."
     )
 
 

@@ -1,0 +1,36 @@
+# Every target installs what it needs into .venv.
+PYTHON ?= python3
+MINUTES ?= 60
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint models
+
+demo: .venv/core-installed
+	$(BIN)/hitweave demo
+
+test: .venv/all-installed
+	$(BIN)/python -m pytest
+
+lint: .venv/all-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The shipped weights are replaced only once training has finished.
+models: .venv/all-installed
+	mkdir -p build
+	$(BIN)/hitweave train weave -d belle2 --minutes $(MINUTES) -o build/weave
+	cp build/weave/card.json build/weave/*.onnx src/hitweave/models/weave/
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/core-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/all-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[train,generate,dev]'
+	touch $@ .venv/core-installed

@@ -1,0 +1,5 @@
+"""`python -m hitweave`."""
+
+from hitweave.cli.main import main
+
+main()

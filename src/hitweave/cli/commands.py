@@ -1,0 +1,205 @@
+"""Thin commands over the public functions, which load only when a command runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import hitweave
+from hitweave.cli.options import (
+    Calibration,
+    Detector,
+    Events,
+    Inputs,
+    Json,
+    Model,
+    Seed,
+    Threads,
+    selection,
+)
+from hitweave.cli.printing import print_benchmark, print_json, print_result, progress_bar
+
+
+def demo(
+    output: Annotated[Path, Option("--output", "-o", help="A folder.")] = Path("hitweave-demo"),
+    events: Annotated[int, Option(help="How many events to simulate.")] = 300,
+    as_json: Json = False,
+) -> None:
+    """Simulate, reconstruct, grade and draw a few events."""
+    from hitweave.reporting.tables import print_evaluation
+
+    evaluation = hitweave.demo(output, events=events)
+    if as_json:
+        print_json(evaluation.to_dict())
+    else:
+        print_evaluation(evaluation, binned=False)
+        print(f"Wrote events.parquet, tracks.parquet, event.png and efficiency.png in {output}.")
+
+
+def simulate(
+    output: Annotated[Path, Option("--output", "-o", help="An event file, .parquet.")],
+    detector: Detector = None,
+    generator: Annotated[
+        str, Option(help="displaced, prompt, v0, bbbar or mixture.")
+    ] = "displaced",
+    events: Annotated[str, Option(metavar="N|A:B", help="N events, or numbers A to B.")] = "100",
+    seed: Seed = 0,
+    background: Annotated[float, Option(help="Beam background: 0 none, 1 low, 4 high.")] = 1.0,
+    vary: Annotated[bool, Option("--vary", help="Vary the response between events.")] = False,
+    calibration: Calibration = None,
+    threads: Threads = 1,
+    as_json: Json = False,
+) -> None:
+    """Simulate events, with their truth."""
+    with progress_bar("Simulating") as progress:
+        result = hitweave.simulate(
+            output,
+            detector=detector,
+            generator=generator,
+            events=selection(events) or 0,
+            seed=seed,
+            background=background,
+            vary=vary,
+            calibration=calibration,
+            threads=threads,
+            progress=progress,
+        )
+    print_result(result, as_json)
+
+
+def reconstruct(
+    inputs: Inputs,
+    output: Annotated[
+        Path, Option("--output", "-o", help="An event file, .parquet, or each hit's track, .csv.")
+    ],
+    detector: Detector = None,
+    model: Model = "weave",
+    groups: Annotated[
+        str | None,
+        Option(metavar="FILE|truth", help="Fit these groups of hits, and find none."),
+    ] = None,
+    mass: Annotated[str, Option(help="The particle whose mass the fit assumes.")] = "pion",
+    calibration: Calibration = None,
+    events: Events = None,
+    threads: Threads = 1,
+    as_json: Json = False,
+) -> None:
+    """Find and fit tracks."""
+    with progress_bar("Reconstructing") as progress:
+        result = hitweave.reconstruct(
+            inputs,
+            output,
+            detector=detector,
+            model=model,
+            groups=groups,
+            mass=mass,
+            calibration=calibration,
+            events=selection(events),
+            threads=threads,
+            progress=progress,
+        )
+    print_result(result, as_json)
+
+
+def evaluate(
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Reconstructed event files.")],
+    detector: Detector = None,
+    calibration: Calibration = None,
+    events: Events = None,
+    plot: Annotated[Path | None, Option(help="Save a picture of the efficiency.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Grade tracks against the truth."""
+    from hitweave.reporting.tables import print_evaluation
+
+    evaluation = hitweave.evaluate(
+        inputs, detector=detector, calibration=calibration, events=selection(events), plot=plot
+    )
+    if as_json:
+        print_json(evaluation.to_dict())
+    else:
+        print_evaluation(evaluation)
+
+
+def calibrate(
+    inputs: Inputs,
+    output: Annotated[Path, Option("--output", "-o", help="A calibration, .toml.")],
+    detector: Detector = None,
+    calibration: Calibration = None,
+    name: Annotated[str | None, Option(help="Its name. Default: the output's stem.")] = None,
+    events: Events = None,
+    as_json: Json = False,
+) -> None:
+    """Derive drift constants and dead wires, without truth."""
+    derived = hitweave.calibrate(
+        inputs,
+        output,
+        detector=detector,
+        calibration=calibration,
+        name=name,
+        events=selection(events),
+    )
+    if as_json:
+        print_json(derived.model_dump())
+    else:
+        print(
+            f"Wrote {output}: time offset {derived.time_offset:.2f} ns,"
+            f" {len(derived.dead_wires):,} dead wires."
+        )
+
+
+def train(
+    kind: Annotated[str, Argument(help="The kind of model: weave.")],
+    output: Annotated[Path, Option("--output", "-o", help="The model's folder.")],
+    minutes: Annotated[float, Option(help="How long to train.")],
+    detector: Detector = None,
+    data: Annotated[list[Path] | None, Option(help="Events with truth; may be repeated.")] = None,
+    events: Events = None,
+    start_from: Annotated[
+        str | None, Option("--from", metavar="MODEL", help="A model to fine-tune.")
+    ] = None,
+    calibration: Calibration = None,
+    seed: Seed = 0,
+) -> None:
+    """Train a model."""
+    folder = hitweave.train(
+        kind,
+        output,
+        minutes=minutes,
+        detector=detector,
+        calibration=calibration,
+        data=data or (),
+        events=selection(events),
+        start_from=start_from,
+        seed=seed,
+    )
+    print(f"Wrote {folder}: use it with --model {folder}")
+
+
+def bench(
+    path: Annotated[
+        Path | None, Argument(metavar="[INPUT]", help="Default: simulated displaced muon pairs.")
+    ] = None,
+    detector: Detector = None,
+    model: Model = "weave",
+    calibration: Calibration = None,
+    events: Events = None,
+    repeats: Annotated[int, Option(help="Figures are medians over so many rounds.")] = 3,
+    as_json: Json = False,
+) -> None:
+    """Time reconstruction beside the CAT network's matrix products."""
+    figures = hitweave.bench(
+        path,
+        detector=detector,
+        model=model,
+        calibration=calibration,
+        events=selection(events),
+        repeats=repeats,
+    )
+    if as_json:
+        print_json(figures.to_dict())
+    else:
+        print_benchmark(figures)
+
+
+COMMANDS = (demo, simulate, reconstruct, evaluate, calibrate, train, bench)

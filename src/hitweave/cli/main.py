@@ -1,0 +1,56 @@
+"""The `hitweave` program."""
+
+import logging
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from hitweave import __version__
+from hitweave.cli.commands import COMMANDS
+from hitweave.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in COMMANDS:
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"hitweave {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turn particle-detector hits into tracks."""
+
+
+def main() -> None:
+    # OpenBLAS would start a spinning thread for every core as NumPy is imported.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Arrow's own allocator cannot reuse what NumPy and DuckDB have freed: 60 MB more at the peak.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # A batch system stops a job with SIGTERM; leave as after an error, with no partial file.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    logger = logging.getLogger("hitweave")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        app(prog_name="hitweave")
+    except (InputError, OSError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,49 @@
+"""Options that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hitweave.errors import InputError
+
+Inputs = Annotated[
+    list[Path],
+    Argument(metavar="INPUT...", help="Event files, flat hit tables or the CAT authors' CSV."),
+]
+Detector = Annotated[
+    str | None,
+    Option(
+        "--detector",
+        "-d",
+        metavar="NAME|FILE",
+        help="A shipped detector or a TOML description. Default: the input's, else belle2.",
+    ),
+]
+Calibration = Annotated[
+    str | None,
+    Option(
+        metavar="NAME|FILE",
+        help="A shipped calibration or a TOML file. Default: the input's, else the detector's.",
+    ),
+]
+Model = Annotated[
+    str, Option(metavar="NAME|PATH", help="weave, a model folder, or your own module:Class.")
+]
+Events = Annotated[
+    str | None,
+    Option(metavar="N|A:B", help="The first N events, or those with ids from A to B, without B."),
+]
+Threads = Annotated[int, Option(help="How many batches of events to work on at once.")]
+Seed = Annotated[int, Option(help="The seed of the random numbers.")]
+Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+
+
+def selection(text: str | None) -> int | range | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\d+|-?\d+:-?\d+", text):
+        raise InputError(f"--events takes a number or a range such as 400:700, not '{text}'.")
+    first, _, stop = text.partition(":")
+    return range(int(first), int(stop)) if stop else int(first)

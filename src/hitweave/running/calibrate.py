@@ -1,0 +1,43 @@
+"""Derive a calibration from files."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from hitweave.detectors.calibration import Calibration
+from hitweave.errors import InputError
+from hitweave.formats.atomic import atomic_output
+from hitweave.formats.selection import Selection
+from hitweave.pipeline.calibrate import calibrate as calibrate_batches
+from hitweave.running.inputs import Input, open_inputs
+from hitweave.running.reconstruct import without_tracks
+
+
+def calibrate(
+    inputs: Input | Sequence[Input],
+    out: str | Path | None = None,
+    *,
+    detector: str | Path | None = None,
+    calibration: str | Path | None = None,
+    name: str | None = None,
+    events: Selection = None,
+) -> Calibration:
+    """Derive the time offset, drift relation, resolutions and dead wires, without truth.
+
+    It starts from `calibration`. `out` is a TOML file, whose stem is the default `name`.
+    """
+    if out is not None and Path(out).suffix.lower() != ".toml":
+        raise InputError(f"{out}: a calibration's name must end in .toml.")
+    opened = open_inputs(inputs, detector, calibration)
+    name = name or (Path(out).stem if out else "derived")
+    with (
+        atomic_output(Path(out), opened.files) if out else nullcontext() as partial,
+        threadpool_limits(1),
+    ):
+        batches = map(without_tracks, opened.batches(events))
+        derived = calibrate_batches(batches, opened.detector, name)
+        if partial is not None:
+            partial.write_text(derived.to_toml(), "utf-8")
+    return derived

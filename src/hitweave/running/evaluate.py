@@ -1,0 +1,38 @@
+"""Grade reconstructed files against their truth."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from hitweave.errors import InputError
+from hitweave.evaluation.evaluate import Evaluation, evaluate_events
+from hitweave.events.events import Events
+from hitweave.formats.selection import Selection
+from hitweave.running.inputs import Input, open_inputs
+
+
+def evaluate(
+    inputs: Input | Sequence[Input],
+    *,
+    detector: str | Path | None = None,
+    calibration: str | Path | None = None,
+    events: Selection = None,
+    plot: str | Path | None = None,
+) -> Evaluation:
+    """Efficiency, purity, resolutions and pulls of what `reconstruct` made from events with truth.
+
+    `plot` names a picture of the efficiency to save.
+    """
+    opened = open_inputs(inputs, detector, calibration)
+
+    def reconstructed() -> Iterator[Events]:
+        for batch in opened.batches(events):
+            if batch.tracks is None:
+                raise InputError(f"{batch.source} has no tracks yet: reconstruct it first.")
+            yield batch
+
+    evaluation = evaluate_events(reconstructed(), opened.detector)
+    if plot is not None:
+        from hitweave.reporting.plots import save_efficiency  # matplotlib is slow to import
+
+        save_efficiency(evaluation, plot)
+    return evaluation

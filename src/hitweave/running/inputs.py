@@ -1,0 +1,114 @@
+"""A run's input files, with the detector and calibration that go with them."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from hitweave.detectors.detector import Detector, load_detector
+from hitweave.errors import InputError
+from hitweave.formats.defaults import Setup, implied_setup
+from hitweave.formats.event_file import is_event_file
+from hitweave.formats.flat import particles_file
+from hitweave.formats.opening import Source, open_table
+from hitweave.formats.read import BATCH_HITS, read_events
+from hitweave.formats.selection import Selection
+from hitweave.formats.stored import StoredEvents
+from hitweave.running.result import Result
+
+Input: TypeAlias = Source | Result
+DEFAULT_DETECTOR = "belle2"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    sources: Sequence[Source]
+    setup: Setup
+    detector: Detector
+
+    @property
+    def files(self) -> list[Path]:
+        """All that the run reads, and so must not overwrite."""
+        paths = [Path(source) for source in self.sources if isinstance(source, str | Path)]
+        truth = [file for path in paths if (file := particles_file(path))]
+        return [*paths, *truth, *(Path(name) for name in self.setup if name)]
+
+    def batches(
+        self, events: Selection, batch_hits: int = BATCH_HITS
+    ) -> Generator[StoredEvents, None, None]:
+        """A number of `events` counts across the inputs; a range applies to each."""
+        names = [Path(s).name if isinstance(s, str | Path) else None for s in self.sources]
+        seen: dict[str, set[int]] = {}
+        for number, (source, name) in enumerate(zip(self.sources, names, strict=True)):
+            # `source` and `event_id` must identify an event, even if files share a name.
+            rename = names.count(name) > 1 and not is_event_file(open_table(source))
+            for batch in read_events(source, self.detector, events=events, batch_hits=batch_hits):
+                if rename:
+                    batch = replace(batch, source=str(source) if name else f"<table {number}>")
+                if len(names) > 1:
+                    _remember(batch, seen.setdefault(batch.source, set()), name or "<table>")
+                if isinstance(events, int):
+                    events -= len(batch)
+                yield batch
+
+
+def open_inputs(
+    inputs: Input | Sequence[Input], detector: str | Path | None, calibration: str | Path | None
+) -> Inputs:
+    """What the user names comes first, then what the files imply."""
+    given = inputs if isinstance(inputs, list | tuple) else [inputs]
+    sources = [item.path or item.table if isinstance(item, Result) else item for item in given]
+    if not sources:
+        raise InputError("There is no input file.")
+    tables = [open_table(source) for source in sources]
+    setups = [choose_setup(detector, calibration, implied_setup(table)) for table in tables]
+    for table, setup in zip(tables, setups, strict=True):
+        if setup != setups[0]:
+            raise InputError(
+                f"{table.path} and {tables[0].path} imply different detectors or calibrations,"
+                " so run them apart or name one of each."
+            )
+    return Inputs(sources, setups[0], load_setup(setups[0]))
+
+
+def choose_setup(
+    detector: str | Path | None, calibration: str | Path | None, implied: Setup | None = None
+) -> Setup:
+    implied = implied or Setup()
+    chosen = _lasting_name(detector) or implied.detector or DEFAULT_DETECTOR
+    # A file's calibration belongs to the file's detector.
+    inherited = implied.calibration if chosen == implied.detector else None
+    return Setup(chosen, _lasting_name(calibration) or inherited)
+
+
+def load_setup(setup: Setup) -> Detector:
+    return load_detector(setup.detector or DEFAULT_DETECTOR, setup.calibration)
+
+
+def run_metadata(
+    setup: Setup, detector: Detector, model_hash: str | None, **options: Any
+) -> dict[str, Any]:
+    """What an event file says about the run that made it."""
+    plain = {k: f"{v.start}:{v.stop}" if isinstance(v, range) else v for k, v in options.items()}
+    return {
+        "detector": detector.name,
+        "calibration": detector.calibration.name,
+        "model_hash": model_hash,
+        "options": {**setup._asdict(), **plain},
+    }
+
+
+def _remember(batch: StoredEvents, seen: set[int], file: str) -> None:
+    if repeated := seen.intersection(batch.event_id.tolist()):
+        raise InputError(
+            f"{file}, event {min(repeated)}: columns 'source' and 'event_id' repeat those of an"
+            " earlier input."
+        )
+    seen.update(batch.event_id.tolist())
+
+
+def _lasting_name(name: str | Path | None) -> str | None:
+    """A file's full path, which later commands can follow from another folder."""
+    if name is None:
+        return None
+    return str(Path(name).resolve() if Path(name).is_file() else name)

@@ -1,0 +1,55 @@
+"""Simulate events into an event file."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from hitweave.errors import InputError
+from hitweave.formats.arrow import to_arrow
+from hitweave.formats.write import is_submission
+from hitweave.running.inputs import choose_setup, load_setup, run_metadata
+from hitweave.running.result import Progress, Result, save
+from hitweave.running.threads import ordered_map
+from hitweave.simulation.simulate import simulate_events
+
+_BATCH_EVENTS = 32
+
+
+def simulate(
+    out: str | Path | None = None,
+    *,
+    detector: str | Path | None = None,
+    generator: str = "displaced",
+    events: int | range = 100,
+    seed: int = 0,
+    background: float = 1.0,
+    vary: bool = False,
+    calibration: str | Path | None = None,
+    threads: int = 1,
+    progress: Progress | None = None,
+) -> Result:
+    """Simulate events with their truth. Without `out`, the result stays in memory.
+
+    An event depends on the seed and its own number alone, so ranges of `events` can run apart.
+    """
+    if out is not None and is_submission(Path(out)):
+        raise InputError(f"{out}: simulated events need an output whose name ends in .parquet.")
+    numbers = range(events) if isinstance(events, int) else events
+    if not numbers:
+        raise InputError("Simulation needs one event or more.")
+    setup = choose_setup(detector, calibration)
+    loaded = load_setup(setup)
+
+    def batch(start: int) -> pa.Table:
+        own = numbers[start : start + _BATCH_EVENTS]
+        made = simulate_events(
+            loaded, generator, events=own, seed=seed, background=background, vary=vary
+        )
+        return to_arrow(replace(made, source=f"{generator}-seed{seed}"))
+
+    options = {"generator": generator, "seed": seed, "background": background, "vary": vary}
+    metadata = run_metadata(setup, loaded, None, **options, events=events)
+    with closing(ordered_map(batch, range(0, len(numbers), _BATCH_EVENTS), threads)) as tables:
+        return save(tables, out, metadata, progress=progress)

@@ -1,0 +1,39 @@
+"""Work on batches side by side, and keep their order."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from hitweave.errors import InputError
+
+Item = TypeVar("Item")
+Done = TypeVar("Done")
+
+
+def ordered_map(
+    work: Callable[[Item], Done], items: Iterable[Item], threads: int
+) -> Generator[Done, None, None]:
+    """Like `map`. The caller's thread draws the items, and stays only a few ahead.
+
+    Libraries get one thread each: batches share out better than small matrix products do.
+    """
+    if threads < 1:
+        raise InputError(f"The number of threads must be 1 or more, not {threads}.")
+    with threadpool_limits(1):
+        if threads == 1:
+            yield from map(work, items)
+            return
+        pool = ThreadPoolExecutor(threads, "hitweave")
+        pending: deque[Future[Done]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) > 2 * threads + 2:  # enough to last while a row group is written
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
