@@ -23,8 +23,12 @@ from hitweave.simulation.transport import transport, world_of
 
 # Three sources: MeV electrons in the chamber, softer ones there, and electrons in the silicon.
 _POOL = 2048  # electrons from each
-_RATES = np.array([52.0, 110.0, 16.0])  # in an event at level 1
-_TIMES = np.array([[-200.0, 570.0], [-250.0, 600.0], [-60.0, 60.0]])  # ns
+_RATES = np.array([56.0, 135.0, 6.5])  # in an event at level 1
+_TIMES = np.array([[-200.0, 550.0], [-250.0, 600.0], [-60.0, 60.0]])  # ns
+
+
+# So soft an electron is often stopped by a single wire, which a thicker gas stands in for.
+_WIRE_STRIKES = 3.0
 
 
 class Pool(NamedTuple):
@@ -43,19 +47,34 @@ def pool_of(detector: Detector) -> Pool:
     layers = detector.wire_layers
     electrons = joined(
         [
-            _in_chamber(rng, layers, rng.lognormal(math.log(2e-3), 0.8, _POOL)),
-            _in_chamber(rng, layers, rng.lognormal(math.log(0.2e-3), 0.7, _POOL)),
-            _in_silicon(rng, detector.sensors, rng.lognormal(math.log(5e-3), 0.9, _POOL)),
+            _in_chamber(rng, layers, rng.lognormal(math.log(2.0e-3), 0.9, _POOL)),
+            _in_chamber(rng, layers, rng.lognormal(math.log(0.3e-3), 0.7, _POOL)),
+            _in_silicon(rng, detector.sensors, 0.003 + rng.lognormal(math.log(7e-3), 0.9, _POOL)),
         ]
     )
     electrons["particle_id"] = np.arange(len(electrons))
+    gas = detector.gas.copy()
+    gas["radiation_lengths"] *= _WIRE_STRIKES
+    gas["electrons"] *= _WIRE_STRIKES
     cells, sensors = [], []
     for batch in np.split(electrons, len(electrons) // 64):  # all their steps would take 200 MB
-        _, steps = transport(rng, batch, world, detector.surfaces, detector.gas, False)
+        _, steps = transport(rng, batch, world, detector.surfaces, gas, False)
         cells.append(cell_deposits(steps, layers, detector.wires).copy())
-        sensors.append(sensor_deposits(steps, detector.sensors).copy())
+        sensors.append(_split(rng, sensor_deposits(steps, detector.sensors), detector.sensors))
     n_wires = layers["n_wires"].copy()
     return Pool(*_indexed(cells), *_indexed(sensors), n_wires, max(math.gcd(*n_wires), 1))
+
+
+def _split(rng: Generator, deposits: Array, sensors: Array) -> Array:
+    """A grazing electron often leaves a second, faint cluster a few strips along u."""
+    grazing = deposits["path"] > 2 * sensors["thickness"][deposits["element"]]
+    copies = 1 + (grazing & (rng.random(len(deposits)) < 0.5))
+    deposits, faint = np.repeat(deposits, copies), np.cumsum(copies)[copies > 1] - 1
+    shift = rng.uniform(0.2, 0.6, len(faint)) * sensors["u"][deposits["element"][faint]].T
+    for axis, step in zip("xyz", shift, strict=True):
+        deposits[axis][faint] += step
+    deposits["path"][faint] *= rng.uniform(0.05, 0.3, len(faint))
+    return deposits
 
 
 def _indexed(parts: list[Array]) -> tuple[Array, Array]:
@@ -68,7 +87,7 @@ def _indexed(parts: list[Array]) -> tuple[Array, Array]:
 def _electrons(rng: Generator, vertices: Array, momentum: Array) -> Array:
     electrons = np.zeros(_POOL, PARTICLE)
     electrons["pdg"], electrons["charge"], electrons["mass"] = ELECTRON, -1, ELECTRON_MASS
-    direction = rng.standard_normal((3, _POOL))
+    direction = rng.standard_normal((3, _POOL)) * [[1.0], [1.0], [0.6]]
     electrons["px"], electrons["py"], electrons["pz"] = (
         momentum * direction / np.linalg.norm(direction, axis=0)
     )
@@ -79,7 +98,7 @@ def _electrons(rng: Generator, vertices: Array, momentum: Array) -> Array:
 def _in_chamber(rng: Generator, layers: Array, momentum: Array) -> Array:
     if len(layers) == 0:
         return np.zeros(_POOL, PARTICLE)  # at rest, so they leave nothing
-    weight = layers["cell_height"] / np.sqrt(layers["radius"] + 1000)
+    weight = np.sqrt(layers["cell_height"])
     layer = rng.choice(layers, _POOL, p=weight / weight.sum())
     r = layer["radius"] + layer["cell_height"] * rng.uniform(-0.5, 0.5, _POOL)
     phi, z = rng.uniform(0, 2 * np.pi, _POOL), rng.uniform(layer["z_backward"], layer["z_forward"])
@@ -89,7 +108,7 @@ def _in_chamber(rng: Generator, layers: Array, momentum: Array) -> Array:
 def _in_silicon(rng: Generator, sensors: Array, momentum: Array) -> Array:
     if len(sensors) == 0:
         return np.zeros(_POOL, PARTICLE)
-    weight = 1 / np.maximum(np.hypot(*sensors["centre"].T[:2]), 40)
+    weight = 1 / np.maximum(np.hypot(*sensors["centre"].T[:2]), 55)
     sensor = rng.choice(sensors, _POOL, p=weight / weight.sum())
     u, v, w = rng.uniform(-0.5, 0.5, (3, _POOL))
     vertices = sensor["centre"].T + u * sensor["width"] * sensor["u"].T

@@ -9,8 +9,8 @@ from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.simulation.records import DEPOSIT, along, record_passage, with_room
 from hitweave.simulation.vectors import Vector, dot, moved, norm, radius
 
-_PIECE = 1.5  # mm across the wires: a step is shared between cells in pieces this long
-_EXCITATION = 40e-9  # GeV, of helium and ethane
+_PIECE = 2.0  # mm across the wires: a step is shared between cells in pieces this long
+_EXCITATION, _PLATEAU = 40e-9, 50.0  # of helium and ethane
 
 
 @kernel
@@ -19,7 +19,7 @@ def cell_deposits(steps: Array, layers: Array, wires: Array) -> Array:
     deposits, n = np.empty(len(steps) * 2, DEPOSIT), np.int64(0)
     first = np.int64(0)
     while first < len(steps) and len(layers) > 0:
-        # A particle's steps follow each other without a gap, which tells it from the next one.
+        # The steps of one particle are consecutive.
         last, room = first, _pieces(steps[first])
         while last + 1 < len(steps) and _continues(steps[last], steps[last + 1]):
             last += 1
@@ -53,7 +53,7 @@ def _cross_cells(steps: Array, layers: Array, wires: Array, deposits: Array, n: 
             if i < len(steps):
                 piece = steps[i].length / pieces
                 position = along(steps[i], (k + 0.5) * piece)[0]
-                layer, wire = _cell_at(position, layer, layers, wires)
+                layer, wire = _cell_at(position, layer, max(cell[1], 0), layers, wires)
             if (layer, wire) != cell:
                 if cell[1] >= 0:
                     deposit = deposits[n]
@@ -79,9 +79,11 @@ def _layer_radius(layer: Record, wires: Array, z: float) -> float:
 
 
 @inline
-def _cell_at(position: Vector, guess: int, layers: Array, wires: Array) -> tuple[int, int]:
+def _cell_at(
+    position: Vector, last_layer: int, last_wire: int, layers: Array, wires: Array
+) -> tuple[int, int]:
     """The nearest layer, and the wire whose cell holds the position, or -1."""
-    r, z, index = radius(position), position[2], guess
+    r, z, index = radius(position), position[2], last_layer
     height = r - _layer_radius(layers[index], wires, z)
     way = 1 if height > 0 else -1
     while 0 <= index + way < len(layers):
@@ -95,11 +97,14 @@ def _cell_at(position: Vector, guess: int, layers: Array, wires: Array) -> tuple
         return index, -1
     if not layer.z_backward <= z <= layer.z_forward:
         return index, -1
-    first = wires[layer.first_wire]
-    x, y = first.x + first.slope_x * z, first.y + first.slope_y * z
-    phi = math.atan2(x * position[1] - y * position[0], x * position[0] + y * position[1])
-    wire = math.floor(phi * layer.n_wires / (2 * math.pi) + 0.5)
-    return index, wire + layer.n_wires if wire < 0 else wire
+    wire = min(last_wire, layer.n_wires - 1)  # usually so near that the arc tangent is a series
+    line = wires[layer.first_wire + wire]
+    x, y = line.x + line.slope_x * z, line.y + line.slope_y * z
+    left, ahead = x * position[1] - y * position[0], x * position[0] + y * position[1]
+    slope = left / ahead
+    phi = slope - slope**3 / 3 if abs(left) < 0.1 * ahead else math.atan2(left, ahead)
+    shift = math.floor(phi * layer.n_wires / (2 * math.pi) + 0.5)
+    return index, (wire + shift) % layer.n_wires if shift else wire
 
 
 @inline
@@ -129,4 +134,4 @@ def _approach(deposit: Record, step: Record, start: float, piece: float, wire: R
     deposit.distance = norm(_across(along(step, path)[0], wire))
     if deposit.distance > deposit.distance_in_cell:
         path, deposit.distance = in_cell, deposit.distance_in_cell
-    record_passage(deposit, step, path, _EXCITATION)
+    record_passage(deposit, step, path, _EXCITATION, _PLATEAU)

@@ -78,14 +78,14 @@ def convert(rng: Generator, born: Array, n: int, at: Vector, momentum: Vector, t
 def break_nucleus(
     rng: Generator, born: Array, n: int, at: Vector, momentum: Vector, time: float
 ) -> int:
-    """A sketch of an inelastic collision: up to two slow protons, and mostly a pion."""
+    """A sketch of an inelastic collision: up to three slow protons and two pions."""
     total = norm(momentum)
-    for _ in range(int(2.5 * rng.random())):
+    for _ in range(int(3.3 * rng.random())):
         recoil = min(0.15 + 0.2 * rng.standard_exponential(), 0.2 + total)
         create(born[n], PROTON, at, scaled(isotropic(rng), recoil), time)
         n += 1
-    if rng.random() < 0.7:
-        onward = moved(scaled(momentum, 0.6 * rng.random()), isotropic(rng), min(0.5 * total, 0.25))
+    for _ in range(int(0.3 + 2.3 * rng.random())):
+        onward = moved(scaled(momentum, 0.5 * rng.random()), isotropic(rng), min(0.5 * total, 0.25))
         create(born[n], PION if rng.random() < 0.5 else -PION, at, onward, time)
         n += 1
     return n

@@ -67,15 +67,17 @@ def time_after(step: Record, path: float) -> float:
 
 
 @inner
-def record_passage(deposit: Record, step: Record, path: float, excitation: float) -> None:
+def record_passage(
+    deposit: Record, step: Record, path: float, excitation: float, plateau: float
+) -> None:
     """Note who passed, and its state `path` mm into the step."""
     position, direction = along(step, path)
     deposit.particle_id = step.particle_id
     deposit.x, deposit.y, deposit.z = position
     deposit.px, deposit.py, deposit.pz = scaled(direction, step.momentum)
     deposit.time = time_after(step, path)
-    # Thin layers see soft collisions only, and the density effect ends the relativistic rise.
-    momentum = min(step.momentum, 50 * step.mass)
+    # Thin layers see only soft collisions, and the relativistic rise ends at beta gamma = `plateau`.
+    momentum = min(step.momentum, plateau * step.mass)
     loss = energy_loss(momentum, step.mass, 1.0, excitation, 1e-5)
     deposit.ionisation = loss / energy_loss(3.5 * MUON_MASS, MUON_MASS, 1.0, excitation, 1e-5)
 

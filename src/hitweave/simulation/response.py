@@ -23,12 +23,13 @@ class Response(NamedTuple):
     window_start: float = -130.0  # ns
     window_end: float = 650.0
     inner_window_end: float = 290.0  # the first superlayer has small cells
-    gain: float = 2.75  # typical ADC counts per mm of a minimum-ionising particle
+    gain: float = 2.6  # typical ADC counts per mm of a minimum-ionising particle
     adc_power: float = 1.0  # below 1, large pulses saturate
-    adc_spread: float = 0.42
+    adc_spread: float = 0.5
     adc_threshold: float = 1.5
     tot_scale: float = 1.0
-    cross_talk: float = 1.0
+    cross_talk: float = 0.25  # the chance that a large pulse fires another channel of its chip
+    cross_talk_onset: float = 800.0  # ADC counts
     cross_talk_adc: float = 15.0  # its largest pulse
 
     sensor_efficiency: float = 0.99
@@ -38,7 +39,7 @@ class Response(NamedTuple):
     strip_time_resolution: float = 3.0  # ns
     strip_time_shift: float = 0.0
 
-    soft_background: float = 0.0  # the share of the chamber's background in small clusters
+    soft_background: float = 0.25  # the share of the chamber's background in small clusters
     sensor_background: float = 1.0  # relative to the chamber's
 
 
@@ -58,10 +59,11 @@ def varied_response(rng: Generator) -> Response:
         window_end=uniform(550, 670),
         gain=usual.gain * rng.lognormal(0, 0.2),
         adc_power=uniform(0.7, 1.05),
-        adc_spread=uniform(0.2, 0.5),
+        adc_spread=uniform(0.22, 0.55),
         adc_threshold=max(uniform(-10, 16), 0.0),
         tot_scale=uniform(0.8, 1.25),
-        cross_talk=uniform(0.1, 1.4),
+        cross_talk=uniform(0.03, 0.35),
+        cross_talk_onset=uniform(300, 1200),
         cross_talk_adc=uniform(10, 35),
         sensor_efficiency=uniform(0.95, 1),
         strip_resolution_scale=uniform(0.8, 2),
@@ -69,7 +71,7 @@ def varied_response(rng: Generator) -> Response:
         strip_noise=rng.lognormal(0, 0.2),
         strip_time_resolution=uniform(2, 5),
         strip_time_shift=rng.normal(0, 2),
-        soft_background=rng.random(),
+        soft_background=uniform(0.1, 0.85),
         sensor_background=rng.lognormal(0, 0.4),
     )
 

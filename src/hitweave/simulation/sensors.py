@@ -19,10 +19,10 @@ from hitweave.simulation.records import (
 from hitweave.simulation.response import Response
 from hitweave.simulation.vectors import Vector, dot, moved, radius, vector
 
-_EXCITATION = 173e-9  # GeV
-_CHARGE_PER_MM = 72.0  # thousands of electrons
+_EXCITATION, _PLATEAU = 173e-9, 6.0
+_CHARGE_PER_MM = 74.0  # thousands of electrons
 _NOISE_U, _NOISE_V = 1.33, 0.91  # of a cluster, in the same unit
-_MERGING = 16.0  # clusters closer than this many resolutions are one
+_MERGING_U, _MERGING_V = 12.0, 19.0  # clusters within this many resolutions, two strips, are one
 _WINDOW, _COINCIDENCE = 60.0, 20.0  # ns
 
 # `deposit` is the row of the cluster's largest contribution.
@@ -34,11 +34,8 @@ def sensor_deposits(steps: Array, sensors: Array) -> Array:
     """One deposit wherever a step passes through a sensor's mid-plane."""
     reach = 0.0
     for sensor in sensors:
-        reach = max(
-            reach,
-            radius(vector(sensor.centre))
-            + 0.5 * (sensor.width + sensor.length * radius(vector(sensor.v))),
-        )
+        extent = max(sensor.width, sensor.forward_width) + sensor.length * radius(vector(sensor.v))
+        reach = max(reach, radius(vector(sensor.centre)) + 0.5 * extent)
     deposits, n = np.empty(len(sensors), DEPOSIT), np.int64(0)
     for step in steps:
         if radius((step.x, step.y, step.z)) < reach + step.length:
@@ -76,7 +73,7 @@ def _cross_sensors(step: Record, sensors: Array, deposits: Array, n: int) -> int
             deposit = deposits[n]
             deposit.layer, deposit.element = sensor.layer, row
             deposit.path = sensor.thickness / max(abs(cosine), 0.03)
-            record_passage(deposit, step, path, _EXCITATION)
+            record_passage(deposit, step, path, _EXCITATION, _PLATEAU)
             n += 1
     return n
 
@@ -109,8 +106,8 @@ def sensor_hits(rng: Generator, deposits: Array, sensors: Array, response: Respo
         strips = sensor.subdetector == SVD
         n_u = _sorted(us, deposits, charge, head[row], following, sensor, sensor.u)
         n_v = _sorted(vs, deposits, charge, head[row], following, sensor, sensor.v)
-        n_u = _read(rng, us, n_u, sensor.sigma_u, _NOISE_U, strips, response)
-        n_v = _read(rng, vs, n_v, sensor.sigma_v, _NOISE_V, strips, response)
+        n_u = _read(rng, us, n_u, sensor.sigma_u, _NOISE_U, strips * _MERGING_U, response)
+        n_v = _read(rng, vs, n_v, sensor.sigma_v, _NOISE_V, strips * _MERGING_V, response)
         for i in range(n_u):
             for j in range(n_v):
                 u, v, hit = us[i], vs[j], hits[n]
@@ -166,14 +163,14 @@ def _read(
     count: int,
     sigma: float,
     noise: float,
-    merge: bool,
+    merging: float,
     response: Response,
 ) -> int:
     """Merge neighbouring clusters in place, add the readout's errors, and count what is left."""
     n = i = 0
     while i < count:
         largest, total, moment, edge = i, 0.0, 0.0, clusters[i].at
-        while i < count and (total == 0 or (merge and clusters[i].at - edge < _MERGING * sigma)):
+        while i < count and (total == 0 or clusters[i].at - edge < merging * sigma):
             part = clusters[i]
             total, moment, edge = total + part.charge, moment + part.charge * part.at, part.at
             if part.charge > clusters[largest].charge:

@@ -119,9 +119,8 @@ def _records(particles: Collection) -> Array:
         if name not in particles or not np.isfinite(particles[name]).all():
             raise InputError(f"Particles need a column '{name}' of finite numbers.")
         table[name] = particles[name]
-    if len(np.unique([particles.group, table["particle_id"]], axis=1).T) < len(table) or np.any(
-        table["particle_id"] <= 0
-    ):
+    ids = table["particle_id"]
+    if np.any(ids <= 0) or len(np.unique(_keys(particles.group, ids))) < len(ids):
         raise InputError("Each particle_id must be positive, and unique within its event.")
     for pdg in np.unique(table["pdg"]):
         if abs(pdg) not in TRANSPORTED:
@@ -129,6 +128,11 @@ def _records(particles: Collection) -> Array:
         own = table["pdg"] == pdg
         table["mass"][own], table["charge"][own], _ = properties(pdg)
     return table
+
+
+def _keys(event: Array, particle_id: Array) -> Array:
+    """One sortable number for each pair."""
+    return event + 1j * particle_id
 
 
 def _batch(
@@ -141,16 +145,18 @@ def _batch(
     hits = hits.with_columns(hit_id=np.arange(len(hits)) - hits.offsets[hits.group])
     particles = _collection([particles for _, particles in made], PARTICLE).only(list(PARTICLES))
 
-    # A soft secondary repeats its parent's id, and comes after it.
     signal = np.flatnonzero(hits["particle_id"])
-    seen = particles.group + 1j * particles["particle_id"]
-    keys, first = np.unique(seen, return_index=True)
-    with_hit = np.isin(keys, hits.group[signal] + 1j * hits["particle_id"][signal])
-    particles = particles.take(first[with_hit])
+    seen = _keys(hits.group[signal], hits["particle_id"][signal])
+    with_hit = np.isin(_keys(particles.group, particles["particle_id"]), seen)
+    particles = particles.take(np.flatnonzero(with_hit))
     return Events(source, np.array(events, np.int64), np.zeros(len(events)), hits, particles)
 
 
 def _collection(parts: list[Array], dtype: np.dtype) -> Collection:
     offsets = offsets_of(np.array([len(part) for part in parts], np.int64))
-    rows = joined([np.empty(0, dtype), *parts])
-    return Collection(offsets, {name: rows[name].copy() for name in dtype.names or ()})
+    columns = {name: np.empty(offsets[-1], dtype[name]) for name in dtype.names or ()}
+    for first in range(0, len(parts), 4):  # a few events stay in the cache for all their columns
+        rows = joined(parts[first : first + 4])
+        for name, column in columns.items():
+            column[offsets[first] : offsets[first] + len(rows)] = rows[name]
+    return Collection(offsets, columns)

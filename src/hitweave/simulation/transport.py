@@ -35,9 +35,10 @@ from hitweave.simulation.vectors import Vector, norm, radius, scaled, tilted
 _LONGEST_STEP, _SHORTEST_STEP, _SAGITTA = 20.0, 3.0, 0.2  # mm
 _MOST_STEPS = 3000  # a particle with no pz would circle for ever
 _MOST_CHILDREN = 32
-_OWN_ID = 0.02  # GeV: the hits of a softer secondary count as its parent's
+_OWN_ID = 0.02  # GeV: the hits of a softer secondary count as background
 _GAS_THICKNESS = 0.0036  # radiation lengths, for Highland's logarithm
-_INTERACTION_LENGTH = 35.0  # g/cm2 times Z/A, for hadrons of a few hundred MeV in light matter
+_INTERACTION_LENGTH = 28.0  # g/cm2 times Z/A, for hadrons of a few hundred MeV in light matter
+_ELASTIC_LENGTH, _ELASTIC_KICK = 50.0, 0.08  # likewise; GeV in each projection
 
 
 class World(NamedTuple):
@@ -84,7 +85,7 @@ def transport(
             rng, particles[i], particles, n, steps, n_steps, world, surfaces, gas, hard
         )
         for child in particles[first_child:n]:
-            child.primary, child.particle_id = False, particles[i].particle_id
+            child.primary, child.particle_id = False, 0
             if norm((child.px, child.py, child.pz)) > _OWN_ID:
                 last_id += 1
                 child.particle_id = last_id
@@ -111,7 +112,7 @@ def _follow(
     momentum = norm((particle.px, particle.py, particle.pz))
     direction = scaled((particle.px, particle.py, particle.pz), 1 / momentum)
     life = properties(pdg)[2] * rng.standard_exponential() if hard else math.inf  # mm of c tau
-    last_delta = n + _MOST_CHILDREN - 3  # three rows stay free for the particle's own end
+    last_delta = n + _MOST_CHILDREN - 5  # five rows stay free for the particle's own end
     chord_start = position
     for _ in range(_MOST_STEPS):
         if momentum <= 0 or _lost(world, position, direction):
@@ -149,6 +150,8 @@ def _follow(
             if abs(pdg) == ELECTRON and sheet >= 0 and lengths > 0:  # Bethe and Heitler's loss
                 kinetic *= math.exp(-rng.standard_gamma(lengths / math.log(2)))
         angle = math.sqrt(scattering_variance(momentum, mass, lengths) * highland_factor(layer))
+        if hard and abs(pdg) >= PION and rng.random() * _ELASTIC_LENGTH < electrons:
+            angle = _ELASTIC_KICK / momentum
         direction = tilted(
             direction, 1.0, angle * rng.standard_normal(), angle * rng.standard_normal()
         )

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
 from hitweave.events.schema import CDC
-from hitweave.kernel import Record, inline, kernel
+from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.simulation.records import blank_hits, start_hit
 from hitweave.simulation.response import Response
 
@@ -17,7 +17,12 @@ _GRID = 0.02  # mm between the columns of a drift table
 _CHIP, _BOARD_LAYERS, _BOARD_WIRES = 8, 3, 16
 _FULL_SCALE = 8000
 _TYPICAL_ADC = 55.0
-_SILENT, _CROSS_TALK = -1, -2
+_FREE_PATH = 1.1  # mm between collisions, so a clipped corner may leave no charge
+
+# `deposit` is the row of the earliest one, or -1 for cross-talk.
+_PULSE = np.dtype(
+    [("deposit", "i8"), ("layer", "i8"), ("wire", "i8"), ("time", "f8"), ("adc", "f8")]
+)
 
 
 class Chamber(NamedTuple):
@@ -54,69 +59,87 @@ def chamber_of(detector: Detector) -> Chamber:
 
 @kernel
 def wire_hits(rng: Generator, deposits: Array, chamber: Chamber, response: Response) -> Array:
-    """Hits in order of wire. The earliest deposit gives the time and the truth; charges add up."""
-    layers, n_wires = chamber.layers, len(chamber.alive)
-    source = np.full(n_wires, _SILENT, np.int32)
-    time, charge = np.empty(n_wires), np.empty(n_wires)
+    """Hits in order of wire. The earliest pulse gives the time and the truth; charges add up."""
     alive = _without_boards(rng, chamber, response.dead_boards)
-    for i in range(len(deposits)):
-        deposit = deposits[i]
-        layer = layers[deposit.layer]
-        wire = layer.first_wire + deposit.element
-        arrival = deposit.time + (deposit.z - layer.z_backward) / chamber.wire_speed
-        arrival += _drift_time(rng, deposit, chamber, response) + response.time_shift
-        end = response.inner_window_end if layer.superlayer == 0 else response.window_end
-        if not alive[wire] or not response.window_start <= arrival <= end:
-            continue
-        if source[wire] == _SILENT:
-            time[wire], charge[wire] = math.inf, 0.0
-        charge[wire] += _charge(rng, deposit, response)
-        if arrival < time[wire]:
-            source[wire], time[wire] = i, arrival
-
-    n = 0
-    for layer in layers:
-        for chip in range(layer.first_wire, layer.first_wire + layer.n_wires, _CHIP):
-            stop = min(chip + _CHIP, layer.first_wire + layer.n_wires)
-            loudest = -1
-            for wire in range(chip, stop):
-                if source[wire] == _SILENT:
-                    continue
-                charge[wire] = _TYPICAL_ADC * (charge[wire] / _TYPICAL_ADC) ** response.adc_power
-                if charge[wire] < response.adc_threshold or rng.random() > response.wire_efficiency:
-                    source[wire] = _SILENT
-                    continue
-                n += 1
-                if loudest < 0 or charge[wire] > charge[loudest]:
-                    loudest = wire
-            if loudest < 0:
-                continue
-            chance = _cross_talk_chance(charge[loudest]) * response.cross_talk
-            for wire in range(chip, stop):
-                if chance > 0 and source[wire] == _SILENT and alive[wire] and rng.random() < chance:
-                    source[wire], time[wire] = (
-                        _CROSS_TALK,
-                        time[loudest] + 4 + 4 * rng.standard_normal(),
-                    )
-                    charge[wire] = 2 + (response.cross_talk_adc - 2) * rng.random()
-                    n += 1
+    pulses = np.empty(len(deposits) * _CHIP, _PULSE)
+    slot = np.full(len(alive), -1, np.int32)  # each wire's row in `pulses`
+    n = _collect(rng, deposits, chamber, response, pulses, slot)
+    for pulse in pulses[:n]:
+        pulse.adc = _TYPICAL_ADC * (pulse.adc / _TYPICAL_ADC) ** response.adc_power
+        lost = pulse.adc < response.adc_threshold or rng.random() > response.wire_efficiency
+        if lost:
+            slot[chamber.layers[pulse.layer].first_wire + pulse.wire], pulse.adc = -1, 0.0
+    n = _cross_talk(rng, chamber.layers, response, pulses, n, slot)
 
     hits, n = blank_hits(n), 0
-    for index in range(len(layers)):
-        for number in range(layers[index].n_wires):
-            wire = layers[index].first_wire + number
-            if source[wire] == _SILENT:
-                continue
-            hit = hits[n]
-            n += 1
-            if source[wire] >= 0:
-                start_hit(hit, deposits[source[wire]])
-            hit.subdetector, hit.layer, hit.wire = CDC, index, number
-            hit.tdc = round(chamber.tdc_zero - time[wire] / chamber.tdc_ns)
-            hit.adc = round(min(charge[wire], _FULL_SCALE))
-            width = 1.86 * math.log(max(hit.adc, 1) / 4.55) + 1.07 * rng.standard_normal()
-            hit.tot = max(round(width * response.tot_scale), 1)
-    return hits
+    for wire in range(len(slot)):
+        if slot[wire] < 0 or not alive[wire]:
+            continue
+        pulse, hit = pulses[slot[wire]], hits[n]
+        n += 1
+        if pulse.deposit >= 0:
+            start_hit(hit, deposits[pulse.deposit])
+        hit.subdetector, hit.layer, hit.wire = CDC, pulse.layer, pulse.wire
+        hit.tdc = round(chamber.tdc_zero - pulse.time / chamber.tdc_ns)
+        hit.adc = round(min(pulse.adc, _FULL_SCALE))
+        width = 1.86 * math.log(max(hit.adc, 1) / 4.55) + 1.07 * rng.standard_normal()
+        hit.tot = max(round(width * response.tot_scale), 1)
+    return hits[:n]
+
+
+@inner
+def _collect(
+    rng: Generator,
+    deposits: Array,
+    chamber: Chamber,
+    response: Response,
+    pulses: Array,
+    slot: Array,
+) -> int:
+    """Make one pulse on each wire that has a deposit within its time window, and count them."""
+    n = 0
+    for i in range(len(deposits)):
+        deposit = deposits[i]
+        layer = chamber.layers[deposit.layer]
+        time = deposit.time + (deposit.z - layer.z_backward) / chamber.wire_speed
+        time += _drift_time(rng, deposit, chamber, response) + response.time_shift
+        end = response.inner_window_end if layer.superlayer == 0 else response.window_end
+        adc = _charge(rng, deposit, response)
+        if adc == 0 or not response.window_start <= time <= end:
+            continue
+        wire = layer.first_wire + deposit.element
+        if slot[wire] < 0:
+            _start_pulse(pulses[n], deposit.layer, deposit.element, math.inf, 0.0)
+            slot[wire], n = n, n + 1
+        pulse = pulses[slot[wire]]
+        pulse.adc += adc
+        if time < pulse.time:
+            pulse.deposit, pulse.time = i, time
+    return n
+
+
+@inner
+def _cross_talk(
+    rng: Generator, layers: Array, response: Response, pulses: Array, n: int, slot: Array
+) -> int:
+    """Let large pulses fire silent channels of their chip, a few ns later."""
+    for pulse in pulses[:n]:
+        if pulse.adc <= response.cross_talk_onset:
+            continue
+        layer, first = layers[pulse.layer], pulse.wire - pulse.wire % _CHIP
+        for wire in range(first, min(first + _CHIP, layer.n_wires)):
+            silent = slot[layer.first_wire + wire] < 0
+            if silent and rng.random() < response.cross_talk and n < len(pulses):
+                time = pulse.time + 4 + 3 * rng.standard_normal()
+                adc = 2 + (response.cross_talk_adc - 2) * rng.random()
+                _start_pulse(pulses[n], pulse.layer, wire, time, adc)
+                slot[layer.first_wire + wire], n = n, n + 1
+    return n
+
+
+@inline
+def _start_pulse(pulse: Record, layer: int, wire: int, time: float, adc: float) -> None:
+    pulse.deposit, pulse.layer, pulse.wire, pulse.time, pulse.adc = -1, layer, wire, time, adc
 
 
 @kernel
@@ -159,13 +182,8 @@ def _drift_time(rng: Generator, deposit: Record, chamber: Chamber, response: Res
 @inline
 def _charge(rng: Generator, deposit: Record, response: Response) -> float:
     """A log-normal core, and Landau's tail: the hardest collision, which falls as 1/T**2."""
-    mean = response.gain * deposit.path * deposit.ionisation
+    path = deposit.path * deposit.ionisation
+    if path < 10 * _FREE_PATH and rng.standard_exponential() * _FREE_PATH > path:
+        return 0.0
     core = math.exp(response.adc_spread * rng.standard_normal())
-    tail = 0.2 * response.adc_spread / (rng.random() + 1e-4)
-    return mean * core * (0.85 + tail)
-
-
-@inline
-def _cross_talk_chance(adc: float) -> float:
-    """For each other channel of the chip."""
-    return 0.28 if adc > 600 else 0.0
+    return response.gain * path * core * (0.87 + 0.035 / (rng.random() + 1e-4))
