@@ -29,8 +29,10 @@ $(BIN)/python:
 
 .venv/core-installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv/all-installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[train,generate,dev]'
+	$(BIN)/python -m compileall -q src
 	touch $@ .venv/core-installed

@@ -183,6 +183,9 @@ def test_limits(hit_table, saved, read, monkeypatch):
     monkeypatch.setattr(hits, "MAX_STRIP_POINTS", 3)
     with pytest.raises(InputError, match=r"event 3: .*strip points than the limit of 3"):
         read(saved(hit_table))
+    monkeypatch.setattr(hits, "MAX_WIRE_HITS", 5)
+    with pytest.raises(InputError, match=r"event 3: .*wire hits than the limit of 5"):
+        read(saved(hit_table))
     monkeypatch.setattr(selection, "MAX_HITS", 9)
     with pytest.raises(InputError, match=r"event 3: .*10 hits, more than the limit of 9"):
         read(saved(hit_table))

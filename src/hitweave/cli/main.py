@@ -1,5 +1,7 @@
 """The `hitweave` program."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -39,6 +41,9 @@ def _program(
 
 
 def main() -> None:
+    # Imports make many objects and little garbage. Searching them took a third of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # OpenBLAS would start a spinning thread for every core as NumPy is imported.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Arrow's own allocator cannot reuse what NumPy and DuckDB have freed: 60 MB more at the peak.

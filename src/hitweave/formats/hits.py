@@ -16,8 +16,8 @@ from hitweave.events.schema import (
 )
 from hitweave.formats.rows import Rows, order_by_id
 
-MAX_HITS = 200_000  # in one event
-MAX_STRIP_POINTS = 20_000
+# In one event. Finding needs 7 kB a wire hit, and time as the square of a sensor's points.
+MAX_HITS, MAX_WIRE_HITS, MAX_STRIP_POINTS = 200_000, 20_000, 40_000
 SENSOR_MARGIN = 5.0  # mm: room for misalignment, but not for centimetres or another sensor
 
 
@@ -33,10 +33,8 @@ def measured_by(subdetector: Array) -> dict[str, Array]:
 def read_hits(rows: Rows, detector: Detector) -> Collection:
     columns = {"hit_id": rows.ids("hit_id"), "subdetector": _subdetector(rows)}
     used = measured_by(columns["subdetector"])
-    strips = np.bincount(rows.group[used["cluster_u"]], minlength=len(rows.event_id))
-    if strips.max(initial=0) > MAX_STRIP_POINTS:
-        problem = f"names more strip points than the limit of {MAX_STRIP_POINTS:,}"
-        rows.refuse(strips[rows.group] > MAX_STRIP_POINTS, "subdetector", problem)
+    _check_count(rows, used["wire"], MAX_WIRE_HITS, "wire hits")
+    _check_count(rows, used["cluster_u"], MAX_STRIP_POINTS, "strip points")
     used["tot"] = _has_tot(rows, used["tot"])
     for name, dtype in MEASUREMENTS.items():
         if name not in columns:
@@ -69,6 +67,13 @@ def _subdetector(rows: Rows) -> Array:
     if "wire" in rows and "sensor" in rows:
         rows.refuse(np.ones(len(rows), bool), "subdetector", "is missing")
     return np.full(len(rows), CDC if "wire" in rows or "tdc" in rows else SVD, np.int8)
+
+
+def _check_count(rows: Rows, counted: Array, limit: int, what: str) -> None:
+    counts = np.bincount(rows.group[counted], minlength=len(rows.event_id))
+    if counts.max(initial=0) > limit:
+        problem = f"has more {what} than the limit of {limit:,}"
+        rows.refuse(counts[rows.group] > limit, "hit_id", problem)
 
 
 def _has_tot(rows: Rows, on_wire: Array) -> Array:

@@ -10,7 +10,7 @@ from hitweave.formats.opening import Source, open_table
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
 
-BATCH_HITS = 32_768
+BATCH_HITS = 16_384
 
 
 def read_events(

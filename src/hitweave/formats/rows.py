@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
+from hitweave.formats.table import reading
 
 _TRUTH_VALUES = {"true": 1, "false": 0, "yes": 1, "no": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
 
@@ -117,7 +118,8 @@ class Rows:
         if pa.types.is_nested(column.type):
             self.refuse(is_valid(column), name, "has {}, which is not a number")
             return pa.nulls(len(column), pa.int64())
-        text = column.cast(pa.string())
+        with reading(self.path):
+            text = column.cast(pa.string())
         if pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))).as_py():
             try:
                 return text.cast(pa.int64())  # long ids would not survive as floats

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from hitweave.errors import InputError
 
-CHUNK_ROWS = 65_536
+CHUNK_ROWS = 32_768
 
 
 @dataclass(frozen=True)

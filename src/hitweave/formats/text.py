@@ -12,7 +12,7 @@ import pyarrow.csv
 from hitweave.errors import InputError
 from hitweave.formats.table import Table, named_schema, plain_name, reading
 
-_HEAD_BYTES, _BLOCK_BYTES = 1 << 16, 1 << 21
+_HEAD_BYTES, _BLOCK_BYTES = 1 << 16, 1 << 20
 _BLANK_LINE = re.compile(rb"\n[ \t,;|]+(?=[\r\n])")
 _BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan")
 
