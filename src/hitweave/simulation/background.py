@@ -15,7 +15,7 @@ from hitweave.events.collection import Array
 from hitweave.kernel import kernel
 from hitweave.physics.units import ELECTRON_MASS
 from hitweave.simulation.cells import cell_deposits
-from hitweave.simulation.records import DEPOSIT, PARTICLE, joined, with_room
+from hitweave.simulation.records import DEPOSIT, PARTICLE, ZERO, joined, with_room
 from hitweave.simulation.response import Response
 from hitweave.simulation.sensors import sensor_deposits
 from hitweave.simulation.species import ELECTRON
@@ -23,7 +23,7 @@ from hitweave.simulation.transport import transport, world_of
 
 # Three sources: MeV electrons in the chamber, softer ones there, and electrons in the silicon.
 _POOL = 2048  # electrons from each
-_RATES = np.array([56.0, 135.0, 6.5])  # in an event at level 1
+_RATES = np.array([56.0, 135.0, 5.8])  # in an event at level 1
 _TIMES = np.array([[-200.0, 550.0], [-250.0, 600.0], [-60.0, 60.0]])  # ns
 
 
@@ -119,15 +119,16 @@ def _in_silicon(rng: Generator, sensors: Array, momentum: Array) -> Array:
 def overlay(rng: Generator, pool: Pool, level: float, response: Response) -> tuple[Array, Array]:
     """One event's background deposits in cells and in sensors."""
     soft = response.soft_background
-    intensity = level * rng.gamma(100, 0.01)  # the beams' state, which all sub-detectors share
-    counts = rng.poisson(intensity * _RATES * (1 - soft, soft, response.sensor_background))
+    level *= rng.gamma(50, 0.02)  # the beams' state, which all sub-detectors share
+    silicon = response.sensor_background * level**0.8  # three times as much at the high level
+    counts = rng.poisson(_RATES * (level * (1 - soft), level * soft, silicon))
     return _draw(rng, pool, counts)
 
 
 @kernel
 def _draw(rng: Generator, pool: Pool, counts: Array) -> tuple[Array, Array]:
     cells, sensors = np.empty(1024, DEPOSIT), np.empty(256, DEPOSIT)
-    n_cells = n_sensors = np.int64(0)
+    n_cells = n_sensors = ZERO
     for source in range(len(counts)):
         for _ in range(counts[source]):
             i = source * _POOL + int(rng.random() * _POOL)

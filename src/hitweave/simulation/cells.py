@@ -6,7 +6,7 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.kernel import Record, inline, inner, kernel
-from hitweave.simulation.records import DEPOSIT, along, record_passage, with_room
+from hitweave.simulation.records import DEPOSIT, ZERO, along, record_passage, with_room
 from hitweave.simulation.vectors import Vector, dot, moved, norm, radius
 
 _PIECE = 2.0  # mm across the wires: a step is shared between cells in pieces this long
@@ -16,8 +16,8 @@ _EXCITATION, _PLATEAU = 40e-9, 50.0  # of helium and ethane
 @kernel
 def cell_deposits(steps: Array, layers: Array, wires: Array) -> Array:
     """One deposit for each unbroken passage through a cell."""
-    deposits, n = np.empty(len(steps) * 2, DEPOSIT), np.int64(0)
-    first = np.int64(0)
+    deposits, n = np.empty(len(steps) * 2, DEPOSIT), ZERO
+    first = ZERO
     while first < len(steps) and len(layers) > 0:
         # The steps of one particle are consecutive.
         last, room = first, _pieces(steps[first])

@@ -11,7 +11,7 @@ from hitweave.events.collection import Array
 from hitweave.kernel import inline, inner, kernel
 from hitweave.physics.units import LIGHT_SPEED
 from hitweave.simulation.pythia import bbbar
-from hitweave.simulation.records import PARTICLE
+from hitweave.simulation.records import PARTICLE, ZERO
 from hitweave.simulation.species import (
     ELECTRON,
     K_SHORT,
@@ -87,7 +87,7 @@ def _species(rng: Generator) -> int:
 @kernel
 def prompt(rng: Generator) -> Array:
     """One to ten muons from the origin."""
-    particles, n = np.empty(_MOST, PARTICLE), np.int64(0)
+    particles, n = np.empty(_MOST, PARTICLE), ZERO
     for _ in range(_between(rng, 1, 10)):
         momentum = scaled(_accepted(rng), _any_momentum(rng))
         n = _add(particles, n, MUON * _sign(rng), _ORIGIN, momentum, 0.0)
@@ -97,7 +97,7 @@ def prompt(rng: Generator) -> Array:
 @kernel
 def displaced(rng: Generator) -> Array:
     """The BAT paper's one to five muon pairs, up to 1 m out and 90 degrees off the radial."""
-    particles, n = np.empty(_MOST, PARTICLE), np.int64(0)
+    particles, n = np.empty(_MOST, PARTICLE), ZERO
     for _ in range(_between(rng, 1, 5)):
         outward, distance = _accepted(rng), _uniform(rng, 0.0, 1000.0)
         for pdg in (-MUON, MUON):
@@ -110,7 +110,7 @@ def displaced(rng: Generator) -> Array:
 @kernel
 def _singles(rng: Generator) -> Array:
     """Lone particles of any kind that start anywhere, some of them heading inward."""
-    particles, n = np.empty(_MOST, PARTICLE), np.int64(0)
+    particles, n = np.empty(_MOST, PARTICLE), ZERO
     for _ in range(_between(rng, 1, 8)):
         outward, distance = _accepted(rng), _uniform(rng, 0.0, 1100.0)
         direction = on_cone(rng, outward, _uniform(rng, -0.4, 1.0))
@@ -136,7 +136,7 @@ def _add_v0(rng: Generator, particles: Array, n: int, pdg: int, momentum: Vector
 @kernel
 def v0(rng: Generator) -> Array:
     """One to four K0S, Lambda or anti-Lambda of 0.2 to 4 GeV, decaying to charged particles."""
-    particles, n = np.empty(_MOST, PARTICLE), np.int64(0)
+    particles, n = np.empty(_MOST, PARTICLE), ZERO
     for _ in range(_between(rng, 1, 4)):
         pdg = K_SHORT if rng.random() < 0.5 else LAMBDA * _sign(rng)
         n = _add_v0(rng, particles, n, pdg, scaled(_accepted(rng), _uniform(rng, 0.2, 4.0)))
@@ -153,16 +153,16 @@ def _boosted(rng: Generator, mass: float, typical: float, spread: float) -> Vect
 @kernel
 def _b_like(rng: Generator) -> Array:
     """What a pair of B mesons looks like to a tracker, without Pythia."""
-    particles, n = np.empty(_MOST, PARTICLE), np.int64(0)
+    particles, n = np.empty(_MOST, PARTICLE), ZERO
     for _ in range(_between(rng, 3, 8) + _between(rng, 3, 8) - 1):
         pdg = _species(rng)
         mass = properties(pdg)[0]
         momentum = _boosted(rng, mass, 0.37 if abs(pdg) == PION else 0.56, 0.75)
         n = _add(particles, n, pdg, scaled(isotropic(rng), 0.2 * rng.random()), momentum, 0.0)
     for _ in range(int(1.8 * rng.random())):
-        n = _add_v0(rng, particles, n, np.int64(K_SHORT), _boosted(rng, 0.5, 0.6, 0.5))
+        n = _add_v0(rng, particles, n, K_SHORT, _boosted(rng, 0.5, 0.6, 0.5))
     for _ in range(_between(rng, 5, 15)):
-        n = _add(particles, n, np.int64(PHOTON), _ORIGIN, _boosted(rng, 0.0, 0.16, 0.95), 0.0)
+        n = _add(particles, n, PHOTON, _ORIGIN, _boosted(rng, 0.0, 0.16, 0.95), 0.0)
     return particles[:n]
 
 

@@ -53,9 +53,10 @@ def bbbar(rng: Generator) -> Array:
         else:
             raise RuntimeError("Pythia cannot decay the Upsilon(4S).")
         final = [p for p in pythia.event if p.isFinal() and p.idAbs() in TRANSPORTED]
-        rows = [
-            (i, p.id(), p.charge(), p.xProd(), p.yProd(), p.zProd(), p.px(), p.py(), p.pz())
-            + (True, p.m0(), p.tProd() / LIGHT_SPEED)  # noqa: RUF005
-            for i, p in enumerate(final, 1)
-        ]
-    return np.array(rows, PARTICLE)
+        return np.array([_row(i, particle) for i, particle in enumerate(final, 1)], PARTICLE)
+
+
+def _row(particle_id: int, p: Any) -> tuple[float, ...]:
+    vertex, momentum = (p.xProd(), p.yProd(), p.zProd()), (p.px(), p.py(), p.pz())
+    time = p.tProd() / LIGHT_SPEED
+    return particle_id, p.id(), p.charge(), *vertex, *momentum, True, p.m0(), time

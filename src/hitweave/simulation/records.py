@@ -1,6 +1,7 @@
 """What the simulator's stages hand on: particles, steps, deposits, and then hits."""
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from hitweave.physics.helix import arc_terms
 from hitweave.physics.material import energy_loss
 from hitweave.physics.units import LIGHT_SPEED, MUON_MASS
 from hitweave.simulation.vectors import Vector, cross, dot, moved, scaled
+
+# A counter that starts from a plain 0 makes Numba compile its callees twice, once for that literal.
+ZERO = cast(int, np.int64(0))
 
 _STATE = ("x", "y", "z", "px", "py", "pz", "time")
 TRUTH_COLUMNS = tuple(f"true_{name}" for name in _STATE)
@@ -41,7 +45,7 @@ DEPOSIT = np.dtype(
     ]
 )
 HIT = np.dtype([*MEASUREMENTS.items(), ("particle_id", "i8"), *_floats(*TRUTH_COLUMNS)], align=True)
-_BLANK = np.array([tuple(-1 if HIT[i].kind == "i" else np.nan for i in range(len(HIT)))], HIT)
+_BLANK = np.array([tuple(-1 if HIT[k].kind == "i" else np.nan for k in HIT.names or ())], HIT)
 _BLANK["particle_id"] = 0
 
 
@@ -76,7 +80,7 @@ def record_passage(
     deposit.x, deposit.y, deposit.z = position
     deposit.px, deposit.py, deposit.pz = scaled(direction, step.momentum)
     deposit.time = time_after(step, path)
-    # Thin layers see only soft collisions, and the relativistic rise ends at beta gamma = `plateau`.
+    # Thin layers see soft collisions only. Their rise ends at beta gamma = `plateau`.
     momentum = min(step.momentum, plateau * step.mass)
     loss = energy_loss(momentum, step.mass, 1.0, excitation, 1e-5)
     deposit.ionisation = loss / energy_loss(3.5 * MUON_MASS, MUON_MASS, 1.0, excitation, 1e-5)

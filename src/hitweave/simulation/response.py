@@ -28,7 +28,7 @@ class Response(NamedTuple):
     adc_spread: float = 0.5
     adc_threshold: float = 1.5
     tot_scale: float = 1.0
-    cross_talk: float = 0.25  # the chance that a large pulse fires another channel of its chip
+    cross_talk: float = 0.26  # the chance that a large pulse fires another channel of its chip
     cross_talk_onset: float = 800.0  # ADC counts
     cross_talk_adc: float = 15.0  # its largest pulse
 

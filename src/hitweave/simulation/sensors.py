@@ -10,6 +10,7 @@ from hitweave.events.schema import SVD
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.simulation.records import (
     DEPOSIT,
+    ZERO,
     along,
     blank_hits,
     record_passage,
@@ -36,7 +37,7 @@ def sensor_deposits(steps: Array, sensors: Array) -> Array:
     for sensor in sensors:
         extent = max(sensor.width, sensor.forward_width) + sensor.length * radius(vector(sensor.v))
         reach = max(reach, radius(vector(sensor.centre)) + 0.5 * extent)
-    deposits, n = np.empty(len(sensors), DEPOSIT), np.int64(0)
+    deposits, n = np.empty(len(sensors), DEPOSIT), ZERO
     for step in steps:
         if radius((step.x, step.y, step.z)) < reach + step.length:
             deposits = with_room(deposits, n, len(sensors))
@@ -93,9 +94,9 @@ def sensor_hits(rng: Generator, deposits: Array, sensors: Array, response: Respo
             charge[i] = (
                 _CHARGE_PER_MM * response.strip_gain * deposit.path * deposit.ionisation * landau
             )
-    room = 0
+    room = ZERO
     for crossings in count:
-        room += crossings**2
+        room += int(crossings) ** 2
     hits, n = blank_hits(room), 0
     us, vs = np.empty(len(deposits), _CLUSTER), np.empty(len(deposits), _CLUSTER)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 
 import numpy as np
-from numpy.random import Generator
+from numpy.random import Generator, SeedSequence, default_rng
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
@@ -140,7 +140,7 @@ def _batch(
 ) -> Events:
     if seed < 0 or (events and min(events[0], events[-1]) < 0):
         raise InputError("The seed and the event numbers cannot be negative.")
-    made = [make(np.random.default_rng([event, seed]), event) for event in events]
+    made = [make(default_rng(SeedSequence(seed, spawn_key=(event,))), event) for event in events]
     hits = _collection([hits for hits, _ in made], HIT)
     hits = hits.with_columns(hit_id=np.arange(len(hits)) - hits.offsets[hits.group])
     particles = _collection([particles for _, particles in made], PARTICLE).only(list(PARTICLES))

@@ -28,7 +28,7 @@ from hitweave.simulation.interactions import (
     largest_transfer,
     momentum_of,
 )
-from hitweave.simulation.records import STEP, along, time_after, with_room
+from hitweave.simulation.records import STEP, ZERO, along, time_after, with_room
 from hitweave.simulation.species import ELECTRON, PHOTON, PION, properties
 from hitweave.simulation.vectors import Vector, norm, radius, scaled, tilted
 
@@ -74,7 +74,7 @@ def transport(
     last_id = 0
     for i in range(n):
         last_id = max(last_id, particles[i].particle_id)
-    i = n_steps = np.int64(0)
+    i = n_steps = ZERO
     while i < n:
         particles, steps = (
             with_room(particles, n, _MOST_CHILDREN),

@@ -42,8 +42,7 @@ def chamber_of(detector: Detector) -> Chamber:
     layers, calibration, readout = detector.wire_layers, detector.calibration, detector.readout
     alive = np.ones(len(detector.wires), bool)
     for layer, wire in calibration.dead_wires:
-        if layer < len(layers) and wire < layers["n_wires"][layer]:
-            alive[layers["first_wire"][layer] + wire] = False
+        alive[layers["first_wire"][layer] + wire] = False
     grid = np.arange(0, max(drift.distance[-1] for drift in calibration.drift) + 2 * _GRID, _GRID)
     return Chamber(
         layers,
@@ -107,14 +106,9 @@ def _collect(
         adc = _charge(rng, deposit, response)
         if adc == 0 or not response.window_start <= time <= end:
             continue
-        wire = layer.first_wire + deposit.element
-        if slot[wire] < 0:
-            _start_pulse(pulses[n], deposit.layer, deposit.element, math.inf, 0.0)
-            slot[wire], n = n, n + 1
-        pulse = pulses[slot[wire]]
-        pulse.adc += adc
-        if time < pulse.time:
-            pulse.deposit, pulse.time = i, time
+        n = _add_pulse(
+            pulses, n, slot, layer.first_wire, (i, deposit.layer, deposit.element, time, adc)
+        )
     return n
 
 
@@ -122,24 +116,36 @@ def _collect(
 def _cross_talk(
     rng: Generator, layers: Array, response: Response, pulses: Array, n: int, slot: Array
 ) -> int:
-    """Let large pulses fire silent channels of their chip, a few ns later."""
+    """Let large pulses fire other channels of their chip, a few ns later."""
     for pulse in pulses[:n]:
         if pulse.adc <= response.cross_talk_onset:
             continue
         layer, first = layers[pulse.layer], pulse.wire - pulse.wire % _CHIP
         for wire in range(first, min(first + _CHIP, layer.n_wires)):
-            silent = slot[layer.first_wire + wire] < 0
-            if silent and rng.random() < response.cross_talk and n < len(pulses):
+            if wire != pulse.wire and rng.random() < response.cross_talk:
                 time = pulse.time + 4 + 3 * rng.standard_normal()
                 adc = 2 + (response.cross_talk_adc - 2) * rng.random()
-                _start_pulse(pulses[n], pulse.layer, wire, time, adc)
-                slot[layer.first_wire + wire], n = n, n + 1
+                n = _add_pulse(
+                    pulses, n, slot, layer.first_wire, (-1, pulse.layer, wire, time, adc)
+                )
     return n
 
 
 @inline
-def _start_pulse(pulse: Record, layer: int, wire: int, time: float, adc: float) -> None:
-    pulse.deposit, pulse.layer, pulse.wire, pulse.time, pulse.adc = -1, layer, wire, time, adc
+def _add_pulse(
+    pulses: Array, n: int, slot: Array, first_wire: int, new: tuple[int, int, int, float, float]
+) -> int:
+    """Start a wire's pulse or add to it, and return the number of pulses."""
+    deposit, layer, wire, time, adc = new
+    if slot[first_wire + wire] < 0:
+        pulse = pulses[n]
+        pulse.layer, pulse.wire, pulse.time, pulse.adc = layer, wire, math.inf, 0.0
+        slot[first_wire + wire], n = n, n + 1
+    pulse = pulses[slot[first_wire + wire]]
+    pulse.adc += adc
+    if time < pulse.time:
+        pulse.deposit, pulse.time = deposit, time
+    return n
 
 
 @kernel
