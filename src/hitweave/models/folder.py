@@ -53,7 +53,7 @@ def load_model(name: str | Path) -> Model:
     folder = _SHIPPED / name if name in shipped else Path(name)
     if not (folder / CARD).is_file():
         raise InputError(
-            f"The model '{name}' is neither a folder with a {CARD} nor one of: {', '.join(shipped)}."
+            f"The model '{name}' is neither a folder with {CARD} nor one of: {', '.join(shipped)}."
         )
     card = read_card(folder)
     sessions = {}

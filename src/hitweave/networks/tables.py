@@ -24,7 +24,10 @@ class Table:
 
     def sum(self, values: Tensor) -> Tensor:
         """`values[index].sum(1)`, for a table of two axes."""
-        return _Sum.apply(values, self) if values.requires_grad else self.lookup(values).sum(1)
+        if values.requires_grad:
+            return _Sum.apply(values, self)
+        # ONNX Runtime sums along the first axis several times faster than along the second.
+        return Table(self.index.T, self.rows, self.padded).lookup(values).sum(0)
 
     def lookup(self, values: Tensor) -> Tensor:
         if self.padded:

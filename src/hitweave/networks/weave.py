@@ -8,10 +8,10 @@ from hitweave.finding.weave.graph import LINK_FEATURES, MAX_LINKS
 from hitweave.networks.tables import Table
 
 WIDTH = 32  # of a hit's state
-HIDDEN = 48
-LINK_WIDTH = 32
-MESSAGE = 16  # what one hit tells another
-PLAN = "ccLcL"
+LINK_WIDTH = 24
+NEAR = 8  # what a hit tells its neighbours on the grid
+MESSAGE = 16  # what a link tells its hits
+ROUNDS = 2
 
 
 def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Module:
@@ -25,7 +25,7 @@ class HitFilter(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.wire = perceptron(len(WIRE_FEATURES), HIDDEN, WIDTH)
+        self.wire = perceptron(len(WIRE_FEATURES), WIDTH, WIDTH)
         self.strip = perceptron(len(STRIP_FEATURES), WIDTH, WIDTH)
         self.head = perceptron(WIDTH, MESSAGE, 1)
 
@@ -39,10 +39,10 @@ class GridRound(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.tell = nn.Linear(WIDTH, MESSAGE)
-        self.near = nn.Linear(N_SLOTS * MESSAGE, HIDDEN)
-        self.own = nn.Linear(WIDTH, HIDDEN, bias=False)
-        self.update = nn.Linear(HIDDEN, WIDTH)
+        self.tell = nn.Linear(WIDTH, NEAR)
+        self.near = nn.Linear(N_SLOTS * NEAR, WIDTH)
+        self.own = nn.Linear(WIDTH, WIDTH, bias=False)
+        self.update = nn.Linear(WIDTH, WIDTH)
 
     def forward(self, state: Tensor, slots: Table) -> Tensor:
         near = slots.gather(self.tell(state)).flatten(1)
@@ -70,7 +70,7 @@ class LinkRound(nn.Module):
         super().__init__()
         self.gate = nn.Linear(LINK_WIDTH, MESSAGE)
         self.tell = nn.Linear(LINK_WIDTH, MESSAGE)
-        self.update = perceptron(WIDTH + 2 * MESSAGE, HIDDEN, WIDTH)
+        self.update = perceptron(WIDTH + 2 * MESSAGE, WIDTH, WIDTH)
 
     def forward(self, state: Tensor, links: Tensor, table: Table) -> Tensor:
         heard = table.sum(self.tell(links) * self.gate(links).sigmoid()).view(-1, 2 * MESSAGE)
@@ -82,10 +82,9 @@ class LinkNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.grid = nn.ModuleList(GridRound() for _ in range(PLAN.count("c")))
-        n = PLAN.count("L")
-        self.layers = nn.ModuleList(map(LinkLayer, [len(LINK_FEATURES)] + n * [LINK_WIDTH]))
-        self.rounds = nn.ModuleList(LinkRound() for _ in range(n))
+        self.grid = nn.ModuleList(GridRound() for _ in range(ROUNDS))
+        self.layers = nn.ModuleList(map(LinkLayer, [len(LINK_FEATURES)] + ROUNDS * [LINK_WIDTH]))
+        self.rounds = nn.ModuleList(LinkRound() for _ in range(ROUNDS))
         self.hit_head = perceptron(WIDTH, WIDTH, 1)
         self.link_head = perceptron(LINK_WIDTH, MESSAGE, 1)
 
@@ -102,12 +101,9 @@ class LinkNetwork(nn.Module):
         near = Table(slots, n_hits)
         ends = Table(first, n_hits, padded=False), Table(second, n_hits, padded=False)
         by_hit = Table(table.view(-1, MAX_LINKS), links.shape[0])
-        grid, layers, rounds = iter(self.grid), iter(self.layers), iter(self.rounds)
-        for kind in PLAN:
-            if kind == "c":
-                state = next(grid)(state, near)
-            else:
-                links = next(layers)(state, links, *ends)
-                state = next(rounds)(state, links, by_hit)
-        links = next(layers)(state, links, *ends)
+        for k in range(ROUNDS):
+            state = self.grid[k](state, near)
+            links = self.layers[k](state, links, *ends)
+            state = self.rounds[k](state, links, by_hit)
+        links = self.layers[ROUNDS](state, links, *ends)
         return self.hit_head(state).squeeze(1), self.link_head(links).squeeze(1)

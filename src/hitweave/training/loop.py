@@ -11,7 +11,6 @@ from typing import Any, cast
 
 import lightning
 import torch
-from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
@@ -22,6 +21,7 @@ from hitweave.training.task import Task
 
 SAVE_SECONDS = 180.0
 _WARM_UP_STEPS = 50  # also after resuming, while the optimisers refill their averages
+_FINE_TUNING = 0.3  # of the learning rate: the full one would undo much of an earlier run
 _DECAY = 0.7  # the share of a run over which the learning rate falls to zero
 
 _log = logging.getLogger("hitweave")
@@ -64,7 +64,8 @@ def train(
     trainer = lightning.Trainer(
         accelerator="cuda" if cuda else "cpu", devices=1, max_epochs=1, barebones=True
     )
-    with warnings.catch_warnings(action="ignore", category=PossibleUserWarning):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="lightning")  # advice for Lightning's own users
         trainer.fit(learner, task.batches(checkpoint.run.steps))
     learner.save(1.0)
     return load_model(Path(out))
@@ -85,6 +86,8 @@ class _Learner(lightning.LightningModule):
         self.checkpoint, self.budget = checkpoint, budget
         self.steps, self.saved = checkpoint.run.steps, time.monotonic()
         self.bfloat16 = task.bfloat16 and _has_bfloat16()
+        trained = all(checkpoint.history.values())
+        self.peak_rate = task.learning_rate * (_FINE_TUNING if trained else 1.0)
         self.reserve = 0.0  # the share of the budget that the last save will take
         self.recent: dict[str, list[float]] = defaultdict(list)
 
@@ -93,7 +96,7 @@ class _Learner(lightning.LightningModule):
         matrices = [p for p in self.parameters() if p.ndim == 2 and min(p.shape) > 1]
         rest = [p for p in self.parameters() if p.ndim != 2 or min(p.shape) == 1]
         return [
-            torch.optim.Muon(matrices, weight_decay=0.02, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
             torch.optim.AdamW(rest, weight_decay=0.0, fused=True),
         ]
 
@@ -105,7 +108,7 @@ class _Learner(lightning.LightningModule):
     def training_step(self, batch: Any, index: int) -> None:
         progress = self.checkpoint.run.progress + self.budget.spent()
         left = max(1 - self.reserve - progress, 0.0)
-        rate = self.task.learning_rate * min((index + 1) / _WARM_UP_STEPS, left / _DECAY, 1.0)
+        rate = self.peak_rate * min((index + 1) / _WARM_UP_STEPS, left / _DECAY, 1.0)
 
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
             losses = self.task.losses(batch)

@@ -28,11 +28,11 @@ from hitweave.training.samples import HELD_OUT, drop_parts, labelled, read_label
 from hitweave.training.task import Task
 
 KEEP = 0.02  # the filter drops hits that are less likely to be signal
-_BATCH = 8  # events
-_POOL = 64  # batches simulated at once
-_REUSE = 2  # readouts of each simulated event
-_FROM_FILES = 0.25  # of the batches, if there are files
-_FILTER_WEIGHT = 0.3
+_BATCH = 12  # events
+_POOL = 32  # batches simulated at once
+_REUSE = 2  # passes over them: simulating an event takes most of the time of learning from it
+_FROM_FILES = 0.3  # of the batches, if there are files
+_FILTER_WEIGHT = _LINK_WEIGHT = 0.3  # in the loss, where a hit weighs 1
 
 
 def train_weave(
@@ -53,7 +53,9 @@ def train_weave(
     if seed < 0:
         raise InputError(f"The seed cannot be {seed}.")
     words = ["hitweave train weave -d", detector.name, *(f"--data {Path(p).name}" for p in data)]
-    if events is not None:
+    if isinstance(events, range):
+        words.append(f"--events {events.start}:{events.stop}")
+    elif events is not None:
         words.append(f"--events {events}")
     if start_from is not None:
         words.append(f"--from {Path(start_from).name}")
@@ -115,7 +117,7 @@ class WeaveTask(Task):
         return torch.as_tensor(values, device=next(self.networks.parameters()).device)
 
     def _padded(self, values: Array) -> Tensor:
-        """Add rows of zeros up to one of a few lengths: each new shape compiles a bfloat16 kernel."""
+        """Add zeros up to one of a few lengths: each new shape compiles a bfloat16 kernel."""
         grain = max(2 ** (len(values).bit_length() - 3), 512)
         extra = np.zeros((grain - len(values) % grain, *values.shape[1:]), values.dtype)
         return self._tensor(np.concatenate([values, extra]))
@@ -143,7 +145,7 @@ class WeaveTask(Task):
         return {
             "filter": self._entropy(filter_logit, signal[rows], _FILTER_WEIGHT),
             "hits": self._entropy(hit_logit, signal[kept], 1.0),
-            "links": self._entropy(link_logit, true, known * 0.3),
+            "links": self._entropy(link_logit, true, known * _LINK_WEIGHT),
         }
 
     def _entropy(self, logit: Tensor, truth: Array, weight: float | Array) -> Tensor:

@@ -21,8 +21,8 @@ from hitweave.physics.units import LIGHT_SPEED
 NODE = np.dtype(
     [
         *[(name, "i4") for name in ("level", "layer", "element", "cluster_u", "cluster_v")],
-        *[(name, "f4") for name in ("phi", "radius", "z", "time", "charge", "drift", "tot")],
-        *[(name, "f4") for name in ("time_uv", "charge_uv", "snr", "twist", "cell")],
+        *[(name, "f4") for name in ("phi", "radius", "x", "y", "z", "time", "charge", "drift")],
+        *[(name, "f4") for name in ("tot", "time_uv", "charge_uv", "snr", "twist", "cell")],
         ("on_wire", "i4"),
     ]
 )
@@ -31,6 +31,10 @@ NODE = np.dtype(
 _REACH = {0: (-2, -1, 1, 2), -1: (-1, 0, 1, 2), 1: (-1, 0, 1, 2), -2: (-1, 0, 1), 2: (-1, 0, 1)}
 SLOTS = np.array([(step, cell) for step, cells in _REACH.items() for cell in cells])
 N_SLOTS = len(SLOTS)
+# Cross-talk fires wires some cells away at the time of a large pulse, so hits are counted further.
+_COUNTED = np.array([1, 3, 6, 3, 1])  # cells, by layer step + 2
+_SLOT_AT = np.full((5, 13), -1)
+_SLOT_AT[SLOTS[:, 0] + 2, SLOTS[:, 1] + 6] = np.arange(N_SLOTS)
 
 _OWN = (
     *("time", "early", "drift", "charge", "low_charge", "has_tot", "tot", "radius", "aspect"),
@@ -74,12 +78,16 @@ def make_nodes(events: Events, detector: Detector) -> Array:
     sample = np.clip(time / DRIFT_TIMES[1] + 0.5, 0, len(DRIFT_TIMES) - 1).astype(int)
     relation = detector.calibration.relation_of(np.arange(len(layers)))[layer]
     middle = layers["phi_offset"] + layers["twist"] / 2
+    phi = (middle[layer] + wire * (2 * np.pi / layers["n_wires"])[layer]).astype(np.float32)
+    radius = layers["radius"][layer]
     on_wires = {
         "on_wire": 1,
         "level": len(strip_layers) + layer,
         "element": wire,
-        "phi": (middle[layer] + wire * (2 * np.pi / layers["n_wires"])[layer]) % (2 * np.pi),
-        "radius": layers["radius"][layer],
+        "phi": phi,
+        "radius": radius,
+        "x": radius * np.cos(phi),
+        "y": radius * np.sin(phi),
         "twist": layers["twist"][layer],
         "cell": layers["cell_width"][layer],
         "time": np.clip(time, -200, 800),
@@ -98,7 +106,9 @@ def make_nodes(events: Events, detector: Detector) -> Array:
         "element": hits["ladder"][rows] * 64 + hits["sensor"][rows],
         "cluster_u": hits["cluster_u"][rows],
         "cluster_v": hits["cluster_v"][rows],
-        "phi": np.arctan2(y, x) % (2 * np.pi),
+        "phi": np.arctan2(y, x),
+        "x": x,
+        "y": y,
         "radius": np.maximum(np.sqrt(x * x + y * y), 1),
         "z": hits["z"][rows],
         "time": np.clip((time_u + time_v) / 2 - t0[rows], -100, 100),
@@ -195,8 +205,8 @@ def _describe_wire(node: Record, layers: Array, crowd: float, out: Array) -> Non
 @inline
 def _nearest_wire(node: Record, own: Record, other: Record) -> int:
     """The wire of a layer in the same superlayer that is level with this one, or just before it."""
-    stagger = (own.phi_offset - other.phi_offset) * other.n_wires / (2 * math.pi)
-    return math.floor(node.element * other.n_wires / own.n_wires + stagger + 0.25)
+    turns = (node.phi - own.twist / 2 - other.phi_offset) * (1 / (2 * math.pi))
+    return int(turns * other.n_wires + 8.25) - 8  # a floor, for a wire just before the first too
 
 
 @inline
@@ -218,25 +228,24 @@ def _look_around(
         if index < 0 or index >= len(layers) or layers[index].superlayer != own.superlayer:
             continue
         centre = _nearest_wire(node, own, layers[index])
-        # Cross-talk fires wires some cells away, at the time of a large pulse.
-        reach = 7 if step == 0 else 4
+        reach = _COUNTED[step + 2]
         for cell in range(-reach, reach + 1):
             hit = _hit_at(grid, layers[index], centre + cell)
             if hit < 0 or hit == row:
                 continue
             other = nodes[hit]
             near += 1
-            if abs(other.time - node.time) < 12:
-                in_time += 1
-                loudest = max(loudest, other.charge)
-            for slot in range(N_SLOTS):
-                if SLOTS[slot, 0] == step and SLOTS[slot, 1] == cell:
-                    slots[slot] = hit
-                    column = _N_OWN + 4 * slot
-                    out[column] = 1
-                    out[column + 1] = 2 * squash((other.time - node.time) / 60)
-                    out[column + 2] = 4 * other.drift / other.cell - 1
-                    out[column + 3] = other.charge / 1.5
+            delay = other.time - node.time
+            in_time += abs(delay) < 12
+            loudest = max(loudest, other.charge if abs(delay) < 12 else -4.0)
+            slot = _SLOT_AT[step + 2, cell + 6]
+            if slot >= 0:
+                slots[slot] = hit
+                column = _N_OWN + 4 * slot
+                out[column] = 1
+                out[column + 1] = 2 * delay / (60 + abs(delay))
+                out[column + 2] = 4 * other.drift / other.cell - 1
+                out[column + 3] = other.charge * (1 / 1.5)
     out[13] = math.sqrt(near) - 2
     out[14] = math.sqrt(in_time)
     out[15] = (loudest + 4) / 4
@@ -245,7 +254,7 @@ def _look_around(
 @inline
 def _mismatch(point: Record) -> float:
     """How far the two sides of a point disagree. Those of a ghost come from two particles."""
-    return math.sqrt((point.charge_uv / 0.06) ** 2 + (point.time_uv / 5) ** 2)
+    return math.sqrt(280 * point.charge_uv**2 + 0.04 * point.time_uv**2)
 
 
 @inline

@@ -66,10 +66,15 @@ def _build_graph(
         for i in range(start, stop):
             a = nodes[kept[i]]
             for level in range(a.level, a.level + 3):
+                if span[level, 1] == 0:
+                    continue
+                window = _window(a, nodes[kept[span[level, 0]]])
                 for j in range(span[level, 0], span[level, 1]):
-                    cost = _cost(a, nodes[kept[j]], i < j)
-                    if cost < costs[2 * i, -1] and nodes[kept[j]].level == level:
-                        _insert(partners[2 * i], costs[2 * i], j, cost)
+                    b = nodes[kept[j]]
+                    if abs(_turn(a, b)) < window and b.level == level:
+                        cost = _cost(a, b, i < j)
+                        if cost < costs[2 * i, -1]:
+                            _insert(partners[2 * i], costs[2 * i], j, cost)
     for i in range(n):
         for k in range(MAX_LINKS):
             j = partners[2 * i, k]
@@ -122,50 +127,61 @@ def _insert(partners: Array, costs: Array, partner: int, cost: float) -> None:
 def _turn(a: Record, b: Record) -> float:
     """The azimuth from one hit to another, within half a turn."""
     turn = float(b.phi) - float(a.phi)
-    if abs(turn) > math.pi:
-        turn -= math.copysign(2 * math.pi, turn)
-    return turn
+    return turn - 2 * math.pi * np.rint(turn * (1 / (2 * math.pi)))
 
 
 @inline
 def _step(a: Record, b: Record) -> tuple[float, float]:
     """From one hit to another: outwards at the first, and along its azimuth."""
-    turn = _turn(a, b)
-    return b.radius * math.cos(turn) - a.radius, b.radius * math.sin(turn)
+    dx, dy, scale = float(b.x - a.x), float(b.y - a.y), 1.0 / a.radius
+    return (a.x * dx + a.y * dy) * scale, (a.x * dy - a.y * dx) * scale
 
 
 @inline
-def _z_at_origin(a: Record, b: Record, chord: float) -> float:
+def _length(x: float, y: float) -> float:
+    """Never zero, and several times faster than `hypot`."""
+    return max(math.sqrt(x * x + y * y), 0.1)
+
+
+@inline
+def _z_at_origin(a: Record, b: Record, along: float, chord: float) -> float:
     """Where a helix from the beam line through both points starts."""
-    curvature = max(abs(2 * math.sin(_turn(a, b)) / chord), 1e-6)
+    curvature = max(abs(2 * along / (b.radius * chord)), 1e-6)
     before = math.asin(min(a.radius * curvature / 2, 1.0))
     between = math.asin(min(chord * curvature / 2, 1.0))
     return a.z - (b.z - a.z) * before / between
 
 
 @inline
+def _window(a: Record, b: Record) -> float:
+    """The largest step in azimuth from one hit to the layer of another."""
+    if not a.on_wire:
+        return 0.3 if b.on_wire else 1.0
+    # Between superlayers, the unknown z hides a shift of up to half the change in twist.
+    cells = 3.25 if a.level == b.level else 4.25
+    return cells * a.cell / a.radius + abs(b.twist - a.twist) / 2
+
+
+@inline
 def _cost(a: Record, b: Record, in_order: bool) -> float:
     """How far apart two hits are, roughly in cells, or infinity if they are not to be linked."""
     turn, step = _turn(a, b), b.level - a.level
-    if abs(turn) > 1.0:
-        return np.inf
     if a.on_wire:
         cells = abs(turn) * a.radius / a.cell
         if step == 0:
-            return cells if cells < 3.25 and (turn > 0 or (turn == 0 and in_order)) else np.inf
-        # Between superlayers, the unknown z hides a shift of up to half the change in twist.
+            return cells if turn > 0 or (turn == 0 and in_order) else np.inf
         beyond = max(cells - abs(b.twist - a.twist) / 2 * a.radius / a.cell, 0.0)
-        return step + 0.6 * beyond + 0.1 * cells if beyond < 4.75 else np.inf
+        return step + 0.6 * beyond + 0.1 * cells
     if b.on_wire:
-        return 1 + step + 10 * abs(turn) if abs(turn) < 0.3 else np.inf
+        return 1 + step + 10 * abs(turn)
     outward, along = _step(a, b)
-    chord = max(math.hypot(outward, along), 0.1)
+    chord = _length(outward, along)
     if chord > 150 or abs(b.z - a.z) > 4 * chord + 5:
         return np.inf
     if step == 0:  # ladders overlap
         rises = b.radius > a.radius or (b.radius == a.radius and in_order)
         return 1.0 if rises and chord < 20 and not same_element(a, b) else np.inf
-    miss = abs(_z_at_origin(a, b, chord))
+    miss = abs(_z_at_origin(a, b, along, chord))
     return step / 2 + 3 * abs(turn) + 3 * squash(miss / 15) + abs(b.time - a.time) / 10
 
 
@@ -177,7 +193,7 @@ def _describe_link(a: Record, b: Record, out: Array) -> None:
         outward, along = b.radius - a.radius, _turn(a, b) * (a.radius + b.radius) / 2
     else:
         outward, along = _step(a, b)
-    chord = max(math.sqrt(outward * outward + along * along), 0.1)
+    chord = _length(outward, along)
     out[6] = 2 * along / chord
     out[7] = 2 * outward / chord - 1
     if a.on_wire == b.on_wire:
@@ -193,10 +209,10 @@ def _describe_link(a: Record, b: Record, out: Array) -> None:
         out[12] = 3 * min((a.drift + b.drift) / chord, 1.5) - 1
         out[13] = 3 * min(max((b.drift - a.drift) / chord, -1.0), 1.0)
         return
-    out[14] = math.asinh(1000 * math.sin(_turn(a, b)) / chord) / 1.5
+    out[14] = math.asinh(1000 * along / (b.radius * chord)) / 1.5
     out[15] = math.log(chord / 30)
     if not b.on_wire:
-        z0 = _z_at_origin(a, b, chord)
+        z0 = _z_at_origin(a, b, along, chord)
         out[3] = 1
         out[16] = 2 * math.atan((b.z - a.z) / chord)
         out[17] = math.asinh(z0 / 20) / 2
@@ -211,8 +227,8 @@ def _triplet(a: Record, b: Record, c: Record) -> tuple[float, float]:
     """
     ax, ay = _step(b, a)
     cx, cy = _step(b, c)
-    inner, outer = max(math.hypot(ax, ay), 0.1), max(math.hypot(cx, cy), 0.1)
-    sides = inner * outer * max(math.hypot(cx - ax, cy - ay), 0.1)
+    inner, outer = _length(ax, ay), _length(cx, cy)
+    sides = inner * outer * _length(cx - ax, cy - ay)
     cross = ay * cx - ax * cy
     curvature = max(abs(2 * cross / sides), 1e-6)
     arc_in = 2 * math.asin(min(inner * curvature / 2, 1.0)) / curvature

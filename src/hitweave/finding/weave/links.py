@@ -15,8 +15,8 @@ from hitweave.models.folder import Model
 
 # Raise a version when a feature keeps its name but changes its meaning.
 FEATURES = {
-    "filter": Features(version=1, names={"wires": WIRE_FEATURES, "strips": STRIP_FEATURES}),
-    "links": Features(version=1, names={"links": LINK_FEATURES}),
+    "filter": Features(version=2, names={"wires": WIRE_FEATURES, "strips": STRIP_FEATURES}),
+    "links": Features(version=2, names={"links": LINK_FEATURES}),
 }
 
 
@@ -43,11 +43,11 @@ def score_links(events: Events, detector: Detector, model: Model) -> Links:
         passed = survivors(probability, inputs.rows, keep)
         kept = inputs.rows[passed]
         graph = build_graph(own, offsets, inputs.slots, kept)
-        hit_logit, link_logit = model.run("links", state=state[passed], **graph._asdict())
+        hit_logit, link_logit = model.run("links", state=state.take(passed, 0), **graph._asdict())
         rows = (start + kept).astype(np.int32)
         signal[rows] = expit(hit_logit)
-        first.append(rows[graph.first])
-        second.append(rows[graph.second])
+        first.append(rows.take(graph.first))
+        second.append(rows.take(graph.second))
         score.append(expit(link_logit))
     return Links(signal, np.concatenate(first), np.concatenate(second), np.concatenate(score))
 
