@@ -13,14 +13,14 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.finding.road import ROAD, lay_road
 from hitweave.finding.rules import Rules
-from hitweave.fitting.kalman import LEG, Vector, added, dot, predict, scaled, times, update
+from hitweave.fitting.kalman import LEG, Vector, added, dot, predict, scaled, times, transported, update
 from hitweave.fitting.measurements import arc_to_hit, drift_circle, drift_time, plane_row, wire_row
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP, helix_of, keep_helix
 from hitweave.fitting.transport import slowness, travel
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, arc_to_point, curvature, shifted
-from hitweave.physics.units import LIGHT_SPEED
+from hitweave.physics.units import BENDING, LIGHT_SPEED
 
 BRANCH = np.dtype(
     [
@@ -34,6 +34,7 @@ BRANCH = np.dtype(
         ("node", "i8"),  # the last hit's, or -1
         ("depth", "i8"),
         ("element", "i8"),
+        ("shared", "i8"),  # hits of other candidates in a row
         ("recent", "i8"),  # the last few choices, packed
     ]
 )
@@ -41,6 +42,7 @@ NODE = np.dtype([("parent", "i8"), ("member", "i8")])
 
 MOST_BRANCHES, MOST_STEPS = 32, 1024
 _MOST_NODES, _MOST_STRETCHES = 16384, 250
+_ZERO = (0.0, 0.0, 0.0, 0.0, 0.0)
 _RECENT_BITS, _RECENT_MASK = 12, 2**36 - 1  # branches that agree on three hits are one
 
 
@@ -88,7 +90,7 @@ def follow(
     start = tip[0]
     start.arc = start.score = start.rank = start.gap = start.gas_gap = 0.0
     start.node = start.depth = start.element = -1
-    start.recent = 0
+    start.recent = start.shared = 0
     beam[0], n = tip[0], 1
     start.score = -np.inf
 
@@ -176,6 +178,7 @@ def _catch_up(
         branch = beam[b]
         move(branch, goal - branch.arc, sense, medium, legs)
         lost = branch.gas_gap > 18.0 * rules.most_holes or branch.gap > 450.0
+        lost = lost or branch.shared > rules.most_shared
         if not lost and branch.score > best - 25.0:
             beam[kept] = beam[b]
             kept += 1
@@ -210,14 +213,17 @@ def _meet(
     work[0] = parent[0]
     branch = work[0]
     move(branch, arc_to_hit(helix_of(branch.helix), hit, medium.field), sense, medium, scratch.legs)
+    prior = _relinearise(branch, hit, sense, medium, scratch.legs) if hit.on_wire else _ZERO
     helix, cost = helix_of(branch.helix), _hole_cost(branch, hit, rules)
     share = 0.0 if entry.taken_on == scratch.counters[1] else rules.shared if entry.owner >= 0 else 1.0
     base = branch.score - cost
+    branch.shared = branch.shared + 1 if share < 1 else max(branch.shared - 3, 0)
     possible = hit.element != branch.element and branch.gap > -15.0
     settled = False
 
     if possible and hit.on_wire:
         distance, row = wire_row(helix, hit, medium.field)
+        distance += dot(row, prior)
         spread = dot(times(branch.covariance, row), row)
         time = drift_time(hit, helix.z, branch.time, medium)
         radius, resolution, speed = drift_circle(hit, time, medium)
@@ -239,7 +245,8 @@ def _meet(
             gain = _shared(worth, share)
             if chi2 < rules.gate and _has_room(young, n, base + gain, rules):
                 child[0] = work[0]
-                change = scaled(update(child[0].covariance, row, variance)[0], residual)
+                change = added(prior, update(child[0].covariance, row, variance)[0], residual)
+                _keep_sliding(child[0].covariance, helix, change, hit, medium.field)
                 lever = branch.time_variance * speed * inverse
                 child[0].time += lever * side * residual
                 child[0].time_variance *= 1 - lever * speed * abs(side)
@@ -249,7 +256,7 @@ def _meet(
         crossed = spread < 4.0 and abs(distance) < 0.62 * hit.cell and off_end < 4.0
         if not settled and crossed and entry.belief > -1.0 and branch.node >= 0:
             gain = rules.touch + entry.belief if share == 1 else 0.3 * rules.touch
-            _take(branch, (0.0, 0.0, 0.0, 0.0, 0.0), member, hit, 0, False, gain - cost, gain - cost, scratch)
+            _take(branch, _ZERO, member, hit, 0, False, gain - cost, gain - cost, scratch)
             return _admit(young, n, work, rules)
     elif possible and branch.gap > -3.0:
         change, chi2, density = _update_on_plane(branch, helix, hit)
@@ -265,6 +272,46 @@ def _meet(
     return _admit(young, n, parent, rules)
 
 
+@inner
+def _relinearise(branch: Record, hit: Record, sense: float, medium: Medium, legs: Array) -> Vector:
+    """Move a branch onto a distant wire, where the filter is linear. Gives the way back."""
+    helix = helix_of(branch.helix)
+    if branch.covariance[1, 1] < 50.0**2:
+        return _ZERO
+    distance, row = wire_row(helix, hit, medium.field)
+    spread = times(branch.covariance, row)
+    variance = dot(spread, row)
+    if variance < 16.0 or abs(distance) < 6.0 or distance**2 > 16 * variance:
+        return _ZERO
+    jump = scaled(spread, -distance / variance)
+    helix = shifted(helix, *jump)
+    keep_helix(branch.helix, helix)
+    move(branch, arc_to_hit(helix, hit, medium.field), sense, medium, legs)
+    # The hits so far fix a curved family of tracks, and the jump was made along its tangent.
+    branch.covariance[0, 0] += (5e-4 * jump[0] ** 2) ** 2
+    branch.covariance[2, 2] += (2e-4 * jump[0]) ** 2
+    return scaled(transported(legs[0].transport, jump), -1.0)
+
+
+@inner
+def _keep_sliding(covariance: Array, helix: Helix, change: Vector, hit: Record, field: float) -> None:
+    """A track seen by one stereo superlayer may slide along its wires, whichever way it heads.
+
+    Unless the covariance follows each change of heading, the filter takes that change for news of z.
+    """
+    if covariance[0, 0] < 25.0:
+        return
+    along = hit.u[0] * helix.cos_phi + hit.u[1] * helix.sin_phi
+    shear, twist = -change[2] * along, change[4] * BENDING * field * along
+    for _ in range(2):  # from the left, and after transposing, from the right
+        for j in range(5):
+            covariance[0, j] += shear * covariance[1, j]
+            covariance[2, j] += shear * covariance[3, j] + twist * covariance[1, j]
+        for i in range(5):
+            for j in range(i):
+                covariance[i, j], covariance[j, i] = covariance[j, i], covariance[i, j]
+
+
 @inline
 def _shared(gain: float, share: float) -> float:
     return gain * share if gain > 0 else gain
@@ -273,7 +320,7 @@ def _shared(gain: float, share: float) -> float:
 @inner
 def _update_on_plane(branch: Record, helix: Helix, hit: Record) -> tuple[Vector, float, float]:
     """Gives the change of state, the chi-square, and the peak of the residuals' density."""
-    change, chi2, density = (0.0, 0.0, 0.0, 0.0, 0.0), 0.0, 1 / (2 * math.pi)
+    change, chi2, density = _ZERO, 0.0, 1 / (2 * math.pi)
     for k in range(2):
         residual, row = plane_row(helix, hit, hit.v if k else hit.u)
         residual -= dot(row, change)

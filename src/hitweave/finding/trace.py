@@ -6,7 +6,7 @@ from hitweave.finding.rules import Doubts, Rules
 from hitweave.finding.seeds import guess_track
 from hitweave.fitting.kalman import update
 from hitweave.fitting.medium import Medium
-from hitweave.fitting.paths import helix_of, keep_helix
+from hitweave.fitting.paths import helix_of, keep_helix, reverse
 from hitweave.fitting.transport import arrival_time, slowness
 from hitweave.kernel import Record, inline, inner
 from hitweave.physics.helix import turned_round
@@ -83,14 +83,7 @@ def _turn_round(branch: Record, doubts: Doubts) -> None:
 
 @inner
 def _reverse(path: Array, n: int, ends: Array, scratch: Scratch) -> None:
-    for i in range(n // 2):
-        scratch.steps[0] = path[i]
-        path[i] = path[n - 1 - i]
-        path[n - 1 - i] = scratch.steps[0]
-    for i in range(n):
-        step = path[i]
-        step.arc, step.side = -step.arc, -step.side
-        keep_helix(step.helix, turned_round(helix_of(step.helix)))
+    reverse(path[:n], scratch.steps)
     scratch.branches[0] = ends[0]
     ends[0] = ends[1]
     ends[1] = scratch.branches[0]

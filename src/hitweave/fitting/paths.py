@@ -3,8 +3,8 @@
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import inline
-from hitweave.physics.helix import Helix
+from hitweave.kernel import inline, inner
+from hitweave.physics.helix import Helix, turned_round
 
 STEP = np.dtype(
     [
@@ -28,3 +28,16 @@ def helix_of(values: Array) -> Helix:
 @inline
 def keep_helix(values: Array, helix: Helix) -> None:
     values[0], values[1], values[2], values[3], values[4], values[5], values[6] = helix
+
+
+@inner
+def reverse(path: Array, spare: Array) -> None:
+    """The same path, flown the other way. `spare` is one scratch step."""
+    for i in range(len(path) // 2):
+        spare[0] = path[i]
+        path[i] = path[len(path) - 1 - i]
+        path[len(path) - 1 - i] = spare[0]
+    for i in range(len(path)):
+        step = path[i]
+        step.arc, step.side = -step.arc, -step.side
+        keep_helix(step.helix, turned_round(helix_of(step.helix)))

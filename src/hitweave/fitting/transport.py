@@ -133,7 +133,7 @@ def _piece(
     if medium.field == 0:
         q, straggling = start.q_over_pt, 0.0
 
-    azimuth = scattering_variance(p, mass, 1.0) * secant2
+    azimuth = scattering_variance(p, mass, medium.scattering) * secant2
     dip = azimuth * secant2
     # Scattering keeps p, so a change of dip changes pT.
     coupling = q * start.tan_lambda / secant2 if medium.field else 0.0

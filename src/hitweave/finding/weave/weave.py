@@ -1,35 +1,48 @@
 """weave: seed from the link network, follow with the Kalman filter, and resolve."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hitweave.detectors.detector import Detector
-from hitweave.events.collection import Array, offsets_of
+from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.finding.candidates import find_candidates
 from hitweave.finding.finder import Found
 from hitweave.finding.rules import Rules
+from hitweave.finding.weave.evidence import Evidence, gather_evidence
 from hitweave.finding.weave.links import Links, score_links
+from hitweave.finding.weave.resolve import FEATURES, rank, resolve
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import medium_of
 from hitweave.models.folder import Model
 from hitweave.physics.units import PION_MASS
 
 _LEAST_SIGNAL = 0.01
-_LOSS_DOUBT = 0.7  # the follower takes every track for a pion
+_RULES = Rules()
 
 
-def propose(
-    events: Events, detector: Detector, measurements: Array, links: Links, rules: Rules
-) -> tuple[Array, Array]:
-    """Candidates and their steps."""
-    belief = np.full(len(links.signal), -np.inf)
+class Proposals(NamedTuple):
+    """Candidates by event, best first, before the ranker has seen them."""
+
+    offsets: Array
+    candidates: Array
+    steps: Array
+    evidence: Evidence
+
+
+def propose(events: Events, detector: Detector, links: Links, rules: Rules = _RULES) -> Proposals:
+    hits, every_event = events.hits, np.arange(len(events) + 1)
+    measurements = measurements_of(events, detector)
+    belief = np.full(len(hits), -np.inf)
     np.log(links.signal, out=belief, where=links.signal > _LEAST_SIGNAL)
-    offsets = events.hits.offsets
-    link_offsets = np.searchsorted(events.hits.group[links.first], np.arange(len(offsets)))
-    medium = medium_of(detector, PION_MASS)._replace(loss_doubt=_LOSS_DOUBT)
-    return find_candidates(
-        measurements, offsets, belief, links.first, links.second, links.score, link_offsets, medium, rules
-    )
+    link_offsets = np.searchsorted(hits.group[links.first], every_event)
+    medium = medium_of(detector, PION_MASS)
+    medium = medium._replace(scattering=rules.scattering, loss_doubt=rules.loss_doubt)
+    linked = (links.first, links.second, links.score, link_offsets)
+    candidates, steps = find_candidates(measurements, hits.offsets, belief, *linked, medium, rules)
+    evidence = gather_evidence(candidates, steps, measurements, hits["adc"], links, medium.field)
+    return Proposals(np.searchsorted(candidates["event"], every_event), candidates, steps, evidence)
 
 
 class Weave:
@@ -38,8 +51,10 @@ class Weave:
 
     def find(self, events: Events, detector: Detector) -> Found:
         links = score_links(events, detector, self.model)
-        measurements = measurements_of(events, detector)
-        candidates, steps = propose(events, detector, measurements, links, Rules())
-        offsets = offsets_of(np.bincount(candidates["event"], minlength=len(events)))
-        track_id = np.arange(len(candidates)) - offsets[candidates["event"]]
-        return Found(offsets, track_id, np.append(candidates["start"], len(steps)), steps)
+        offsets, candidates, steps, evidence = propose(events, detector, links)
+        if "ranker" not in self.model.card.networks:
+            ids = np.arange(len(candidates)) - offsets[candidates["event"]]
+            return Found(offsets, ids, np.append(candidates["start"], len(steps)), steps)
+        verdicts = rank(evidence, offsets, self.model)
+        thresholds = self.model.card.networks["ranker"].thresholds
+        return resolve(candidates, steps, offsets, evidence.rivals, verdicts, thresholds)
