@@ -166,7 +166,7 @@ class WeaveTask(Task):
         }
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
-        figures = {}
+        figures: dict[str, float] = {}
         for sample, events in self.held_out.items():
             own = link_figures(events.hits, score_links(events, self.detector, model))
             figures |= {f"{sample}: {name}": value for name, value in own.items()}

@@ -1,0 +1,64 @@
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from hitweave.errors import InputError
+from hitweave.finding.weave.links import FEATURES
+from hitweave.models.folder import load_model
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(load_model("weave").folder, tmp_path / "copy")
+
+
+def test_a_copy_has_the_same_hash_until_its_card_changes(folder):
+    assert load_model(folder).hash == load_model("weave").hash
+    card = folder / "card.json"
+    card.write_text(card.read_text().replace('"keep": 0.0', '"keep": 0.1'))
+    assert load_model(folder).hash != load_model("weave").hash
+
+
+def test_an_unknown_name_lists_the_shipped_models():
+    with pytest.raises(InputError, match=r"'weaver' is neither.*weave"):
+        load_model("weaver")
+
+
+@pytest.mark.parametrize("name", ["links.onnx", "card.json"])
+@pytest.mark.parametrize("missing", [True, False])
+def test_a_missing_or_cut_file_is_named(folder, name, missing):
+    path = folder / name
+    path.unlink() if missing else path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(InputError, match=name):
+        load_model(folder)
+
+
+def test_other_features_are_refused(belle2):
+    model, newer = load_model("weave"), FEATURES["links"].model_copy(update={"version": 99})
+    with pytest.raises(InputError, match="other features"):
+        model.require({"links": newer}, belle2)
+    with pytest.raises(InputError, match="no 'other' network"):
+        model.require({"other": newer}, belle2)
+
+
+def test_other_layers_are_refused_but_another_alignment_is_not(belle2):
+    model, layers = load_model("weave"), belle2.wire_layers.copy()
+    layers["radius"] += 0.3
+    model.require(FEATURES, replace(belle2, wire_layers=layers))
+    layers["n_wires"][-1] += 1
+    with pytest.raises(InputError, match="layers"):
+        model.require(FEATURES, replace(belle2, wire_layers=layers))
+
+
+def test_shipped_files_hold_no_paths():
+    for path in load_model("weave").folder.iterdir():
+        assert b"site-packages" not in path.read_bytes()
+        assert b'.py"' not in path.read_bytes()
+
+
+def test_using_a_model_does_not_import_torch():
+    code = "import sys, hitweave.finding.weave.links; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
