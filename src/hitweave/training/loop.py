@@ -85,7 +85,7 @@ class _Learner(lightning.LightningModule):
         self.task, self.networks = task, task.networks
         self.checkpoint, self.budget = checkpoint, budget
         self.steps, self.saved = checkpoint.run.steps, time.monotonic()
-        self.bfloat16 = task.bfloat16 and _has_bfloat16()
+        self.halved = task.bfloat16 and _has_bfloat16()
         trained = all(checkpoint.history.values())
         self.peak_rate = task.learning_rate * (_FINE_TUNING if trained else 1.0)
         self.reserve = 0.0  # the share of the budget that the last save will take
@@ -110,7 +110,7 @@ class _Learner(lightning.LightningModule):
         left = max(1 - self.reserve - progress, 0.0)
         rate = self.peak_rate * min((index + 1) / _WARM_UP_STEPS, left / _DECAY, 1.0)
 
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.halved):
             losses = self.task.losses(batch)
         self.zero_grad()
         self.manual_backward(torch.stack(list(losses.values())).sum())
