@@ -43,7 +43,10 @@ def _compile(function: Function, **options: bool) -> Function:
     previous = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(Path(root, _fingerprint(function.__module__)))
     try:
-        compiled = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+        # Fused multiply-adds only: the rest of fastmath would make `isnan` false.
+        compiled = numba.njit(
+            cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, **options
+        )(function)
     finally:
         numba.config.CACHE_DIR = previous
     return cast(Function, compiled)

@@ -50,4 +50,6 @@ def point_events(points):
     n_events, n, _ = points.shape
     x, y, z = points.reshape(-1, 3).T
     layer = np.tile(np.arange(n), n_events)
-    return events_of([n] * n_events, subdetector=SVD, layer=layer, ladder=0, sensor=0, x=x, y=y, z=z)
+    return events_of(
+        [n] * n_events, subdetector=SVD, layer=layer, ladder=0, sensor=0, x=x, y=y, z=z
+    )

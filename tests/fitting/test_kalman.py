@@ -55,13 +55,18 @@ def test_filter_and_smoother_equal_one_big_least_squares_fit(seed, n):
     assert sites["covariance"][-1] == pytest.approx(posterior[-5:, -5:], **close)
     left_out = measured - weight @ residual / np.diag(weight)
     assert sites["expected"][used] == pytest.approx(left_out, **close)
-    assert sites["expected_variance"][used] == pytest.approx(1 / np.diag(weight) - variance, **close)
+    assert sites["expected_variance"][used] == pytest.approx(
+        1 / np.diag(weight) - variance, **close
+    )
 
 
 def test_spiral_equals_two_line_fits_without_its_outlier():
     rng = np.random.default_rng(1)
     z, sigma = np.linspace(0.5, 9, 10), np.array([0.01, 0.03])
-    r, theta = 0.3 * z + sigma[0] * rng.normal(size=10), 5 + z / 1.2 + sigma[1] * rng.normal(size=10)
+    r, theta = (
+        0.3 * z + sigma[0] * rng.normal(size=10),
+        5 + z / 1.2 + sigma[1] * rng.normal(size=10),
+    )
     r[4] += 1.0
 
     state, covariance, weights = fit_spiral(r, theta % (2 * np.pi), z, np.tile(sigma**2, (10, 1)))

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hitweave.fitting.kalman import LEG
+from hitweave.fitting.kalman import SITE
 from hitweave.fitting.medium import medium_of
 from hitweave.fitting.transport import travel
 from hitweave.physics.helix import Helix, advance, arc_to_point, momentum, offset_from, shifted
@@ -18,8 +18,8 @@ def helix(q_over_pt, phi=0.4, dip=0.7, at=(10.0, -20.0, 5.0)):
 
 
 def leg_of(start, arc, medium):
-    legs = np.zeros(2, LEG)
-    end, _ = travel(start, arc, 1.0, medium, legs["transport"][0], legs["noise"][0], legs[1:])
+    legs = np.zeros(2, SITE)
+    end, _ = travel(start, arc, 1.0, medium, legs[0], legs[1])
     return end, legs[0]
 
 
@@ -40,7 +40,10 @@ def test_the_transport_matrix_equals_finite_differences(belle2, q_over_pt, arc):
     start = helix(q_over_pt)
     end, leg = leg_of(start, arc, vacuum)
     for k, change in enumerate(1e-6 * np.eye(5)):
-        moved = [offset_from(end, advance(shifted(start, *step), arc, 1.5), 1.5) for step in (change, -change)]
+        moved = [
+            offset_from(end, advance(shifted(start, *step), arc, 1.5), 1.5)
+            for step in (change, -change)
+        ]
         derivative = np.subtract(*moved)[:3] / 2e-6
         assert leg["transport"][:, k] == pytest.approx(derivative, rel=1e-3, abs=1e-3)
 

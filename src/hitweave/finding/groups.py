@@ -18,7 +18,7 @@ from hitweave.physics.helix import Helix, advance, curvature
 
 # Someone has vouched for these hits: few are unrelated, and a gap is no reason to stop.
 _RULES = Rules(
-    wire_density=0.01, point_density=1e-4, first_hole=0.5, next_hole=0.2, most_holes=25.0,
+    wire_density=0.01, point_density=1e-4, first_hole=0.5, next_hole=0.2, give_up=20.0,
     hopeless=-5.0, enough=0.0, weakest_chain=0.3, shared=1.0,
 )  # fmt: skip
 _LINKS_A_HIT = 8
@@ -30,7 +30,9 @@ def paths_of_groups(labels: Array, hits: Collection, measurements: Array, medium
     event = hits.group[rows]
     order = np.lexsort((labels[rows], event))
     rows, event = rows[order], event[order]
-    starts = np.flatnonzero((np.diff(event, prepend=-1) != 0) | (np.diff(labels[rows], prepend=-1) != 0))
+    starts = np.flatnonzero(
+        (np.diff(event, prepend=-1) != 0) | (np.diff(labels[rows], prepend=-1) != 0)
+    )
     offsets, own = np.append(starts, len(rows)), measurements[rows]
 
     with_wires = np.zeros(len(starts), bool)
@@ -72,7 +74,9 @@ def _link_neighbours(hits: Array, offsets: Array) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _lay_paths(hits: Array, offsets: Array, candidates: Array, traced: Array, field: float) -> Array:
+def _lay_paths(
+    hits: Array, offsets: Array, candidates: Array, traced: Array, field: float
+) -> Array:
     """Each group's best candidate or, with none, a path through its points; then its other hits."""
     steps, placed = np.zeros(len(hits), STEP), np.zeros(len(hits), np.bool_)
     candidate = 0
@@ -109,12 +113,16 @@ def _lay_points(hits: Array, low: int, high: int, field: float, path: Array) -> 
         for i in range(n):
             distance[i] = _distance(hits[low + i].origin, end)
         start, end = end, hits[low + np.argmax(distance)].origin
-    order = sorted_order(distance if _distance(start, origin) <= _distance(end, origin) else -distance)
+    order = sorted_order(
+        distance if _distance(start, origin) <= _distance(end, origin) else -distance
+    )
     first, helix, arc = hits[low + order[0]].origin, Helix(0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0), 0.0
     # The longest triplet is the most precise, but it cannot count turns.
     for last in range(min(2, n - 1), n):
         middle, end = hits[low + order[last // 2]].origin, hits[low + order[last]].origin
-        if last > 2 and _distance(first, end) * abs(curvature(helix, field)) > 2 * math.hypot(1, helix.tan_lambda):
+        if last > 2 and _distance(first, end) * abs(curvature(helix, field)) > 2 * math.hypot(
+            1, helix.tan_lambda
+        ):
             break
         helix = through_points(first, middle, end, field)
     for i in range(n):

@@ -19,7 +19,7 @@ POOL = np.dtype(
         ("offered_on", "i8"),  # the last walk that met it, and how far along
         ("offered_at", "f8"),
         ("taken_on", "i8"),  # the last walk that took it
-        ("tried", "i8"),  # how many seeds it has been part of
+        ("tried", "i8"),  # whether it has been part of a seed
     ]
 )
 ROAD = np.dtype([("member", "i8"), ("arc", "f8")])

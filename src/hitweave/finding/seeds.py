@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
+from hitweave.finding.road import sorted_order
 from hitweave.finding.rules import Doubts
 from hitweave.fitting.kalman import Vector, added, row_of, set_diagonal, set_row
-from hitweave.fitting.measurements import position_at
+from hitweave.fitting.measurements import is_stereo, position_at
 from hitweave.fitting.paths import keep_helix
 from hitweave.fitting.triplet import through_points
 from hitweave.kernel import Record, inline, inner, kernel
-from hitweave.physics.helix import Helix
+from hitweave.physics.helix import Helix, circle
 
 _NEIGHBOURS, LONGEST_CHAIN = 5, 7
 # A pool member's best links, best first.
@@ -20,7 +21,9 @@ _TYPICAL_DIP = 0.3
 
 
 @kernel
-def best_links(pool: Array, hits: Array, first_row: int, first: Array, second: Array, score: Array) -> Array:
+def best_links(
+    pool: Array, hits: Array, first_row: int, first: Array, second: Array, score: Array
+) -> Array:
     """Keep the links within a superlayer, or among sensors: others say nothing of direction."""
     member_of = np.full(len(hits), -1)
     for i in range(len(pool)):
@@ -40,7 +43,10 @@ def _insert(links: Record, member: int, score: float) -> None:
     links.n = min(links.n + 1, _NEIGHBOURS)
     while place > 0 and links.score[place - 1] < score:
         if place < _NEIGHBOURS:
-            links.member[place], links.score[place] = links.member[place - 1], links.score[place - 1]
+            links.member[place], links.score[place] = (
+                links.member[place - 1],
+                links.score[place - 1],
+            )
         place -= 1
     if place < _NEIGHBOURS:
         links.member[place], links.score[place] = member, score
@@ -78,6 +84,36 @@ def grow_chain(
     return n, total
 
 
+@kernel
+def seed_order(links: Array, pool: Array, hits: Array, field: float, weakest: float) -> Array:
+    """Stiff triplets of points come first, as they know z; then long chains on axial wires."""
+    chain, delay = np.empty(LONGEST_CHAIN, np.int64), np.empty(len(pool))
+    for i in range(len(pool)):
+        hit = hits[pool[i].hit]
+        size, strength = grow_chain(i, links, pool, hits, weakest, chain)
+        delay[i] = (
+            size - 2 * strength + 3.0 * (size < 4) + 0.001 * pool[i].radius - 0.5 * pool[i].belief
+        )
+        if hit.on_wire:
+            delay[i] += 2.0 * is_stereo(hit) - 2.0
+        elif size == 3:
+            a, b, c = hits[pool[chain[0]].hit], hits[pool[chain[1]].hit], hits[pool[chain[2]].hit]
+            delay[i] += (
+                2.5 * abs(through_points(a.origin, b.origin, c.origin, field).q_over_pt) - 12.0
+            )
+    return sorted_order(delay)
+
+
+@inner
+def on_circle(first: Record, last: Record, helix: Helix, field: float, ring: float) -> bool:
+    """Whether a chain with these ends runs along a helix's circle, or a little inside it."""
+    x, y, radius = circle(helix, field)
+    (x0, y0), (x1, y1) = position_at(first, helix.z), position_at(last, helix.z)
+    off0, off1 = math.hypot(x0 - x, y0 - y) - radius, math.hypot(x1 - x, y1 - y) - radius
+    parallel = abs(off0 - off1) < 0.4 * math.hypot(x1 - x0, y1 - y0) + 10.0
+    return parallel and -3 * ring < off0 + off1 < ring
+
+
 @inner
 def guess_track(
     chain: Array, pool: Array, hits: Array, field: float, doubts: Doubts, branch: Record
@@ -103,11 +139,17 @@ def guess_track(
     length = max(math.hypot(x1 - x0, y1 - y0), 1.0)
     c, s = (x1 - x0) / length, (y1 - y0) / length
     keep_helix(branch.helix, Helix(0.5 * (x0 + x1), 0.5 * (y0 + y1), z, c, s, _TYPICAL_DIP, 0.0))
-    set_diagonal(branch.covariance, (25.0, 0.0, (min(11.0 / length, 0.6)) ** 2, 0.0, doubts.q_over_pt**2))
+    set_diagonal(
+        branch.covariance, (25.0, 0.0, (min(11.0 / length, 0.6)) ** 2, 0.0, doubts.q_over_pt**2)
+    )
     # On stereo wires, an error of z is an error across the track too.
     stereo = middle.u[1] * c - middle.u[0] * s
     dip = 0.8 / radius
-    _widen(branch.covariance, (stereo, 1.0, stereo * dip, dip, 0.0), doubts.z * min(radius / 600.0, 1.0))
+    _widen(
+        branch.covariance,
+        (stereo, 1.0, stereo * dip, dip, 0.0),
+        doubts.z * min(radius / 600.0, 1.0),
+    )
     _widen(branch.covariance, (0.0, 0.0, stereo, 1.0, 0.0), doubts.dip)
     return 0.5 * length
 

@@ -1,7 +1,8 @@
 """Trace a whole track from a seed: out to one end, back to the other, and out again."""
 
 from hitweave.events.collection import Array
-from hitweave.finding.follow import Scratch, follow, move
+from hitweave.finding.beam import Scratch, move
+from hitweave.finding.follow import follow
 from hitweave.finding.rules import Doubts, Rules
 from hitweave.finding.seeds import guess_track
 from hitweave.fitting.kalman import update
@@ -50,7 +51,7 @@ def trace(
         if walk > 0 and (n <= before + 1 or end_is_sure):
             break
         before, end_is_sure = n, n >= rules.sure and tip[0].covariance[1, 1] < 15.0**2
-    if (_distance2(tip[0]) < _distance2(ends[0])):
+    if _distance2(tip[0]) < _distance2(ends[0]):
         _reverse(path, n, ends, scratch)
     return n
 

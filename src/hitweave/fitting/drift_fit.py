@@ -111,11 +111,18 @@ def _likelihood(
     total = density.sum(axis=0) + _OUTLIERS
     by_radius = (density * miss).sum(axis=0) / (variance * total)
     by_sigma = (density * (miss**2 / variance - 1)).sum(axis=0) * sigma / (variance * total)
-    by_along = by_radius * np.diff(distances)[node] + by_sigma * np.diff(resolutions)[node] * (along > 0)
+    by_along = by_radius * np.diff(distances)[node] + by_sigma * np.diff(resolutions)[node] * (
+        along > 0
+    )
 
     def at_nodes(derivative: Array, along: Array) -> Array:
         lower = np.bincount(node, derivative * (1 - along), len(times))
         return lower + np.bincount(node + 1, derivative * along, len(times))
 
     by_offset = -(by_along / width)[time < times[-1]].sum()
-    return np.log(total).sum(), by_offset, at_nodes(by_radius, along), at_nodes(by_sigma, along.clip(0))
+    return (
+        np.log(total).sum(),
+        by_offset,
+        at_nodes(by_radius, along),
+        at_nodes(by_sigma, along.clip(0)),
+    )

@@ -18,7 +18,7 @@ from hitweave.fitting.annealing import (
     lateness,
     reweigh,
 )
-from hitweave.fitting.kalman import LEG, SITE, row_of, set_row, store, vector
+from hitweave.fitting.kalman import SITE, row_of, set_row, store, vector
 from hitweave.fitting.measurements import (
     arc_to_hit,
     drift_circle,
@@ -42,22 +42,22 @@ FIT = np.dtype(
     ]
 )
 FITTED_HIT = np.dtype(
-    [*[(name, "f8") for name in ("weight", "residual", "residual_error", "drift_time")], ("side", "i8")]
+    [
+        *[(name, "f8") for name in ("weight", "residual", "residual_error", "drift_time")],
+        ("side", "i8"),
+    ]
 )
 
 
-
 @kernel
-def fit_paths(
-    steps: Array, offsets: Array, hits: Array, medium: Medium
-) -> tuple[Array, Array]:
+def fit_paths(steps: Array, offsets: Array, hits: Array, medium: Medium) -> tuple[Array, Array]:
     """Fit every path. One that fails is flagged, with NaN for its figures."""
     fits, fitted_hits = np.zeros(len(offsets) - 1, FIT), np.zeros(len(steps), FITTED_HIT)
     longest = 0
     for track in range(len(fits)):
         longest = max(longest, offsets[track + 1] - offsets[track])
     sites, readings = np.zeros(longest, SITE), np.zeros(longest, READING)
-    path, spare = np.empty(longest, steps.dtype), np.zeros(1, LEG)
+    path, spare = np.empty(longest, steps.dtype), np.zeros(1, SITE)
     for track in range(len(fits)):
         start, n = offsets[track], 0
         for i in range(start, offsets[track + 1]):
@@ -78,7 +78,13 @@ def fit_paths(
 
 @inner
 def _fit(
-    path: Array, hits: Array, medium: Medium, sites: Array, readings: Array, spare: Array, fit: Record
+    path: Array,
+    hits: Array,
+    medium: Medium,
+    sites: Array,
+    readings: Array,
+    spare: Array,
+    fit: Record,
 ) -> int:
     parameters = 5 if medium.field else 4
     rows = 0
@@ -89,7 +95,10 @@ def _fit(
         sites[i].n_rows = 1 if on_wire else 2
         rows += sites[i].n_rows
         lean = 0.5 * step.side if on_wire else 0.5
-        readings[i].left, readings[i].right = step.trusted * (0.5 + lean), step.trusted * (0.5 - lean)
+        readings[i].left, readings[i].right = (
+            step.trusted * (0.5 + lean),
+            step.trusted * (0.5 - lean),
+        )
     if rows < parameters:
         return TOO_FEW_HITS
 
@@ -124,7 +133,9 @@ def _fit(
 def _sane(helix: Helix) -> bool:
     """Finite, within 100 m, and above 1 MeV across the field."""
     size = abs(helix.x) + abs(helix.y) + abs(helix.z) + abs(helix.tan_lambda)
-    return size < 1e5 and abs(helix.q_over_pt) < 1e3 and math.isfinite(helix.cos_phi + helix.sin_phi)
+    return (
+        size < 1e5 and abs(helix.q_over_pt) < 1e3 and math.isfinite(helix.cos_phi + helix.sin_phi)
+    )
 
 
 @inner
@@ -139,7 +150,13 @@ def _move_path(path: Array, sites: Array) -> bool:
 
 @inner
 def _linearise(
-    path: Array, hits: Array, medium: Medium, late: float, sites: Array, readings: Array, spare: Array
+    path: Array,
+    hits: Array,
+    medium: Medium,
+    late: float,
+    sites: Array,
+    readings: Array,
+    spare: Array,
 ) -> None:
     field = medium.field
     time = late + arrival_time(helix_of(path[len(path) - 1].helix), medium.mass)
@@ -157,7 +174,7 @@ def _linearise(
             earlier, site = path[i + 1], sites[i + 1]
             arc = earlier.arc - step.arc
             time -= arc * slowness(helix, medium.mass)
-            end, _ = travel(helix, arc, 1.0, medium, site.transport, site.noise, spare)
+            end, _ = travel(helix, arc, 1.0, medium, site, spare[0])
             u, z, phi, dip, q = offset_from(helix_of(earlier.helix), end, field)
             store(site.mismatch, (u, z, phi, dip, q))
         _read(helix, hit, time, medium, sites[i], readings[i])

@@ -12,15 +12,15 @@ from hitweave.events.collection import Array
 from hitweave.kernel import Record, inline, inner
 
 Vector: TypeAlias = tuple[float, float, float, float, float]
+ZERO = (0.0, 0.0, 0.0, 0.0, 0.0)
 
 # One step of a trajectory. The last two parameters are constants of the motion, so their rows of
 # the transport matrix are those of the identity and are not stored.
-_LEG = [("transport", "f8", (3, 5)), ("noise", "f8", (5, 5))]
-LEG = np.dtype(_LEG)
-# A leg with the one or two measurement rows at its end, all relative to a reference trajectory.
+# It ends at the one or two measurement rows at its end, all relative to a reference trajectory.
 SITE = np.dtype(
     [
-        *_LEG,
+        ("transport", "f8", (3, 5)),
+        ("noise", "f8", (5, 5)),
         ("mismatch", "f8", 5),  # the previous reference, transported here, less this one
         ("n_rows", "i8"),
         ("rows", "f8", (2, 5)),
@@ -83,7 +83,7 @@ def set_row(matrix: Array, i: int, values: Vector) -> None:
 @inline
 def set_diagonal(matrix: Array, values: Vector) -> None:
     for i in range(5):
-        set_row(matrix, i, (0.0, 0.0, 0.0, 0.0, 0.0))
+        set_row(matrix, i, ZERO)
         matrix[i, i] = values[i]
 
 
@@ -139,7 +139,7 @@ def update(covariance: Array, row: Vector, variance: float) -> tuple[Vector, flo
 @inner
 def run_filter(sites: Array, prior: Vector) -> float:
     """Filter from a start of zero with variances `prior`, and give the chi-square."""
-    state, chi2 = (0.0, 0.0, 0.0, 0.0, 0.0), 0.0
+    state, chi2 = ZERO, 0.0
     covariance = sites[len(sites) - 1].covariance
     set_diagonal(covariance, prior)
     for i in range(len(sites)):
@@ -165,7 +165,7 @@ def run_filter(sites: Array, prior: Vector) -> float:
 @inner
 def run_smoother(sites: Array, information: Array) -> None:
     """After `run_filter`: every site's best state and unbiased rows. `information` is scratch."""
-    pull = (0.0, 0.0, 0.0, 0.0, 0.0)
+    pull = ZERO
     set_diagonal(information, pull)
     for i in range(len(sites) - 1, -1, -1):
         site = sites[i]

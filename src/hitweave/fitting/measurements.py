@@ -70,7 +70,9 @@ def measurements_of(events: Events, detector: Detector) -> Array:
     element[on_wire] = first_wire[hits["layer"][on_wire]] + hits["wire"][on_wire]
     element[~on_wire] = len(detector.wires) + detector.sensor_index(hits)[~on_wire]
     time = detector.wire_time(hits["tdc"], events.t0[hits.group])
-    return _place(_elements(detector), element, time, hits["x"], hits["y"], hits["z"], field_frame(detector))
+    return _place(
+        _elements(detector), element, time, hits["x"], hits["y"], hits["z"], field_frame(detector)
+    )
 
 
 @kernel
@@ -86,6 +88,11 @@ def _place(
             for k in range(3):
                 hit.origin[k] = frame[k, 0] * x[i] + frame[k, 1] * y[i] + frame[k, 2] * z[i]
     return measurements
+
+
+@inline
+def is_stereo(hit: Record) -> bool:
+    return hit.on_wire and abs(hit.u[0]) + abs(hit.u[1]) > 1e-3
 
 
 @inline

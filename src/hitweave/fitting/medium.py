@@ -7,12 +7,14 @@ import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
+from hitweave.physics.material import CYLINDER
 
 
 class Medium(NamedTuple):
     field: float
     frame: Array  # rows are the axes of the coordinates in which the field lies along z
     surfaces: Array
+    open_radii: tuple[float, float]  # the widest ring with no surface, where none need be tested
     gas: Array
     drift: Array
     wire_speed: float
@@ -29,6 +31,7 @@ def medium_of(detector: Detector, mass: float) -> Medium:
         field=float(np.linalg.norm(detector.field)),
         frame=field_frame(detector),
         surfaces=detector.surfaces,
+        open_radii=_open_radii(detector.surfaces),
         gas=detector.gas,
         drift=detector.calibration.drift_table(),
         wire_speed=detector.readout.wire_speed,
@@ -48,3 +51,19 @@ def field_frame(detector: Detector) -> Array:
     across = np.cross(axis, np.eye(3)[0 if abs(axis[0]) < 0.9 else 1])
     across /= np.linalg.norm(across)
     return np.array([np.cross(across, axis), across, axis])
+
+
+def _open_radii(surfaces: Array) -> tuple[float, float]:
+    flared = surfaces["position"] + surfaces["slope"] * (surfaces["high"] - surfaces["low"]).clip(
+        max=1e9
+    )
+    ends = np.where(
+        surfaces["kind"] == CYLINDER,
+        np.sort([surfaces["position"], flared], axis=0),
+        [surfaces["low"], surfaces["high"]],
+    )
+    widest, reach = (0.0, 0.0), 0.0
+    for low, high in sorted(ends.T.tolist()):
+        widest = max(widest, (reach, low), key=lambda ring: ring[1] - ring[0])
+        reach = max(reach, high)
+    return widest

@@ -5,7 +5,7 @@ import math
 from hitweave.events.collection import Array
 from hitweave.fitting.kalman import predict, set_diagonal, set_row, transported
 from hitweave.fitting.medium import Medium
-from hitweave.kernel import inline, inner
+from hitweave.kernel import Record, inline
 from hitweave.physics.helix import Helix, advance, arc_terms, curvature, momentum
 from hitweave.physics.material import (
     crossing,
@@ -39,32 +39,39 @@ def arrival_time(helix: Helix, mass: float) -> float:
     return (own * math.hypot(1, mass / momentum(helix)) + distance - own) / LIGHT_SPEED
 
 
-@inner
+@inline
 def travel(
     helix: Helix,
     arc: float,
     sense: float,
     medium: Medium,
-    transport: Array,
-    noise: Array,
-    spare: Array,
+    leg: Record,
+    spare: Record,
 ) -> tuple[Helix, float]:
     """Go `arc` mm of transverse path; gives the end of the leg and how much of it lay in gas.
 
-    `sense` is -1 if the helix points against the particle's flight. `spare` is one scratch LEG.
+    `sense` is -1 if the helix points against the particle's flight. `leg` gets the matrices.
     """
     turn = abs(curvature(helix, medium.field) * arc)
     need = max(turn * (1 / _LONGEST_TURN), abs(arc) * (1 / _LONGEST_ARC))
     pieces = 1 + int(need) if need < _MOST_PIECES else _MOST_PIECES
-    helix, in_gas = _piece(helix, arc / pieces, sense, medium, transport, noise)
-    for _ in range(1, pieces):
-        leg = spare[0]
-        helix, more = _piece(helix, arc / pieces, sense, medium, leg.transport, leg.noise)
+    transport, in_gas = leg.transport, 0.0
+    for piece in range(pieces):
+        into = spare if piece else leg
+        helix, more = _piece(helix, arc / pieces, sense, medium, into.transport, into.noise)
         in_gas += more
-        predict(noise, leg.transport, leg.noise, noise)
+        if piece == 0:
+            continue
+        predict(leg.noise, spare.transport, spare.noise, leg.noise)
         for j in range(5):
-            below = transport[0, j], transport[1, j], transport[2, j], 1.0 * (j == 3), 1.0 * (j == 4)
-            moved = transported(leg.transport, below)
+            below = (
+                transport[0, j],
+                transport[1, j],
+                transport[2, j],
+                1.0 * (j == 3),
+                1.0 * (j == 4),
+            )
+            moved = transported(spare.transport, below)
             transport[0, j], transport[1, j], transport[2, j] = moved[0], moved[1], moved[2]
     return helix, in_gas
 
@@ -91,7 +98,7 @@ def _radius_and_z(helix: Helix, frame: Array) -> tuple[float, float]:
     return math.sqrt(max(helix.x**2 + helix.y**2 + helix.z**2 - z * z, 0.0)), z
 
 
-@inner
+@inline
 def _piece(
     start: Helix, arc: float, sense: float, medium: Medium, transport: Array, noise: Array
 ) -> tuple[Helix, float]:
@@ -113,7 +120,10 @@ def _piece(
         lever, lever2 = thickness * arc * 0.5, thickness * arc * arc * (1 / 3)
         loss = energy_loss(p, mass, electrons, gas.excitation, _LOSS_CUT)
         doubt = loss * loss * _LOSS_MEMORY / (path + 1.0)
-    for i in range(len(medium.surfaces)):
+    low, high = medium.open_radii
+    for i in range(
+        0 if low < min(r_from, r_to) and max(r_from, r_to) < high else len(medium.surfaces)
+    ):
         surface = medium.surfaces[i]
         fraction = crossing(surface, r_from, z_from, r_to, z_to)
         if fraction >= 0:
@@ -121,9 +131,17 @@ def _piece(
             sheet = factor * surface.radiation_lengths
             sheet *= highland_factor(sheet)
             left = (1 - fraction) * arc
-            thickness, lever, lever2 = thickness + sheet, lever + sheet * left, lever2 + sheet * left**2
+            thickness, lever, lever2 = (
+                thickness + sheet,
+                lever + sheet * left,
+                lever2 + sheet * left**2,
+            )
             lost = energy_loss(p, mass, factor * surface.electrons, surface.excitation, _LOSS_CUT)
-            electrons, loss, doubt = electrons + factor * surface.electrons, loss + lost, doubt + lost**2
+            electrons, loss, doubt = (
+                electrons + factor * surface.electrons,
+                loss + lost,
+                doubt + lost**2,
+            )
 
     # A track that has hits further on did not stop here, whatever its assumed mass says.
     energy = math.sqrt(p * p + mass * mass)
@@ -137,8 +155,12 @@ def _piece(
     dip = azimuth * secant2
     # Scattering keeps p, so a change of dip changes pT.
     coupling = q * start.tan_lambda / secant2 if medium.field else 0.0
-    q_variance = dip * thickness * coupling**2 + min(straggling * (energy / (p * p)) ** 2, 0.1) * q * q
-    set_diagonal(noise, (azimuth * lever2, dip * lever2, azimuth * thickness, dip * thickness, q_variance))
+    q_variance = (
+        dip * thickness * coupling**2 + min(straggling * (energy / (p * p)) ** 2, 0.1) * q * q
+    )
+    set_diagonal(
+        noise, (azimuth * lever2, dip * lever2, azimuth * thickness, dip * thickness, q_variance)
+    )
     noise[0, 2] = noise[2, 0] = azimuth * lever
     noise[1, 3] = noise[3, 1] = dip * lever
     noise[1, 4] = noise[4, 1] = dip * lever * coupling

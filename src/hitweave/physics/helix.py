@@ -43,6 +43,14 @@ def momentum(helix: Helix) -> float:
 
 
 @inline
+def circle(helix: Helix, field: float) -> tuple[float, float, float]:
+    """The centre and radius across the field. A line gets a radius of 100 m."""
+    bend = curvature(helix, field)
+    radius = math.copysign(1 / max(abs(bend), 1e-5), bend)
+    return helix.x - radius * helix.sin_phi, helix.y + radius * helix.cos_phi, abs(radius)
+
+
+@inline
 def arc_terms(turn: float) -> tuple[float, float]:
     """sin(turn) / turn and (1 - cos(turn)) / turn**2, exact down to a straight line."""
     t2 = turn * turn

@@ -50,9 +50,14 @@ def calibrate(batches: Iterable[Events], detector: Detector, name: str) -> Calib
                 f"and the input has {found}."
             )
         calibration = fit_drift(Crossings(*map(np.concatenate, zip(*parts, strict=True))), start)
-        if round_ >= 2 and abs(calibration.time_offset - current.calibration.time_offset) < _SETTLED:
+        if (
+            round_ >= 2
+            and abs(calibration.time_offset - current.calibration.time_offset) < _SETTLED
+        ):
             break
-    return calibration.model_copy(update={"name": name, "dead_wires": dead_wires(occupancy, detector)})
+    return calibration.model_copy(
+        update={"name": name, "dead_wires": dead_wires(occupancy, detector)}
+    )
 
 
 def dead_wires(occupancy: Array, detector: Detector) -> tuple[tuple[int, int], ...]:

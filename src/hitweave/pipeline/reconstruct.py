@@ -38,7 +38,9 @@ class Reconstruction:
         return fit_tracks(events, found, self.detector, self.medium)
 
     def _find(self, events: Events) -> Array | Found:
-        blind = Events("", np.zeros(len(events), np.int64), events.t0, events.hits.only(list(MEASUREMENTS)))
+        blind = Events(
+            "", np.zeros(len(events), np.int64), events.t0, events.hits.only(list(MEASUREMENTS))
+        )
         found = self.finder.find(blind, self.detector)
         if isinstance(found, Found):
             return found
@@ -62,7 +64,9 @@ def fit_tracks(events: Events, found: Array | Found, detector: Detector, medium:
     return replace(
         events,
         hits=hits.with_columns(track_id=track_id),
-        tracks=Collection(found.offsets, {"track_id": found.track_id, **track_columns(fits, medium)}),
+        tracks=Collection(
+            found.offsets, {"track_id": found.track_id, **track_columns(fits, medium)}
+        ),
         track_hits=Collection(
             found.step_offsets, {"hit_id": hits["hit_id"][rows], **track_hit_columns(fitted_hits)}
         ),

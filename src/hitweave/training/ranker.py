@@ -99,11 +99,15 @@ class RankerTask(Task):
                 events = self._simulate(first, _NEW_EVENTS)
             lots.append(labelled_candidates(drop_parts(events, random), self.detector, self.model))
             for _ in range(_STEPS):
-                yield Collection.concatenate([lots[k] for k in random.integers(len(lots), size=_BATCH)])
+                yield Collection.concatenate(
+                    [lots[k] for k in random.integers(len(lots), size=_BATCH)]
+                )
 
     def losses(self, batch: Collection) -> dict[str, Tensor]:
         device = next(self.networks.parameters()).device
-        arrays = _inputs(batch) | {name: batch[name].astype(np.float32) for name in ("target", "known")}
+        arrays = _inputs(batch) | {
+            name: batch[name].astype(np.float32) for name in ("target", "known")
+        }
         tensors = {name: torch.as_tensor(values, device=device) for name, values in arrays.items()}
         target, known = tensors.pop("target"), tensors.pop("known")
         logits = self.networks["ranker"](**tensors)

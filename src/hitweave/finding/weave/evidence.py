@@ -7,9 +7,10 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.finding.weave.links import Links
+from hitweave.fitting.measurements import is_stereo
 from hitweave.fitting.paths import helix_of
 from hitweave.kernel import Record, inline, inner, kernel
-from hitweave.physics.helix import Helix, advance, arc_to_point, curvature
+from hitweave.physics.helix import Helix, advance, arc_to_point, circle, curvature
 
 RIVALS = 6
 _END = ("radius", "z", "to_forward_end", "to_backward_end", "pt", "dip", "outward", "away")
@@ -160,9 +161,9 @@ def _describe(
     belief = weak = pulse = pulse2 = balance = 0.0
     for k in range(len(path)):
         step, hit, before = path[k], hits[path[k].hit], path[max(k - 1, 0)]
-        slanted = abs(hit.u[0]) + abs(hit.u[1]) > 1e-3
+        slanted = is_stereo(hit)
         trusted, strips = trusted + step.trusted, strips + (not hit.on_wire)
-        axial, stereo = axial + (hit.on_wire and not slanted), stereo + (hit.on_wire and slanted)
+        axial, stereo = axial + (hit.on_wire and not slanted), stereo + slanted
         superlayers += hit.superlayer != hits[before.hit].superlayer
         worst, bad = min(worst, step.gain), bad + (step.gain < 1.0)
         holes += max(abs(hit.depth - hits[before.hit].depth) - 1, 0)
@@ -174,15 +175,31 @@ def _describe(
     n, start = float(len(path)), helix_of(candidate.first)
     perigee = advance(start, arc_to_point(start, 0.0, 0.0, field), field)
     turn, errors = candidate.arc * abs(curvature(start, field)), candidate.variance
-    at = _put(row, 0, (_soft(candidate.score, 10.0), _soft(candidate.contested, 5.0), _soft(n, 4.0)))
+    at = _put(
+        row, 0, (_soft(candidate.score, 10.0), _soft(candidate.contested, 5.0), _soft(n, 4.0))
+    )
     at = _put(row, at, (trusted / n, 0.3 * strips, _soft(axial, 3.0), _soft(stereo, 3.0)))
-    at = _put(row, at, (_soft(superlayers, 0.7), _soft(candidate.score / n - 2.5, 0.5), 0.2 * worst))
-    at = _put(row, at, (2 * bad / n, _soft(holes, 2.0), _soft(gap, 30.0), _soft(candidate.arc, 100.0)))
+    at = _put(
+        row, at, (_soft(superlayers, 0.7), _soft(candidate.score / n - 2.5, 0.5), 0.2 * worst)
+    )
+    at = _put(
+        row, at, (2 * bad / n, _soft(holes, 2.0), _soft(gap, 30.0), _soft(candidate.arc, 100.0))
+    )
     at = _put(row, at, (_soft(turn, 0.3), _soft(1 - belief / n, 0.02), 2 * weak / n, pulse / n))
-    at = _put(row, at, (pulse2 / n - (pulse / n) ** 2, _soft(math.hypot(perigee.x, perigee.y), 5.0)))
-    at = _put(row, at, (_soft(abs(perigee.z), 10.0), _soft(abs(start.q_over_pt) / math.sqrt(errors[4]), 2.0)))
+    at = _put(
+        row, at, (pulse2 / n - (pulse / n) ** 2, _soft(math.hypot(perigee.x, perigee.y), 5.0))
+    )
+    at = _put(
+        row,
+        at,
+        (_soft(abs(perigee.z), 10.0), _soft(abs(start.q_over_pt) / math.sqrt(errors[4]), 2.0)),
+    )
     at = _put(row, at, (0.25 * links[0] / n, _soft(links[1] / (1 + superlayers), 1.0)))
-    at = _put(row, at, (_soft(links[2] / n, 0.1), _soft(links[3] / n, 0.1), _soft(math.sqrt(errors[1]), 5.0)))
+    at = _put(
+        row,
+        at,
+        (_soft(links[2] / n, 0.1), _soft(links[3] / n, 0.1), _soft(math.sqrt(errors[1]), 5.0)),
+    )
     at = _put(row, at, (_soft(math.sqrt(errors[3]), 0.02), _soft(math.sqrt(errors[4]), 0.05)))
     at = _put(row, at, (0.3 * path[0].gain, 0.3 * path[len(path) - 1].gain, abs(balance) / n))
     at = _describe_end(start, hits[path[0].hit], row, at)
@@ -196,8 +213,16 @@ def _describe_end(helix: Helix, hit: Record, row: Array, at: int) -> int:
     away = (outward + helix.z * helix.tan_lambda) / math.hypot(radius, helix.z)
     forward = _soft(hit.z_high - helix.z, 50.0) if hit.on_wire else 2.0
     backward = _soft(helix.z - hit.z_low, 50.0) if hit.on_wire else 2.0
-    at = _put(row, at, (radius / 500 - 1, helix.z / 600, forward, backward, _soft(abs(helix.q_over_pt), 0.5)))
-    return _put(row, at, (_soft(helix.tan_lambda, 0.3), outward / radius, away / math.hypot(1, helix.tan_lambda)))
+    at = _put(
+        row,
+        at,
+        (radius / 500 - 1, helix.z / 600, forward, backward, _soft(abs(helix.q_over_pt), 0.5)),
+    )
+    return _put(
+        row,
+        at,
+        (_soft(helix.tan_lambda, 0.3), outward / radius, away / math.hypot(1, helix.tan_lambda)),
+    )
 
 
 @inner
@@ -213,26 +238,26 @@ def _compare(
         off_first, off_last, worst = off_first + a / 4, off_last + b / 4, max(worst, min(a, b))
         off_own += _off_circle(mine, samples[j, k, 0], samples[j, k, 1], field) / 4
     near = advance(theirs, arc_to_point(theirs, mine.x, mine.y, field), field)
-    (x, y, radius), (x2, y2, radius2) = _circle(mine, field), _circle(theirs, field)
+    (x, y, radius), (x2, y2, radius2) = circle(mine, field), circle(theirs, field)
 
     at = _put(row, 0, (1.0, 1.0 * (j < i), _soft(links[0], 0.3), links[1]))
     at = _put(row, at, (1.0 * (own.taker == j), 1.0 * (rival.taker == i)))
     at = _put(row, at, (_soft(_nearest(samples[i], samples[j]), 15.0), _soft(off_first, 5.0)))
     at = _put(row, at, (_soft(off_last, 5.0), _soft(worst, 5.0), _soft(off_own, 5.0)))
     at = _put(row, at, (near.cos_phi * mine.cos_phi + near.sin_phi * mine.sin_phi,))
-    at = _put(row, at, (_soft(math.hypot(x - x2, y - y2) / radius2, 0.05), _soft(math.log(radius / radius2), 0.1)))
+    at = _put(
+        row,
+        at,
+        (_soft(math.hypot(x - x2, y - y2) / radius2, 0.05), _soft(math.log(radius / radius2), 0.1)),
+    )
     at = _put(row, at, (_soft(abs(mine.tan_lambda) - abs(theirs.tan_lambda), 0.1),))
     at = _put(row, at, (math.copysign(1.0, mine.q_over_pt * theirs.q_over_pt),))
     for ends in range(4):
         p = helix_of(own.last if ends & 2 else own.first)
         q = helix_of(rival.last if ends & 1 else rival.first)
         cosine = p.cos_phi * q.cos_phi + p.sin_phi * q.sin_phi
-        at = _put(row, at, (_soft(math.hypot(p.x - q.x, p.y - q.y), 20.0), _soft(abs(p.z - q.z), 30.0), cosine))
-
-
-@inner
-def _circle(helix: Helix, field: float) -> tuple[float, float, float]:
-    """The centre and radius, the latter at most 100 m."""
-    bend = curvature(helix, field)
-    radius = math.copysign(1 / max(abs(bend), 1e-5), bend)
-    return helix.x - radius * helix.sin_phi, helix.y + radius * helix.cos_phi, abs(radius)
+        at = _put(
+            row,
+            at,
+            (_soft(math.hypot(p.x - q.x, p.y - q.y), 20.0), _soft(abs(p.z - q.z), 30.0), cosine),
+        )

@@ -78,7 +78,9 @@ def _join(candidates: Array, steps: Array, parent: Array, backwards: Array) -> t
         root[i] = i if parent[i] == i else root[parent[i]] if parent[i] >= 0 else -1
         if root[i] >= 0:
             size[root[i]] += piece.stop - piece.start
-            earlier = _start_distance2(piece, steps) < _start_distance2(candidates[leader[root[i]]], steps)
+            earlier = _start_distance2(piece, steps) < _start_distance2(
+                candidates[leader[root[i]]], steps
+            )
             if earlier and piece.score > _FAIR_PIECE * candidates[root[i]].score:
                 leader[root[i]] = i
 
