@@ -37,18 +37,19 @@ def inline(function: Function) -> Function:
     return _compile(function, _nrt=False, forceinline=True)
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile(function: Function, **options: Any) -> Function:
     # Numba checks only the function's own file, and would serve old code after a callee changed.
     root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("hitweave")
-    previous = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(Path(root, _fingerprint(function.__module__)))
+    config: Any = numba.config
+    previous = config.CACHE_DIR
+    config.CACHE_DIR = str(Path(root, _fingerprint(function.__module__)))
     try:
         # Fused multiply-adds only: the rest of fastmath would make `isnan` false.
         compiled = numba.njit(
             cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, **options
         )(function)
     finally:
-        numba.config.CACHE_DIR = previous
+        config.CACHE_DIR = previous
     return cast(Function, compiled)
 
 

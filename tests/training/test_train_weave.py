@@ -29,6 +29,7 @@ def test_a_moment_of_training_keeps_the_weights_that_it_starts_from(belle2, tmp_
     assert entry.training[-1].command == (
         "hitweave train weave -d belle2 --data mine.parquet --from weave --minutes 0.001 --seed 0"
     )
+    assert model.card.networks["ranker"].training[-1].command == entry.training[-1].command
     assert "mine.parquet: wires efficiency" in entry.figures
     events = labelled(simulate_events(belle2, events=range(3), seed=902))
     np.testing.assert_allclose(

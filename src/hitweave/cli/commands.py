@@ -149,7 +149,7 @@ def calibrate(
 
 
 def train(
-    kind: Annotated[str, Argument(help="The kind of model: weave.")],
+    kind: Annotated[str, Argument(help="weave, or one of its parts: links, ranker.")],
     output: Annotated[Path, Option("--output", "-o", help="The model's folder.")],
     minutes: Annotated[float, Option(help="How long to train.")],
     detector: Detector = None,

@@ -130,7 +130,7 @@ def _twins(a: Record, b: Record) -> bool:
 
 @inner
 def admit(beam: Array, n: int, new: Array, rules: Rules) -> int:
-    """Put `new[0]` in a beam of `n`, sorted by rank, unless it has a better twin. Gives the size."""
+    """Put `new[0]` in a beam of `n`, sorted by rank, unless it has a better twin. Gives n."""
     branch = new[0]
     if not has_room(beam, n, branch.rank, rules):
         return n

@@ -45,7 +45,7 @@ def find_candidates(
 ) -> tuple[Array, Array]:
     """The candidates of every event, best first, and their steps. No hit is on two of them.
 
-    `belief` is the log of each hit's probability to be a particle's. Links join `first` to `second`.
+    `belief` is the log of each hit's signal probability. Links join `first` to `second`.
     """
     scratch, n_kept = make_scratch(), 0
     kept, kept_steps = np.empty(len(hits) // _FEWEST_HITS, CANDIDATE), np.empty(len(hits), STEP)

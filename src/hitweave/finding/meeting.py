@@ -97,10 +97,10 @@ def _on_wire(
     distance, row = wire_row(helix, hit, medium.field)
     distance += dot(row, prior)
     spread = dot(times(branch.covariance, row), row)
-    radius, resolution, speed = drift_circle(
+    radius, variance, speed = drift_circle(
         hit, drift_time(hit, helix.z, branch.time, medium), medium
     )
-    variance = resolution**2 + rules.blur**2 + speed**2 * branch.time_variance
+    variance += rules.blur**2 + speed**2 * branch.time_variance
     off_end = max(hit.z_low - helix.z, helix.z - hit.z_high, 0.0) ** 2
     off_end /= branch.covariance[1, 1] + 100.0
     one_sided = radius * radius < variance  # the sides cannot be told apart
@@ -187,7 +187,7 @@ def _keep_sliding(
 ) -> None:
     """A track seen by one stereo superlayer may slide along its wires, whichever way it heads.
 
-    Unless the covariance follows each change of heading, the filter takes that change for news of z.
+    Unless the covariance follows each change of heading, the filter takes it for news of z.
     """
     if covariance[0, 0] < 25.0:
         return

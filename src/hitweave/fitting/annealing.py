@@ -36,7 +36,12 @@ def _offer(site: Record, reading: Record) -> None:
         site.measured[k] = reading.centre[k] + balance * reading.radius
         # A wire that could be passed on either side says less than one with a known side.
         spread = (1 - balance**2) * reading.radius**2
-        site.variance[k] = (reading.variance[k] + spread) / max(total, _LIGHTEST)
+        blur = (
+            spread * (1 + spread / reading.variance[k])
+            if spread < reading.variance[k]
+            else 2 * spread
+        )
+        site.variance[k] = (reading.variance[k] + blur) / max(total, _LIGHTEST)
 
 
 @inline

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
 from hitweave.detectors.calibration import Calibration, DriftRelation
@@ -12,7 +13,7 @@ from hitweave.physics.drift import drift_distance
 
 _OUTLIERS = 0.004  # per mm: hits whose time belongs to something else
 # How far the constants are expected to lie from where they start. It matters only for few hits.
-_OFFSET_DOUBT, _DISTANCE_DOUBT, _RESOLUTION_DOUBT = 30.0, 0.3, 0.5  # ns, mm, relative
+_OFFSET_DOUBT, _DISTANCE_DOUBT, _RESOLUTION_DOUBT = 30.0, 0.5, 0.5  # ns, mm, relative
 
 
 class Crossings(NamedTuple):
@@ -42,7 +43,8 @@ def fit_drift(crossings: Crossings, start: Calibration) -> Calibration:
     cuts = np.cumsum(sizes)[:-1]
     distance = np.concatenate([relation.distance for relation in start.drift])
     resolution = np.concatenate([relation.resolution for relation in start.drift])
-    free = np.concatenate([np.arange(size) > 0 for size in sizes])
+    smooth = block_diag(*map(_smooth_prior, sizes))
+    anchored = block_diag(*(root - root[0] for root in map(_smooth_prior, sizes)))
     samples = [
         Crossings(*(column[crossings.relation == i] for column in crossings))
         for i in range(len(sizes))
@@ -52,8 +54,8 @@ def fit_drift(crossings: Crossings, start: Calibration) -> Calibration:
         shift, stretch = np.split(x[1:], 2)
         return (
             start.time_offset + _OFFSET_DOUBT * x[0],
-            np.split(distance + _DISTANCE_DOUBT * free * shift, cuts),
-            np.split(resolution * np.exp(_RESOLUTION_DOUBT * stretch), cuts),
+            np.split(distance + _DISTANCE_DOUBT * anchored @ shift, cuts),
+            np.split(resolution * np.exp(_RESOLUTION_DOUBT * smooth @ stretch), cuts),
         )
 
     def cost(x: Array) -> tuple[float, Array]:
@@ -68,11 +70,14 @@ def fit_drift(crossings: Crossings, start: Calibration) -> Calibration:
         gradient = np.concatenate(
             [
                 [_OFFSET_DOUBT * sum(by_offset)],
-                _DISTANCE_DOUBT * free * np.concatenate(by_distance),
-                _RESOLUTION_DOUBT * np.concatenate(by_resolution) * np.concatenate(resolutions),
+                _DISTANCE_DOUBT * np.concatenate(by_distance) @ anchored,
+                _RESOLUTION_DOUBT
+                * np.concatenate(by_resolution)
+                * np.concatenate(resolutions)
+                @ smooth,
             ]
         )
-        return 0.5 * x @ x - sum(total), x - gradient
+        return float(0.5 * x @ x - sum(total)), x - gradient
 
     best = minimize(cost, np.zeros(1 + 2 * len(distance)), jac=True, method="L-BFGS-B").x
     offset, distances, resolutions = constants(best)
@@ -86,6 +91,12 @@ def fit_drift(crossings: Crossings, start: Calibration) -> Calibration:
         for relation, nodes, sigmas in zip(start.drift, distances, resolutions, strict=True)
     )
     return start.model_copy(update={"time_offset": round(float(offset), 2), "drift": drift})
+
+
+def _smooth_prior(size: int) -> Array:
+    """Maps independent unit errors to those of nodes, which mostly move with their neighbours."""
+    apart = np.subtract.outer(np.arange(size), np.arange(size))
+    return np.linalg.cholesky(np.exp(-0.5 * (apart / 2.5) ** 2) + 0.01 * np.eye(size))
 
 
 def _rising(values: Array) -> Array:

@@ -18,7 +18,7 @@ from hitweave.fitting.annealing import (
     lateness,
     reweigh,
 )
-from hitweave.fitting.kalman import SITE, row_of, set_row, store, vector
+from hitweave.fitting.kalman import SITE, row_of, scaled, set_row, store, vector
 from hitweave.fitting.measurements import (
     arc_to_hit,
     drift_circle,
@@ -107,7 +107,7 @@ def _fit(
         _linearise(path, hits, medium, late, sites, readings, spare)
         last = helix_of(path[0].helix)
         q_variance = 9.0 + last.q_over_pt**2 if medium.field else 0.0
-        prior = (400.0, 9e4, 0.1, 1.0 + last.tan_lambda**2, q_variance)
+        prior = (3600.0, 600.0**2, 0.25, 4.0 + last.tan_lambda**2, q_variance)
         fit.chi2 = fit_weighted(sites, readings, prior, spare[0].noise)
         if not _move_path(path, sites):
             return DIVERGED
@@ -122,8 +122,11 @@ def _fit(
     keep_helix(fit.first, helix_of(path[len(path) - 1].helix))
     keep_helix(fit.last, helix_of(path[0].helix))
     covariance = sites[len(path) - 1].covariance
+    # A wire taken on the wrong side leaves no trace but a high chi-square.
+    has_wires = rows < 2 * len(path)
+    scale = max(fit.chi2 / max(fit.ndf, 1.0), 1.0) if has_wires else 1.0
     for i in range(5):
-        set_row(fit.covariance, i, row_of(covariance, i))
+        set_row(fit.covariance, i, scaled(row_of(covariance, i), scale))
         if i < parameters and not covariance[i, i] > 0:
             return DIVERGED
     return FITTED if fit.ndf > -0.5 else TOO_FEW_HITS
@@ -188,8 +191,8 @@ def _read(
         distance, row = wire_row(helix, hit, medium.field)
         set_row(site.rows, 0, row)
         reading.time = drift_time(hit, helix.z, arrival, medium)
-        reading.radius, resolution, reading.speed = drift_circle(hit, reading.time, medium)
-        reading.centre[0], reading.variance[0] = -distance, resolution**2
+        reading.radius, reading.variance[0], reading.speed = drift_circle(hit, reading.time, medium)
+        reading.centre[0] = -distance
     else:
         for k in range(2):
             reading.centre[k], row = plane_row(helix, hit, hit.v if k else hit.u)

@@ -178,5 +178,8 @@ def drift_time(hit: Record, z: float, arrival: float, medium: Medium) -> float:
 
 @inline
 def drift_circle(hit: Record, time: float, medium: Medium) -> tuple[float, float, float]:
-    """The radius, its resolution and the drift speed."""
-    return drift_distance(medium.drift, hit.relation, time)
+    """The radius, its variance and the drift speed."""
+    radius, resolution, speed = drift_distance(medium.drift, hit.relation, time)
+    # A track that clips a corner may come closest to the wire outside the cell, unseen.
+    corner = 0.3 * max(radius - 0.45 * hit.cell, 0.0)
+    return radius, resolution**2 + corner**2, speed

@@ -20,7 +20,7 @@ class Medium(NamedTuple):
     wire_speed: float
     mass: float
     scattering: float = 1.0  # times the variance of the scattering angle, if the mass is a guess
-    loss_doubt: float = 0.0  # the relative error of the mean energy loss, if the mass is a guess
+    loss_doubt: float = 0.25  # the relative error of the mean energy loss, as the mass is a guess
     time_doubt: float = 2.0  # ns: the error of the time at which a track reaches its first hit
     assumed_momentum: float = 1.0  # for scattering, where no field measures it
 

@@ -13,7 +13,7 @@ def track_columns(fits: Array, medium: Medium) -> dict[str, Array]:
     def or_nan(values: Array) -> Array:
         return np.where(fitted, values.T, np.nan).T
 
-    columns = {}
+    columns: dict[str, Array] = {}
     for prefix, end in (("", "first"), ("last_", "last")):
         helix = or_nan(fits[end])
         position = _to_detector(helix[:, :3], medium.frame)
@@ -32,9 +32,11 @@ def track_columns(fits: Array, medium: Medium) -> dict[str, Array]:
 
 
 def track_hit_columns(fitted_hits: Array) -> dict[str, Array]:
-    return {name: fitted_hits[name].astype(TRACK_HITS[name]) for name in fitted_hits.dtype.names}
+    return {
+        name: fitted_hits[name].astype(TRACK_HITS[name]) for name in TRACK_HITS if name != "hit_id"
+    }
 
 
 def _to_detector(vectors: Array, frame: Array) -> Array:
     # Not a matrix product, whose rounding may depend on the number of tracks in the batch.
-    return sum(frame[k, :, None] * vectors[:, k] for k in range(3))
+    return (frame[:, :, None] * vectors.T[:, None]).sum(axis=0)

@@ -4,6 +4,7 @@ import importlib
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 from hitweave.errors import InputError
 from hitweave.finding.finder import Finder
@@ -28,7 +29,7 @@ def _users_finder(module: str, name: str) -> Finder:
     if "" not in sys.path:
         sys.path.append("")
     try:
-        finder_class = getattr(importlib.import_module(module), name, None)
+        finder_class: Any = getattr(importlib.import_module(module), name, None)
     except ImportError as error:
         raise InputError(f"The finder {module}:{name} cannot be imported: {error}.") from None
     if not callable(getattr(finder_class, "find", None)):

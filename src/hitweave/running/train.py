@@ -9,6 +9,7 @@ from hitweave.errors import InputError
 from hitweave.formats.selection import Selection
 from hitweave.running.inputs import choose_setup, load_setup, open_inputs
 
+_KINDS = ("weave", "links", "ranker")
 _EXTRA = ("torch", "lightning", "onnx", "onnxscript")
 
 
@@ -26,10 +27,13 @@ def train(
 ) -> Path:
     """Train on simulated events, and on the labelled `events` of `data`. Returns the model folder.
 
+    `kind` is "weave", or one of its parts: "links" or "ranker".
     `start_from` is a model to fine-tune.
     """
-    if kind != "weave":
-        raise InputError(f"'{kind}' is not a kind of model that can be trained: there is weave.")
+    if kind not in _KINDS:
+        raise InputError(
+            f"'{kind}' is not a kind of model that can be trained: there are {', '.join(_KINDS)}."
+        )
     if not 0 < minutes < math.inf:
         raise InputError(f"Training needs a positive number of minutes, not {minutes}.")
     files = [Path(file) for file in ([data] if isinstance(data, str | Path) else data)]
@@ -45,6 +49,7 @@ def train(
         loaded,
         Path(out),
         minutes=minutes,
+        kind=kind,
         data=files,
         events=events,
         start_from=start_from,

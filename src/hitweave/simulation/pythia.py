@@ -26,7 +26,7 @@ def _pythia() -> Any:
     try:
         import pythia8mc
     except ImportError:
-        raise InputError("The generator 'bbbar' needs: pip install 'hitweave[generate]'") from None
+        raise InputError("The generator 'bbbar' needs: pip install '.[generate]'") from None
     pythia = pythia8mc.Pythia("", False)
     for setting in (
         "Print:quiet = on",

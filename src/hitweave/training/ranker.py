@@ -2,9 +2,8 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,17 +14,16 @@ from hitweave.detectors.detector import Detector
 from hitweave.evaluation.matching import CLONE, MATCHED, match_tracks, pick
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
-from hitweave.finding.weave.evidence import Evidence
+from hitweave.finding.weave.evidence import CANDIDATE_FEATURES, PAIR_FEATURES, RIVALS, Evidence
 from hitweave.finding.weave.links import score_links
 from hitweave.finding.weave.resolve import FEATURES, rank
 from hitweave.finding.weave.weave import propose
 from hitweave.models.folder import Model
 from hitweave.networks.ranker import Ranker
-from hitweave.simulation.simulate import simulate_events
-from hitweave.training.samples import HELD_OUT, drop_parts, labelled, roughen
+from hitweave.training.samples import HELD_OUT, Samples, drop_parts
 from hitweave.training.task import Task
 
-THRESHOLDS = {"keep": 0.7, "merge": 0.7}
+THRESHOLDS = {"keep": 0.6, "merge": 0.7}
 _NEW_EVENTS = 16  # at a time; finding their candidates takes longer than learning from them
 _STEPS, _BATCH = 8, 6  # for each lot of new events; lots in a batch
 _MOST_LOTS = 4000
@@ -47,13 +45,15 @@ def labelled_candidates(events: Events, detector: Detector, model: Model) -> Col
 
     assert events.particles is not None
     q_over_pt = candidates["first"][:, 6]
-    backwards = q_over_pt * pick(events.particles["charge"], particle, 0.0) < 0
+    charge = pick(events.particles["charge"], particle, np.nan)
     curved = q_over_pt**2 > 4 * candidates["variance"][:, 4]  # or its sign says nothing of flight
     rivals = evidence.rivals + offsets[candidates["event"], None]
     same = pure[:, None] & (particle[rivals] == particle[:, None])
     labels = {
-        "target": np.column_stack([pure & best, backwards, same]),
-        "known": np.column_stack([rows >= 0, pure & curved, rivals != rows[:, None]]),
+        "target": np.column_stack([pure & best, q_over_pt * charge < 0, same]),
+        "known": np.column_stack(
+            [rows >= 0, np.isfinite(charge) & curved, rivals != rows[:, None]]
+        ),
     }
     return Collection(offsets, evidence._asdict() | labels)
 
@@ -70,34 +70,24 @@ class RankerTask(Task):
     learning_rate = 3e-3
     thresholds = {"ranker": THRESHOLDS}  # noqa: RUF012
 
-    def __init__(
-        self, detector: Detector, files: Sequence[tuple[Events, Events]], seed: int, model: Model
-    ) -> None:
-        torch.manual_seed(seed)
+    def __init__(self, samples: Samples, model: Model) -> None:
+        torch.manual_seed(samples.seed)
         self.networks = nn.ModuleDict({"ranker": Ranker()})
-        self.detector, self.seed, self.model = detector, seed, model
-        self.files = [training for training, _ in files]
-        held_out = {"simulated": self._simulate(0, HELD_OUT)}
-        held_out |= {Path(held.source).name: held for _, held in files if len(held)}
-        self.held_out = {k: labelled_candidates(v, detector, model) for k, v in held_out.items()}
+        self.samples, self.model = samples, model
+        self.held_out = {name: self._lot(events) for name, events in samples.held_out.items()}
 
-    def _simulate(self, first: int, count: int) -> Events:
-        numbers = range(first, first + count)
-        return labelled(
-            simulate_events(self.detector, "mixture", events=numbers, seed=self.seed, vary=True)
-        )
+    def _lot(self, events: Events) -> Collection:
+        return labelled_candidates(events, self.samples.detector, self.model)
 
     def batches(self, first_step: int) -> Iterator[Collection]:
-        random = np.random.default_rng([self.seed, first_step])
+        random = np.random.default_rng([self.samples.seed, first_step])
         lots: deque[Collection] = deque(maxlen=_MOST_LOTS)
         for first in itertools.count(HELD_OUT + first_step * _NEW_EVENTS, _NEW_EVENTS):
-            if self.files and random.random() < _FROM_FILES:
-                file = self.files[random.integers(len(self.files))]
-                chosen = random.integers(len(file), size=_NEW_EVENTS)
-                events = roughen(Events.concatenate([file.slice(k, k + 1) for k in chosen]), random)
+            if self.samples.files and random.random() < _FROM_FILES:
+                events = self.samples.from_a_file(_NEW_EVENTS, random)
             else:
-                events = self._simulate(first, _NEW_EVENTS)
-            lots.append(labelled_candidates(drop_parts(events, random), self.detector, self.model))
+                events = self.samples.simulated(first, _NEW_EVENTS)
+            lots.append(self._lot(drop_parts(events, random)))
             for _ in range(_STEPS):
                 yield Collection.concatenate(
                     [lots[k] for k in random.integers(len(lots), size=_BATCH)]
@@ -116,7 +106,14 @@ class RankerTask(Task):
         return {"keep": entropy[0], "backwards": 0.3 * entropy[1], "same": 0.5 * entropy[2:].sum()}
 
     def example(self, size: int) -> dict[str, dict[str, Array]]:
-        return {"ranker": _inputs(self.held_out["simulated"].slice(0, 10 * size))}
+        # Random, since a link network that has barely trained leads to no candidates.
+        n, random = 20 * size, np.random.default_rng(size)
+        inputs: dict[str, Array] = {
+            "candidates": random.standard_normal((n, len(CANDIDATE_FEATURES)), np.float32),
+            "pairs": random.standard_normal((n, RIVALS, len(PAIR_FEATURES)), np.float32),
+            "rivals": random.integers(n, size=(n, RIVALS)),
+        }
+        return {"ranker": inputs}
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
         figures = {}

@@ -1,5 +1,6 @@
 """Labelled events to train on: read from files, and varied at random."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,21 +8,58 @@ import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
+from hitweave.events.collection import Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.order import measured_order
 from hitweave.events.schema import CDC, MEASUREMENTS
 from hitweave.formats.read import read_events
 from hitweave.formats.selection import Selection
+from hitweave.simulation.simulate import simulate_events
 
 MAX_HITS = 20_000_000  # of one file, which is held in memory
 HELD_OUT = 100  # events at the end of a file, but at most a quarter of it
 TRUTH = ("particle_id", "true_x", "true_y", "true_z", "true_px", "true_py", "true_pz")
 
 
+class Samples:
+    """Varied simulated events without end, and the events of labelled files."""
+
+    def __init__(
+        self, detector: Detector, data: Sequence[Path], events: Selection, seed: int
+    ) -> None:
+        self.detector, self.seed = detector, seed
+        files = [read_labelled(Path(path), detector, events) for path in data]
+        self.files = [training for training, _ in files]
+        self.held_out = {"simulated": self.simulated(0, HELD_OUT)}
+        self.held_out |= {Path(held.source).name: held for _, held in files if len(held)}
+
+    def simulated(self, first: int, count: int) -> Events:
+        """Numbers below `HELD_OUT` are not for training."""
+        numbers = range(first, first + count)
+        return labelled(
+            simulate_events(self.detector, "mixture", events=numbers, seed=self.seed, vary=True)
+        )
+
+    def from_a_file(self, count: int, random: np.random.Generator) -> Events:
+        file = self.files[random.integers(len(self.files))]
+        chosen = random.integers(len(file), size=count)
+        return roughen(Events.concatenate([file.slice(k, k + 1) for k in chosen]), random)
+
+
 def labelled(events: Events) -> Events:
     """The hits as a finder gets them, with their truth."""
     hits = events.hits.only([*MEASUREMENTS, *TRUTH])
-    return Events(events.source, events.event_id, events.t0, hits.take(measured_order(hits)))
+    hits = hits.take(measured_order(hits))
+    particles = _named(hits) if events.particles is None else events.particles
+    return Events(events.source, events.event_id, events.t0, hits, particles)
+
+
+def _named(hits: Collection) -> Collection:
+    """The particles that hits name, where no table says more. Their charge is unknown."""
+    pairs = np.unique(np.stack([hits.group, hits["particle_id"]], axis=1), axis=0)
+    event, particle_id = pairs[pairs[:, 1] != 0].T
+    columns = {"particle_id": particle_id, "charge": np.full(len(event), np.nan)}
+    return Collection(offsets_of(np.bincount(event, minlength=len(hits.counts))), columns)
 
 
 def read_labelled(path: Path, detector: Detector, events: Selection) -> tuple[Events, Events]:

@@ -1,38 +1,18 @@
-"""Train weave's filter and link network, on simulated events and on labelled files."""
+"""Train a weave model: its link networks, then the ranker on the candidates that they lead to."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.events.collection import Array
-from hitweave.events.events import Events
-from hitweave.finding.weave.features import hit_inputs, make_nodes
-from hitweave.finding.weave.graph import Graph, build_graph
-from hitweave.finding.weave.links import FEATURES, score_links, survivors
 from hitweave.formats.selection import Selection
-from hitweave.models.folder import Model
-from hitweave.networks.tables import Table
-from hitweave.networks.weave import HitFilter, LinkNetwork
-from hitweave.simulation.simulate import simulate_events
-from hitweave.training.link_truth import link_figures, link_truth
+from hitweave.models.folder import CARD, Model, load_model, read_card
+from hitweave.training.links import LinksTask
 from hitweave.training.loop import Budget, train
-from hitweave.training.samples import HELD_OUT, drop_parts, labelled, read_labelled, roughen
-from hitweave.training.task import Task
+from hitweave.training.ranker import RankerTask
+from hitweave.training.samples import Samples
 
-KEEP = 0.02  # the filter drops hits that are less likely to be signal
-_BATCH = 12  # events
-_POOL = 32  # batches simulated at once
-_REUSE = 2  # passes over them: simulating an event takes most of the time of learning from it
-_FROM_FILES = 0.3  # of the batches, if there are files
-_FILTER_WEIGHT = _LINK_WEIGHT = 0.3  # in the loss, where a hit weighs 1
+_RANKER_SHARE = 0.2  # of the time, when both train
 
 
 def train_weave(
@@ -40,6 +20,7 @@ def train_weave(
     out: str | Path,
     *,
     minutes: float,
+    kind: str = "weave",
     data: Sequence[Path] = (),
     events: Selection = None,
     start_from: str | Path | None = None,
@@ -47,127 +28,55 @@ def train_weave(
 ) -> Model:
     """Train for `minutes` into the model folder `out`. The same call resumes an interrupted run.
 
-    `events` selects from each file of `data`. The last of them are held out for the card's figures.
+    `kind` may name one part, "links" or "ranker". `events` selects from each file of `data`; the
+    last of them are held out for the card's figures.
     """
-    budget = Budget(minutes)
+    share = {"weave": _RANKER_SHARE, "links": 0.0, "ranker": 1.0}[kind]
+    budget = Budget(minutes * (1 - share) or minutes)
     if seed < 0:
         raise InputError(f"The seed cannot be {seed}.")
-    words = ["hitweave train weave -d", detector.name, *(f"--data {Path(p).name}" for p in data)]
+    if kind == "ranker" and start_from is None:
+        raise InputError("A ranker learns from a link network: name its model with --from.")
+    command = _command(kind, detector, data, events, start_from, minutes, seed)
+    samples = Samples(detector, data, events, seed)
+
+    if kind != "ranker" and not _awaits_ranker(Path(out), command):
+        task = LinksTask(samples)
+        train(task, detector, out, budget=budget, command=command, seed=seed, start_from=start_from)
+    if kind == "weave":
+        budget, start_from = Budget(minutes * share), out
+    if kind != "links":
+        assert start_from is not None
+        ranker = RankerTask(samples, load_model(start_from))
+        train(
+            ranker, detector, out, budget=budget, command=command, seed=seed, start_from=start_from
+        )
+    return load_model(Path(out))
+
+
+def _awaits_ranker(out: Path, command: str) -> bool:
+    """Whether this command was interrupted after it had finished the link networks."""
+    networks = read_card(out).networks if (out / CARD).exists() else {}
+    last = {name: entry.training[-1] for name, entry in networks.items()}
+    done = {name for name, run in last.items() if run.command == command and run.progress == 1}
+    return "links" in done and "ranker" not in done
+
+
+def _command(
+    kind: str,
+    detector: Detector,
+    data: Sequence[Path],
+    events: Selection,
+    start_from: str | Path | None,
+    minutes: float,
+    seed: int,
+) -> str:
+    """The command for the card, without the user's folders."""
+    words = [f"hitweave train {kind} -d {detector.name}", *(f"--data {Path(p).name}" for p in data)]
     if isinstance(events, range):
         words.append(f"--events {events.start}:{events.stop}")
     elif events is not None:
         words.append(f"--events {events}")
     if start_from is not None:
         words.append(f"--from {Path(start_from).name}")
-    command = " ".join([*words, f"--minutes {minutes:g} --seed {seed}"])
-    task = WeaveTask(detector, [read_labelled(Path(p), detector, events) for p in data], seed)
-    return train(
-        task, detector, out, budget=budget, command=command, seed=seed, start_from=start_from
-    )
-
-
-class _Filtered(NamedTuple):
-    logit: Tensor
-    rows: Array  # the hit behind each logit
-    kept: Array  # the hits that pass
-    graph: Graph
-    inputs: dict[str, Tensor]  # of the link network, padded
-
-
-class WeaveTask(Task):
-    """The link network sees what the filter passes at that moment, as it will in use."""
-
-    kind = "weave"
-    features = FEATURES
-    bfloat16 = True
-    learning_rate = 1e-2
-    thresholds = {"filter": {"keep": KEEP}}  # noqa: RUF012
-
-    def __init__(
-        self, detector: Detector, files: Sequence[tuple[Events, Events]], seed: int
-    ) -> None:
-        torch.manual_seed(seed)
-        self.networks = nn.ModuleDict({"filter": HitFilter(), "links": LinkNetwork()})
-        self.detector, self.seed = detector, seed
-        self.files = [training for training, _ in files]
-        self.simulated = self._simulate(0, HELD_OUT)
-        self.held_out = {"simulated": self.simulated}
-        self.held_out |= {Path(held.source).name: held for _, held in files if len(held)}
-
-    def _simulate(self, first: int, count: int) -> Events:
-        numbers = range(first, first + count)
-        return labelled(
-            simulate_events(self.detector, "mixture", events=numbers, seed=self.seed, vary=True)
-        )
-
-    def batches(self, first_step: int) -> Iterator[Events]:
-        random = np.random.default_rng([self.seed, first_step])
-        # A step uses less than one batch of new events, so a resumed run starts past them all.
-        for first in itertools.count(HELD_OUT + first_step * _BATCH, _POOL * _BATCH):
-            pool = self._simulate(first, _POOL * _BATCH)
-            for _, start in itertools.product(range(_REUSE), range(0, len(pool), _BATCH)):
-                yield drop_parts(pool.slice(start, start + _BATCH), random)
-                if self.files and random.random() < _FROM_FILES / (1 - _FROM_FILES):
-                    file = self.files[random.integers(len(self.files))]
-                    chosen = random.integers(len(file), size=_BATCH)
-                    batch = Events.concatenate([file.slice(k, k + 1) for k in chosen])
-                    yield drop_parts(roughen(batch, random), random)
-
-    def _tensor(self, values: Array) -> Tensor:
-        return torch.as_tensor(values, device=next(self.networks.parameters()).device)
-
-    def _padded(self, values: Array) -> Tensor:
-        """Add zeros up to one of a few lengths: each new shape compiles a bfloat16 kernel."""
-        grain = max(2 ** (len(values).bit_length() - 3), 512)
-        extra = np.zeros((grain - len(values) % grain, *values.shape[1:]), values.dtype)
-        return self._tensor(np.concatenate([values, extra]))
-
-    def _filter(self, events: Events, keep: float) -> _Filtered:
-        nodes, offsets = make_nodes(events, self.detector), events.hits.offsets
-        inputs = hit_inputs(nodes, offsets, self.detector.wire_layers)
-        wires, strips = self._padded(inputs.wires), self._padded(inputs.strips)
-        logit, state = self.networks["filter"](wires, strips)
-        real = np.r_[: len(inputs.wires), len(wires) : len(wires) + len(inputs.strips)]
-        logit = logit.float().index_select(0, self._tensor(real))
-        passed = survivors(logit.detach().sigmoid().cpu().numpy(), inputs.rows, keep)
-        kept = inputs.rows[passed]
-        graph = build_graph(nodes, offsets, inputs.slots, kept)
-        tensors = {name: self._padded(values) for name, values in graph._asdict().items()}
-        state = Table(self._padded(real[passed]), len(state), padded=False).gather(state)
-        return _Filtered(logit, inputs.rows, kept, graph, {"state": state, **tensors})
-
-    def losses(self, batch: Events) -> dict[str, Tensor]:
-        """Plain cross-entropies: any weight on a class would spoil the probabilities."""
-        filter_logit, rows, kept, graph, inputs = self._filter(batch, KEEP)
-        hit_logit, link_logit = self.networks["links"](**inputs)
-        signal = batch.hits["particle_id"] != 0
-        true, known = link_truth(batch.hits, kept[graph.first], kept[graph.second])
-        return {
-            "filter": self._entropy(filter_logit, signal[rows], _FILTER_WEIGHT),
-            "hits": self._entropy(hit_logit, signal[kept], 1.0),
-            "links": self._entropy(link_logit, true, known * _LINK_WEIGHT),
-        }
-
-    def _entropy(self, logit: Tensor, truth: Array, weight: float | Array) -> Tensor:
-        """Summed, not averaged, so that a hit weighs the same in a full batch and an empty one."""
-        target, weights = (self._tensor(np.asarray(v, np.float32)) for v in (truth, weight))
-        logit = logit[: len(truth)].float()
-        total = binary_cross_entropy_with_logits(logit, target, weights, reduction="sum")
-        return total / (1000 * _BATCH)
-
-    def example(self, size: int) -> dict[str, dict[str, Array]]:
-        events = self.simulated.slice(0, 4 * size)
-        nodes = make_nodes(events, self.detector)
-        inputs = hit_inputs(nodes, events.hits.offsets, self.detector.wire_layers)
-        graph = self._filter(events, 0.0).inputs
-        return {
-            "filter": {"wires": inputs.wires, "strips": inputs.strips},
-            "links": {name: values.detach().cpu().numpy() for name, values in graph.items()},
-        }
-
-    def figures(self, model: Model) -> dict[str, dict[str, float]]:
-        figures: dict[str, float] = {}
-        for sample, events in self.held_out.items():
-            own = link_figures(events.hits, score_links(events, self.detector, model))
-            figures |= {f"{sample}: {name}": value for name, value in own.items()}
-        return {"links": figures}
+    return " ".join([*words, f"--minutes {minutes:g} --seed {seed}"])

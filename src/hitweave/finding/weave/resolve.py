@@ -1,5 +1,6 @@
-"""Ask the ranker which candidates are tracks, which are pieces of others, and which fly backwards."""
+"""Decide which candidates are tracks, which are pieces of others, and which way they fly."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class Verdicts(NamedTuple):
 def rank(evidence: Evidence, offsets: Array, model: Model) -> Verdicts:
     logits = np.empty((offsets[-1], 2 + RIVALS), np.float32)
     # One event a call, so that rounding cannot depend on the batch.
-    for start, stop in zip(offsets[:-1], offsets[1:], strict=True):
+    for start, stop in pairwise(offsets):
         if stop > start:
             inputs = {name: values[start:stop] for name, values in evidence._asdict().items()}
             (logits[start:stop],) = model.run("ranker", **inputs)

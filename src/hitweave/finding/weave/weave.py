@@ -34,8 +34,9 @@ class Proposals(NamedTuple):
 def propose(events: Events, detector: Detector, links: Links, rules: Rules = _RULES) -> Proposals:
     hits, every_event = events.hits, np.arange(len(events) + 1)
     measurements = measurements_of(events, detector)
-    belief = np.full(len(hits), -np.inf)
-    np.log(links.signal, out=belief, where=links.signal > _LEAST_SIGNAL)
+    belief = np.log(
+        links.signal, out=np.full(len(hits), -np.inf), where=links.signal > _LEAST_SIGNAL
+    )
     link_offsets = np.searchsorted(hits.group[links.first], every_event)
     medium = medium_of(detector, PION_MASS)
     medium = medium._replace(scattering=rules.scattering, loss_doubt=rules.loss_doubt)
@@ -50,11 +51,9 @@ class Weave:
         self.model = model
 
     def find(self, events: Events, detector: Detector) -> Found:
+        self.model.require(FEATURES, detector)
         links = score_links(events, detector, self.model)
         offsets, candidates, steps, evidence = propose(events, detector, links)
-        if "ranker" not in self.model.card.networks:
-            ids = np.arange(len(candidates)) - offsets[candidates["event"]]
-            return Found(offsets, ids, np.append(candidates["start"], len(steps)), steps)
         verdicts = rank(evidence, offsets, self.model)
         thresholds = self.model.card.networks["ranker"].thresholds
         return resolve(candidates, steps, offsets, evidence.rivals, verdicts, thresholds)

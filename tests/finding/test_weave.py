@@ -1,0 +1,145 @@
+"""The shipped finder, on events that it was neither trained nor tuned on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hitweave.detectors.detector import load_detector
+from hitweave.evaluation.evaluate import evaluate_events
+from hitweave.events.collection import Collection
+from hitweave.events.events import Events
+from hitweave.events.schema import CDC, FITTED, PXD, SVD
+from hitweave.formats.read import read_events
+from hitweave.pipeline.reconstruct import Reconstruction
+from hitweave.simulation.simulate import simulate_events, simulate_particles
+
+
+@pytest.fixture(scope="module")
+def weave(belle2):
+    return Reconstruction(belle2)
+
+
+def figures(batches, reconstruction):
+    results = map(reconstruction, batches)
+    return evaluate_events(results, reconstruction.detector).to_dict()["overall"]
+
+
+def one_muon(detector, vertex, momentum, background=0.0):
+    values = dict(
+        zip(("pdg", "vx", "vy", "vz", "px", "py", "pz"), (13, *vertex, *momentum), strict=True)
+    )
+    particles = Collection(np.array([0, 1]), {k: np.array([v]) for k, v in values.items()})
+    return simulate_particles(
+        detector, particles, seed=3, background=background, hard_processes=False
+    )
+
+
+def only(events, wanted):
+    return replace(events, hits=events.hits.take(np.flatnonzero(wanted)))
+
+
+@pytest.mark.parametrize(
+    ("sample", "efficiency", "purity", "whole"),
+    [
+        ("displaced_low", 0.90, 0.988, 0.85),
+        ("displaced_high", 0.875, 0.98, 0.80),
+        ("bbbar_low", 0.93, 0.95, 0.80),
+    ],
+)
+def test_geant4_events(belle2, weave, reference_data, sample, efficiency, purity, whole):
+    path = reference_data / f"belle2/geant4/{sample}-hits.parquet"
+    found = figures(read_events(path, belle2, events=range(400, 700)), weave)
+    assert found["efficiency"]["value"] >= efficiency
+    assert found["purity"]["value"] >= purity
+    assert found["whole"]["value"] >= whole
+    if sample == "displaced_low":
+        assert found["resolutions"]["pt_long"]["value"] <= 0.01
+        for pull in found["pulls"].values():
+            assert abs(pull["mean"]) < 0.1 and 0.8 < pull["width"] < 1.25
+
+
+def test_basf2_events(reference_data):
+    detector = load_detector("belle2", "basf2")
+    events = read_events(reference_data / "belle2/basf2_cdchits.csv", detector)
+    found = figures(events, Reconstruction(detector))
+    assert found["efficiency"]["value"] >= 0.93
+    assert found["purity"]["value"] >= 0.93
+    assert found["hit_efficiency"]["value"] >= 0.85
+
+
+def test_pulls_on_our_simulation(belle2, weave):
+    found = figures([simulate_events(belle2, events=range(400), seed=4001)], weave)
+    for pull in found["pulls"].values():
+        assert abs(pull["mean"]) < 0.1 and 0.9 < pull["width"] < 1.1
+
+
+@pytest.mark.parametrize(
+    ("part", "efficiency"), [("wires", 0.9), ("strips", 0.75), ("no tot", 0.93)]
+)
+def test_one_model_serves_partial_input(belle2, weave, part, efficiency):
+    events = simulate_events(belle2, "prompt", events=range(40), seed=4002)
+    subdetector = events.hits["subdetector"]
+    if part == "no tot":
+        events = replace(
+            events, hits=events.hits.with_columns(tot=np.full_like(events.hits["tot"], -1))
+        )
+    else:
+        events = only(events, subdetector == (CDC if part == "wires" else SVD))
+    found = figures([events], weave)
+    assert found["efficiency"]["value"] > efficiency
+    assert found["purity"]["value"] > 0.93
+
+
+@pytest.mark.parametrize(
+    ("vertex", "momentum", "tolerance"),
+    [
+        ((0, 0, 0), (0.8, 0.6, 0.3), 0.015),
+        ((0, 0, 0), (0.12, 0.0, 0.09), 0.05),  # curls, and returns through the silicon
+        ((400, 100, -500), (0.1, 1.0, -0.05), 0.02),  # far from the origin, and along the layers
+        ((0, 0, 0), (0.5, 0.0, 1.5), 0.03),  # leaves by the wires' forward ends
+    ],
+)
+def test_a_muon_gives_one_track_with_its_momentum(belle2, weave, vertex, momentum, tolerance):
+    result = weave(one_muon(belle2, vertex, momentum, background=1.0))
+    hits, tracks = result.hits, result.tracks
+    assert (tracks["status"].tolist(), tracks["charge"].tolist()) == ([FITTED], [-1])
+    assert np.hypot(tracks["px"], tracks["py"])[0] == pytest.approx(
+        np.hypot(*momentum[:2]), rel=tolerance
+    )
+    assert tracks["pz"][0] == pytest.approx(momentum[2], abs=0.05)
+    assert (hits["track_id"][hits["subdetector"] == PXD] == -1).all()
+
+    true_time = dict(zip(hits["hit_id"], hits["true_time"], strict=True))
+    times = np.array([true_time[hit] for hit in result.track_hits["hit_id"][:40]])
+    assert (np.diff(times[np.isfinite(times)]) > -0.05).mean() > 0.95
+
+
+def test_sides_are_those_of_the_true_track(belle2, weave):
+    result = weave(one_muon(belle2, (0, 0, 0), (0.8, 0.6, 0.3)))
+    hits, on_track = result.hits, result.track_hits
+    row = np.argsort(hits["hit_id"])[on_track["hit_id"][on_track["drift_time"] > 30]]
+    wires = belle2.wires[belle2.wire_layers["first_wire"][hits["layer"][row]] + hits["wire"][row]]
+    dx, dy = (
+        hits[f"true_{k}"][row] - wires[k] - wires[f"slope_{k}"] * hits["true_z"][row] for k in "xy"
+    )
+    left = np.sign(hits["true_px"][row] * dy - hits["true_py"][row] * dx)
+    assert len(left) > 30
+    assert on_track["side"][on_track["drift_time"] > 30].tolist() == left.tolist()
+
+
+def test_nothing_one_hit_and_pure_background_give_no_track(belle2, weave):
+    events = simulate_events(belle2, events=range(10), seed=4003)
+    rows = np.arange(len(events.hits))
+    for wanted in (rows < 0, rows == 0, events.hits["particle_id"] == 0):
+        result = weave(only(events, wanted))
+        assert len(result) == 10 and len(result.hits) == wanted.sum()
+        assert len(result.tracks) == 0 and (result.hits["track_id"] == -1).all()
+
+
+def test_an_event_does_not_depend_on_its_neighbours(belle2, weave):
+    events = simulate_events(belle2, "mixture", events=range(12), seed=4004)
+    together = weave(events)
+    apart = Events.concatenate([weave(events.slice(k, k + 1)) for k in range(12)])
+    for name in ("tracks", "track_hits"):
+        np.testing.assert_equal(getattr(apart, name).columns, getattr(together, name).columns)
