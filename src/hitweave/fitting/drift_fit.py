@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 from scipy.optimize import minimize
 
 from hitweave.detectors.calibration import Calibration, DriftRelation
@@ -13,7 +12,7 @@ from hitweave.physics.drift import drift_distance
 
 _OUTLIERS = 0.004  # per mm: hits whose time belongs to something else
 # How far the constants are expected to lie from where they start. It matters only for few hits.
-_OFFSET_DOUBT, _DISTANCE_DOUBT, _RESOLUTION_DOUBT = 30.0, 0.5, 0.5  # ns, mm, relative
+_DISTANCE_DOUBT, _RESOLUTION_DOUBT = 0.5, 0.5  # mm, relative
 
 
 class Crossings(NamedTuple):
@@ -35,105 +34,66 @@ def drift_circles(table: Array, relation: Array, time: Array) -> tuple[Array, Ar
 
 
 def fit_drift(crossings: Crossings, start: Calibration) -> Calibration:
-    """Maximise the likelihood of the distances, given the times.
+    offset = _time_offset(crossings, start)
+    crossings = crossings._replace(time=crossings.time - offset)
+    drift = tuple(
+        _fit_relation(Crossings(*(column[crossings.relation == i] for column in crossings)), old)
+        for i, old in enumerate(start.drift)
+    )
+    return start.model_copy(update={"time_offset": round(offset, 2), "drift": drift})
 
-    The nodes keep their times, and the first its distance, which is what defines the offset.
-    """
-    sizes = [len(relation.time) for relation in start.drift]
-    cuts = np.cumsum(sizes)[:-1]
-    distance = np.concatenate([relation.distance for relation in start.drift])
-    resolution = np.concatenate([relation.resolution for relation in start.drift])
-    smooth = block_diag(*map(_smooth_prior, sizes))
-    anchored = block_diag(*(root - root[0] for root in map(_smooth_prior, sizes)))
-    samples = [
-        Crossings(*(column[crossings.relation == i] for column in crossings))
-        for i in range(len(sizes))
-    ]
 
-    def constants(x: Array) -> tuple[float, list[Array], list[Array]]:
-        shift, stretch = np.split(x[1:], 2)
-        return (
-            start.time_offset + _OFFSET_DOUBT * x[0],
-            np.split(distance + _DISTANCE_DOUBT * anchored @ shift, cuts),
-            np.split(resolution * np.exp(_RESOLUTION_DOUBT * smooth @ stretch), cuts),
-        )
+def _time_offset(crossings: Crossings, start: Calibration) -> float:
+    """How late the hits near the wire are. Nearer still, the resolution blurs the two sides."""
+    expected = np.choose(
+        crossings.relation,
+        [np.interp(crossings.distance, old.distance, old.time) for old in start.drift],
+    )
+    low, high = np.quantile(crossings.distance, [0.06, 0.16])
+    near = (low <= crossings.distance) & (crossings.distance <= high)
+    return float(np.median((crossings.time - expected)[near]))
+
+
+def _fit_relation(sample: Crossings, start: DriftRelation) -> DriftRelation:
+    """Maximise the likelihood of the distances. Nodes keep their times, the first its distance."""
+    times = np.array(start.time)
+    # Errors of neighbouring nodes go together, which keeps the curves smooth with few hits.
+    apart = np.subtract.outer(np.arange(len(times)), np.arange(len(times)))
+    root = np.linalg.cholesky(np.exp(-0.5 * (apart / 2.5) ** 2) + 0.01 * np.eye(len(times)))
+    shift, stretch = _DISTANCE_DOUBT * (root - root[0]), _RESOLUTION_DOUBT * root
+    # Each hit's share in each node; before the first, the distance goes on falling.
+    shares = np.stack([np.interp(sample.time, times, unit) for unit in np.eye(len(times))], 1)
+    before = np.minimum(sample.time - times[0], 0) / (times[1] - times[0])
+    extended = shares + np.outer(before, np.eye(len(times))[1] - np.eye(len(times))[0])
+
+    def nodes(x: Array) -> tuple[Array, Array]:
+        first, second = np.split(x, 2)
+        return start.distance + shift @ first, start.resolution * np.exp(stretch @ second)
 
     def cost(x: Array) -> tuple[float, Array]:
-        offset, distances, resolutions = constants(x)
-        parts = [
-            _likelihood(sample, offset, np.array(relation.time), nodes, sigmas)
-            for sample, relation, nodes, sigmas in zip(
-                samples, start.drift, distances, resolutions, strict=True
-            )
-        ]
-        total, by_offset, by_distance, by_resolution = zip(*parts, strict=True)
-        gradient = np.concatenate(
-            [
-                [_OFFSET_DOUBT * sum(by_offset)],
-                _DISTANCE_DOUBT * np.concatenate(by_distance) @ anchored,
-                _RESOLUTION_DOUBT
-                * np.concatenate(by_resolution)
-                * np.concatenate(resolutions)
-                @ smooth,
-            ]
-        )
-        return float(0.5 * x @ x - sum(total)), x - gradient
+        distance, resolution = nodes(x)
+        total, by_radius, by_sigma = _likelihood(sample, extended @ distance, shares @ resolution)
+        gradient = [by_radius @ extended @ shift, (by_sigma @ shares * resolution) @ stretch]
+        return float(0.5 * x @ x - total), x - np.concatenate(gradient)
 
-    best = minimize(cost, np.zeros(1 + 2 * len(distance)), jac=True, method="L-BFGS-B").x
-    offset, distances, resolutions = constants(best)
-    drift = tuple(
-        DriftRelation(
-            first_layer=relation.first_layer,
-            time=relation.time,
-            distance=_rising(nodes).round(3).tolist(),
-            resolution=sigmas.round(3).clip(0.001).tolist(),
-        )
-        for relation, nodes, sigmas in zip(start.drift, distances, resolutions, strict=True)
+    best = minimize(cost, np.zeros(2 * len(times)), jac=True, method="L-BFGS-B")
+    distance, resolution = nodes(best.x)
+    ramp = 0.01 * np.arange(len(times))  # distance must rise
+    return DriftRelation(
+        first_layer=start.first_layer,
+        time=start.time,
+        distance=(np.maximum.accumulate(distance - ramp) + ramp).round(3).tolist(),
+        resolution=resolution.round(3).clip(0.001).tolist(),
     )
-    return start.model_copy(update={"time_offset": round(float(offset), 2), "drift": drift})
 
 
-def _smooth_prior(size: int) -> Array:
-    """Maps independent unit errors to those of nodes, which mostly move with their neighbours."""
-    apart = np.subtract.outer(np.arange(size), np.arange(size))
-    return np.linalg.cholesky(np.exp(-0.5 * (apart / 2.5) ** 2) + 0.01 * np.eye(size))
-
-
-def _rising(values: Array) -> Array:
-    ramp = 0.01 * np.arange(len(values))
-    return np.maximum.accumulate(values - ramp) + ramp
-
-
-def _likelihood(
-    sample: Crossings, offset: float, times: Array, distances: Array, resolutions: Array
-) -> tuple[float, float, Array, Array]:
-    """The log-likelihood, and its derivatives by the offset and by the nodes' two values."""
-    time = np.minimum(sample.time - offset, times[-1])
-    node = np.clip(np.searchsorted(times, time) - 1, 0, len(times) - 2)
-    width = np.diff(times)[node]
-    along = (time - times[node]) / width
-    radius = distances[node] + along * np.diff(distances)[node]
-    sigma = resolutions[node] + along.clip(0) * np.diff(resolutions)[node]
+def _likelihood(sample: Crossings, radius: Array, sigma: Array) -> tuple[float, Array, Array]:
+    """The log-likelihood, and its derivatives by each hit's radius and resolution."""
     variance = sigma**2 + sample.variance
-
     # The track may have passed on either side, which matters close to the wire.
     miss = np.stack([sample.distance - radius, -sample.distance - radius])
     density = np.exp(-0.5 * miss**2 / variance) / np.sqrt(2 * np.pi * variance)
     total = density.sum(axis=0) + _OUTLIERS
     by_radius = (density * miss).sum(axis=0) / (variance * total)
     by_sigma = (density * (miss**2 / variance - 1)).sum(axis=0) * sigma / (variance * total)
-    by_along = by_radius * np.diff(distances)[node] + by_sigma * np.diff(resolutions)[node] * (
-        along > 0
-    )
-
-    def at_nodes(derivative: Array, along: Array) -> Array:
-        lower = np.bincount(node, derivative * (1 - along), len(times))
-        return lower + np.bincount(node + 1, derivative * along, len(times))
-
-    by_offset = -(by_along / width)[time < times[-1]].sum()
-    return (
-        np.log(total).sum(),
-        by_offset,
-        at_nodes(by_radius, along),
-        at_nodes(by_sigma, along.clip(0)),
-    )
+    return np.log(total).sum(), by_radius, by_sigma
