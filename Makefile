@@ -1,6 +1,6 @@
 # Every target installs what it needs into .venv.
 PYTHON ?= python3
-MINUTES ?= 60
+MINUTES ?= 70
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
@@ -19,9 +19,11 @@ lint: .venv/all-installed
 	$(BIN)/lint-imports
 
 # The shipped weights are replaced only once training has finished.
+SAMPLES := $(if $(HITWEAVE_TEST_DATA),displaced_low displaced_high bbbar_low)
+DATA := $(SAMPLES:%=--data $(HITWEAVE_TEST_DATA)/belle2/geant4/%-hits.parquet) --events 0:400
 models: .venv/all-installed
 	mkdir -p build
-	$(BIN)/hitweave train weave -d belle2 --minutes $(MINUTES) -o build/weave
+	$(BIN)/hitweave train weave -d belle2 $(DATA) --minutes $(MINUTES) -o build/weave
 	cp build/weave/card.json build/weave/*.onnx src/hitweave/models/weave/
 
 $(BIN)/python:

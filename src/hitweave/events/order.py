@@ -15,12 +15,11 @@ def measured_order(hits: Collection) -> Array:
     element = np.where(on_wire, hits["wire"], hits["ladder"] * 64 + hits["sensor"])
     key = ((hits.group * 8 + hits["subdetector"]) * 1024 + hits["layer"]) * 2**20 + element
     order = np.argsort(key, kind="stable")
-    # Sorting on every column is slow, so only hits that share a wire or sensor pay for it.
-    repeats = key[order][1:] == key[order][:-1]
-    tied = np.zeros(len(order), bool)
-    tied[1:] |= repeats
-    tied[:-1] |= repeats
-    rows = order[tied]
-    names = [name for name in (*MEASUREMENTS, "hit_id") if name in hits]
-    order[tied] = rows[np.lexsort([*(hits[name][rows] for name in reversed(names)), key[rows]])]
+    # Sorting on every column is slow, so only hits that are still tied pay for the next ones.
+    tied = key[order][1:] == key[order][:-1]
+    for names in (("x", "z"), [name for name in (*MEASUREMENTS, "hit_id") if name in hits]):
+        places = np.flatnonzero(np.r_[False, tied] | np.r_[tied, False])
+        rows = order[places]
+        order[places] = rows[np.lexsort([*(hits[k][rows] for k in reversed(names)), key[rows]])]
+        tied &= ~(np.diff(hits["x"][order]) > 0) & ~(np.diff(hits["z"][order]) > 0)
     return order

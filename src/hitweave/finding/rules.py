@@ -22,10 +22,6 @@ class Rules(NamedTuple):
     next_hole: float = 0.9  # holes come in runs, behind a dead board or another track
     shared: float = 0.5  # the part of its gain that another candidate's hit still gives
 
-    # The follower takes every track for a pion, and allows for being wrong.
-    scattering: float = 2.0
-    loss_doubt: float = 0.7
-
     # How hard it tries
     branches: int = 12
     margin: float = 7.0  # how far a branch may lag while the dip is unknown

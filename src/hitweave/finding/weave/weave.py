@@ -38,12 +38,13 @@ def propose(events: Events, detector: Detector, links: Links, rules: Rules = _RU
         links.signal, out=np.full(len(hits), -np.inf), where=links.signal > _LEAST_SIGNAL
     )
     link_offsets = np.searchsorted(hits.group[links.first], every_event)
-    medium = medium_of(detector, PION_MASS)
-    medium = medium._replace(scattering=rules.scattering, loss_doubt=rules.loss_doubt)
+    # The follower takes every track for a pion, and allows for being wrong.
+    medium = medium_of(detector, PION_MASS)._replace(scattering=2.0, loss_doubt=0.7)
     linked = (links.first, links.second, links.score, link_offsets)
     candidates, steps = find_candidates(measurements, hits.offsets, belief, *linked, medium, rules)
     evidence = gather_evidence(candidates, steps, measurements, hits["adc"], links, medium.field)
-    return Proposals(np.searchsorted(candidates["event"], every_event), candidates, steps, evidence)
+    offsets = np.searchsorted(candidates["event"], every_event)
+    return Proposals(offsets, candidates, steps, evidence)
 
 
 class Weave:
