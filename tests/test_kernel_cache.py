@@ -1,3 +1,4 @@
+import ast
 import os
 import shutil
 import subprocess
@@ -33,3 +34,17 @@ def test_the_cache_serves_a_second_process_but_not_an_edited_callee(tmp_path):
         return int(done.stdout), "Compiling" in done.stderr
 
     assert [run(1), run(1), run(20)] == [(2, True), (2, False), (40, True)]
+
+
+def test_the_package_imports_only_in_the_form_that_the_cache_follows():
+    root = Path(hitweave.__file__).parent
+    for path in root.rglob("*.py"):
+        source = path.read_text("utf-8")
+        if "from hitweave.kernel import" not in source:
+            continue
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                assert not any(alias.name.startswith("hitweave") for alias in node.names), path
+            elif isinstance(node, ast.ImportFrom) and (node.level or "hitweave" in node.module):
+                module = root.parent.joinpath(*node.module.split(".")).with_suffix(".py")
+                assert node.col_offset == 0 and module.is_file(), path

@@ -1,3 +1,6 @@
+import shutil
+from importlib.resources import files
+
 import numpy as np
 import pyarrow.csv
 import pytest
@@ -64,3 +67,20 @@ def test_a_bad_calibration_is_refused_with_its_cause(belle2, tmp_path, old, new,
 def test_an_unknown_detector_is_refused_with_the_known_ones():
     with pytest.raises(InputError, match="belle2"):
         load_detector("bell")
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "cause"),
+    [
+        ("wire_layers.csv", ",168.0,", ",,", "radius_mm"),
+        ("wire_layers.csv", "-312.1", "600", "forward ends"),
+        ("wire_layers.csv", "n_wires", "wires", "no column 'n_wires'"),
+        ("sensors.csv", "0.009", "0", "sigma_u_mm"),
+        ("detector.toml", "[0.0, 0.0, 1.5]", "[1.5, 0.0, 0.0]", "45 degrees"),
+    ],
+)
+def test_a_bad_description_is_refused_with_its_cause(tmp_path, file, old, new, cause):
+    folder = shutil.copytree(files("hitweave.detectors") / "belle2", tmp_path / "mine")
+    (folder / file).write_text((folder / file).read_text().replace(old, new))
+    with pytest.raises(InputError, match=cause):
+        load_detector(folder / "detector.toml")

@@ -143,3 +143,28 @@ def test_an_event_does_not_depend_on_its_neighbours(belle2, weave):
     apart = Events.concatenate([weave(events.slice(k, k + 1)) for k in range(12)])
     for name in ("tracks", "track_hits"):
         np.testing.assert_equal(getattr(apart, name).columns, getattr(together, name).columns)
+
+
+def test_a_reversed_field_is_served_as_well(belle2):
+    detector = replace(belle2, nominal_field=-belle2.nominal_field)
+    found = figures(
+        [simulate_events(detector, events=range(60), seed=4005)], Reconstruction(detector)
+    )
+    assert found["whole"]["value"] > 0.87
+    assert found["resolutions"]["pt_long"]["value"] < 0.01
+
+
+def test_a_hit_that_is_too_early_is_no_mirror_image_of_a_good_one(belle2, weave):
+    events = weave(one_muon(belle2, (0, 0, 0), (0.8, 0.6, 0.3)))
+    time = events.track_hits["drift_time"]
+    chosen = np.flatnonzero((time > 50) & (time < 150))[::4]
+    relation, ids = belle2.calibration.drift[0], events.track_hits["hit_id"][chosen]
+    mirrored = -np.interp(time[chosen], relation.time, relation.distance) * 11 / 0.5
+    tdc = events.hits["tdc"].copy()
+    tdc[np.argsort(events.hits["hit_id"])[ids]] += np.rint(
+        (time[chosen] - mirrored) / 0.9825
+    ).astype(np.int32)
+    moved = replace(events, hits=events.hits.with_columns(tdc=tdc))
+    on_track = weave(moved, moved.hits["particle_id"] - 1).track_hits
+    early = np.isin(on_track["hit_id"], ids)
+    assert early.sum() >= 3 and on_track["weight"][early].max() < 0.01

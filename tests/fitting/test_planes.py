@@ -96,3 +96,22 @@ def test_a_track_that_cannot_be_fitted_takes_no_other_down(belle2):
     assert tracks["charge"].tolist() == [0, -1, 0]
     assert np.isnan(tracks["px"][[0, 2]]).all()
     assert tracks["px"][1] == fit(detector, points[1:2]).tracks["px"][0]
+
+
+@pytest.mark.parametrize(
+    "layout", ["dipole", "discs in a solenoid", "barrel in a reversed solenoid"]
+)
+@pytest.mark.parametrize("stranger", [0, 3, 7])
+def test_a_distant_stranger_does_not_spoil_a_group(belle2, layout, stranger):
+    detector, _, points = make(belle2, layout, 1)
+    points[0, stranger] += 300 * np.sum(LAYOUTS[layout][1], axis=0)
+    result = fit(detector, points)
+    assert result.track_hits["hit_id"][result.track_hits["weight"] < 0.5].tolist() == [stranger]
+    momentum = np.linalg.norm([result.tracks[f"p{k}"][0] for k in "xyz"])
+    assert momentum == pytest.approx(np.linalg.norm(LAYOUTS[layout][2]), rel=0.02)
+
+
+def test_a_track_with_no_curvature_has_a_finite_momentum(belle2):
+    detector = plane_detector(belle2, (0, 0, 1.5), [ACROSS_X] * 4)
+    tracks = fit(detector, np.array([[(x, 0.0, 0.0) for x in (10, 20, 30, 40)]])).tracks
+    assert (tracks["status"][0], tracks["px"][0]) == (FITTED, 1e6)

@@ -21,32 +21,38 @@ class Recorder:
     """A user's finder."""
 
     def find(self, events, detector):
-        self.seen = events
+        Recorder.seen = events
         return np.where(events.hits["layer"] == 20, 7, -1)
 
 
 class Wrong:
     def find(self, events, detector):
-        return np.zeros(3)
+        return np.split(events.hits["layer"], events.hits.offsets[1:-1])
+
+
+class Needy(Wrong):
+    def __init__(self, cut):
+        self.cut = cut
 
 
 def test_a_finder_sees_neither_truth_nor_ids_nor_row_order(belle2, events):
     reconstruction = Reconstruction(belle2, f"{__name__}:Recorder")
     result = reconstruction(events)
-    seen = reconstruction.finder.seen
+    seen = Recorder.seen
     assert set(seen.hits.columns) == set(MEASUREMENTS)
     assert seen.particles is None and not seen.event_id.any()
     assert set(result.tracks["track_id"]) == {7}
 
     rows = np.lexsort((np.random.default_rng(0).random(len(events.hits)), events.hits.group))
     reconstruction(replace(events, hits=events.hits.take(rows)))
-    np.testing.assert_equal(reconstruction.finder.seen.hits.columns, seen.hits.columns)
+    np.testing.assert_equal(Recorder.seen.hits.columns, seen.hits.columns)
 
 
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
         (f"{__name__}:Wrong", "one integer for each"),
+        (f"{__name__}:Needy", "without arguments"),
         ("json:Nothing", "no class"),
         ("no_such:A", "imported"),
     ],
@@ -131,3 +137,14 @@ def test_a_wire_is_dead_only_if_its_silence_is_significant(belle2):
         occupancy = rng.poisson(mean, len(belle2.wires)).astype(float)
         occupancy[[belle2.wire_layers["first_wire"][layer] + wire for layer, wire in dead]] = 0
         assert dead_wires(occupancy, belle2) == expected
+
+
+class Careless:
+    def find(self, events, detector):
+        events.hits["wire"][:] += 10**6
+        return [-1] * len(events.hits)
+
+
+def test_a_finder_cannot_change_the_hits(belle2, events):
+    result = Reconstruction(belle2, f"{__name__}:Careless")(events)
+    assert sorted(result.hits["wire"]) == sorted(events.hits["wire"])

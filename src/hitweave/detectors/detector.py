@@ -67,8 +67,12 @@ def load_detector(name: str | Path, calibration: str | Path | None = None) -> De
             layers = read_wire_layers(folder / description.wire_layers)
         if description.sensors:
             sensors = read_sensors(folder / description.sensors)
+    except KeyError as error:
+        raise InputError(f"{path}: a table that it names has no column {error}.") from None
     except (OSError, ValueError) as error:
-        raise InputError(f"{path}: a table that it names cannot be read: {error}") from None
+        raise InputError(f"{path}: a table that it names cannot be used: {error}.") from None
+    if len(layers) and np.hypot(*description.field[:2]) > abs(description.field[2]):
+        raise InputError(f"{path}: with wires, the field must lie within 45 degrees of the z axis.")
 
     constants = folder / description.calibration
     if calibration is not None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pyarrow.csv
 
 from hitweave.events.collection import Array, offsets_of
 from hitweave.events.schema import SUBDETECTORS
@@ -28,14 +29,29 @@ SENSOR = np.dtype(
     ]
 )
 
+_SENSOR_SIZES = ("width", "forward_width", "length", "thickness", "sigma_u", "sigma_v")
 
-def _table(path: Path) -> Array:
-    return np.genfromtxt(path, delimiter=",", names=True, dtype=None, encoding="utf-8-sig", ndmin=1)
+
+def _table(path: Path, *positive: str) -> dict[str, Array]:
+    columns = pyarrow.csv.read_csv(path).to_pydict()
+    table = {name: np.array(values) for name, values in columns.items()}
+    for name, values in table.items():
+        if name != "subdetector" and (
+            values.dtype.kind not in "if" or not np.isfinite(values).all()
+        ):
+            raise ValueError(f"{path.name} needs a number in every row of '{name}'")
+        if name in positive and (values <= 0).any():
+            raise ValueError(f"{path.name} needs positive numbers in '{name}'")
+    return table
 
 
 def read_wire_layers(path: Path) -> Array:
-    table = _table(path)
-    layers = np.zeros(len(table), WIRE_LAYER)
+    table = _table(path, "n_wires", "radius_mm")
+    if (np.diff(table["radius_mm"]) <= 0).any() or (
+        table["z_backward_mm"] >= table["z_forward_mm"]
+    ).any():
+        raise ValueError(f"{path.name} needs rising radii, and forward ends beyond backward ones")
+    layers = np.zeros(len(table["n_wires"]), WIRE_LAYER)
     for name in ("superlayer", "layer_in_superlayer", "n_wires"):
         layers[name] = table[name]
     for name in ("radius", "z_backward", "z_forward"):
@@ -46,7 +62,9 @@ def read_wire_layers(path: Path) -> Array:
     layers["cell_width"] = 2 * np.pi * layers["radius"] / layers["n_wires"]
     for superlayer in np.unique(layers["superlayer"]):
         own = layers["superlayer"] == superlayer
-        layers["cell_height"][own] = np.gradient(layers["radius"][own])
+        layers["cell_height"][own] = (
+            np.gradient(layers["radius"][own]) if own.sum() > 1 else layers["cell_width"][own]
+        )
     return layers
 
 
@@ -66,9 +84,9 @@ def string_wires(layers: Array) -> Array:
 
 def read_sensors(path: Path) -> Array:
     """Repeat each row of the table on every ladder of its layer."""
-    table = _table(path)
-    row = np.repeat(table, table["n_ladders"])
-    ladder = np.arange(len(row)) - np.repeat(
+    table = _table(path, "n_ladders", *(f"{name}_mm" for name in _SENSOR_SIZES))
+    row = {name: np.repeat(values, table["n_ladders"]) for name, values in table.items()}
+    ladder = np.arange(table["n_ladders"].sum()) - np.repeat(
         offsets_of(table["n_ladders"])[:-1], table["n_ladders"]
     )
     phi = np.radians(row["first_phi_deg"]) + 2 * np.pi * ladder / row["n_ladders"]
@@ -76,7 +94,7 @@ def read_sensors(path: Path) -> Array:
     outward = np.stack([np.cos(phi), np.sin(phi), 0 * phi], axis=1)
     beam = np.array([0.0, 0.0, 1.0])
 
-    sensors = np.zeros(len(row), SENSOR)
+    sensors = np.zeros(table["n_ladders"].sum(), SENSOR)
     sensors["subdetector"] = [SUBDETECTORS.index(name) for name in row["subdetector"]]
     sensors["layer"], sensors["ladder"], sensors["sensor"] = row["layer"], ladder + 1, row["sensor"]
     sensors["u"] = np.cross(beam, outward)
@@ -87,6 +105,6 @@ def read_sensors(path: Path) -> Array:
         + row["shift_mm"][:, None] * sensors["u"]
         + row["z_mm"][:, None] * beam
     )
-    for name in ("width", "forward_width", "length", "thickness", "sigma_u", "sigma_v"):
+    for name in _SENSOR_SIZES:
         sensors[name] = row[f"{name}_mm"]
     return np.sort(sensors, order=["layer", "ladder", "sensor"])

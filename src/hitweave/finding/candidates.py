@@ -10,7 +10,7 @@ from hitweave.finding.rules import Rules
 from hitweave.finding.seeds import LONGEST_CHAIN, best_links, grow_chain, on_circle, seed_order
 from hitweave.finding.trace import trace
 from hitweave.fitting.medium import Medium
-from hitweave.fitting.paths import STEP, helix_of, keep_helix
+from hitweave.fitting.paths import STEP, distance2, helix_of, keep_helix
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import curvature
 
@@ -28,6 +28,7 @@ CANDIDATE = np.dtype(
 )
 _FEWEST_HITS = 3
 _GOOD_CHAIN = 2.5  # the sum of links that earns a seed on wires a second attempt
+_FAIR_PIECE = 0.25  # of the best piece's score: a piece with less is too poor to lead the fit
 _CURLER_TURN, _CURLER_SCORE = 2.5, 100.0
 
 
@@ -48,7 +49,7 @@ def find_candidates(
     `belief` is the log of each hit's signal probability. Links join `first` to `second`.
     """
     scratch, n_kept = make_scratch(), 0
-    kept, kept_steps = np.empty(len(hits) // _FEWEST_HITS, CANDIDATE), np.empty(len(hits), STEP)
+    kept, kept_steps = np.empty(len(hits), CANDIDATE), np.empty(len(hits), STEP)
     chain, ends = np.empty(LONGEST_CHAIN, np.int64), np.zeros(2, BRANCH)
     path = np.empty(MOST_STEPS, STEP)
     for event in range(len(offsets) - 1):
@@ -99,7 +100,7 @@ def _trace_seeds(
             continue
         if _on_a_curler(chain, pool, hits, traced[:n], medium.field, rules.ring):
             continue
-        if used + MOST_STEPS > len(steps):
+        if used + MOST_STEPS > len(steps):  # the average hit is on four candidates by now
             break
 
         best, on_wire = rules.enough, hits[pool[start].hit].on_wire
@@ -190,7 +191,7 @@ def _share_out(
         for i in range(len(path)):
             if pool[path[i].hit].owner < 0:
                 score, free = score + path[i].gain, free + 1
-        if free < _FEWEST_HITS or score < rules.enough or n_kept == len(kept):
+        if free < _FEWEST_HITS or score < rules.enough:
             continue
         start = kept[n_kept - 1].stop if n_kept else 0
         kept[n_kept] = traced[index]
@@ -210,3 +211,10 @@ def _share_out(
                 candidate.stop += 1
         n_kept += 1
     return n_kept
+
+
+@inline
+def leads(piece: Record, leader: Record, best: Record, steps: Array) -> bool:
+    """Whether a piece of a track should be fitted in place of `leader`: it is fair, and earlier."""
+    earlier = distance2(steps[piece.start].helix) < distance2(steps[leader.start].helix)
+    return earlier and piece.score > _FAIR_PIECE * best.score

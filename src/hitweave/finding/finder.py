@@ -22,5 +22,8 @@ class Finder(Protocol):
     """One class with one method. It sees measurements only: no truth, ids or input order."""
 
     def find(self, events: Events, detector: Detector) -> Array | Found:
-        """Give each hit a track number, unique within its event, or -1 for none."""
+        """Give each hit a track number, unique within its event, or -1 for none.
+
+        The package's own finders may give paths instead.
+        """
         ...

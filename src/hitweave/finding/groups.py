@@ -1,20 +1,15 @@
 """Turn unordered groups of hits, the true ones or another finder's, into paths for the fit."""
 
-import math
-
 import numpy as np
 
 from hitweave.events.collection import Array, Collection, offsets_of
-from hitweave.finding.candidates import find_candidates
+from hitweave.finding.candidates import find_candidates, leads
 from hitweave.finding.finder import Found
-from hitweave.finding.road import sorted_order
+from hitweave.finding.points import apart, lay_points
 from hitweave.finding.rules import Rules
-from hitweave.fitting.measurements import arc_to_hit
 from hitweave.fitting.medium import Medium
-from hitweave.fitting.paths import STEP, keep_helix
-from hitweave.fitting.triplet import through_points
-from hitweave.kernel import inline, kernel
-from hitweave.physics.helix import Helix, advance, curvature
+from hitweave.fitting.paths import STEP
+from hitweave.kernel import kernel
 
 # Someone has vouched for these hits: few are unrelated, and a gap is no reason to stop.
 _RULES = Rules(
@@ -49,11 +44,6 @@ def paths_of_groups(labels: Array, hits: Collection, measurements: Array, medium
     return Found(by_event, labels[rows[starts]].astype(np.int64), offsets, steps)
 
 
-@inline
-def _distance(a: Array, b: Array) -> float:
-    return math.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + (a[2] - b[2]) ** 2)
-
-
 @kernel
 def _link_neighbours(hits: Array, offsets: Array) -> tuple[Array, Array, Array]:
     """Link nearby wires of a group. Its hits come in order of layer."""
@@ -65,7 +55,7 @@ def _link_neighbours(hits: Array, offsets: Array) -> tuple[Array, Array, Array]:
             for b in range(a + 1, offsets[group + 1]):
                 if not hits[b].on_wire or hits[b].depth > hits[a].depth + 2 or n == most:
                     break
-                cells = _distance(hits[a].origin, hits[b].origin) / hits[a].cell
+                cells = apart(hits[a].origin, hits[b].origin) / hits[a].cell
                 if cells < 2.9:
                     first[n], second[n], score[n] = a, b, 1 - 0.2 * cells
                     score[n] -= 0.1 * (hits[a].depth == hits[b].depth)
@@ -77,19 +67,22 @@ def _link_neighbours(hits: Array, offsets: Array) -> tuple[Array, Array, Array]:
 def _lay_paths(
     hits: Array, offsets: Array, candidates: Array, traced: Array, field: float
 ) -> Array:
-    """Each group's best candidate or, with none, a path through its points; then its other hits."""
+    """Each group's leading piece or, with none, a path through its points; then its other hits."""
     steps, placed = np.zeros(len(hits), STEP), np.zeros(len(hits), np.bool_)
     candidate = 0
     for group in range(len(offsets) - 1):
         low, high = offsets[group], offsets[group + 1]
-        while candidate < len(candidates) and candidates[candidate].event < group:
+        best = leader = candidate
+        while candidate < len(candidates) and candidates[candidate].event == group:
+            if leads(candidates[candidate], candidates[leader], candidates[best], traced):
+                leader = candidate
             candidate += 1
-        if candidate < len(candidates) and candidates[candidate].event == group:
-            n = candidates[candidate].stop - candidates[candidate].start
+        if candidate > best:
+            n = candidates[leader].stop - candidates[leader].start
             for i in range(n):
-                steps[low + i] = traced[candidates[candidate].start + i]
+                steps[low + i] = traced[candidates[leader].start + i]
         else:
-            n = _lay_points(hits, low, high, field, steps[low:high])
+            n = lay_points(hits, low, high, field, steps[low:high])
         for i in range(low, low + n):
             placed[steps[i].hit] = True
         for row in range(low, high):
@@ -97,42 +90,3 @@ def _lay_paths(
                 steps[low + n].hit = row
                 n += 1
     return steps
-
-
-@kernel
-def _lay_points(hits: Array, low: int, high: int, field: float, path: Array) -> int:
-    """Order space points by their distance from the end that lies nearer the origin."""
-    while low < high and hits[low].on_wire:
-        low += 1
-    n = high - low
-    if n < 2:
-        return 0
-    origin, distance = np.zeros(3), np.empty(n)
-    end = start = hits[low].origin
-    for _ in range(3):  # the farthest point from an end is the other end
-        for i in range(n):
-            distance[i] = _distance(hits[low + i].origin, end)
-        start, end = end, hits[low + np.argmax(distance)].origin
-    order = sorted_order(
-        distance if _distance(start, origin) <= _distance(end, origin) else -distance
-    )
-    first, helix, arc = hits[low + order[0]].origin, Helix(0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0), 0.0
-    # The longest triplet is the most precise, but it cannot count turns.
-    for last in range(min(2, n - 1), n):
-        middle, end = hits[low + order[last // 2]].origin, hits[low + order[last]].origin
-        if last > 2 and _distance(first, end) * abs(curvature(helix, field)) > 2 * math.hypot(
-            1, helix.tan_lambda
-        ):
-            break
-        helix = through_points(first, middle, end, field)
-    for i in range(n):
-        step, hit = path[i], hits[low + order[i]]
-        leg = arc_to_hit(helix, hit, field)
-        turn = 2 * math.pi / max(abs(curvature(helix, field)), 1e-12)
-        if abs(hit.origin[2] - helix.z) > 0.5 * turn * max(abs(helix.tan_lambda), 0.02):
-            leg = (hit.origin[2] - helix.z) / helix.tan_lambda  # the pitch counts the turns
-            leg += arc_to_hit(advance(helix, leg, field), hit, field)
-        helix, arc = advance(helix, leg, field), arc + leg
-        step.hit, step.trusted, step.reached, step.arc = low + order[i], True, True, arc
-        keep_helix(step.helix, helix)
-    return n

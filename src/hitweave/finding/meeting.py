@@ -103,6 +103,7 @@ def _on_wire(
     variance += rules.blur**2 + speed**2 * branch.time_variance
     off_end = max(hit.z_low - helix.z, helix.z - hit.z_high, 0.0) ** 2
     off_end /= branch.covariance[1, 1] + 100.0
+    too_early, radius = min(radius, 0.0) ** 2 / variance, max(radius, 0.0)
     one_sided = radius * radius < variance  # the sides cannot be told apart
     if one_sided:
         variance, radius = variance + radius * radius, 0.0
@@ -112,7 +113,7 @@ def _on_wire(
     for k in range(2 - one_sided):
         side = 0 if one_sided else 1 - 2 * k
         residual = side * radius - distance
-        chi2 = residual * residual * precision + off_end
+        chi2 = residual * residual * precision + off_end + too_early
         worth = peak - 0.5 * chi2
         gain = min(worth, worth * share) - cost
         if chi2 < rules.gate and has_room(young, n, branch.score + gain, rules):

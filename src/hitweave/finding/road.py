@@ -102,7 +102,12 @@ def lay_road(
         else:
             slack = 1.0 + (1.0 + across) * abs(middle.tan_lambda)
             near = abs(aside) < across + 1.0 and abs(z - hit.origin[2]) < along_z + slack
-        if near and -_BEHIND < arc <= length and n < len(road) and so_far + arc > -6.0:
+        if near and -_BEHIND < arc <= length and so_far + arc > -6.0:
+            if n == len(road):  # the farthest makes room, and may be met on the next stretch
+                if arc >= road[n - 1].arc:
+                    continue
+                n -= 1
+                pool[road[n].member].offered_on = -1
             member.offered_on, member.offered_at = walk, so_far + arc
             place = n
             while place > 0 and road[place - 1].arc > arc:

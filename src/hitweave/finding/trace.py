@@ -7,9 +7,9 @@ from hitweave.finding.rules import Doubts, Rules
 from hitweave.finding.seeds import guess_track
 from hitweave.fitting.kalman import update
 from hitweave.fitting.medium import Medium
-from hitweave.fitting.paths import helix_of, keep_helix, reverse
+from hitweave.fitting.paths import distance2, helix_of, keep_helix, reverse
 from hitweave.fitting.transport import arrival_time, slowness
-from hitweave.kernel import Record, inline, inner
+from hitweave.kernel import Record, inner
 from hitweave.physics.helix import turned_round
 
 _MOST_WALKS = 5
@@ -39,7 +39,7 @@ def trace(
     for walk in range(_MOST_WALKS):
         if walk > 0:
             # Tracks fly away from the origin, but need not start anywhere near it.
-            sense = -1.0 if _distance2(tip[0]) > _distance2(ends[0]) else 1.0
+            sense = -1.0 if distance2(tip[0].helix) > distance2(ends[0].helix) else 1.0
             length = tip[0].arc
             _turn_round(tip[0], doubts)
             _start_clock(tip[0], ends[0] if sense < 0 else tip[0], length * (sense < 0), medium)
@@ -51,14 +51,9 @@ def trace(
         if walk > 0 and (n <= before + 1 or end_is_sure):
             break
         before, end_is_sure = n, n >= rules.sure and tip[0].covariance[1, 1] < 15.0**2
-    if _distance2(tip[0]) < _distance2(ends[0]):
+    if distance2(tip[0].helix) < distance2(ends[0].helix):
         _reverse(path, n, ends, scratch)
     return n
-
-
-@inline
-def _distance2(branch: Record) -> float:
-    return branch.helix[0] ** 2 + branch.helix[1] ** 2 + branch.helix[2] ** 2
 
 
 @inner

@@ -51,8 +51,11 @@ def _misfit(site: Record, reading: Record) -> tuple[float, float]:
     for k in range(site.n_rows):
         precision = 1 / (reading.variance[k] + site.expected_variance[k])
         miss = site.expected[k] - reading.centre[k]
-        left += (miss - reading.radius) ** 2 * precision
-        right += (miss + reading.radius) ** 2 * precision
+        if reading.radius < 0:  # a hit before its time fits neither side as a circle would
+            left = right = (abs(miss) - reading.radius) ** 2 * precision
+        else:
+            left += (miss - reading.radius) ** 2 * precision
+            right += (miss + reading.radius) ** 2 * precision
     return left, right if site.n_rows == 1 else np.inf
 
 

@@ -38,7 +38,7 @@ FIT = np.dtype(
         ("first", "f8", 7),
         ("last", "f8", 7),
         ("covariance", "f8", (5, 5)),
-        *[(name, "f8") for name in ("chi2", "ndf", "lateness")],
+        *[(name, "f8") for name in ("chi2", "ndf")],
     ]
 )
 FITTED_HIT = np.dtype(
@@ -116,9 +116,10 @@ def _fit(
         stage += reweigh(sites, readings, TEMPERATURES[stage])
         late = lateness(sites, readings, late, medium.time_doubt)
 
-    fit.ndf, fit.lateness = -parameters, late
+    ndf = -float(parameters)
     for i in range(len(path)):
-        fit.ndf += sites[i].n_rows * (readings[i].left + readings[i].right)
+        ndf += sites[i].n_rows * (readings[i].left + readings[i].right)
+    fit.ndf = max(ndf, 0.0)
     keep_helix(fit.first, helix_of(path[len(path) - 1].helix))
     keep_helix(fit.last, helix_of(path[0].helix))
     covariance = sites[len(path) - 1].covariance
@@ -129,7 +130,7 @@ def _fit(
         set_row(fit.covariance, i, scaled(row_of(covariance, i), scale))
         if i < parameters and not covariance[i, i] > 0:
             return DIVERGED
-    return FITTED if fit.ndf > -0.5 else TOO_FEW_HITS
+    return FITTED if ndf > -0.5 else TOO_FEW_HITS
 
 
 @inner

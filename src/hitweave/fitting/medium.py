@@ -11,7 +11,7 @@ from hitweave.physics.material import CYLINDER
 
 
 class Medium(NamedTuple):
-    field: float
+    field: float  # along the frame's z, so it may be negative
     frame: Array  # rows are the axes of the coordinates in which the field lies along z
     surfaces: Array
     open_radii: tuple[float, float]  # the widest ring with no surface, where none need be tested
@@ -28,7 +28,7 @@ class Medium(NamedTuple):
 @lru_cache(maxsize=8)
 def medium_of(detector: Detector, mass: float) -> Medium:
     return Medium(
-        field=float(np.linalg.norm(detector.field)),
+        field=float(detector.field @ field_frame(detector)[2]),
         frame=field_frame(detector),
         surfaces=detector.surfaces,
         open_radii=_open_radii(detector.surfaces),
@@ -41,9 +41,12 @@ def medium_of(detector: Detector, mass: float) -> Medium:
 
 @lru_cache(maxsize=4)
 def field_frame(detector: Detector) -> Array:
-    """Three axes, the last along the field: the detector's own if the field is along +z."""
+    """Three axes, the last along the field: the detector's own if the field is along +z or -z."""
     if detector.field.any():
         axis = detector.field / np.linalg.norm(detector.field)
+        axis *= -1 if axis[2] < 0 else 1  # wires keep their backward end at the lower z
+    elif len(detector.wires):
+        axis = np.eye(3)[2]
     else:
         # Any axis serves, except one that tracks run along, as they do along sensors' normals.
         facing = np.abs(detector.sensors["normal"]).sum(axis=0)

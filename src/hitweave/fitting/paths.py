@@ -26,6 +26,12 @@ def helix_of(values: Array) -> Helix:
 
 
 @inline
+def distance2(values: Array) -> float:
+    """The squared distance from the origin of a point, or of a kept helix."""
+    return values[0] ** 2 + values[1] ** 2 + values[2] ** 2
+
+
+@inline
 def keep_helix(values: Array, helix: Helix) -> None:
     values[0], values[1], values[2], values[3], values[4], values[5], values[6] = helix
 

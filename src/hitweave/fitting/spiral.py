@@ -20,6 +20,8 @@ def fit_spiral(r: Array, theta: Array, z: Array, variances: Array) -> tuple[Arra
     Consecutive hits must be less than half a turn apart.
     """
     n = len(z)
+    if n < 2:
+        raise ValueError("A spiral needs two hits.")
     sites, readings, scratch = np.zeros(n, SITE), np.zeros(n, READING), np.zeros((5, 5))
     angle = theta[0]
     for i in range(n):

@@ -5,6 +5,7 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.events.schema import FITTED, TRACK_HITS
 from hitweave.fitting.medium import Medium
+from hitweave.physics.helix import HIGHEST_PT
 
 
 def track_columns(fits: Array, medium: Medium) -> dict[str, Array]:
@@ -17,12 +18,14 @@ def track_columns(fits: Array, medium: Medium) -> dict[str, Array]:
     for prefix, end in (("", "first"), ("last_", "last")):
         helix = or_nan(fits[end])
         position = _to_detector(helix[:, :3], medium.frame)
-        momentum = _to_detector(helix[:, 3:6] / np.abs(helix[:, 6:]), medium.frame)
+        momentum = _to_detector(
+            helix[:, 3:6] / np.abs(helix[:, 6:]).clip(1 / HIGHEST_PT), medium.frame
+        )
         columns |= {prefix + axis: position[k] for k, axis in enumerate("xyz")}
         columns |= {f"{prefix}p{axis}": momentum[k] for k, axis in enumerate("xyz")}
     charged = fitted & (medium.field != 0)
     return columns | {
-        "charge": np.where(charged, np.sign(fits["first"][:, 6]), 0).astype(np.int8),
+        "charge": np.where(charged, np.copysign(1, fits["first"][:, 6]), 0).astype(np.int8),
         "covariance": np.ascontiguousarray(or_nan(fits["covariance"].reshape(-1, 25))),
         "mass": np.full(len(fits), medium.mass),
         "chi2": or_nan(fits["chi2"]),

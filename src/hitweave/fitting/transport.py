@@ -6,7 +6,7 @@ from hitweave.events.collection import Array
 from hitweave.fitting.kalman import predict, set_diagonal, set_row, transported
 from hitweave.fitting.medium import Medium
 from hitweave.kernel import Record, inline
-from hitweave.physics.helix import Helix, advance, arc_terms, curvature, momentum
+from hitweave.physics.helix import HIGHEST_PT, Helix, advance, arc_terms, curvature, momentum
 from hitweave.physics.material import (
     crossing,
     energy_loss,
@@ -106,7 +106,11 @@ def _piece(
     _jacobian(start, arc, medium.field, transport)
     secant2 = 1 + start.tan_lambda**2
     secant = math.sqrt(secant2)
-    path, p, mass = abs(arc) * secant, secant / max(abs(start.q_over_pt), 1e-6), medium.mass
+    path, p, mass = (
+        abs(arc) * secant,
+        secant / max(abs(start.q_over_pt), 1 / HIGHEST_PT),
+        medium.mass,
+    )
     r_from, z_from = _radius_and_z(start, medium.frame)
     r_to, z_to = _radius_and_z(end, medium.frame)
 

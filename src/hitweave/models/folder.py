@@ -40,10 +40,15 @@ class Model:
                     f"The '{name}' network of {self.folder} was trained on other features than "
                     "this version of hitweave computes, so it must be trained again."
                 )
-        if self.card.structure != structure_of(detector):
+        differing = [
+            name
+            for name, value in structure_of(detector)
+            if value != getattr(self.card.structure, name)
+        ]
+        if differing:
             raise InputError(
                 f"The model {self.folder} was trained for the layers of '{self.card.detector}', "
-                f"and those of the detector '{detector.name}' differ."
+                f"and those of the detector '{detector.name}' differ in: {', '.join(differing)}."
             )
 
 

@@ -18,6 +18,8 @@ from typing import NamedTuple
 from hitweave.kernel import inline, inner
 from hitweave.physics.units import BENDING
 
+HIGHEST_PT = 1e6  # GeV: what a track with no curvature is given
+
 
 class Helix(NamedTuple):
     """A point of a track and its direction there."""
@@ -39,7 +41,7 @@ def curvature(helix: Helix, field: float) -> float:
 
 @inline
 def momentum(helix: Helix) -> float:
-    return math.sqrt(1 + helix.tan_lambda**2) / max(abs(helix.q_over_pt), 1e-6)
+    return math.sqrt(1 + helix.tan_lambda**2) / max(abs(helix.q_over_pt), 1 / HIGHEST_PT)
 
 
 @inline

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -25,7 +26,9 @@ _LEAST_PT, _LEAST_NDF = 0.3, 15.0  # soft tracks scatter, and their time of flig
 _EXPECTED_OF_DEAD = 14.0
 
 
-def calibrate(batches: Iterable[Events], detector: Detector, name: str) -> Calibration:
+def calibrate(
+    batches: Iterable[Events], detector: Detector, name: str, model: str | Path = "weave"
+) -> Calibration:
     """Find and fit, estimate the constants, and repeat. The field scale stays as it is."""
     occupancy, kept, n_hits = np.zeros(len(detector.wires)), [], 0
     for events in batches:
@@ -40,7 +43,7 @@ def calibrate(batches: Iterable[Events], detector: Detector, name: str) -> Calib
     start = calibration = detector.calibration
     for round_ in range(_ROUNDS):
         current = replace(detector, calibration=calibration)
-        reconstruction = Reconstruction(current)
+        reconstruction = Reconstruction(current, model)
         # A track that may choose its own time would hide the offset.
         reconstruction.medium = reconstruction.medium._replace(time_doubt=0.0)
         parts = [_crossings(reconstruction(events), current) for events in kept]

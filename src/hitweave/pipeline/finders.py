@@ -1,12 +1,19 @@
 """From the name that a user gives to a finder."""
 
 import importlib
+import inspect
 import re
 import sys
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
+from hitweave.events.collection import Array
+from hitweave.events.events import Events
 from hitweave.finding.finder import Finder
 from hitweave.finding.weave.weave import Weave
 from hitweave.models.folder import load_model
@@ -16,8 +23,8 @@ _KINDS = {"weave": Weave}
 
 def load_finder(name: str | Path) -> tuple[Finder, str]:
     """A shipped model, a model folder or `module:Class`; and what identifies it in the output."""
-    if isinstance(name, str) and re.fullmatch(r"[\w.]+:\w+", name):
-        return _users_finder(*name.split(":")), name
+    if isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name):
+        return _Guarded(_users_finder(*name.split(":"))), name
     model = load_model(name)
     if model.card.kind not in _KINDS:
         raise InputError(f"The model {name} is of the unknown kind '{model.card.kind}'.")
@@ -34,4 +41,29 @@ def _users_finder(module: str, name: str) -> Finder:
         raise InputError(f"The finder {module}:{name} cannot be imported: {error}.") from None
     if not callable(getattr(finder_class, "find", None)):
         raise InputError(f"{module} has no class {name} with a method find(events, detector).")
+    try:
+        inspect.signature(finder_class).bind()
+    except TypeError:
+        raise InputError(f"The finder {module}:{name} must be a class without arguments.") from None
     return finder_class()
+
+
+class _Guarded:
+    """A user's finder works on a copy, and its answer is checked before any kernel reads it."""
+
+    def __init__(self, finder: Finder) -> None:
+        self.finder = finder
+
+    def find(self, events: Events, detector: Detector) -> Array:
+        found: Any = self.finder.find(deepcopy(events), detector)
+        flat = isinstance(found, np.ndarray) or (
+            isinstance(found, list | tuple) and all(map(np.isscalar, found))
+        )
+        labels = np.asarray(found if flat else None)
+        whole = labels.dtype.kind in "iu" and (labels <= np.iinfo(np.int64).max).all()
+        if labels.shape != (len(events.hits),) or not (whole or labels.size == 0):
+            raise InputError(
+                f"A finder must give one array, with one integer for each of the batch's "
+                f"{len(events.hits)} hits."
+            )
+        return labels.astype(np.int64)

@@ -11,7 +11,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.order import measured_order
 from hitweave.events.schema import MEASUREMENTS
-from hitweave.finding.finder import Found
+from hitweave.finding.finder import Finder, Found
 from hitweave.finding.groups import paths_of_groups
 from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.measurements import measurements_of
@@ -24,11 +24,16 @@ from hitweave.pipeline.finders import load_finder
 class Reconstruction:
     """Call it with a batch of events. Threads may share one."""
 
-    def __init__(self, detector: Detector, model: str | Path = "weave", mass: str = "pion") -> None:
+    def __init__(
+        self, detector: Detector, model: str | Path | None = "weave", mass: str = "pion"
+    ) -> None:
         if mass not in MASSES:
             raise InputError(f"The mass hypothesis '{mass}' is not one of: {', '.join(MASSES)}.")
         self.detector, self.medium = detector, medium_of(detector, MASSES[mass])
-        self.finder, self.model_hash = load_finder(model)
+        self.finder: Finder | None = None
+        self.model_hash: str | None = None
+        if model is not None:
+            self.finder, self.model_hash = load_finder(model)
 
     def __call__(self, events: Events, groups: Array | None = None) -> Events:
         """Find tracks, unless `groups` gives each hit's (-1 for none), and fit them."""
@@ -41,16 +46,8 @@ class Reconstruction:
         blind = Events(
             "", np.zeros(len(events), np.int64), events.t0, events.hits.only(list(MEASUREMENTS))
         )
-        found = self.finder.find(blind, self.detector)
-        if isinstance(found, Found):
-            return found
-        labels = np.asarray(found)
-        if labels.shape != (len(events.hits),) or (labels.dtype.kind not in "iu" and len(labels)):
-            raise InputError(
-                f"The finder must give one integer for each of {len(events.hits)} hits, "
-                f"but gave {labels.dtype} of shape {labels.shape}."
-            )
-        return labels.astype(np.int64)
+        assert self.finder is not None, "without a model, a reconstruction needs groups"
+        return self.finder.find(blind, self.detector)
 
 
 def fit_tracks(events: Events, found: Array | Found, detector: Detector, medium: Medium) -> Events:

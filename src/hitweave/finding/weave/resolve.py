@@ -7,17 +7,17 @@ import numpy as np
 from scipy.special import expit
 
 from hitweave.events.collection import Array, offsets_of
+from hitweave.finding.candidates import leads
 from hitweave.finding.finder import Found
 from hitweave.finding.weave.evidence import CANDIDATE_FEATURES, PAIR_FEATURES, RIVALS, Evidence
 from hitweave.fitting.paths import reverse
-from hitweave.kernel import Record, inline, kernel
+from hitweave.kernel import kernel
 from hitweave.models.card import Features
 from hitweave.models.folder import Model
 
 FEATURES = {
     "ranker": Features(version=1, names={"candidates": CANDIDATE_FEATURES, "pairs": PAIR_FEATURES})
 }
-_FAIR_PIECE = 0.25  # of the best piece's score: a piece with less is too poor to lead the fit
 
 
 class Verdicts(NamedTuple):
@@ -61,12 +61,6 @@ def resolve(
     return Found(by_event, np.arange(len(event)) - by_event[event], step_offsets, joined)
 
 
-@inline
-def _start_distance2(candidate: Record, steps: Array) -> float:
-    helix = steps[candidate.start].helix
-    return helix[0] ** 2 + helix[1] ** 2 + helix[2] ** 2
-
-
 @kernel
 def _join(candidates: Array, steps: Array, parent: Array, backwards: Array) -> tuple[Array, Array]:
     """Each track is the path of its earliest fair piece, then the hits of the others, unfitted."""
@@ -79,10 +73,7 @@ def _join(candidates: Array, steps: Array, parent: Array, backwards: Array) -> t
         root[i] = i if parent[i] == i else root[parent[i]] if parent[i] >= 0 else -1
         if root[i] >= 0:
             size[root[i]] += piece.stop - piece.start
-            earlier = _start_distance2(piece, steps) < _start_distance2(
-                candidates[leader[root[i]]], steps
-            )
-            if earlier and piece.score > _FAIR_PIECE * candidates[root[i]].score:
+            if leads(piece, candidates[leader[root[i]]], candidates[root[i]], steps):
                 leader[root[i]] = i
 
     offsets, place, count = np.zeros(n + 1, np.int64), np.zeros(n, np.int64), 0
