@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from hitweave.errors import InputError
 from hitweave.formats import text
 from hitweave.formats.defaults import implied_setup
+from hitweave.formats.groups import open_groups
 from hitweave.formats.opening import open_table
 
 
@@ -29,6 +30,7 @@ SAVED_AS = {
     "padded cells": lambda table: table.to_csv(index=False).replace(",", " , "),
     "capitals and spaces": lambda table: loud_header(table.to_csv(index=False)),
     "other column order": lambda table: table[table.columns[::-1]].to_csv(index=False),
+    "typographic minus": lambda table: table.to_csv(index=False).replace("-", "\N{MINUS SIGN}"),
     "no last line end": lambda table: table.to_csv(index=False).rstrip("\n"),
 }
 
@@ -62,6 +64,19 @@ def test_a_word_is_not_a_number(hit_table, saved, read, word):
     hit_table.loc[21, "tdc"] = word
     with pytest.raises(InputError, match=re.escape(f"event 8: column 'tdc' has '{word}'")):
         read(saved(hit_table, "hits.csv"))
+
+
+def test_a_row_without_an_event_is_named_by_its_number(hit_table, saved, read, monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 401)
+    hit_table.loc[30, "event_id"] = None
+    with pytest.raises(InputError, match="data row 31: column 'event_id'"):
+        read(saved(hit_table, "hits.csv"))
+
+
+def test_groups_name_their_missing_column(hit_table, saved):
+    path = saved(hit_table[["event_id", "hit_id"]], "groups.csv")
+    with pytest.raises(InputError, match="'track_id' is missing"), open_groups(path):
+        pass
 
 
 @pytest.mark.parametrize("content", [b"", b"\x00\xff" * 500, b"a,b,c\n1,2,3\n"])

@@ -13,7 +13,7 @@ from hitweave.formats.flat import event_times, hit_rows
 from hitweave.formats.grouping import grouped
 from hitweave.formats.hits import read_hits
 from hitweave.formats.rows import Rows
-from hitweave.formats.selection import Selection, selected
+from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 
@@ -38,10 +38,10 @@ def read_cat(
     table: Table, detector: Detector, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
     with grouped(table, "evt_id") as found:
-        for rows in hit_rows(found, found.event_id[selected(found.event_id, events)], batch_hits):
+        for rows in hit_rows(found, events, batch_hits):
             hit_id = pa.array(np.arange(len(rows)) - rows.offsets[rows.group])
-            columns = dict(zip(rows.table.column_names, rows.table.columns, strict=True))
-            rows = replace(rows, table=pa.table({**columns, "hit_id": hit_id}), spelling=_SPELLING)
+            own = rows.table.select([name for name in rows.table.column_names if name != "hit_id"])
+            rows = replace(rows, table=own.append_column("hit_id", hit_id), spelling=_SPELLING)
             hits = read_hits(rows, detector)
             has_truth = "particle_id" in hits and any(name in rows for name in _KINEMATICS)
             particles = _particles(rows, hits["particle_id"]) if has_truth else None

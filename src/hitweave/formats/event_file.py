@@ -1,9 +1,10 @@
 """Read hitweave's event file: Parquet, with a row for each event."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.schema import FIT_STATUSES, HITS, PARTICLES, TRACK_HITS, TRACKS
 from hitweave.formats.grouping import batches
 from hitweave.formats.hits import read_hits, read_particles
-from hitweave.formats.rows import Rows, is_valid
+from hitweave.formats.ids import IdSet
+from hitweave.formats.rows import Rows, event_ids, is_valid
 from hitweave.formats.selection import Selection, check_size, selected
 from hitweave.formats.stored import StoredEvents, unknown_columns
 from hitweave.formats.table import Table
@@ -51,40 +53,43 @@ def read_event_file(
 ) -> Iterator[StoredEvents]:
     read_metadata(table)
     table.require("source", "event_id")
-    source, event_id = _identities(table)
-    wanted, start = selected(event_id, events), 0
+    n_rows, start = _rows_to_read(table, events), 0
     for chunk in table.chunks(table.schema.names):
-        if not wanted[start:].any():
+        if start >= n_rows:
             return
-        rows = start + np.flatnonzero(wanted[start : start + len(chunk)])
-        chosen = chunk if len(rows) == len(chunk) else chunk.take(rows - start)
+        wanted = selected(event_ids(table.path, chunk, "event_id", start), events, start)
         start += len(chunk)
-        n_hits = np.diff(_flatten(_per_event(table.path, chosen, event_id[rows]), "hits")[0])
-        check_size(table.path, event_id[rows], n_hits)
-        changes = np.flatnonzero(np.diff(source[rows], prepend=-1, append=-1))
-        for first, last in pairwise(changes):
-            for batch in batches(n_hits[first:last], batch_hits):
-                part = chosen[first:last][batch]
-                ids = event_id[rows[first:last][batch]]
-                yield _events(_per_event(table.path, part, ids), detector)
+        for _, part in _by_source(chunk if wanted.all() else chunk.filter(wanted)):
+            ids = event_ids(table.path, part, "event_id", 0)  # checked above
+            n_hits = np.diff(_flatten(_per_event(table.path, part, ids), "hits")[0])
+            check_size(table.path, ids, n_hits)
+            for batch in batches(n_hits, batch_hits):
+                yield _events(_per_event(table.path, part[batch], ids[batch]), detector)
 
 
-def _identities(table: Table) -> tuple[Array, Array]:
-    """A number for each event's source, and its id. No pair may come twice."""
-    none = np.zeros(0, np.int64)
-    numbers: dict[str, int] = {}
-    sources, ids = [none], [none]
+def _rows_to_read(table: Table, events: Selection) -> int:
+    """How many rows it takes to reach the last wanted event. No event may come twice."""
+    seen: defaultdict[str, IdSet] = defaultdict(IdSet)
+    n_rows = start = 0
     for chunk in table.chunks(["source", "event_id"]):
-        ids.append(Rows(table.path, chunk, none, none).numbers("event_id", np.int64))
-        names = map(str, chunk["source"].to_pylist())
-        sources.append(np.array([numbers.setdefault(n, len(numbers)) for n in names], np.int64))
-    source, event_id = np.concatenate(sources), np.concatenate(ids)
-    order = np.lexsort([event_id, source])
-    repeated = (np.diff(source[order]) == 0) & (np.diff(event_id[order]) == 0)
-    if repeated.any():
-        twice = event_id[order[repeated.argmax()]]
-        raise InputError(f"{table.path}, event {twice}: column 'event_id' has it more than once.")
-    return source, event_id
+        for source, part in _by_source(chunk):
+            ids = event_ids(table.path, part, "event_id", start)
+            if (twice := seen[source].add(ids)) is not None:
+                raise InputError(
+                    f"{table.path}, event {twice}: column 'event_id' has it more than once."
+                )
+            if len(wanted := np.flatnonzero(selected(ids, events, start))):
+                n_rows = start + int(wanted[-1]) + 1
+            start += len(ids)
+    return n_rows
+
+
+def _by_source(chunk: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    start = 0
+    for source, rows in groupby(map(str, chunk["source"].to_pylist())):
+        part = chunk.slice(start, len(list(rows)))
+        yield source, part
+        start += len(part)
 
 
 def _per_event(path: Path, table: pa.Table, event_id: Array) -> Rows:

@@ -14,7 +14,7 @@ from hitweave.formats.hits import read_hits, read_particles
 from hitweave.formats.lookup import lookup
 from hitweave.formats.opening import open_table
 from hitweave.formats.rows import Rows
-from hitweave.formats.selection import Selection, check_size, selected
+from hitweave.formats.selection import Selection, check_size
 from hitweave.formats.stored import StoredEvents, unknown_columns
 from hitweave.formats.table import Table
 
@@ -41,13 +41,9 @@ def read_flat(
         if truth
         else nullcontext() as particles,
     ):
-        event_id = hits.event_id
         if particles is not None:
-            # Events whose particles left no hit: in their place if ids rise, otherwise last.
-            event_id = np.append(event_id, np.setdiff1d(particles.event_id, event_id))
-            if (hits.event_id[1:] > hits.event_id[:-1]).all():
-                event_id.sort()
-        for rows in hit_rows(hits, event_id[selected(event_id, events)], batch_hits):
+            hits = hits.with_empty(particles.events_outside(hits.ids()))
+        for rows in hit_rows(hits, events, batch_hits):
             yield StoredEvents(
                 source=table.path.name,
                 event_id=rows.event_id,
@@ -58,11 +54,11 @@ def read_flat(
             )
 
 
-def hit_rows(hits: Grouped, event_id: Array, batch_hits: int) -> Iterator[Rows]:
+def hit_rows(hits: Grouped, events: Selection, batch_hits: int) -> Iterator[Rows]:
     """Batches of those events, once it is known that none is too large to hold."""
-    wanted = np.isin(hits.event_id, event_id)
-    check_size(hits.table.path, hits.event_id[wanted], hits.counts[wanted])
-    return hits.rows(event_id, batch_hits)
+    for entries in hits.entries(events):
+        check_size(hits.table.path, entries["event_id"], entries["count"])
+    return hits.rows(batch_hits, events)
 
 
 def event_times(rows: Rows) -> Array:

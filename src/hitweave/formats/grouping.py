@@ -1,6 +1,6 @@
 """Find the events in a flat table, sorting it on disk if their rows are scattered."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,47 +8,72 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from hitweave.errors import InputError
 from hitweave.events.collection import Array, offsets_of
-from hitweave.formats.rows import Rows
-from hitweave.formats.table import CHUNK_ROWS, Table, parquet_table
+from hitweave.formats.ids import IdSet
+from hitweave.formats.rows import Rows, event_ids
+from hitweave.formats.selection import Selection, selected
+from hitweave.formats.sorting import sorted_copy
+from hitweave.formats.table import Table
 
-_NONE = np.zeros(0, np.int64)
+INDEX_EVENTS = 32_768  # how many entries of an index are in memory at a time
+
+_ENTRY = np.dtype([("event_id", np.int64), ("start", np.int64), ("count", np.int64)])
 
 
 @dataclass(frozen=True)
 class Grouped:
-    """A table in which event `event_id[i]` takes the next `counts[i]` rows."""
+    """A table in which each event's rows lie together."""
 
     table: Table
-    event_id: Array
-    counts: Array
+    index: Path  # an entry for each event, in the table's order
+    rising: bool
+    empty: Array  # entries for further events, without rows
 
-    def find(self, event_id: Array) -> Array:
-        """Each event's place in the table, or -1."""
-        order = np.append(np.argsort(self.event_id), -1)
-        places = order[np.searchsorted(self.event_id[order[:-1]], event_id)]
-        return np.where(np.append(self.event_id, 0)[places] == event_id, places, -1)
+    def ids(self) -> IdSet:
+        ids = IdSet()
+        for piece in self._pieces():
+            ids.add(piece["event_id"])
+        return ids
 
-    def rows(self, event_id: Array, batch_rows: int) -> Iterator[Rows]:
-        """Those events in batches. Any that the table has must be in the table's order."""
-        places = self.find(event_id)
-        counts = np.append(self.counts, 0)[places]
-        starts = offsets_of(self.counts)[places]
+    def with_empty(self, event_id: Array) -> "Grouped":
+        """Add events without rows: in their place if ids rise, otherwise last."""
+        empty = np.zeros(len(event_id), _ENTRY)
+        empty["event_id"] = np.sort(event_id)
+        return replace(self, empty=empty)
+
+    def entries(self, events: Selection = None) -> Iterator[Array]:
+        """The `event_id`, first row (`start`) and `count` of the wanted events, in pieces."""
+        n_before = 0
+        for piece in self._pieces():
+            yield piece[selected(piece["event_id"], events, n_before)]
+            n_before += len(piece)
+
+    def rows(self, batch_rows: int, events: Selection = None) -> Iterator[Rows]:
+        """The wanted events, in batches."""
         chunks = self.table.chunks(self.table.schema.names)
         held, position = self.table.schema.empty_table(), 0  # `held` starts at row `position`
-        for batch in batches(counts, batch_rows):
-            parts = [held.slice(0, 0)]
-            for start, count in _runs(starts[batch], counts[batch]):
-                while count:
-                    while start >= position + len(held):
-                        position, held = position + len(held), next(chunks)
-                    parts.append(held.slice(start - position, count))
-                    start, count = start + len(parts[-1]), count - len(parts[-1])
-            table = pa.concat_tables(parts[1:] or parts)
-            yield Rows(self.table.path, table, event_id[batch].copy(), offsets_of(counts[batch]))
+        for piece in self.entries(events):
+            for batch in map(piece.__getitem__, batches(piece["count"], batch_rows)):
+                parts = [held.slice(0, 0)]
+                for start, count in _runs(batch["start"], batch["count"]):
+                    while count:
+                        while start >= position + len(held):
+                            position, held = position + len(held), next(chunks)
+                        parts.append(held.slice(start - position, count))
+                        start, count = start + len(parts[-1]), count - len(parts[-1])
+                table, offsets = pa.concat_tables(parts[1:] or parts), offsets_of(batch["count"])
+                yield Rows(self.table.path, table, batch["event_id"].copy(), offsets)
+
+    def _pieces(self) -> Iterator[Array]:
+        empty = self.empty
+        with self.index.open("rb") as file:
+            while len(piece := np.fromfile(file, _ENTRY, INDEX_EVENTS)):
+                ids = piece["event_id"]
+                n = np.searchsorted(empty["event_id"], ids[-1]) if self.rising else 0
+                yield np.insert(piece, np.searchsorted(ids, empty["event_id"][:n]), empty[:n])
+                empty = empty[n:]
+        yield empty
 
 
 def batches(counts: Array, batch_rows: int) -> Iterator[slice]:
@@ -62,13 +87,14 @@ def batches(counts: Array, batch_rows: int) -> Iterator[slice]:
 
 
 @contextmanager
-def grouped(table: Table, key: str) -> Iterator[Grouped]:
+def grouped(table: Table, key: str, *, rising: bool = False) -> Iterator[Grouped]:
+    """The table as it is if its events lie together, and rise if they must; else a sorted copy."""
     table.require(key)
-    if (found := _index(table, key)) is not None:
-        yield found
-        return
     with TemporaryDirectory(prefix="hitweave-") as folder:
-        found = _index(_sort(table, key, Path(folder)), key)
+        index = Path(folder, "index")
+        found = _index(table, key, index)
+        if found is None or (rising and not found.rising):
+            found = _index(sorted_copy(table, key, Path(folder)), key, index)
         assert found is not None
         yield found
 
@@ -83,58 +109,23 @@ def _runs(starts: Array, counts: Array) -> Iterator[tuple[int, int]]:
         )
 
 
-def _event_ids(path: Path, chunk: pa.Table, key: str) -> Array:
-    return Rows(path, chunk, _NONE, _NONE).numbers(key, np.int64)
-
-
-def _index(table: Table, key: str) -> Grouped | None:
-    """One pass over the event ids. None if an event comes back after another."""
-    ids, starts, last = [_NONE], [_NONE], None
-    n_rows = n_runs = n_checked = 0
-    for chunk in filter(len, table.chunks([key])):
-        values = _event_ids(table.path, chunk, key)
-        firsts = np.flatnonzero(np.append(values[0] != last, values[1:] != values[:-1]))
-        ids.append(values[firsts])
-        starts.append(n_rows + firsts)
-        n_rows, n_runs, last = n_rows + len(values), n_runs + len(firsts), values[-1]
-        if n_runs > 2 * n_checked:  # give up early: a shuffled file has a run for every row
-            n_checked = len(np.unique(np.concatenate(ids)))
-            if n_checked < n_runs:
+def _index(table: Table, key: str, path: Path) -> Grouped | None:
+    """One pass over the event ids. None as soon as an event comes back after another."""
+    seen, rising, n_rows = IdSet(), True, 0
+    last = np.zeros(0, _ENTRY)  # the latest event, which the next chunk may continue
+    with path.open("wb") as file:
+        for chunk in filter(len, table.chunks([key])):
+            ids = event_ids(table.path, chunk, key, n_rows)
+            is_new = not len(last) or ids[0] != last["event_id"][0]
+            firsts = np.flatnonzero(np.append(is_new, ids[1:] != ids[:-1]))
+            if seen.add(ids[firsts]) is not None:
                 return None
-    event_id = np.concatenate(ids)
-    if len(np.unique(event_id)) < n_runs:
-        return None
-    return Grouped(table, event_id, np.diff(np.concatenate([*starts, [n_rows]])))
-
-
-def _sort(table: Table, key: str, folder: Path) -> Table:
-    """A copy in order of event id. The rows of an event keep their order."""
-    import duckdb  # slow to import, and most files are grouped already
-
-    # Columns travel under their positions, as SQL would not tell `x` from `X`.
-    names = table.schema.names
-    schema = table.schema.set(names.index(key), pa.field(key, pa.int64()))
-    numbered = pa.schema([pa.field(f"c{i}", field.type) for i, field in enumerate(schema)])
-    unsorted, result = str(folder / "unsorted.parquet"), folder / "sorted.parquet"
-    settings = {"memory_limit": "128MB", "threads": "1", "temp_directory": str(folder)}
-    try:
-        with pq.ParquetWriter(unsorted, numbered) as writer:
-            for chunk in table.chunks(names):
-                ids = pa.array(_event_ids(table.path, chunk, key))
-                columns = [ids if name == key else chunk[name] for name in names]
-                writer.write_table(pa.table(columns, schema=numbered))
-        with duckdb.connect(config={**settings}) as database:
-            database.execute("SET enable_progress_bar = false")
-            rows = database.read_parquet(unsorted, file_row_number=True)
-            rows = rows.order(f"c{names.index(key)}, file_row_number").select(*numbered.names)
-            rows.write_parquet(str(result), row_group_size=CHUNK_ROWS)
-    except (OSError, duckdb.Error) as error:
-        cause = str(error).splitlines()[0].rstrip(".")
-        raise InputError(f"{table.path} cannot be sorted by event in {folder}: {cause}.") from None
-    copy = parquet_table(result)
-
-    def chunks(wanted: Sequence[str]) -> Iterator[pa.Table]:
-        for chunk in copy.chunks([f"c{names.index(name)}" for name in wanted]):
-            yield chunk.rename_columns(wanted).cast(pa.schema(map(schema.field, wanted)))
-
-    return replace(table, schema=schema, chunks=chunks)
+            entries = np.zeros(len(firsts), _ENTRY)
+            entries["event_id"], entries["start"] = ids[firsts], n_rows + firsts
+            entries, n_rows = np.concatenate([last, entries]), n_rows + len(ids)
+            entries["count"] = np.diff(entries["start"], append=n_rows)
+            rising &= bool((entries["event_id"][1:] > entries["event_id"][:-1]).all())
+            file.write(entries[:-1].tobytes())
+            last = entries[-1:]
+        file.write(last.tobytes())
+    return Grouped(table, path, rising, last[:0])

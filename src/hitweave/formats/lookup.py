@@ -10,44 +10,59 @@ import numpy as np
 
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.formats.grouping import grouped
+from hitweave.formats.ids import IdSet
 from hitweave.formats.rows import Rows
-from hitweave.formats.table import CHUNK_ROWS, Table
+from hitweave.formats.table import Table
+
+BLOCK_ROWS = 8192
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """The checked rows wait in a temporary file, so memory does not grow with their number."""
+    """The checked rows wait in a temporary file, in blocks of whole events with rising ids."""
 
-    event_id: Array  # rising
-    starts: Array
-    counts: Array
+    first_id: Array  # of each block
+    offsets: Array  # of the blocks, in bytes
     dtype: np.dtype[Any]
     file: IO[bytes]
 
     def fetch(self, event_id: Array) -> Collection:
         """An event that the table lacks has no rows."""
-        places = np.searchsorted(self.event_id, event_id)
-        known = np.searchsorted(self.event_id, event_id, "right") > places
-        counts = np.zeros(len(event_id), np.int64)
-        counts[known] = self.counts[places[known]]
-        parts = []
-        for place in places[known]:
-            self.file.seek(self.starts[place] * self.dtype.itemsize)
-            parts.append(self.file.read(self.counts[place] * self.dtype.itemsize))
-        rows = np.frombuffer(b"".join(parts), self.dtype)
-        return Collection(offsets_of(counts), {k: rows[k].copy() for k in self.dtype.names or ()})
+        blocks = np.unique(np.searchsorted(self.first_id, event_id, "right") - 1)
+        parts = [np.zeros(0, self.dtype)]
+        for rows in map(self._block, blocks[blocks >= 0]):
+            parts.append(rows[np.isin(rows["event_id"], event_id)])
+        rows = np.concatenate(parts)
+        starts = np.searchsorted(rows["event_id"], event_id)
+        counts = np.searchsorted(rows["event_id"], event_id, "right") - starts
+        offsets = offsets_of(counts)
+        order = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
+        return Collection(offsets, {k: rows[k][order] for k in (self.dtype.names or ())[1:]})
+
+    def events_outside(self, ids: IdSet) -> Array:
+        parts = [np.zeros(0, np.int64)]
+        for rows in map(self._block, range(len(self.first_id))):
+            parts.append(np.unique(rows["event_id"][~ids.has(rows["event_id"])]))
+        return np.concatenate(parts)
+
+    def _block(self, number: int) -> Array:
+        start, stop = self.offsets[number : number + 2]
+        self.file.seek(start)
+        return np.frombuffer(self.file.read(stop - start), self.dtype)
 
 
 @contextmanager
 def lookup(
     table: Table, read: Callable[[Rows], Collection], columns: Mapping[str, Any]
 ) -> Iterator[Lookup]:
-    dtype = np.dtype(list(columns.items()))
+    dtype = np.dtype([("event_id", np.int64), *columns.items()])
+    first_id, offsets = [], [0]
     with TemporaryFile() as file:
-        with grouped(table, "event_id") as events:
-            for rows in events.rows(events.event_id, CHUNK_ROWS):
+        with grouped(table, "event_id", rising=True) as events:
+            for rows in events.rows(BLOCK_ROWS):
                 collection = read(rows)
-                file.write(np.rec.fromarrays([collection[k] for k in columns], dtype).tobytes())
-        order = np.argsort(events.event_id)
-        starts = offsets_of(events.counts)[order]
-        yield Lookup(events.event_id[order], starts, events.counts[order], dtype, file)
+                values = [rows.event_id[rows.group], *(collection[name] for name in columns)]
+                file.write(np.rec.fromarrays(values, dtype).tobytes())
+                first_id.append(rows.event_id[0])
+                offsets.append(file.tell())
+        yield Lookup(np.array(first_id, np.int64), np.array(offsets), dtype, file)

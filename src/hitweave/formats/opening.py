@@ -6,6 +6,7 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from hitweave.errors import InputError
+from hitweave.formats.footer import MAGIC
 from hitweave.formats.table import Table, memory_table, parquet_table, reading
 from hitweave.formats.text import text_table
 
@@ -19,5 +20,5 @@ def open_table(source: Source) -> Table:
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     with reading(path), path.open("rb") as file:
-        is_parquet = file.read(4) == b"PAR1"
+        is_parquet = file.read(4) == MAGIC
     return parquet_table(path) if is_parquet else text_table(path, ("event_id", "evt_id"))

@@ -14,6 +14,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.formats.table import reading
 
+_MINUS = "\N{MINUS SIGN}"  # as spreadsheets write it in some locales
 _TRUTH_VALUES = {"true": 1, "false": 0, "yes": 1, "no": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
 
 
@@ -26,6 +27,7 @@ class Rows:
     event_id: Array
     offsets: Array
     spelling: Mapping[str, str] = field(default_factory=dict)  # the file's names for our columns
+    n_before: int = 0  # rows of the file above these, to name a row whose event is not known
 
     def __contains__(self, name: str) -> bool:
         return self.spelling.get(name, name) in self.table.schema.names
@@ -48,9 +50,12 @@ class Rows:
         row = int(bad.argmax())
         value = self.column(name)[row].as_py() if name in self else None
         shown = repr(value[:40])[1:-1] if isinstance(value, str) else value  # on one short line
-        event = f", event {self.event_id[self.group[row]]}" if len(self.event_id) else ""
+        if len(self.event_id):
+            place = f"event {self.event_id[self.group[row]]}"
+        else:
+            place = f"data row {self.n_before + row + 1}"
         column = self.spelling.get(name, name)
-        raise InputError(f"{self.path}{event}: column '{column}' {problem.format(shown)}.")
+        raise InputError(f"{self.path}, {place}: column '{column}' {problem.format(shown)}.")
 
     def numbers(self, name: str, dtype: Any, used: Array | None = None) -> Array:
         """A fresh array. Rows that are not `used` get -1 or NaN, whatever the file has there."""
@@ -128,6 +133,8 @@ class Rows:
         try:
             return text.cast(pa.float64())
         except pa.ArrowInvalid:
+            if pc.any(pc.starts_with(text, _MINUS)).as_py():
+                return self._from_text(name, pc.replace_substring(text, _MINUS, "-"))
             number = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
             good = pc.match_substring_regex(text, number).fill_null(True)
             self.refuse(~np.asarray(good), name, "has '{}', which is not a number")
@@ -140,6 +147,12 @@ class Rows:
             largest = min(largest, 2 ** (np.finfo(values.dtype).nmant + 1) - 1)
         beyond = (values > largest) | (values < -largest)
         self.refuse(used & beyond, name, "has {}, which is too large to hold exactly")
+
+
+def event_ids(path: Path, chunk: pa.Table, key: str, n_before: int) -> Array:
+    """The column that says which event a row belongs to. `n_before` rows precede these."""
+    none = np.zeros(0, np.int64)
+    return Rows(path, chunk, none, none, n_before=n_before).numbers(key, np.int64)
 
 
 def is_valid(column: pa.Array) -> Array:

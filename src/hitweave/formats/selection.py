@@ -12,8 +12,8 @@ from hitweave.formats.hits import MAX_HITS
 Selection: TypeAlias = int | range | None  # the first N, those with these ids, or all
 
 
-def selected(event_id: Array, events: Selection) -> Array:
-    """Whether each of a file's events is wanted."""
+def selected(event_id: Array, events: Selection, n_before: int) -> Array:
+    """Whether each of these events is wanted. They follow `n_before` others in their file."""
     if events is None:
         return np.ones(len(event_id), bool)
     if isinstance(events, range):
@@ -22,7 +22,7 @@ def selected(event_id: Array, events: Selection) -> Array:
         return within & (event_id % rising.step == rising.start % rising.step)
     if events < 0:
         raise InputError(f"The number of events cannot be {events}.")
-    return np.arange(len(event_id)) < events
+    return np.arange(len(event_id)) < events - n_before
 
 
 def check_size(path: Path, event_id: Array, n_hits: Array) -> None:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hitweave.errors import InputError
+from hitweave.formats.footer import footer_pieces
 
 CHUNK_ROWS = 32_768
 
@@ -67,19 +68,29 @@ def memory_table(table: pa.Table) -> Table:
 
 
 def parquet_table(path: Path) -> Table:
-    with reading(path), pq.ParquetFile(path) as file:
-        schema, metadata = file.schema_arrow, file.metadata
-    # A row of an event file holds a whole event, so count values, not rows.
-    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-    values = [max(g.column(i).num_values for i in range(g.num_columns)) for g in groups]
-    widest = max((n // max(g.num_rows, 1) for n, g in zip(values, groups, strict=True)), default=1)
-    rows = max(1, CHUNK_ROWS // max(widest, 1))
+    with reading(path), _parquet_file(path, next(footer_pieces(path))) as file:
+        schema = file.schema_arrow
 
     def chunks(names: Sequence[str]) -> Iterator[pa.Table]:
-        # Without these options a whole row group, or the whole file, is held in memory.
-        options = {"metadata": metadata, "pre_buffer": False, "buffer_size": 1 << 18}
-        with reading(path), pq.ParquetFile(path, **options) as file:
-            for batch in file.iter_batches(rows, columns=names, use_threads=False):
-                yield pa.Table.from_batches([batch])
+        with reading(path):
+            for footer in footer_pieces(path):
+                with _parquet_file(path, footer) as file:
+                    rows = _chunk_rows(footer)
+                    for batch in file.iter_batches(rows, columns=names, use_threads=False):
+                        yield pa.Table.from_batches([batch])
 
     return Table(path, named_schema(path, schema), chunks)
+
+
+def _parquet_file(path: Path, footer: pq.FileMetaData) -> pq.ParquetFile:
+    # Without these options a whole row group, or the whole file, is held in memory.
+    return pq.ParquetFile(path, metadata=footer, pre_buffer=False, buffer_size=1 << 18)
+
+
+def _chunk_rows(footer: pq.FileMetaData) -> int:
+    """A row of an event file holds a whole event, so count values, not rows."""
+    widest = 1
+    for group in map(footer.row_group, range(footer.num_row_groups)):
+        values = max(group.column(i).num_values for i in range(group.num_columns))
+        widest = max(widest, values // max(group.num_rows, 1))
+    return max(1, CHUNK_ROWS // widest)

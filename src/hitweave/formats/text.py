@@ -54,7 +54,7 @@ def _header(path: Path, keys: Sequence[str]) -> tuple[int, str, list[str]]:
         for separator in re.findall("[,;\t|]", text)[:1] or [" "]:
             cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
             names = [plain_name(cell) for cell in cells]
-            if len(names) > 2 and any(key in names for key in keys):
+            if len(names) > (2 if separator == " " else 1) and any(key in names for key in keys):
                 return end, separator, names
     raise InputError(
         f"{path}: column '{keys[0]}' is missing, or this is neither Parquet nor UTF-8 text."

@@ -2,23 +2,29 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 
 from hitweave import __version__
 from hitweave.errors import InputError
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.event_file import FORMAT_VERSION, METADATA_KEY
+from hitweave.formats.footer import write_parquet
+from hitweave.formats.ids import IdSet
 
-# A row group waits in memory, and so does a footer entry for every group written before it.
-ROW_GROUP_BYTES = 32 << 20
+# A row group waits in memory. Smaller ones give other programs a longer footer to hold.
+ROW_GROUP_BYTES = 16 << 20
 
+# Dictionaries and statistics of the nested columns cost time and footer space, and help nobody.
+_PARQUET = {
+    "compression": "zstd",
+    "use_dictionary": ["source"],
+    "write_statistics": ["source", "event_id"],
+}
 _SUBMISSION = pa.schema([(name, pa.int64()) for name in ("event_id", "hit_id", "track_id")])
 
 
@@ -36,7 +42,7 @@ def write_events(
         if is_submission(path):
             _write_submission(partial, tables)
         else:
-            _write_event_file(partial, described(tables, metadata))
+            write_parquet(partial, _row_groups(described(tables, metadata)), **_PARQUET)
 
 
 def described(tables: Iterable[pa.Table], metadata: Mapping[str, Any]) -> Iterator[pa.Table]:
@@ -53,20 +59,16 @@ def described(tables: Iterable[pa.Table], metadata: Mapping[str, Any]) -> Iterat
         yield table.replace_schema_metadata({METADATA_KEY: text})
 
 
-def _write_event_file(path: Path, tables: Iterator[pa.Table]) -> None:
-    first = next(tables)
-    # Dictionaries and statistics of the nested columns cost time and footer space, and help nobody.
-    options = {"use_dictionary": ["source"], "write_statistics": ["source", "event_id"]}
-    with pq.ParquetWriter(path, first.schema, compression="zstd", **options) as writer:
-        waiting, size = [], 0
-        for table in chain([first], tables):
-            waiting.append(table)
-            size += table.get_total_buffer_size()
-            if size >= ROW_GROUP_BYTES:
-                writer.write_table(pa.concat_tables(waiting))
-                waiting, size = [], 0
-        if waiting:
-            writer.write_table(pa.concat_tables(waiting))
+def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    waiting, size = [], 0
+    for table in tables:
+        waiting.append(table)
+        size += table.get_total_buffer_size()
+        if size >= ROW_GROUP_BYTES:
+            yield pa.concat_tables(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting)
 
 
 def _write_submission(path: Path, tables: Iterable[pa.Table]) -> None:
@@ -75,15 +77,13 @@ def _write_submission(path: Path, tables: Iterable[pa.Table]) -> None:
         pa.output_stream(path) as stream,
         pyarrow.csv.CSVWriter(stream, _SUBMISSION, write_options=options) as writer,
     ):
-        seen: set[int] = set()
+        seen = IdSet()
         for table in tables:
-            for event_id in table["event_id"].to_pylist():
-                if event_id in seen:
-                    raise InputError(
-                        f"{table['source'][0]}, event {event_id}: column 'event_id' repeats an"
-                        " earlier input's, which only a .parquet output can tell apart."
-                    )
-                seen.add(event_id)
+            if (twice := seen.add(table["event_id"].to_numpy())) is not None:
+                raise InputError(
+                    f"{table['source'][0]}, event {twice}: column 'event_id' repeats an"
+                    " earlier input's, which only a .parquet output can tell apart."
+                )
             hits = table["hits"].combine_chunks()
             event = pc.list_parent_indices(hits)
             columns = [table["event_id"].take(event)]
