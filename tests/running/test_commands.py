@@ -43,7 +43,7 @@ def test_a_second_process_compiles_nothing_and_needs_no_torch(simulated, reconst
         "reconstruct", simulated, "-o", tmp_path / "again.parquet", "--threads", 2
     )
     assert "onnxruntime" in modules
-    assert not modules & {"torch", "duckdb", "matplotlib"}
+    assert not modules & {"torch", "duckdb", "matplotlib", "pandas.core"}
     assert messages == []  # a compilation announces itself
     assert (tmp_path / "again.parquet").read_bytes() == reconstructed.path.read_bytes()
 
@@ -59,6 +59,23 @@ def test_simulate_reconstruct_evaluate(tmp_path):
     figures = json.loads(done.stdout)
     assert (figures["events"], figures["overall"]["efficiency"]["value"]) == (3, 1)
     assert (tmp_path / "efficiency.png").read_bytes().startswith(b"\x89PNG")
+
+
+PANDAS_FINDER = """
+import pandas as pd
+import pyarrow as pa
+
+class Finder:
+    def find(self, events, detector):
+        frame = pd.DataFrame({"track": -1}, index=range(len(events.hits)))
+        return pa.table(frame).to_pandas()["track"].to_numpy()
+"""
+
+
+def test_a_users_finder_may_use_pandas(simulated, tmp_path):
+    (tmp_path / "own.py").write_text(PANDAS_FINDER)
+    done = run("reconstruct", simulated, "--model", "own:Finder", "-o", "out.csv", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
 
 
 def test_demo(tmp_path):

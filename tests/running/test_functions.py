@@ -1,4 +1,7 @@
+import json
+import shutil
 import threading
+from dataclasses import asdict
 from itertools import count
 
 import numpy as np
@@ -11,6 +14,7 @@ import pytest
 import hitweave
 from hitweave import InputError
 from hitweave.detectors.detector import load_detector
+from hitweave.models.folder import load_model
 from hitweave.running.threads import ordered_map
 
 
@@ -120,6 +124,25 @@ def test_a_calibration_is_named_in_the_output_and_inherited(simulated, tmp_path)
     assert hitweave.reconstruct(first, calibration="nominal").metadata["calibration"] == "nominal"
     with pytest.raises(InputError, match="different detectors or calibrations"):
         hitweave.reconstruct([simulated, first])
+
+
+def test_a_model_folder_names_the_detector(simulated, tmp_path):
+    folder = shutil.copytree(load_model("weave").folder, tmp_path / "model")
+    card = json.loads((folder / "card.json").read_text())
+    (folder / "card.json").write_text(json.dumps(card | {"detector": "upgrade"}))
+    hits = flat(pq.read_table(simulated)[:1])
+    with pytest.raises(InputError, match="trained for the detector 'upgrade'"):
+        hitweave.reconstruct(hits, model=folder)
+    assert hitweave.reconstruct(hits, model=folder, detector="belle2").n_events == 1
+    assert hitweave.reconstruct(simulated, model=folder, events=1).metadata["detector"] == "belle2"
+
+
+def test_an_evaluation_converts_to_arrow(reconstructed):
+    evaluation = hitweave.evaluate(reconstructed)
+    overall, *bins = evaluation.to_arrow().to_pylist()
+    assert overall == {"axis": "overall", "low": None, "high": None, **asdict(evaluation.overall)}
+    by_pt = [row["efficiency"]["total"] for row in bins if row["axis"] == "pt"]
+    assert sum(by_pt) == evaluation.overall.efficiency.total
 
 
 def test_the_cat_format_brings_its_calibration(reference_data):

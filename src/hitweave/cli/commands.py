@@ -18,6 +18,7 @@ from hitweave.cli.options import (
     selection,
 )
 from hitweave.cli.printing import print_benchmark, print_json, print_result, progress_bar
+from hitweave.cli.startup import load_arrow_without_pandas
 
 
 def demo(
@@ -85,6 +86,7 @@ def reconstruct(
     as_json: Json = False,
 ) -> None:
     """Find and fit tracks."""
+    load_arrow_without_pandas()
     with progress_bar("Reconstructing") as progress:
         result = hitweave.reconstruct(
             inputs,

@@ -18,7 +18,8 @@ Detector = Annotated[
         "--detector",
         "-d",
         metavar="NAME|FILE",
-        help="A shipped detector or a TOML description. Default: the input's, else belle2.",
+        help="A shipped detector or a TOML description."
+        " Default: the input's, else the model's, else belle2.",
     ),
 ]
 Calibration = Annotated[

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
 from hitweave.evaluation.axes import AXES, FIRST_SLOT, N_SLOTS, OVERALL, slots_of
@@ -77,6 +78,15 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """Plain data that is valid JSON: a figure that does not exist is None."""
         return asdict(self)
+
+    def to_arrow(self) -> pa.Table:
+        """A row for the whole sample, with `axis` "overall", then a row for each bin."""
+        rows = [{"axis": "overall", "low": None, "high": None, **asdict(self.overall)}]
+        for axis, bins in self.binned.items():
+            rows += [
+                {"axis": axis, "low": b.low, "high": b.high, **asdict(b.figures)} for b in bins
+            ]
+        return pa.Table.from_pylist(rows)
 
 
 def evaluate_events(batches: Iterable[Events], detector: Detector) -> Evaluation:

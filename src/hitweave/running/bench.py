@@ -75,7 +75,7 @@ def bench(
 
             path, wanted = Path(folder, "events.parquet"), events or SIMULATED_EVENTS
             simulate(path, detector=detector, calibration=calibration, events=wanted)
-        job = Job(open_inputs(path, detector, calibration), model)
+        job = Job(open_inputs(path, detector, calibration, model), model)
         result = job.run(out, events=events)  # also loads the kernels and fills the disk cache
         if not result.n_hits:
             raise InputError(f"{name} has no hits to time.")

@@ -1,5 +1,6 @@
 """A run's input files, with the detector and calibration that go with them."""
 
+from collections import defaultdict
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,10 +11,12 @@ from hitweave.errors import InputError
 from hitweave.formats.defaults import Setup, implied_setup
 from hitweave.formats.event_file import is_event_file
 from hitweave.formats.flat import particles_file
+from hitweave.formats.ids import IdSet
 from hitweave.formats.opening import Source, open_table
 from hitweave.formats.read import BATCH_HITS, read_events
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
+from hitweave.models.folder import CARD, read_card
 from hitweave.running.result import Result
 
 Input: TypeAlias = Source | Result
@@ -38,30 +41,39 @@ class Inputs:
     ) -> Generator[StoredEvents, None, None]:
         """A number of `events` counts across the inputs; a range applies to each."""
         names = [Path(s).name if isinstance(s, str | Path) else None for s in self.sources]
-        seen: dict[str, set[int]] = {}
+        seen: defaultdict[str, IdSet] = defaultdict(IdSet)
         for number, (source, name) in enumerate(zip(self.sources, names, strict=True)):
             # `source` and `event_id` must identify an event, even if files share a name.
             rename = names.count(name) > 1 and not is_event_file(open_table(source))
             for batch in read_events(source, self.detector, events=events, batch_hits=batch_hits):
                 if rename:
                     batch = replace(batch, source=str(source) if name else f"<table {number}>")
-                if len(names) > 1:
-                    _remember(batch, seen.setdefault(batch.source, set()), name or "<table>")
+                if len(names) > 1 and (twice := seen[batch.source].add(batch.event_id)) is not None:
+                    raise InputError(
+                        f"{name or '<table>'}, event {twice}: columns 'source' and 'event_id'"
+                        " repeat those of an earlier input."
+                    )
                 if isinstance(events, int):
                     events -= len(batch)
                 yield batch
 
 
 def open_inputs(
-    inputs: Input | Sequence[Input], detector: str | Path | None, calibration: str | Path | None
+    inputs: Input | Sequence[Input],
+    detector: str | Path | None,
+    calibration: str | Path | None,
+    model: str | Path | None = None,
 ) -> Inputs:
-    """What the user names comes first, then what the files imply."""
+    """What the user names comes first, then what the files imply, then the model's card."""
     given = inputs if isinstance(inputs, list | tuple) else [inputs]
     sources = [item.path or item.table if isinstance(item, Result) else item for item in given]
     if not sources:
         raise InputError("There is no input file.")
     tables = [open_table(source) for source in sources]
-    setups = [choose_setup(detector, calibration, implied_setup(table)) for table in tables]
+    implied = [implied_setup(table) for table in tables]
+    if detector is None and model is not None and Path(model, CARD).is_file():
+        implied = [setup if setup.detector else _trained_for(Path(model)) for setup in implied]
+    setups = [choose_setup(detector, calibration, setup) for setup in implied]
     for table, setup in zip(tables, setups, strict=True):
         if setup != setups[0]:
             raise InputError(
@@ -98,13 +110,16 @@ def run_metadata(
     }
 
 
-def _remember(batch: StoredEvents, seen: set[int], file: str) -> None:
-    if repeated := seen.intersection(batch.event_id.tolist()):
+def _trained_for(folder: Path) -> Setup:
+    name = read_card(folder).detector
+    try:
+        load_detector(name)
+    except InputError:
         raise InputError(
-            f"{file}, event {min(repeated)}: columns 'source' and 'event_id' repeat those of an"
-            " earlier input."
-        )
-    seen.update(batch.event_id.tolist())
+            f"The model {folder} was trained for the detector '{name}', which is not shipped,"
+            " so name its description with -d."
+        ) from None
+    return Setup(name)
 
 
 def _lasting_name(name: str | Path | None) -> str | None:

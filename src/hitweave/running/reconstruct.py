@@ -40,7 +40,7 @@ def reconstruct(
     "module:Class". `groups`, a table's path or "truth", takes the place of finding. `events` is
     a number (the first so many) or a range of event ids.
     """
-    job = Job(open_inputs(inputs, detector, calibration), model, groups, mass)
+    job = Job(open_inputs(inputs, detector, calibration, model), model, groups, mass)
     return job.run(out, events=events, threads=threads, batch_hits=batch_hits, progress=progress)
 
 
@@ -56,11 +56,7 @@ class Job:
     ) -> None:
         self.inputs, self.groups = inputs, groups
         self.reconstruction = Reconstruction(inputs.detector, str(model), mass=mass)
-        self.options = {
-            "model": str(model),
-            "groups": groups and str(groups),
-            "mass": mass,
-        }
+        self.options = {"model": str(model), "groups": groups and str(groups), "mass": mass}
 
     def run(
         self,

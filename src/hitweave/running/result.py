@@ -56,9 +56,8 @@ def save(
             yield table
             hits = _lengths(table, "hits")
             n_events, n_hits = n_events + len(table), n_hits + int(hits.sum())
-            n_tracks += (
-                int(_lengths(table, "tracks").sum()) if "tracks" in table.schema.names else 0
-            )
+            if "tracks" in table.schema.names:
+                n_tracks += int(_lengths(table, "tracks").sum())
             if progress is not None:
                 progress(hits)
         if not n_events:
