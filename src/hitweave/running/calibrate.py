@@ -20,6 +20,7 @@ def calibrate(
     out: str | Path | None = None,
     *,
     detector: str | Path | None = None,
+    model: str | Path = "weave",
     calibration: str | Path | None = None,
     name: str | None = None,
     events: Selection = None,
@@ -30,14 +31,14 @@ def calibrate(
     """
     if out is not None and Path(out).suffix.lower() != ".toml":
         raise InputError(f"{out}: a calibration's name must end in .toml.")
-    opened = open_inputs(inputs, detector, calibration)
+    opened = open_inputs(inputs, detector, calibration, model)
     name = name or (Path(out).stem if out else "derived")
     with (
         atomic_output(Path(out), opened.files) if out else nullcontext() as partial,
         threadpool_limits(1),
     ):
         batches = map(without_tracks, opened.batches(events))
-        derived = calibrate_batches(batches, opened.detector, name)
+        derived = calibrate_batches(batches, opened.detector, name, model)
         if partial is not None:
             partial.write_text(derived.to_toml(), "utf-8")
     return derived

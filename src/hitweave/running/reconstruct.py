@@ -55,8 +55,9 @@ class Job:
         mass: str = "pion",
     ) -> None:
         self.inputs, self.groups = inputs, groups
-        self.reconstruction = Reconstruction(inputs.detector, str(model), mass=mass)
-        self.options = {"model": str(model), "groups": groups and str(groups), "mass": mass}
+        finder = str(model) if groups is None else None
+        self.reconstruction = Reconstruction(inputs.detector, finder, mass=mass)
+        self.options = {"model": finder, "groups": groups and str(groups), "mass": mass}
 
     def run(
         self,
