@@ -14,6 +14,7 @@ import pytest
 import hitweave
 from hitweave import InputError
 from hitweave.detectors.detector import load_detector
+from hitweave.events.schema import TRUE_STATE
 from hitweave.models.folder import load_model
 from hitweave.running.threads import ordered_map
 
@@ -27,7 +28,13 @@ def flat(table, name="hits"):
 
 def contents(result):
     """Every hit and track, as text: NaN equals NaN, and floats keep every digit."""
-    return repr(result.to_arrow().select(["event_id", "hits", "tracks"]).to_pylist())
+    table = result.to_arrow()
+    hits = flat(table)
+    # From a text table, the true states come back as text.
+    hits = hits.cast(
+        pa.schema(f.with_type(pa.float64()) if f.name in TRUE_STATE else f for f in hits.schema)
+    )
+    return repr([hits.to_pylist(), table.select(["event_id", "tracks"]).to_pylist()])
 
 
 def test_simulation_depends_on_seed_and_event_number_alone(simulated):
@@ -167,3 +174,9 @@ def test_threads_overlap_keep_order_and_stay_near():
     assert [next(results) for _ in range(50)] == list(range(50))
     assert next(drawn) < 60
     results.close()
+
+
+def test_prompt_tracks_keep_the_truth_that_their_pulls_need(tmp_path):
+    events = hitweave.simulate(tmp_path / "events.parquet", generator="prompt", events=10, seed=3)
+    tracks = hitweave.reconstruct(events, tmp_path / "tracks.parquet")
+    assert hitweave.evaluate(tracks).to_dict()["overall"]["compared"]["value"] > 0.9

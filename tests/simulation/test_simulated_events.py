@@ -121,5 +121,5 @@ def test_bad_options_are_refused(belle2, options, word):
 def test_missing_pythia_names_the_extra(belle2, monkeypatch):
     monkeypatch.setitem(sys.modules, "pythia8mc", None)
     pythia._pythia.cache_clear()
-    with pytest.raises(InputError, match=r"hitweave\[generate\]"):
+    with pytest.raises(InputError, match=r"\.\[generate\]"):
         simulate_events(belle2, "bbbar", events=range(1))

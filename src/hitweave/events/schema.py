@@ -27,6 +27,8 @@ MEASUREMENTS = {
 }
 # `particle_id` (0: background) is there with truth, `track_id` (-1: none) after reconstruction.
 HITS = {"hit_id": np.int64, "track_id": np.int64, **MEASUREMENTS, "particle_id": np.int64}
+# A simulated hit's particle, at the wire or on the sensor; NaN for background.
+TRUE_STATE = tuple(f"true_{name}" for name in ("x", "y", "z", "px", "py", "pz", "time"))
 
 PARTICLES = {
     "particle_id": np.int64,

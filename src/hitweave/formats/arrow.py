@@ -7,7 +7,15 @@ import pyarrow as pa
 
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
-from hitweave.events.schema import FIT_STATUSES, HITS, PARTICLES, SUBDETECTORS, TRACK_HITS, TRACKS
+from hitweave.events.schema import (
+    FIT_STATUSES,
+    HITS,
+    PARTICLES,
+    SUBDETECTORS,
+    TRACK_HITS,
+    TRACKS,
+    TRUE_STATE,
+)
 from hitweave.formats.event_file import TRACK_HIT_LISTS
 from hitweave.formats.hits import measured_by
 from hitweave.formats.rows import find_rows
@@ -51,6 +59,8 @@ def _hits(hits: Collection) -> dict[str, pa.Array]:
     used = measured_by(hits["subdetector"]) | {"tot": hits["tot"] >= 0}
     given = {"track_id": np.full(len(hits), -1), **hits.columns}
     columns = {k: _array(given[k], t, used.get(k)) for k, t in HITS.items() if k in given}
+    for name in (name for name in TRUE_STATE if name in hits):
+        columns[name] = _array(hits[name], np.float64, ~np.isnan(hits[name]))
     return columns | {"subdetector": pa.array(SUBDETECTORS).take(columns["subdetector"])}
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
-from hitweave.events.schema import FIT_STATUSES, HITS, PARTICLES, TRACK_HITS, TRACKS
+from hitweave.events.schema import FIT_STATUSES, HITS, PARTICLES, TRACK_HITS, TRACKS, TRUE_STATE
 from hitweave.formats.grouping import batches
 from hitweave.formats.hits import read_hits, read_particles
 from hitweave.formats.ids import IdSet
@@ -101,9 +101,14 @@ def _events(rows: Rows, detector: Detector) -> StoredEvents:
     hits = read_hits(hit_rows, detector)
     if "track_id" in hit_rows:
         hits = hits.with_columns(track_id=hit_rows.numbers("track_id", np.int64))
+    if all(name in hit_rows for name in TRUE_STATE):
+        given = {name: hit_rows.parse(name)[1] for name in TRUE_STATE}
+        hits = hits.with_columns(
+            **{k: hit_rows.numbers(k, np.float64, v) for k, v in given.items()}
+        )
     unknown = {
         "events": unknown_columns(rows.table, _COLUMNS),
-        "hits": unknown_columns(hit_rows.table, HITS),
+        "hits": unknown_columns(hit_rows.table, {*HITS, *hits.columns}),
     }
     particles = tracks = track_hits = None
     if "particles" in rows:

@@ -11,14 +11,13 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.order import measured_order
-from hitweave.events.schema import CDC, MEASUREMENTS
+from hitweave.events.schema import CDC, MEASUREMENTS, TRUE_STATE
 from hitweave.formats.read import read_events
 from hitweave.formats.selection import Selection
 from hitweave.simulation.simulate import simulate_events
 
 MAX_HITS = 20_000_000  # of one file, which is held in memory
 HELD_OUT = 100  # events at the end of a file, but at most a quarter of it
-TRUTH = ("particle_id", "true_x", "true_y", "true_z", "true_px", "true_py", "true_pz")
 
 
 class Samples:
@@ -48,7 +47,7 @@ class Samples:
 
 def labelled(events: Events) -> Events:
     """The hits as a finder gets them, with their truth."""
-    hits = events.hits.only([*MEASUREMENTS, *TRUTH])
+    hits = events.hits.only([*MEASUREMENTS, "particle_id", *TRUE_STATE])
     hits = hits.take(measured_order(hits))
     particles = _named(hits) if events.particles is None else events.particles
     return Events(events.source, events.event_id, events.t0, hits, particles)
