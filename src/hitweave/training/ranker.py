@@ -23,7 +23,7 @@ from hitweave.networks.ranker import Ranker
 from hitweave.training.samples import HELD_OUT, Samples, drop_parts
 from hitweave.training.task import Task
 
-THRESHOLDS = {"keep": 0.6, "merge": 0.7}
+THRESHOLDS = {"keep": 0.7, "merge": 0.7}
 _NEW_EVENTS = 16  # at a time; finding their candidates takes longer than learning from them
 _STEPS, _BATCH = 8, 6  # for each lot of new events; lots in a batch
 _MOST_LOTS = 4000
