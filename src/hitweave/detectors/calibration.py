@@ -34,12 +34,12 @@ class Calibration(Settings):
     time_offset: float = 0.0  # ns, subtracted from every wire's time
     field_scale: PositiveFloat = 1.0
     dead_wires: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = ()  # layer, wire
-    drift: tuple[DriftRelation, ...]
+    drift: tuple[DriftRelation, ...] = ()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         firsts = [relation.first_layer for relation in self.drift]
-        if firsts[:1] != [0] or firsts != sorted(set(firsts)):
+        if firsts[:1] not in ([], [0]) or firsts != sorted(set(firsts)):
             raise ValueError("the drift relations' first_layer must start at 0 and rise")
         return self
 

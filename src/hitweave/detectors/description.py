@@ -1,12 +1,19 @@
 """What a detector's TOML file may say."""
 
 import math
-from typing import Self
+from itertools import pairwise
+from typing import Annotated, Any, Self
 
-from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from hitweave.detectors.layers import BARREL, DISC, LAYER
+from hitweave.detectors.layers import PLANE as FLAT
 from hitweave.detectors.settings import Settings
 from hitweave.physics.material import CYLINDER, PLANE
+
+Vector = tuple[float, float, float]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Readout(Settings):
@@ -64,14 +71,94 @@ class Surface(Settings):
         raise ValueError("one of radius and z must be a number, and the other a rising range")
 
 
+class Layer(Settings):
+    """A barrel (one `radius`, a range of `z`), a disc (the reverse) or a plane (`centre`, `size`).
+
+    `docs/detectors.md` explains each key.
+    """
+
+    name: str = ""
+    radius: PositiveFloat | tuple[NonNegativeFloat, PositiveFloat] | None = None
+    z: float | tuple[float, float] | None = None
+    centre: Vector | None = None
+    size: tuple[PositiveFloat, PositiveFloat] | None = None
+    normal: Vector = (0.0, 0.0, 1.0)
+    depth: NonNegativeFloat = 0.0
+    resolution: tuple[PositiveFloat, PositiveFloat]
+    radiation_lengths: NonNegativeFloat
+    grams_per_cm2: NonNegativeFloat = 0.0
+    efficiency: Share = 0.99
+    overlap: Share = 0.0
+    pitch: tuple[NonNegativeFloat, NonNegativeFloat] = (0.0, 0.0)
+    thickness: NonNegativeFloat = 0.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.record()
+        return self
+
+    def record(self) -> tuple[Any, ...]:
+        """The fields of `LAYER`."""
+        material = (self.radiation_lengths, 0.5 * self.grams_per_cm2, 173e-9)  # as for silicon
+        readout = (self.efficiency, self.overlap, *self.pitch, self.thickness)
+        fields = (*self._shape(), self.depth / 2, *self.resolution, *material, *readout)
+        assert len(fields) == len(LAYER)
+        return fields
+
+    def _shape(self) -> tuple[Any, ...]:
+        match self.radius, self.z, self.centre, self.size:
+            case float(radius), (low, high), None, None if low < high:
+                return (BARREL, radius, (0, 0, 0), *np.eye(3), -math.pi, math.pi, low, high)
+            case (low, high), float(z), None, None if low < high:
+                return (DISC, 0.0, (0, 0, z), *np.eye(3), -math.pi, math.pi, low, high)
+            case None, None, (*centre,), (width, length) if any(self.normal):
+                extent = (-width / 2, width / 2, -length / 2, length / 2)
+                return (FLAT, 0.0, centre, *plane_axes(self.normal), *extent)
+        raise ValueError(
+            "a layer needs a radius and a rising range of z, or the reverse, or a centre and a size"
+        )
+
+
+def plane_axes(normal: Vector) -> tuple[Any, ...]:
+    """u, v and the unit normal. v is as near to y as it can be or, facing y, to z."""
+    facing = np.divide(normal, np.linalg.norm(normal))
+    u = np.cross(np.eye(3)[1 if abs(facing[1]) < 0.9 else 2], facing)
+    u /= np.linalg.norm(u)
+    return u, np.cross(facing, u), facing
+
+
+class FieldProfile(Settings):
+    """The field's strength along z, as a share of `field`, with straight lines between points."""
+
+    z: tuple[float, ...] = ()
+    scale: tuple[float, ...] = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        rising = all(a < b for a, b in pairwise(self.z))
+        if len(self.z) != len(self.scale) or len(self.z) == 1 or not rising:
+            raise ValueError("z must rise, and z and scale need the same length, 2 or more")
+        return self
+
+
+class Source(Settings):
+    """Where most tracks come from: the luminous region, a target, or a beam's waist."""
+
+    centre: Vector = (0.0, 0.0, 0.0)
+    spread: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.0, 0.0, 0.0)
+
+
 class Description(Settings):
     """File names are relative to the description's folder."""
 
     name: str
-    field: tuple[float, float, float]
+    field: Vector
+    field_profile: FieldProfile = FieldProfile()
     wire_layers: str | None = None
     sensors: str | None = None
-    calibration: str
+    calibration: str | None = None
     readout: Readout = Readout()
     gas: Gas | None = None
     surfaces: tuple[Surface, ...] = ()
+    layers: tuple[Layer, ...] = ()
+    source: Source = Source()

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hitweave.detectors.calibration import Calibration
-from hitweave.detectors.description import Description, Readout
+from hitweave.detectors.description import Description, FieldProfile, Readout
 from hitweave.detectors.geometry import (
     SENSOR,
     WIRE_LAYER,
@@ -14,24 +14,30 @@ from hitweave.detectors.geometry import (
     read_wire_layers,
     string_wires,
 )
+from hitweave.detectors.layers import LAYER, PLANE
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
+from hitweave.physics.field import profile_of
 from hitweave.physics.material import GAS, SURFACE
 
 _SHIPPED = Path(__file__).parent
+_HIGHEST_FIELD = 50.0
 
 
 @dataclass(frozen=True, eq=False)
 class Detector:
     name: str
     nominal_field: Array
+    field_profile: Array
     wire_layers: Array
     wires: Array
     sensors: Array
-    surfaces: Array
+    layers: Array  # those that measure space points
+    surfaces: Array  # passive material
     gas: Array  # one record, or none
     readout: Readout
     calibration: Calibration
+    description: Description
 
     @property
     def field(self) -> Array:
@@ -52,45 +58,87 @@ class Detector:
         return rows[tuple(np.clip(hits[k], -1, n - 1) for k, n in zip(names, shape, strict=True))]
 
 
-def load_detector(name: str | Path, calibration: str | Path | None = None) -> Detector:
-    """Load a shipped detector by name, or a TOML description; likewise its calibration."""
+def load_detector(
+    name: str | Path, calibration: str | Path | None = None, field: float | None = None
+) -> Detector:
+    """Load a shipped detector by name, or a TOML description; likewise its calibration.
+
+    `field` puts a uniform field of so many tesla in place of the described one, along its axis.
+    """
     path = _SHIPPED / str(name) / "detector.toml"
     if not path.is_file():
         path = Path(name)
     if not path.is_file():
         shipped = ", ".join(sorted(file.parent.name for file in _SHIPPED.glob("*/detector.toml")))
         raise InputError(f"The detector '{name}' is neither a TOML file nor one of: {shipped}.")
-    description, folder = Description.read(path), path.parent
-    layers, sensors = np.zeros(0, WIRE_LAYER), np.zeros(0, SENSOR)
+    description = Description.read(path)
+    if field is not None:
+        description = _with_uniform_field(description, field)
+    return build_detector(description, path, calibration)
+
+
+def build_detector(
+    description: Description, path: Path = Path("detector"), calibration: str | Path | None = None
+) -> Detector:
+    """`path` is where the description came from; the files that it names lie beside it."""
+    folder = path.parent
+    wire_layers, sensors = np.zeros(0, WIRE_LAYER), np.zeros(0, SENSOR)
     try:
         if description.wire_layers:
-            layers = read_wire_layers(folder / description.wire_layers)
+            wire_layers = read_wire_layers(folder / description.wire_layers)
         if description.sensors:
             sensors = read_sensors(folder / description.sensors)
     except KeyError as error:
         raise InputError(f"{path}: a table that it names has no column {error}.") from None
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: a table that it names cannot be used: {error}.") from None
-    if len(layers) and np.hypot(*description.field[:2]) > abs(description.field[2]):
+    layers = np.array([layer.record() for layer in description.layers], LAYER)
+    across = np.hypot(*description.field[:2])
+    if len(wire_layers) and across > abs(description.field[2]):
         raise InputError(f"{path}: with wires, the field must lie within 45 degrees of the z axis.")
+    if across and (layers["kind"] != PLANE).any():
+        raise InputError(f"{path}: with barrels or discs, the field must lie along the z axis.")
+    if (len(wire_layers) or len(sensors)) and (len(layers) or description.field_profile.z):
+        raise InputError(f"{path}: wire_layers and sensors cannot have layers or a field_profile.")
 
-    constants = folder / description.calibration
-    if calibration is not None:
-        constants = Path(calibration)
-        if not constants.is_file() and (folder / f"{calibration}.toml").is_file():
-            constants = folder / f"{calibration}.toml"
-    calibrated = Calibration.read(constants)
-    for layer, wire in calibrated.dead_wires:
-        if layer >= len(layers) or wire >= layers["n_wires"][layer]:
-            raise InputError(f"{constants}: dead_wires: layer {layer} has no wire {wire}.")
+    profile = description.field_profile
     return Detector(
         name=description.name,
         nominal_field=np.array(description.field),
-        wire_layers=layers,
-        wires=string_wires(layers),
+        field_profile=profile_of(np.array(profile.z), np.array(profile.scale)),
+        wire_layers=wire_layers,
+        wires=string_wires(wire_layers),
         sensors=sensors,
+        layers=layers,
         surfaces=np.array([surface.record() for surface in description.surfaces], SURFACE),
         gas=np.array([description.gas.record()] if description.gas else [], GAS),
         readout=description.readout,
-        calibration=calibrated,
+        calibration=_calibration(description, path, calibration, wire_layers),
+        description=description,
     )
+
+
+def _with_uniform_field(description: Description, tesla: float) -> Description:
+    if not abs(tesla) <= _HIGHEST_FIELD:
+        raise InputError(f"The field is in tesla, up to {_HIGHEST_FIELD:g}, and not {tesla}.")
+    axis = np.array(description.field if any(description.field) else (0.0, 0.0, 1.0))
+    axis *= np.sign(axis[np.abs(axis).argmax()]) / np.linalg.norm(axis)
+    uniform = {"field": tuple((tesla * axis).tolist()), "field_profile": FieldProfile()}
+    return description.model_copy(update=uniform)
+
+
+def _calibration(
+    description: Description, path: Path, name: str | Path | None, wire_layers: Array
+) -> Calibration:
+    constants = path.parent / description.calibration if description.calibration else None
+    if name is not None:
+        constants = Path(name)
+        if not constants.is_file() and (path.parent / f"{name}.toml").is_file():
+            constants = path.parent / f"{name}.toml"
+    calibration = Calibration.read(constants) if constants else Calibration(name="nominal")
+    if len(wire_layers) and not calibration.drift:
+        raise InputError(f"{constants or path}: wires need a calibration with a drift relation.")
+    for layer, wire in calibration.dead_wires:
+        if layer >= len(wire_layers) or wire >= wire_layers["n_wires"][layer]:
+            raise InputError(f"{constants}: dead_wires: layer {layer} has no wire {wire}.")
+    return calibration

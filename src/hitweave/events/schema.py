@@ -5,8 +5,8 @@ A measurement that a hit's sub-detector does not make is -1 if an integer and Na
 
 import numpy as np
 
-SUBDETECTORS = ("cdc", "svd", "pxd")
-CDC, SVD, PXD = range(3)
+SUBDETECTORS = ("cdc", "svd", "pxd", "point")
+CDC, SVD, PXD, POINT = range(4)  # a point's `layer` is its row in the detector's `layers`, or -1
 
 WIRE_COLUMNS = dict.fromkeys(("wire", "tdc", "adc", "tot"), np.int32)
 POINT_COLUMNS = {

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.layers import PLANE
 from hitweave.events.collection import Array
 from hitweave.physics.material import CYLINDER
 
@@ -13,6 +14,7 @@ from hitweave.physics.material import CYLINDER
 class Medium(NamedTuple):
     field: float  # along the frame's z, so it may be negative
     frame: Array  # rows are the axes of the coordinates in which the field lies along z
+    profile: Array  # of the field along the detector's z
     surfaces: Array
     open_radii: tuple[float, float]  # the widest ring with no surface, where none need be tested
     gas: Array
@@ -30,6 +32,7 @@ def medium_of(detector: Detector, mass: float) -> Medium:
     return Medium(
         field=float(detector.field @ field_frame(detector)[2]),
         frame=field_frame(detector),
+        profile=detector.field_profile,
         surfaces=detector.surfaces,
         open_radii=_open_radii(detector.surfaces),
         gas=detector.gas,
@@ -45,11 +48,11 @@ def field_frame(detector: Detector) -> Array:
     if detector.field.any():
         axis = detector.field / np.linalg.norm(detector.field)
         axis *= -1 if axis[2] < 0 else 1  # wires keep their backward end at the lower z
-    elif len(detector.wires):
+    elif len(detector.wires) or (detector.layers["kind"] != PLANE).any():
         axis = np.eye(3)[2]
     else:
         # Any axis serves, except one that tracks run along, as they do along sensors' normals.
-        facing = np.abs(detector.sensors["normal"]).sum(axis=0)
+        facing = np.abs([*detector.sensors["normal"], *detector.layers["normal"]]).sum(axis=0)
         axis = np.eye(3)[2 - np.argmin(facing[::-1])]
     across = np.cross(axis, np.eye(3)[0 if abs(axis[0]) < 0.9 else 1])
     across /= np.linalg.norm(across)

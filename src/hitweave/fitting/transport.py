@@ -6,6 +6,7 @@ from hitweave.events.collection import Array
 from hitweave.fitting.kalman import predict, set_diagonal, set_row, transported
 from hitweave.fitting.medium import Medium
 from hitweave.kernel import Record, inline
+from hitweave.physics.field import strength_between
 from hitweave.physics.helix import HIGHEST_PT, Helix, advance, arc_terms, curvature, momentum
 from hitweave.physics.material import (
     crossing,
@@ -77,7 +78,7 @@ def travel(
 
 
 @inline
-def _jacobian(helix: Helix, arc: float, field: float, transport: Array) -> None:
+def jacobian(helix: Helix, arc: float, field: float, transport: Array) -> None:
     bend, per_q = curvature(helix, field), -BENDING * field
     turn, dip = bend * arc, helix.tan_lambda
     sinc, versinc = arc_terms(turn)
@@ -92,6 +93,28 @@ def _jacobian(helix: Helix, arc: float, field: float, transport: Array) -> None:
 
 
 @inline
+def field_on_leg(helix: Helix, arc: float, medium: Medium) -> tuple[float, float]:
+    """The uniform field that bends a track as the real one does on a leg, and its change of dip.
+
+    The two hold for a leg that turns by less than about a radian.
+    """
+    if len(medium.profile) == 0:
+        return medium.field, 0.0
+    z_from = _radius_and_z(helix, medium.frame)[1]
+    if medium.frame[2, 2] < 1:
+        z_to = _radius_and_z(advance(helix, arc, medium.field), medium.frame)[1]
+        return medium.field * strength_between(medium.profile, z_from, z_to)[0], 0.0
+    scale, change = strength_between(medium.profile, z_from, z_from + arc * helix.tan_lambda)
+    # A solenoid's radial field, along the track and to its left, half way.
+    bend = curvature(helix, medium.field)
+    ahead = helix.x * helix.cos_phi + helix.y * helix.sin_phi
+    left = helix.y * helix.cos_phi - helix.x * helix.sin_phi
+    along = -0.5 * change * (ahead + 0.5 * arc * (1 + bend * left))
+    across = -0.5 * change * (left - 0.5 * arc * bend * (ahead + 0.25 * arc))
+    return medium.field * (scale - helix.tan_lambda * along), -bend * arc * across
+
+
+@inline
 def _radius_and_z(helix: Helix, frame: Array) -> tuple[float, float]:
     """Where a point of the field's frame is in the detector's."""
     z = helix.x * frame[0, 2] + helix.y * frame[1, 2] + helix.z * frame[2, 2]
@@ -103,7 +126,7 @@ def _piece(
     start: Helix, arc: float, sense: float, medium: Medium, transport: Array, noise: Array
 ) -> tuple[Helix, float]:
     end = advance(start, arc, medium.field)
-    _jacobian(start, arc, medium.field, transport)
+    jacobian(start, arc, medium.field, transport)
     secant2 = 1 + start.tan_lambda**2
     secant = math.sqrt(secant2)
     path, p, mass = (
