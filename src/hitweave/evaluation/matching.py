@@ -62,7 +62,7 @@ def match_tracks(events: Events) -> Matching:
     """Give every track a verdict, and every particle its matched track if it has one."""
     hit_particle = _particle_of_hits(events)
     assert events.particles is not None
-    hit_track, event, track_id, row = _tracks_of_hits(events)
+    hit_track, event, track_id, row = tracks_of_hits(events)
     n_tracks, n_sources = len(event), len(events.particles) + 1
 
     # Source 0 is the background and source i + 1 is particle i.
@@ -155,7 +155,7 @@ def _particle_of_hits(events: Events) -> Array:
     return hit_particle
 
 
-def _tracks_of_hits(events: Events) -> tuple[Array, Array, Array, Array]:
+def tracks_of_hits(events: Events) -> tuple[Array, Array, Array, Array]:
     """Each hit's track; then each track's event, id and row in `events.tracks`."""
     hits, fitted = events.hits, events.tracks
     if "track_id" not in hits:

@@ -32,6 +32,10 @@ class Rate:
         value = count / total
         return cls(value, math.sqrt(value * (1 - value) / total), count, total)
 
+    @classmethod
+    def of_flags(cls, passed: Array) -> "Rate":
+        return cls.of(int(passed.sum()), len(passed))
+
 
 @dataclass(frozen=True)
 class Mean:
