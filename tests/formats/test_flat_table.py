@@ -6,7 +6,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from hitweave.errors import InputError
-from hitweave.events.schema import HITS, PARTICLES, POINT_COLUMNS, STRIP_COLUMNS, WIRE_COLUMNS
+from hitweave.events.schema import (
+    HITS,
+    MEASUREMENTS,
+    PARTICLES,
+    POINT_COLUMNS,
+    STRIP_COLUMNS,
+    WIRE_COLUMNS,
+)
 from hitweave.formats import hits, selection, table
 from hitweave.formats.groups import open_groups, true_groups
 from hitweave.formats.read import read_events
@@ -19,7 +26,7 @@ def test_batches_follow_the_schema(hit_table, particle_table, saved, belle2, nam
     saved(particle_table, name.replace("hits", "particles"))
     [events] = read_events(saved(hit_table, name), belle2)
     assert events.source == name
-    assert set(events.hits.columns) == set(HITS) - {"track_id"}
+    assert set(events.hits.columns) == {"hit_id", *MEASUREMENTS, "particle_id"}
     for collection, schema in ((events.hits, HITS), (events.particles, PARTICLES)):
         for column, values in collection.columns.items():
             assert values.dtype == schema[column]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hitweave.events.collection import Array, Collection
-from hitweave.events.schema import CDC, MEASUREMENTS
+from hitweave.events.schema import CDC, MEASUREMENTS, POINT, POINT_MEASUREMENTS
 
 
 def measured_order(hits: Collection) -> Array:
@@ -11,6 +11,8 @@ def measured_order(hits: Collection) -> Array:
 
     Rounding makes every later stage depend slightly on the order of hits, enough to flip a cut.
     """
+    if (hits["subdetector"] == POINT).all():
+        return _order_of_points(hits)
     on_wire = hits["subdetector"] == CDC
     element = np.where(on_wire, hits["wire"], hits["ladder"] * 64 + hits["sensor"])
     key = ((hits.group * 8 + hits["subdetector"]) * 1024 + hits["layer"]) * 2**20 + element
@@ -22,4 +24,16 @@ def measured_order(hits: Collection) -> Array:
         rows = order[places]
         order[places] = rows[np.lexsort([*(hits[k][rows] for k in reversed(names)), key[rows]])]
         tied &= ~(np.diff(hits["x"][order]) > 0) & ~(np.diff(hits["z"][order]) > 0)
+    return order
+
+
+def _order_of_points(hits: Collection) -> Array:
+    """By event, layer and x. One float holds all three, and its rounding can only make ties."""
+    x, layer = hits["x"], hits["layer"].astype(np.int64)
+    key = hits.group * (layer.max(initial=0) + 2) + layer + x / (4 * np.abs(x).max(initial=1))
+    order = np.argsort(key)
+    tied = np.diff(key[order]) == 0
+    places = np.flatnonzero(np.r_[False, tied] | np.r_[tied, False])
+    rows, names = order[places], [k for k in (*POINT_MEASUREMENTS, "hit_id") if k in hits]
+    order[places] = rows[np.lexsort([*(hits[k][rows] for k in reversed(names)), key[rows]])]
     return order

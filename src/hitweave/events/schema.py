@@ -17,7 +17,7 @@ STRIP_COLUMNS = {
     **dict.fromkeys(("cluster_u", "cluster_v"), np.int32),
     **dict.fromkeys(("charge_u", "charge_v", "time_u", "time_v", "snr_u", "snr_v"), np.float64),
 }
-# All that a finder may see. Every batch has them all; `tot` is -1 where the readout has none.
+# Every batch of wires and strips has all of these; `tot` is -1 where the readout has none.
 MEASUREMENTS = {
     "subdetector": np.int8,
     "layer": np.int32,
@@ -25,8 +25,18 @@ MEASUREMENTS = {
     **POINT_COLUMNS,
     **STRIP_COLUMNS,
 }
-# `particle_id` (0: background) is there with truth, `track_id` (-1: none) after reconstruction.
-HITS = {"hit_id": np.int64, "track_id": np.int64, **MEASUREMENTS, "particle_id": np.int64}
+SIZE_COLUMNS = dict.fromkeys(("size_u", "size_v"), np.int32)  # a cluster's extent in cells
+# A batch of space points has these instead.
+POINT_MEASUREMENTS = {k: MEASUREMENTS[k] for k in ("subdetector", "layer", *"xyz")} | SIZE_COLUMNS
+OBSERVED = MEASUREMENTS | SIZE_COLUMNS  # all that a finder may see
+# `track_id` (-1: none) is there after reconstruction. `particle_id` (0: background, -1: unknown)
+# is there with truth, and so may be `weight`, the hit's share of the TrackML score.
+HITS = {
+    **dict.fromkeys(("hit_id", "track_id"), np.int64),
+    **OBSERVED,
+    "particle_id": np.int64,
+    "weight": np.float64,
+}
 # A simulated hit's particle, at the wire or on the sensor; NaN for background.
 TRUE_STATE = tuple(f"true_{name}" for name in ("x", "y", "z", "px", "py", "pz", "time"))
 

@@ -10,7 +10,9 @@ from hitweave.events.events import Events
 from hitweave.events.schema import (
     FIT_STATUSES,
     HITS,
+    MEASUREMENTS,
     PARTICLES,
+    SIZE_COLUMNS,
     SUBDETECTORS,
     TRACK_HITS,
     TRACKS,
@@ -50,13 +52,15 @@ def no_events() -> pa.Table:
         Collection(np.zeros(1, np.int64), {name: np.zeros(0, t) for name, t in columns.items()})
         for columns in (HITS, PARTICLES, TRACKS, TRACK_HITS)
     )
+    hits = hits.only(["hit_id", "track_id", *MEASUREMENTS, "particle_id"])
     return to_arrow(
         Events("", np.zeros(0, np.int64), np.zeros(0), hits, particles, tracks, track_hits)
     )
 
 
 def _hits(hits: Collection) -> dict[str, pa.Array]:
-    used = measured_by(hits["subdetector"]) | {"tot": hits["tot"] >= 0}
+    used = measured_by(hits["subdetector"]) if "wire" in hits else {}
+    used |= {name: hits[name] >= 0 for name in ("tot", *SIZE_COLUMNS) if name in hits}
     given = {"track_id": np.full(len(hits), -1), **hits.columns}
     columns = {k: _array(given[k], t, used.get(k)) for k, t in HITS.items() if k in given}
     for name in (name for name in TRUE_STATE if name in hits):

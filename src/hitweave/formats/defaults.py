@@ -1,9 +1,10 @@
-"""The detector and calibration that a file implies."""
+"""The detector and calibration that an input implies."""
 
 from typing import NamedTuple
 
-from hitweave.formats.cat import CALIBRATION, DETECTOR, is_cat
+from hitweave.formats import cat, trackml
 from hitweave.formats.event_file import is_event_file, read_metadata
+from hitweave.formats.folder import Folder
 from hitweave.formats.table import Table
 
 
@@ -14,8 +15,10 @@ class Setup(NamedTuple):
     calibration: str | None = None
 
 
-def implied_setup(table: Table) -> Setup:
-    if is_event_file(table):
-        options = read_metadata(table).get("options", {})
+def implied_setup(source: Table | Folder) -> Setup:
+    if isinstance(source, Folder) or trackml.is_reduced(source):
+        return Setup(trackml.DETECTOR)
+    if is_event_file(source):
+        options = read_metadata(source).get("options", {})
         return Setup(options.get("detector"), options.get("calibration"))
-    return Setup(DETECTOR, CALIBRATION) if is_cat(table) else Setup()
+    return Setup(cat.DETECTOR, cat.CALIBRATION) if cat.is_cat(source) else Setup()

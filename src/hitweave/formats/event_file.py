@@ -14,7 +14,7 @@ import pyarrow as pa
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
-from hitweave.events.schema import FIT_STATUSES, HITS, PARTICLES, TRACK_HITS, TRACKS, TRUE_STATE
+from hitweave.events.schema import FIT_STATUSES, PARTICLES, TRACK_HITS, TRACKS, TRUE_STATE
 from hitweave.formats.grouping import batches
 from hitweave.formats.hits import read_hits, read_particles
 from hitweave.formats.ids import IdSet
@@ -49,7 +49,7 @@ def read_metadata(table: Table) -> dict[str, Any]:
 
 
 def read_event_file(
-    table: Table, detector: Detector, events: Selection, batch_hits: int
+    table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
     read_metadata(table)
     table.require("source", "event_id")
@@ -96,7 +96,7 @@ def _per_event(path: Path, table: pa.Table, event_id: Array) -> Rows:
     return Rows(path, table, event_id, np.arange(len(event_id) + 1))
 
 
-def _events(rows: Rows, detector: Detector) -> StoredEvents:
+def _events(rows: Rows, detector: Detector | None) -> StoredEvents:
     hit_rows = _structs(rows, "hits")
     hits = read_hits(hit_rows, detector)
     if "track_id" in hit_rows:
@@ -108,7 +108,7 @@ def _events(rows: Rows, detector: Detector) -> StoredEvents:
         )
     unknown = {
         "events": unknown_columns(rows.table, _COLUMNS),
-        "hits": unknown_columns(hit_rows.table, {*HITS, *hits.columns}),
+        "hits": unknown_columns(hit_rows.table, hits.columns),
     }
     particles = tracks = track_hits = None
     if "particles" in rows:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
-from hitweave.events.schema import HITS, PARTICLES
+from hitweave.events.schema import PARTICLES
 from hitweave.formats.grouping import Grouped, grouped
 from hitweave.formats.hits import read_hits, read_particles
 from hitweave.formats.lookup import lookup
@@ -32,7 +34,7 @@ def particles_file(path: Path) -> Path | None:
 
 
 def read_flat(
-    table: Table, detector: Detector, events: Selection, batch_hits: int
+    table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
     truth = particles_file(table.path)
     with (
@@ -44,13 +46,15 @@ def read_flat(
         if particles is not None:
             hits = hits.with_empty(particles.events_outside(hits.ids()))
         for rows in hit_rows(hits, events, batch_hits):
+            checked = read_hits(rows, detector)
+            known = {*checked.columns, "track_id", "event_id", "t0"}
             yield StoredEvents(
                 source=table.path.name,
                 event_id=rows.event_id,
                 t0=event_times(rows),
-                hits=read_hits(rows, detector),
+                hits=checked,
                 particles=None if particles is None else particles.fetch(rows.event_id),
-                unknown={"hits": unknown_columns(rows.table, {*HITS, "event_id", "t0"})},
+                unknown={"hits": unknown_columns(rows.table, known)},
             )
 
 
@@ -59,6 +63,13 @@ def hit_rows(hits: Grouped, events: Selection, batch_hits: int) -> Iterator[Rows
     for entries in hits.entries(events):
         check_size(hits.table.path, entries["event_id"], entries["count"])
     return hits.rows(batch_hits, events)
+
+
+def numbered(rows: Rows) -> Rows:
+    """With each row's place in its event, from 0, as its `hit_id`."""
+    hit_id = pa.array(np.arange(len(rows)) - rows.offsets[rows.group])
+    own = unknown_columns(rows.table, ["hit_id"])
+    return replace(rows, table=own.append_column("hit_id", hit_id))
 
 
 def event_times(rows: Rows) -> Array:

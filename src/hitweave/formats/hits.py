@@ -3,7 +3,8 @@
 import numpy as np
 
 from hitweave.detectors.detector import Detector
-from hitweave.events.collection import Array, Collection
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.schema import (
     CDC,
     MEASUREMENTS,
@@ -14,10 +15,12 @@ from hitweave.events.schema import (
     SVD,
     WIRE_COLUMNS,
 )
+from hitweave.formats.points import has_plain_points, read_points
 from hitweave.formats.rows import Rows, order_by_id
 
 # In one event. Finding needs 7 kB a wire hit, and time as the square of a sensor's points.
-MAX_HITS, MAX_WIRE_HITS, MAX_STRIP_POINTS = 200_000, 20_000, 40_000
+MAX_HITS, MAX_WIRE_HITS, MAX_STRIP_POINTS = 1_000_000, 20_000, 40_000
+MAX_READOUT_HITS = 200_000  # on wires and sensors together
 SENSOR_MARGIN = 5.0  # mm: room for misalignment, but not for centimetres or another sensor
 
 
@@ -30,7 +33,19 @@ def measured_by(subdetector: Array) -> dict[str, Array]:
     }
 
 
-def read_hits(rows: Rows, detector: Detector) -> Collection:
+def read_hits(rows: Rows, detector: Detector | None) -> Collection:
+    if detector is None or len(detector.layers):
+        return read_points(rows, detector)
+    if has_plain_points(rows) and not ("sensor" in rows and "subdetector" in rows):
+        raise InputError(
+            f"{rows.path} holds space points, which the detector '{detector.name}' does not"
+            " measure, so name theirs with -d, or a model trained on it with --model."
+        )
+    return _read_wires_and_strips(rows, detector)
+
+
+def _read_wires_and_strips(rows: Rows, detector: Detector) -> Collection:
+    _check_count(rows, np.ones(len(rows), bool), MAX_READOUT_HITS, "hits")
     columns = {"hit_id": rows.ids("hit_id"), "subdetector": _subdetector(rows)}
     used = measured_by(columns["subdetector"])
     _check_count(rows, used["wire"], MAX_WIRE_HITS, "wire hits")
@@ -59,6 +74,22 @@ def read_particles(rows: Rows) -> Collection:
     columns |= {k: rows.numbers(k, dtype) for k, dtype in PARTICLES.items() if k not in columns}
     order = order_by_id(rows.group, columns["particle_id"])
     return Collection(rows.offsets, {name: columns[name][order] for name in PARTICLES})
+
+
+def particles_on_hits(rows: Rows, hits: Collection) -> Collection | None:
+    """For tables in which every hit repeats its particle's truth, without its kind or parent."""
+    kinematics = ("charge", "vx", "vy", "vz", "px", "py", "pz")
+    if "particle_id" not in hits or not any(name in rows for name in kinematics):
+        return None
+    particle_id, signal = hits["particle_id"], hits["particle_id"] > 0
+    order = np.lexsort([particle_id, rows.group])
+    is_new = np.diff(particle_id[order], prepend=0) | np.diff(rows.group[order], prepend=-1) != 0
+    first = order[is_new & signal[order]]
+    columns = {name: rows.numbers(name, np.float64, signal)[first] for name in kinematics}
+    columns["particle_id"] = particle_id[first]
+    columns["pdg"], columns["primary"] = np.zeros(len(first), np.int64), np.ones(len(first), bool)
+    offsets = offsets_of(np.bincount(rows.group[first], minlength=len(rows.event_id)))
+    return Collection(offsets, {name: columns[name] for name in PARTICLES})
 
 
 def _subdetector(rows: Rows) -> Array:

@@ -1,24 +1,71 @@
-"""Open a table of any kind."""
+"""Open an input of any kind."""
 
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
 import pyarrow as pa
 
 from hitweave.errors import InputError
+from hitweave.formats.folder import Folder, Listing, is_part_of_event
 from hitweave.formats.footer import MAGIC
 from hitweave.formats.table import Table, memory_table, parquet_table, reading
-from hitweave.formats.text import text_table
+from hitweave.formats.text import has_column, text_table
 
-Source: TypeAlias = str | Path | pa.Table
+Source: TypeAlias = str | Path | pa.Table | Folder
+
+_EVENT_KEYS = ("event_id", "evt_id")
+_GEOMETRY = ("detectors", "layer-volumes", "surface-grids")  # tables that lie among the events
+
+
+def open_source(source: Source) -> Table | Folder:
+    (source,) = gathered([source])
+    return source if isinstance(source, Folder) else open_table(source)
 
 
 def open_table(source: Source) -> Table:
     if isinstance(source, pa.Table):
         return memory_table(source)
-    path = Path(source)
+    path = Path(str(source))
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     with reading(path), path.open("rb") as file:
         is_parquet = file.read(4) == MAGIC
-    return parquet_table(path) if is_parquet else text_table(path, ("event_id", "evt_id"))
+    return parquet_table(path) if is_parquet else text_table(path, _EVENT_KEYS)
+
+
+def gathered(sources: Sequence[Source]) -> list[Source]:
+    """One source for all the events named in a folder, however often a shell's `*` names each."""
+    listing = cache(Listing)
+    named: dict[Path, list[str]] = {}
+    kept: list[Source | Listing] = []
+    for source in sources:
+        path = Path(source) if isinstance(source, str | Path) else None
+        if path is not None and path.is_dir():
+            folder, prefixes = path, list(listing(path).ids)
+            if not prefixes:
+                raise InputError(f"{path} is a folder with no file like event000000001-hits.csv.")
+        elif path and _may_name_event(path) and (prefix := listing(path.parent).choose(path.name)):
+            folder, prefixes = path.parent, [prefix]
+        else:
+            kept.append(source)
+            continue
+        if folder not in named:
+            kept.append(listing(folder))
+        named.setdefault(folder, []).extend(prefixes)
+    geometry = {
+        f / (name + end) for f in named for name in _GEOMETRY for end in (".csv", ".csv.gz")
+    }
+    return [
+        source.folder(named[source.path]) if isinstance(source, Listing) else source
+        for source in kept
+        if not (isinstance(source, str | Path) and Path(source) in geometry)
+    ]
+
+
+def _may_name_event(path: Path) -> bool:
+    """A table that numbers its own events stands alone, whatever its name."""
+    if path.is_file():
+        return is_part_of_event(path) and not has_column(path, _EVENT_KEYS)
+    return path.parent.is_dir()

@@ -1,25 +1,78 @@
-"""Read events from a file of any format that hitweave knows."""
+"""Read events from an input of any format that hitweave knows."""
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.formats.acts import read_acts_event
 from hitweave.formats.cat import is_cat, read_cat
 from hitweave.formats.event_file import is_event_file, read_event_file
 from hitweave.formats.flat import read_flat
-from hitweave.formats.opening import Source, open_table
-from hitweave.formats.selection import Selection
+from hitweave.formats.folder import Folder
+from hitweave.formats.opening import Source, open_source
+from hitweave.formats.selection import Selection, selected
 from hitweave.formats.stored import StoredEvents
+from hitweave.formats.text import has_column
+from hitweave.formats.trackml import is_reduced, read_reduced, read_trackml_event
 
 BATCH_HITS = 16_384
 
 
 def read_events(
-    path: Source, detector: Detector, *, events: Selection = None, batch_hits: int = BATCH_HITS
+    path: Source,
+    detector: Detector | None,
+    *,
+    events: Selection = None,
+    batch_hits: int = BATCH_HITS,
 ) -> Iterator[StoredEvents]:
     """Checked batches of whole events, each of at most `batch_hits` hits unless one has more.
 
-    `events` is a number (the first so many) or a range of event ids.
+    `events` is a number (the first so many) or a range of event ids. Space points may be read
+    with no detector; they are then all on layer -1.
     """
-    table = open_table(path)
-    read = read_event_file if is_event_file(table) else read_cat if is_cat(table) else read_flat
-    return read(table, detector, events, batch_hits)
+    source = open_source(path)
+    if isinstance(source, Folder):
+        return _batched(_folder_events(source, detector, events), batch_hits)
+    read = read_event_file if is_event_file(source) else read_cat if is_cat(source) else read_flat
+    return (read_reduced if is_reduced(source) else read)(source, detector, events, batch_hits)
+
+
+def _folder_events(
+    folder: Folder, detector: Detector | None, events: Selection
+) -> Iterator[StoredEvents]:
+    ids, first = np.array(list(folder.events), np.int64), None
+    for event_id in ids[selected(ids, events, 0)].tolist():
+        files = folder.events[event_id]
+        if "measurements" in files:
+            hits, particles = read_acts_event(files, event_id, detector)
+        elif "hits" in files and not has_column(files["hits"], ["particle_id_pv"]):
+            hits, particles = read_trackml_event(files, event_id, detector)
+        else:
+            needed = "measurements" if "hits" in files else "hits"
+            raise InputError(f"{folder}, event {event_id}: its -{needed}.csv file is missing.")
+        truth = {*hits.columns, *([] if particles is None else ["particles"])}
+        first = first or (event_id, truth)
+        if differing := truth ^ first[1]:
+            raise InputError(
+                f"{folder}: only one of events {first[0]} and {event_id} has '{min(differing)}',"
+                " so a file of truth may be missing."
+            )
+        yield StoredEvents(folder.name, np.array([event_id]), np.zeros(1), hits, particles)
+
+
+def _batched(events: Iterator[StoredEvents], batch_hits: int) -> Iterator[StoredEvents]:
+    waiting: list[StoredEvents] = []
+    n_hits = 0
+    for event in events:
+        size = max(len(event.hits), 1)
+        if waiting and n_hits + size > batch_hits:
+            yield StoredEvents.concatenate(waiting)
+            waiting, n_hits = [], 0
+        if size >= batch_hits:
+            yield event
+        else:
+            waiting, n_hits = [*waiting, event], n_hits + size
+    if waiting:
+        yield StoredEvents.concatenate(waiting)

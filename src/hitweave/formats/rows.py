@@ -29,7 +29,7 @@ class Rows:
     spelling: Mapping[str, str] = field(default_factory=dict)  # the file's names for our columns
     n_before: int = 0  # rows of the file above these, to name a row whose event is not known
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: Any) -> bool:
         return self.spelling.get(name, name) in self.table.schema.names
 
     def __len__(self) -> int:
@@ -56,6 +56,10 @@ class Rows:
             place = f"data row {self.n_before + row + 1}"
         column = self.spelling.get(name, name)
         raise InputError(f"{self.path}, {place}: column '{column}' {problem.format(shown)}.")
+
+    def require(self, name: str) -> None:
+        if name not in self:
+            raise InputError(f"{self.path}: column '{self.spelling.get(name, name)}' is missing.")
 
     def numbers(self, name: str, dtype: Any, used: Array | None = None) -> Array:
         """A fresh array. Rows that are not `used` get -1 or NaN, whatever the file has there."""
@@ -172,6 +176,13 @@ def find_rows(group: Array, ids: Array, among_group: Array, among_ids: Array) ->
     """Where each (event, id) stands among other such pairs, or -1."""
     if not len(among_ids):
         return np.full(len(ids), -1)
+    low, n_groups = int(among_ids.min()), int(max(group.max(initial=0), among_group.max())) + 1
+    span = int(among_ids.max()) - low + 1
+    if n_groups * span <= 8 * (len(ids) + len(among_ids)):  # dense ids need no sort
+        places = np.full(n_groups * span + 1, -1)
+        places[among_group * span + (among_ids - low)] = np.arange(len(among_ids))
+        within = (ids >= low) & (ids <= among_ids.max())
+        return places[np.where(within, group * span + (ids - low), -1)]
     _, rank = np.unique(np.concatenate([ids, among_ids]), return_inverse=True)
     keys, among = group << 32 | rank[: len(ids)], among_group << 32 | rank[len(ids) :]
     order = np.argsort(among)

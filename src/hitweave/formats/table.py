@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from isal.igzip_lib import IsalError
 
 from hitweave.errors import InputError
 from hitweave.formats.footer import footer_pieces
@@ -23,7 +24,7 @@ class Table:
     schema: pa.Schema
     chunks: Callable[[Sequence[str]], Iterator[pa.Table]]
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self.schema.names
 
     def require(self, *names: str) -> None:
@@ -37,7 +38,7 @@ def reading(path: Path) -> Iterator[None]:
     """Turn a library's complaint about a damaged file into one sentence."""
     try:
         yield
-    except (OSError, pa.ArrowException) as error:
+    except (OSError, EOFError, IsalError, pa.ArrowException) as error:
         cause = " ".join(str(error).split()).split(". ")[0].rstrip(".")
         cause = re.sub(r"Row #\d+: ", "", cause)  # counted within a block, not the file
         raise InputError(f"{path} cannot be read: {cause}.") from None

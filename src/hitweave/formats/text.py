@@ -2,84 +2,155 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from isal import igzip
 
 from hitweave.errors import InputError
 from hitweave.formats.table import Table, named_schema, plain_name, reading
 
 _HEAD_BYTES, _BLOCK_BYTES = 1 << 16, 1 << 20
 _BLANK_LINE = re.compile(rb"\n[ \t,;|]+(?=[\r\n])")
+_WORD = re.compile(rb"[A-DF-Za-df-z]")  # `e` may be an exponent's
 _BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan")
+
+
+class _Header(NamedTuple):
+    end: int  # the byte at which the rows start
+    separator: str
+    names: list[str]
 
 
 def text_table(path: Path, keys: Sequence[str]) -> Table:
     """Every column as text, from below the first line that names one of `keys`."""
-    start, separator, names = _header(path, keys)
-    schema = named_schema(path, pa.schema([(name, pa.string()) for name in names]))
-    # Columns are read by position, since unnamed ones may repeat.
-    positions = [str(position) for position in range(len(names))]
+    header = _header(path, keys)
 
     def chunks(wanted: Sequence[str]) -> Iterator[pa.Table]:
-        layout = pyarrow.csv.ReadOptions(
-            column_names=positions, use_threads=False, block_size=4 * _BLOCK_BYTES
-        )
-        dialect = pyarrow.csv.ParseOptions(delimiter=separator)
-        cells = pyarrow.csv.ConvertOptions(
-            include_columns=[positions[names.index(name)] for name in wanted],
-            column_types=dict.fromkeys(positions, pa.string()),
-            null_values=_BLANKS,
-            strings_can_be_null=True,
-        )
         with reading(path):
-            for block in _blocks(path, start):
-                table = pyarrow.csv.read_csv(block, layout, dialect, cells)
-                yield pa.table([_tidy(column, separator) for column in table], names=wanted)
+            for block in _blocks(path, header.end):
+                yield _texts(block, header, wanted)
 
-    return Table(path, schema, chunks)
+    return Table(path, _schema(path, header), chunks)
 
 
-def _header(path: Path, keys: Sequence[str]) -> tuple[int, str, list[str]]:
-    """Where the rows start, their separator and their names. Any title above is passed over."""
-    with reading(path), pa.input_stream(path) as stream:
+def read_numbers(path: Path, dtypes: Mapping[str, Any], limit: int) -> pa.Table:
+    """Those of the columns that a file has, whole. It must have the first.
+
+    They stay text if any cell is not a plain number, for `Rows` to read or to complain about.
+    """
+    header = _header(path, list(dtypes)[:1])
+    names = _schema(path, header).names
+    types = {name: pa.from_numpy_dtype(dtype) for name, dtype in dtypes.items() if name in names}
+
+    def whole(parse: Callable[[pa.Buffer], pa.Table]) -> pa.Table:
+        parts, n_rows = [], 0
+        for block in _blocks(path, header.end):
+            parts.append(parse(block))
+            if (n_rows := n_rows + len(parts[-1])) > limit:
+                raise InputError(f"{path} has more rows than the limit of {limit:,} for an event.")
+        return pa.concat_tables(parts).combine_chunks()
+
+    with reading(path):
+        try:
+            return whole(lambda block: _parse(block, header, types, ()))
+        except pa.ArrowInvalid:
+            return whole(lambda block: _texts(block, header, list(types)))
+
+
+def has_column(path: Path, keys: Sequence[str]) -> bool:
+    return _find_header(path, keys) is not None
+
+
+def open_bytes(path: Path, mode: str = "rb") -> Any:
+    """A file's contents, gzipped if its name says so. ISA-L is over twice as fast as zlib."""
+    return (igzip.open if path.suffix.lower() == ".gz" else open)(path, mode)
+
+
+def _schema(path: Path, header: _Header) -> pa.Schema:
+    return named_schema(path, pa.schema([(name, pa.string()) for name in header.names]))
+
+
+def _header(path: Path, keys: Sequence[str]) -> _Header:
+    if (header := _find_header(path, keys)) is None:
+        raise InputError(
+            f"{path}: column '{keys[0]}' is missing, or this is neither Parquet nor UTF-8 text."
+        )
+    return header
+
+
+def _find_header(path: Path, keys: Sequence[str]) -> _Header | None:
+    """Any title above it is passed over."""
+    with reading(path), open_bytes(path) as stream:
         head = stream.read(_HEAD_BYTES)
     end = 0
     for line in head.splitlines(keepends=True):
         end += len(line)
+        if not _WORD.search(line):
+            continue
         text = line.decode("utf-8-sig", "replace").strip("\r\n").lstrip("#")
         for separator in re.findall("[,;\t|]", text)[:1] or [" "]:
             cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
             names = [plain_name(cell) for cell in cells]
             if len(names) > (2 if separator == " " else 1) and any(key in names for key in keys):
-                return end, separator, names
-    raise InputError(
-        f"{path}: column '{keys[0]}' is missing, or this is neither Parquet nor UTF-8 text."
-    )
+                return _Header(end, separator, names)
+    return None
 
 
 def _blocks(path: Path, start: int) -> Iterator[pa.Buffer]:
-    """Whole lines from byte `start` on, without those that hold only spaces and separators.
+    """Whole lines from byte `start` on, in Arrow's own memory.
 
-    Arrow's own streaming reader needs a Python callback to pass over them, and its background
-    thread then aborts the process if it lets go of a Python object while Python exits.
+    Arrow's streaming reader needs a Python callback to pass over blank rows, and its background
+    thread aborts the process if it lets go of a Python object while Python exits.
     """
-    with pa.input_stream(path) as stream:
+    with open_bytes(path) as stream:
         stream.read(start)
         rest = b"\n"
         while rest:
             more = stream.read(_BLOCK_BYTES)
             lines = rest + (more or b"\n")
-            end = max(lines.rfind(b"\n"), lines.rfind(b"\r"))
+            end = lines.rfind(b"\n")
+            end = max(end, lines.rfind(b"\r", end + 1))
             if len(lines) - end > _BLOCK_BYTES:
                 raise InputError(f"{path} has a line of over {_BLOCK_BYTES:,} bytes.")
-            block = pa.BufferOutputStream()
-            block.write(_BLANK_LINE.sub(b"", lines[: end + 1]))
-            yield block.getvalue()
+            yield _owned(memoryview(lines)[: end + 1])
             rest = lines[end:] if more else b""
+
+
+def _owned(data: bytes | memoryview) -> pa.Buffer:
+    block = pa.allocate_buffer(len(data))
+    memoryview(block).cast("B")[:] = data
+    return block
+
+
+def _parse(
+    block: pa.Buffer, header: _Header, types: Mapping[str, pa.DataType], blanks: Sequence[str]
+) -> pa.Table:
+    # Columns are read by position, since unnamed ones may repeat.
+    positions = [str(position) for position in range(len(header.names))]
+    wanted = {positions[header.names.index(name)]: kind for name, kind in types.items()}
+    layout = pyarrow.csv.ReadOptions(
+        column_names=positions, use_threads=False, block_size=4 * _BLOCK_BYTES
+    )
+    cells = pyarrow.csv.ConvertOptions(
+        include_columns=list(wanted),
+        column_types=wanted,
+        null_values=blanks,
+        strings_can_be_null=True,
+    )
+    dialect = pyarrow.csv.ParseOptions(delimiter=header.separator)
+    return pyarrow.csv.read_csv(block, layout, dialect, cells).rename_columns(list(types))
+
+
+def _texts(block: pa.Buffer, header: _Header, wanted: Sequence[str]) -> pa.Table:
+    """The cells of the lines that hold more than spaces and separators."""
+    block = _owned(_BLANK_LINE.sub(b"", block.to_pybytes()))
+    table = _parse(block, header, dict.fromkeys(wanted, pa.string()), _BLANKS)
+    return pa.table([_tidy(column, header.separator) for column in table], names=wanted)
 
 
 def _tidy(cells: pa.ChunkedArray, separator: str) -> pa.ChunkedArray:

@@ -11,8 +11,9 @@ from hitweave.errors import InputError
 from hitweave.formats.defaults import Setup, implied_setup
 from hitweave.formats.event_file import is_event_file
 from hitweave.formats.flat import particles_file
+from hitweave.formats.folder import Folder
 from hitweave.formats.ids import IdSet
-from hitweave.formats.opening import Source, open_table
+from hitweave.formats.opening import Source, gathered, open_source, open_table
 from hitweave.formats.read import BATCH_HITS, read_events
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
@@ -34,17 +35,21 @@ class Inputs:
         """All that the run reads, and so must not overwrite."""
         paths = [Path(source) for source in self.sources if isinstance(source, str | Path)]
         truth = [file for path in paths if (file := particles_file(path))]
+        folders = [source for source in self.sources if isinstance(source, Folder)]
+        paths += [file for folder in folders for file in folder.files]
         return [*paths, *truth, *(Path(name) for name in self.setup if name)]
 
     def batches(
         self, events: Selection, batch_hits: int = BATCH_HITS
     ) -> Generator[StoredEvents, None, None]:
         """A number of `events` counts across the inputs; a range applies to each."""
-        names = [Path(s).name if isinstance(s, str | Path) else None for s in self.sources]
+        names = [_name(source) for source in self.sources]
         seen: defaultdict[str, IdSet] = defaultdict(IdSet)
         for number, (source, name) in enumerate(zip(self.sources, names, strict=True)):
             # `source` and `event_id` must identify an event, even if files share a name.
-            rename = names.count(name) > 1 and not is_event_file(open_table(source))
+            rename = names.count(name) > 1 and (
+                isinstance(source, Folder) or not is_event_file(open_table(source))
+            )
             for batch in read_events(source, self.detector, events=events, batch_hits=batch_hits):
                 if rename:
                     batch = replace(batch, source=str(source) if name else f"<table {number}>")
@@ -69,7 +74,8 @@ def open_inputs(
     sources = [item.path or item.table if isinstance(item, Result) else item for item in given]
     if not sources:
         raise InputError("There is no input file.")
-    tables = [open_table(source) for source in sources]
+    sources = gathered(sources)
+    tables = [open_source(source) for source in sources]
     implied = [implied_setup(table) for table in tables]
     if detector is None and model is not None and Path(model, CARD).is_file():
         implied = [setup if setup.detector else _trained_for(Path(model)) for setup in implied]
@@ -108,6 +114,12 @@ def run_metadata(
         "model_hash": model_hash,
         "options": {**setup._asdict(), **plain},
     }
+
+
+def _name(source: Source) -> str | None:
+    if isinstance(source, Folder):
+        return source.name
+    return Path(source).name if isinstance(source, str | Path) else None
 
 
 def _trained_for(folder: Path) -> Setup:

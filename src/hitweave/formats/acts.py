@@ -1,0 +1,66 @@
+"""The CSV files that ACTS writes. Its measurements are our hits; its own `hits` are truth."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from hitweave.detectors.detector import Detector
+from hitweave.events.collection import Array, Collection
+from hitweave.formats.hits import read_hits, read_particles
+from hitweave.formats.parts import KINEMATICS, POINTS, read_part, with_sizes, with_truth
+from hitweave.formats.rows import Rows
+
+_SPELLING = {
+    "hit_id": "measurement_id",
+    "crossing": "hit_id",
+    **{axis: f"global_{axis}" for axis in "xyz"},
+    **{"ch0": "channel0", "ch1": "channel1", "charge": "q", "pdg": "particle_type"},
+}
+_MAP = "measurement-simhit-map"
+_PARTICLE_FILES = ("particles_simulated", "particles", "particles_selected")
+# The five numbers of a barcode, and the bits that each gets in an id. The sign's bit stays clear.
+_BITS = {"pv": 11, "sv": 12, "part": 16, "gen": 8, "subpart": 16}
+_BARCODE = {f"particle_id_{part}": np.int64 for part in _BITS}
+
+
+def read_acts_event(
+    files: Mapping[str, Path], event_id: int, detector: Detector | None
+) -> tuple[Collection, Collection | None]:
+    hits = read_hits(read_part(files["measurements"], event_id, POINTS, _SPELLING), detector)
+    if "cells" in files:
+        hits = with_sizes(hits, files["cells"], event_id, _SPELLING)
+    if _MAP in files and "hits" in files:
+        hits = _with_labels(hits, files, event_id)
+    path = next((files[name] for name in _PARTICLE_FILES if name in files), None)
+    if path is None:
+        return hits, None
+    rows = read_part(path, event_id, {**_BARCODE, "pdg": np.int64, **KINEMATICS}, _SPELLING)
+    table = rows.table.append_column("particle_id", pa.array(_particle_ids(rows)))
+    primary = pa.array(rows.numbers("particle_id_gen", np.int64) == 0)
+    return hits, read_particles(replace(rows, table=table.append_column("primary", primary)))
+
+
+def _with_labels(hits: Collection, files: Mapping[str, Path], event_id: int) -> Collection:
+    """A measurement of several crossings is the first one's; one of none is noise."""
+    particle_id = _particle_ids(read_part(files["hits"], event_id, _BARCODE, {}))
+    rows = read_part(files[_MAP], event_id, {"hit_id": np.int64, "crossing": np.int64}, _SPELLING)
+    ids, crossing = rows.numbers("hit_id", np.int64), rows.numbers("crossing", np.int64)
+    stray = (crossing < 0) | (crossing >= len(particle_id))
+    rows.refuse(stray, "crossing", "has {}, which is no row of the event's hits file")
+    order = np.lexsort([crossing, ids])
+    first = order[np.unique(ids[order], return_index=True)[1]]
+    rows = replace(rows, table=rows.table.take(first), offsets=np.array([0, len(first)]))
+    hits = with_truth(hits, rows, ids[first], {"particle_id": particle_id[crossing[first]]})
+    return hits.with_columns(particle_id=hits["particle_id"].clip(min=0))
+
+
+def _particle_ids(rows: Rows) -> Array:
+    ids = np.zeros(len(rows), np.int64)
+    for name, bits in zip(_BARCODE, _BITS.values(), strict=True):
+        values = rows.numbers(name, np.int64)
+        rows.refuse(values >> bits != 0, name, f"has {{}}, which is not from 0 to {2**bits - 1}")
+        ids = ids << bits | values
+    return ids

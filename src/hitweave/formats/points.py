@@ -1,0 +1,70 @@
+"""Space points from a file's rows. Their layers come from their positions alone."""
+
+from collections.abc import Container
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.detectors.layers import nearest_layer
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection
+from hitweave.events.schema import POINT, SIZE_COLUMNS
+from hitweave.formats.misfit import check_fit
+from hitweave.formats.rows import Rows
+
+_FARTHEST = 1e9  # mm; squares and differences of coordinates stay finite
+
+
+def has_plain_points(columns: Container[str]) -> bool:
+    """Positions, and nothing that names a wire or a sensor on a ladder."""
+    named = any(name in columns for name in ("wire", "tdc", "ladder", "cluster_u"))
+    return not named and any(axis in columns for axis in "xyz")
+
+
+def read_points(rows: Rows, detector: Detector | None) -> Collection:
+    """With no detector, every point is on layer -1."""
+    if len(rows) and ("wire" in rows or "cluster_u" in rows):
+        takes = "space points are needed" if detector is None else _takes(detector)
+        raise InputError(f"{rows.path} holds wire or strip hits, as Belle II's do, but {takes}.")
+    x, y, z = (_coordinate(rows, axis) for axis in "xyz")
+    columns = {
+        "hit_id": rows.ids("hit_id"),
+        "subdetector": np.full(len(rows), POINT, np.int8),
+        "layer": np.full(len(rows), -1, np.int32),
+        **{"x": x, "y": y, "z": z},
+        **{name: _size(rows, name) for name in SIZE_COLUMNS},
+        **read_truth(rows),
+    }
+    if detector is not None:
+        columns["layer"] = nearest_layer(detector.layers, x, y, z)
+        check_fit(rows, Collection(rows.offsets, columns), detector)
+    return Collection(rows.offsets, columns)
+
+
+def read_truth(rows: Rows) -> dict[str, Array]:
+    """What the rows know of each hit's particle, and of its weight in the TrackML score."""
+    if "particle_id" not in rows:
+        return {}
+    truth = {"particle_id": rows.numbers("particle_id", np.int64)}
+    if "weight" in rows:
+        truth["weight"] = rows.numbers("weight", np.float64)
+        rows.refuse(truth["weight"] < 0, "weight", "has {}, which is negative")
+    return truth
+
+
+def _takes(detector: Detector) -> str:
+    return f"the detector '{detector.name}' measures only space points"
+
+
+def _coordinate(rows: Rows, axis: str) -> Array:
+    values = rows.numbers(axis, np.float64)
+    rows.refuse(np.abs(values) > _FARTHEST, axis, "has {}, which is no position in mm")
+    return values
+
+
+def _size(rows: Rows, name: str) -> Array:
+    if name not in rows:
+        return np.full(len(rows), -1, np.int32)
+    size = rows.numbers(name, np.int32, rows.parse(name)[1])
+    rows.refuse((size < 1) & (size != -1), name, "has {}, which is no number of cells")
+    return size
