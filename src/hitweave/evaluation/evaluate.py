@@ -1,16 +1,14 @@
 """The figures of merit of reconstructed events. `docs/metrics.md` defines each."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
-from hitweave.evaluation.axes import AXES, FIRST_SLOT, N_SLOTS, OVERALL, slots_of
+from hitweave.evaluation.axes import AXES, OVERALL, Bin, bins_of, count_slots, rows_of, slots_of
 from hitweave.evaluation.matching import (
     BACKGROUND,
     CLONE,
@@ -38,6 +36,7 @@ from hitweave.events.events import Events
 from hitweave.events.schema import FITTED
 
 LONG_HIT_WEIGHT = 40
+_N_SLOTS = count_slots(AXES)
 
 
 @dataclass(frozen=True)
@@ -60,20 +59,13 @@ class Figures:
 
 
 @dataclass(frozen=True)
-class Bin:
-    low: float
-    high: float | None  # None: no upper edge
-    figures: Figures
-
-
-@dataclass(frozen=True)
 class Evaluation:
     detector: str
     events: int
     matching: str  # the rule, in words
     pull_truth: list[str]  # what the five parameters were compared with, in words
     overall: Figures
-    binned: dict[str, list[Bin]]  # by the name of the axis
+    binned: dict[str, list[Bin[Figures]]]  # by the name of the axis
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that is valid JSON: a figure that does not exist is None."""
@@ -81,12 +73,7 @@ class Evaluation:
 
     def to_arrow(self) -> pa.Table:
         """A row for the whole sample, with `axis` "overall", then a row for each bin."""
-        rows = [{"axis": "overall", "low": None, "high": None, **asdict(self.overall)}]
-        for axis, bins in self.binned.items():
-            rows += [
-                {"axis": axis, "low": b.low, "high": b.high, **asdict(b.figures)} for b in bins
-            ]
-        return pa.Table.from_pylist(rows)
+        return pa.Table.from_pylist(rows_of(self.overall, self.binned))
 
 
 def evaluate_events(batches: Iterable[Events], detector: Detector) -> Evaluation:
@@ -95,23 +82,16 @@ def evaluate_events(batches: Iterable[Events], detector: Detector) -> Evaluation
     for events in batches:
         tallies.add(events, detector)
         n_events += len(events)
-    binned = {
-        axis.name: [
-            Bin(low, high if math.isfinite(high) else None, tallies.figures(slot))
-            for slot, (low, high) in enumerate(pairwise(axis.edges), first)
-        ]
-        for axis, first in zip(AXES, FIRST_SLOT, strict=True)
-    }
     truth, overall = sorted(tallies.pull_truth), tallies.figures(OVERALL)
-    return Evaluation(detector.name, n_events, RULE, truth, overall, binned)
+    return Evaluation(detector.name, n_events, RULE, truth, overall, bins_of(AXES, tallies.figures))
 
 
 class _Tallies:
     def __init__(self) -> None:
-        self.rates = {f.name: RateTally(N_SLOTS) for f in fields(Figures) if f.type is Rate}
-        self.means = {f.name: MeanTally(N_SLOTS) for f in fields(Figures) if f.type is Mean}
-        self.resolutions = {k: ResolutionTally(N_SLOTS) for k in ("pt", "pt_long", *PARAMETERS)}
-        self.pulls = {name: PullTally(N_SLOTS) for name in PARAMETERS}
+        self.rates = {f.name: RateTally(_N_SLOTS) for f in fields(Figures) if f.type is Rate}
+        self.means = {f.name: MeanTally(_N_SLOTS) for f in fields(Figures) if f.type is Mean}
+        self.resolutions = {k: ResolutionTally(_N_SLOTS) for k in ("pt", "pt_long", *PARAMETERS)}
+        self.pulls = {name: PullTally(_N_SLOTS) for name in PARAMETERS}
         self.pull_truth: set[str] = set()
 
     def figures(self, slot: int) -> Figures:
@@ -133,10 +113,10 @@ class _Tallies:
 
         # A track is binned with its main source; only the background has no truth to offer.
         start = ("x", "y", "px", "py", "pz")
-        slots = slots_of(*(track_column(events, tracks, name) for name in start))
+        slots = slots_of(*(track_column(events, tracks.row, name) for name in start))
         signal = tracks.particle >= 0
         slots[signal] = particle_slots[tracks.particle[signal]]
-        fitted = track_column(events, tracks, "status") == FITTED
+        fitted = track_column(events, tracks.row, "status") == FITTED
         self._add_verdicts(matching, slots, fitted)
         self._add_pt_errors(events, matching, slots, fitted)
         if events.tracks is not None:
@@ -160,7 +140,9 @@ class _Tallies:
         tracks, truth = matching.tracks, events.particles
         assert truth is not None
         true_pt = pick(np.hypot(truth["px"], truth["py"]), tracks.particle, np.nan)
-        pt = np.hypot(track_column(events, tracks, "px"), track_column(events, tracks, "py"))
+        pt = np.hypot(
+            track_column(events, tracks.row, "px"), track_column(events, tracks.row, "py")
+        )
         used = (tracks.verdict == MATCHED) & (true_pt > 0)
         error = np.where(fitted[used], pt[used] / true_pt[used] - 1, np.inf)
         long = matching.particles.hit_weight[tracks.particle[used]] >= LONG_HIT_WEIGHT

@@ -35,6 +35,7 @@ class Particles:
     event: Array
     particle_id: Array
     row: Array  # in `events.particles`; -1 if it is not listed
+    n_hits: Array  # that are labelled
     counted: Array  # not noise, and with MIN_HITS labelled hits
     double_majority: Array
     perfect: Array
@@ -92,6 +93,7 @@ def match_majorities(events: Events) -> Majorities:
         event,
         particle_id,
         _listed_rows(events, event, particle_id),
+        n_hits=particle_size,
         counted=(particle_id != NOISE) & (particle_size >= MIN_HITS),
         double_majority=has_track(matched),
         perfect=has_track(matched & (shared == size) & (size == pick(particle_size, particle, 0))),

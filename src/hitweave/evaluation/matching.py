@@ -98,7 +98,7 @@ def match_tracks(events: Events) -> Matching:
 
     track = np.full(n_sources - 1, -1)
     track[tracks.particle[verdict == MATCHED]] = np.flatnonzero(verdict == MATCHED)
-    charge = pick(track_column(events, tracks, "charge"), track, np.nan)
+    charge = pick(track_column(events, row, "charge"), track, np.nan)
     right_charge = charge * events.particles["charge"] > 0
     whole = right_charge & (pick(efficiency, track, 0.0) >= WHOLE_HIT_EFFICIENCY)
     particles = ParticleMatches(source_weight[1:], track, right_charge, whole)
@@ -110,9 +110,9 @@ def pick(values: Array, rows: Array, missing: float) -> Array:
     return np.append(values, missing)[rows]
 
 
-def track_column(events: Events, tracks: TrackMatches, name: str) -> Array:
-    """A fitted quantity of each track; NaN for one that only hits name."""
-    return pick(np.zeros(0) if events.tracks is None else events.tracks[name], tracks.row, np.nan)
+def track_column(events: Events, rows: Array, name: str) -> Array:
+    """A fitted quantity at these rows; NaN for -1, a track that only hits name."""
+    return pick(np.zeros(0) if events.tracks is None else events.tracks[name], rows, np.nan)
 
 
 def first_of_each(group: Array, n_groups: int, *keys: Array) -> Array:

@@ -1,7 +1,7 @@
 """How far fitted tracks start from the truth, in the five parameters of `physics/helix.py`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from hitweave.evaluation.matching import MATCHED, Matching, first_of_each, join,
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import FITTED
+from hitweave.fitting.medium import field_frame
 from hitweave.kernel import inline, inner
 from hitweave.physics.helix import Helix, advance, arc_to_point, from_momentum, offset_from
 from hitweave.physics.material import crossing, inside
@@ -35,38 +36,59 @@ class Residuals:
     """Matched, fitted tracks whose true state is known where they start."""
 
     truth: str  # AT_HIT or FROM_VERTEX
-    track: Array  # entries of `Matching.tracks`
+    track: Array  # which of the tracks
     residual: Array  # fitted less true; a column for each of PARAMETERS
     pull: Array
 
 
 def start_residuals(events: Events, matching: Matching, detector: Detector) -> Residuals:
-    """Compare each fit with the truth at the same place. `events` must have tracks."""
-    assert events.tracks is not None and events.particles is not None
-    tracks, field = matching.tracks, float(detector.field[2])
-    is_fitted = track_column(events, tracks, "status") == FITTED
+    """Compare each matched fit with the truth at the same place. `events` must have tracks."""
+    tracks = matching.tracks
+    is_fitted = track_column(events, tracks.row, "status") == FITTED
     track = np.flatnonzero((tracks.verdict == MATCHED) & is_fitted)
-    row, particle = tracks.row[track], tracks.particle[track]
+    found = residuals_of(
+        events, tracks.row[track], tracks.particle[track], matching.hit_particle, detector
+    )
+    return replace(found, track=track[found.track])
+
+
+def has_true_states(events: Events) -> bool:
+    return events.track_hits is not None and all(name in events.hits for name in _HIT_TRUTH)
+
+
+def residuals_of(
+    events: Events, row: Array, particle: Array, hit_particle: Array, detector: Detector
+) -> Residuals:
+    """For these rows of `events.tracks`. `particle` and `hit_particle` are rows of particles."""
+    assert events.tracks is not None and events.particles is not None
+    frame = field_frame(detector)
+    field = float(detector.field @ frame[2])
     fitted = _states(events.tracks, _STATE, row, events.tracks["charge"][row])
     charge = events.particles["charge"][particle]
 
-    at_hit = events.track_hits is not None and all(name in events.hits for name in _HIT_TRUTH)
+    at_hit = has_true_states(events)
     if at_hit:
         hit = _first_weighted_hits(events)[row]
         true = _states(events.hits, _HIT_TRUTH, hit, charge)
-        known = pick(matching.hit_particle, hit, -1) == particle
+        known = pick(hit_particle, hit, -1) == particle
     else:
         true = _states(events.particles, ("vx", "vy", "vz", "px", "py", "pz"), particle, charge)
-        known = np.zeros(len(track), bool)
-        _mark_clear_paths(true, fitted, field, detector.surfaces, detector.gas, known)
+        known = np.zeros(len(row), bool)
+        along_z = float(detector.field[2])
+        _mark_clear_paths(true, fitted, along_z, detector.surfaces, detector.gas, known)
     known &= np.isfinite(true).all(axis=1)
 
     residual = np.zeros((known.sum(), len(PARAMETERS)))
-    _subtract(fitted[known], true[known], field, residual)
+    _subtract(_turned(fitted[known], frame), _turned(true[known], frame), field, residual)
     variance = events.tracks["covariance"].reshape(-1, 25)[row[known], ::6]
     with np.errstate(divide="ignore", invalid="ignore"):  # a broken covariance is an outlying pull
         pull = residual / np.sqrt(variance)
-    return Residuals(AT_HIT if at_hit else FROM_VERTEX, track[known], residual, pull)
+    return Residuals(AT_HIT if at_hit else FROM_VERTEX, np.flatnonzero(known), residual, pull)
+
+
+def _turned(states: Array, frame: Array) -> Array:
+    """The same states in the frame of the covariance, whose z axis is the field."""
+    return np.hstack([states[:, :3] @ frame.T, states[:, 3:6] @ frame.T, states[:, 6:]])
 
 
 def _states(table: Collection, names: tuple[str, ...], rows: Array, charge: Array) -> Array:

@@ -1,48 +1,60 @@
 """Plots of an evaluation."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
-from hitweave.evaluation.axes import AXES
-from hitweave.evaluation.evaluate import Bin, Evaluation
+from hitweave.evaluation.axes import AXES, POINT_AXES, Axis, Bin
+from hitweave.evaluation.evaluate import Evaluation
+from hitweave.evaluation.majority import MIN_HITS
+from hitweave.evaluation.points import EFFICIENCY_NAMES, PointEvaluation
 from hitweave.reporting.saving import save_figure
 
+STYLES = (("o", "#0072b2"), ("s", "#e69f00"), ("^", "#009e73"))
 _ONE_SIGMA = 0.6827
-_SERIES = (("efficiency", "Matched", "o", "#0072b2"), ("whole", "Whole", "s", "#e69f00"))
+_SERIES = {"efficiency": "Matched", "whole": "Whole"}
 
 
-def save_efficiency(evaluation: Evaluation, path: str | Path) -> None:
+def save_efficiency(evaluation: Evaluation | PointEvaluation, path: str | Path) -> None:
     """Save `draw_efficiency`, in the format that the path's suffix names."""
     save_figure(draw_efficiency(evaluation), path)
 
 
-def draw_efficiency(evaluation: Evaluation) -> Figure:
-    """Efficiency against displacement, pT and polar angle, with 68% Wilson intervals."""
-    figure = Figure(figsize=(13, 4.2), layout="constrained")
-    panels = figure.subplots(1, len(AXES), sharey=True)
-    for panel, axis in zip(panels, AXES, strict=True):
-        _draw_bins(panel, evaluation.binned[axis.name])
+def draw_efficiency(evaluation: Evaluation | PointEvaluation) -> Figure:
+    """Efficiency along each axis that the truth gives, with 68% Wilson intervals."""
+    axes: Sequence[Axis]
+    if isinstance(evaluation, PointEvaluation):
+        axes = evaluation.known_axes or POINT_AXES[:1]
+        series, total = EFFICIENCY_NAMES, evaluation.overall.double_majority.total
+        counted = f"particles with {MIN_HITS} or more hits"
+    else:
+        axes, series, total = AXES, _SERIES, evaluation.overall.efficiency.total
+        counted = "primaries with a hit"
+    figure = Figure(figsize=(max(4.3 * len(axes), 7), 4.2), layout="constrained")
+    panels = figure.subplots(1, len(axes), sharey=True, squeeze=False)[0]
+    for panel, axis in zip(panels, axes, strict=True):
+        _draw_bins(panel, evaluation.binned[axis.name], series)
         panel.set(xlabel=axis.label, ylim=(-0.02, 1.03))
         panel.grid(alpha=0.25)
-    panels[0].set_ylabel("Share of primaries with a hit")
-    panels[0].legend(loc="lower left")
-    primaries = evaluation.overall.efficiency.total
-    title = f"{evaluation.detector}: {primaries} primaries in {evaluation.events} events"
+    panels[0].set_ylabel(f"Share of {counted}")
+    panels[0].legend(loc="best")
+    title = f"{evaluation.detector}: {total} {counted} in {evaluation.events} events"
     figure.suptitle(title, parse_math=False)
     return figure
 
 
-def _draw_bins(panel: Axes, bins: list[Bin]) -> None:
-    filled = [cell for cell in bins if cell.figures.efficiency.total]
+def _draw_bins(panel: Axes, bins: Sequence[Bin[Any]], series: dict[str, str]) -> None:
+    filled = [cell for cell in bins if getattr(cell.figures, next(iter(series))).total]
     # An open last bin is drawn as wide as the one before it.
     end = 2 * bins[-1].low - bins[-2].low
     low = np.array([cell.low for cell in filled])
     high = np.array([end if cell.high is None else cell.high for cell in filled])
-    for name, label, marker, colour in _SERIES:
+    for (name, label), (marker, colour) in zip(series.items(), STYLES, strict=False):
         rates = [getattr(cell.figures, name) for cell in filled]
         value = np.array([rate.value for rate in rates])
         # Unlike the plain binomial error, this interval does not vanish at 0 or 1.

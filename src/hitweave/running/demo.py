@@ -27,4 +27,6 @@ def demo(folder: str | Path = "hitweave-demo", *, events: int = 300) -> Evaluati
     first = next(opened.batches(10))
     assert first.particles is not None
     save_event(first, int(first.particles.counts.argmax()), opened.detector, folder / "event.png")
-    return evaluate(tracks, plot=folder / "efficiency.png")
+    evaluation = evaluate(tracks, plot=folder / "efficiency.png")
+    assert isinstance(evaluation, Evaluation)
+    return evaluation

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hitweave.errors import InputError
 from hitweave.evaluation.evaluate import Evaluation, evaluate_events
+from hitweave.evaluation.points import PointEvaluation, evaluate_points
 from hitweave.events.events import Events
 from hitweave.formats.selection import Selection
 from hitweave.running.inputs import Input, open_inputs
@@ -17,9 +18,10 @@ def evaluate(
     calibration: str | Path | None = None,
     events: Selection = None,
     plot: str | Path | None = None,
-) -> Evaluation:
-    """Efficiency, purity, resolutions and pulls of what `reconstruct` made from events with truth.
+) -> Evaluation | PointEvaluation:
+    """Efficiency, fakes, resolutions and pulls of what `reconstruct` made from events with truth.
 
+    A detector with `layers` is graded by TrackML's rules, and any other by Belle II's.
     `plot` names a picture of the efficiency to save.
     """
     opened = open_inputs(inputs, detector, calibration)
@@ -30,7 +32,11 @@ def evaluate(
                 raise InputError(f"{batch.source} has no tracks yet: reconstruct it first.")
             yield batch
 
-    evaluation = evaluate_events(reconstructed(), opened.detector)
+    evaluation = (
+        evaluate_points(opened.batches(events), opened.detector)
+        if len(opened.detector.layers)
+        else evaluate_events(reconstructed(), opened.detector)
+    )
     if plot is not None:
         from hitweave.reporting.plots import save_efficiency  # matplotlib is slow to import
 

@@ -1,0 +1,75 @@
+"""How well matched tracks of space points are fitted, as far as the truth can tell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.evaluation.axes import OVERALL
+from hitweave.evaluation.majority import Majorities, particle_column
+from hitweave.evaluation.matching import pick, track_column
+from hitweave.evaluation.residuals import PARAMETERS, has_true_states, residuals_of
+from hitweave.evaluation.tallies import (
+    Pull,
+    PullTally,
+    Rate,
+    RateTally,
+    Resolution,
+    ResolutionTally,
+)
+from hitweave.events.collection import Array
+from hitweave.events.events import Events
+from hitweave.events.schema import FITTED
+
+
+@dataclass(frozen=True)
+class FitFigures:
+    """With no field there is no charge, `pt` or `q_over_pt`."""
+
+    unfitted: Rate  # out of matched tracks
+    charge_efficiency: Rate
+    compared: Rate  # matched, fitted tracks that enter the pulls
+    resolutions: dict[str, Resolution]  # `pt` and the parameters
+    pulls: dict[str, Pull]
+
+
+class FitTallies:
+    def __init__(self, detector: Detector) -> None:
+        self.detector, self.bends = detector, bool(detector.field.any())
+        parameters = PARAMETERS if self.bends else PARAMETERS[:-1]
+        self.unfitted, self.charge, self.compared = RateTally(1), RateTally(1), RateTally(1)
+        self.resolutions = {k: ResolutionTally(1) for k in (*["pt"] * self.bends, *parameters)}
+        self.pulls = {name: PullTally(1) for name in parameters}
+
+    def figures(self) -> FitFigures:
+        return FitFigures(
+            *(tally.figure(OVERALL) for tally in (self.unfitted, self.charge, self.compared)),
+            resolutions={name: tally.figure(OVERALL) for name, tally in self.resolutions.items()},
+            pulls={name: tally.figure(OVERALL) for name, tally in self.pulls.items()},
+        )
+
+    def add(self, events: Events, matching: Majorities) -> None:
+        if events.tracks is None:
+            return
+        tracks, particles = matching.tracks, matching.particles
+        row, particle = tracks.row[tracks.matched], tracks.particle[tracks.matched]
+        fitted = track_column(events, row, "status") == FITTED
+        _add(self.unfitted, ~fitted)
+        if self.bends:
+            ours = [track_column(events, row, name) for name in ("charge", "px", "py")]
+            true = [particle_column(events, particles, k)[particle] for k in ("charge", "px", "py")]
+            _add(self.charge, (ours[0] * true[0] > 0)[np.isfinite(true[0])])
+            pt, true_pt = np.hypot(*ours[1:]), np.hypot(*true[1:])
+            _add(self.resolutions["pt"], pt[true_pt > 0] / true_pt[true_pt > 0] - 1)
+        if events.particles is not None and has_true_states(events):
+            listed = particles.row[particle]
+            wanted, hit_row = fitted & (listed >= 0), pick(particles.row, matching.hit_particle, -1)
+            found = residuals_of(events, row[wanted], listed[wanted], hit_row, self.detector)
+            _add(self.compared, np.arange(fitted.sum()) < len(found.track))
+            for k, name in enumerate(self.pulls):
+                _add(self.resolutions[name], found.residual[:, k])
+                _add(self.pulls[name], found.pull[:, k])
+
+
+def _add(tally: RateTally | ResolutionTally | PullTally, values: Array) -> None:
+    tally.add(np.full((len(values), 1), OVERALL), values)

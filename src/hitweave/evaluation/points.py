@@ -1,0 +1,153 @@
+"""The figures of merit for a detector of space points. `docs/metrics.md` defines each."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hitweave.detectors.detector import Detector
+from hitweave.evaluation.axes import (
+    OVERALL,
+    POINT_AXES,
+    Axis,
+    Bin,
+    bins_of,
+    count_slots,
+    rows_of,
+    slots_on,
+)
+from hitweave.evaluation.majority import (
+    RULE,
+    Majorities,
+    match_majorities,
+    particle_column,
+    true_pt,
+)
+from hitweave.evaluation.matching import pick, track_column
+from hitweave.evaluation.point_fits import FitFigures, FitTallies
+from hitweave.evaluation.score import event_scores
+from hitweave.evaluation.tallies import Mean, MeanTally, Rate, RateTally
+from hitweave.events.collection import Array
+from hitweave.events.events import Events
+
+PT_CUTS = (0.0, 0.2, 0.9)  # GeV
+EFFICIENCY_NAMES = {"double_majority": "Double majority", "perfect": "Perfect", "lhc": "LHC"}
+
+
+@dataclass(frozen=True)
+class Efficiencies:
+    """Out of particles with three or more hits."""
+
+    double_majority: Rate
+    perfect: Rate
+    lhc: Rate
+
+
+@dataclass(frozen=True)
+class PointFigures(Efficiencies):
+    fakes: Rate  # out of tracks
+    duplicates: Rate  # out of tracks; they are among the fakes
+
+
+@dataclass(frozen=True)
+class PointEvaluation:
+    detector: str
+    events: int
+    matching: str  # the rule, in words
+    score: Mean  # TrackML's, over events
+    weights: list[str]  # where the score's weights came from, in words
+    unlabelled: Rate  # hits without truth, which are left out of every figure
+    overall: PointFigures  # at any pT, known or not
+    pt_cuts: list[Bin[PointFigures]]  # above each cut
+    binned: dict[str, list[Bin[Efficiencies]]]  # by the name of the axis
+    fit: FitFigures
+
+    @property
+    def known_axes(self) -> list[Axis]:
+        """Those along which the truth places any particle."""
+        return [
+            axis
+            for axis in POINT_AXES
+            if any(cell.figures.double_majority.total for cell in self.binned[axis.name])
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data that is valid JSON: a figure that does not exist is None."""
+        return asdict(self)
+
+    def to_arrow(self) -> pa.Table:
+        """A row for the whole sample, then one for each cut (`axis` "pt_cut") and each bin."""
+        return pa.Table.from_pylist(rows_of(self.overall, {"pt_cut": self.pt_cuts, **self.binned}))
+
+
+def evaluate_points(batches: Iterable[Events], detector: Detector) -> PointEvaluation:
+    """Grade events whose hits have `track_id` and `particle_id`, holding one batch at a time."""
+    above = {field.name: RateTally(len(PT_CUTS) + 1) for field in fields(PointFigures)}
+    binned = {field.name: RateTally(count_slots(POINT_AXES)) for field in fields(Efficiencies)}
+    score, fits, weights = MeanTally(1), FitTallies(detector), set()
+    n_events = n_hits = n_unlabelled = 0
+    for events in batches:
+        matching = match_majorities(events)
+        scores, origin = event_scores(events, matching, detector)
+        score.add(np.full((len(events), 1), OVERALL), scores)
+        weights.add(origin)
+        _add_particles(events, matching, above, binned)
+        _add_tracks(events, matching, above, detector)
+        fits.add(events, matching)
+        n_events, n_hits = n_events + len(events), n_hits + len(events.hits)
+        n_unlabelled += int((matching.hit_particle < 0).sum())
+
+    overall, *cuts = (PointFigures(**_figures(above, slot)) for slot in range(len(PT_CUTS)))
+    return PointEvaluation(
+        detector=detector.name,
+        events=n_events,
+        matching=RULE,
+        score=score.figure(OVERALL),
+        weights=sorted(weights),
+        unlabelled=Rate.of(n_unlabelled, n_hits),
+        overall=overall,
+        pt_cuts=[Bin(low, None, cut) for low, cut in zip(PT_CUTS[1:], cuts, strict=True)],
+        binned=bins_of(POINT_AXES, lambda slot: Efficiencies(**_figures(binned, slot))),
+        fit=fits.figures(),
+    )
+
+
+def _add_particles(
+    events: Events, matching: Majorities, above: dict[str, RateTally], binned: dict[str, RateTally]
+) -> None:
+    particles, counted = matching.particles, matching.particles.counted
+    pt = true_pt(events, particles)[counted]
+    vx, vy, pz = (particle_column(events, particles, k)[counted] for k in ("vx", "vy", "pz"))
+    with np.errstate(divide="ignore", invalid="ignore"):  # along the beam, eta is infinite
+        eta = np.arcsinh(np.abs(pz) / pt)
+    slots = slots_on(POINT_AXES, particles.n_hits[counted], pt, eta, np.hypot(vx, vy))
+    for name in binned:
+        found = getattr(particles, name)[counted]
+        above[name].add(_cut_slots(pt), found)
+        binned[name].add(slots, found)
+
+
+def _add_tracks(
+    events: Events, matching: Majorities, above: dict[str, RateTally], detector: Detector
+) -> None:
+    tracks = matching.tracks
+    pt = pick(true_pt(events, matching.particles), tracks.particle, np.nan)
+    if detector.field.any():  # a fake is as stiff as it looks, whoever gave it its hits
+        fitted = np.hypot(*(track_column(events, tracks.row, name) for name in ("px", "py")))
+        pt = np.where(np.isnan(fitted), pt, fitted)
+    slots = _cut_slots(pt[tracks.counted])
+    above["fakes"].add(slots, ~tracks.matched[tracks.counted])
+    above["duplicates"].add(slots, tracks.duplicate[tracks.counted])
+
+
+def _cut_slots(pt: Array) -> Array:
+    """For each sample and cut: the cut's slot if it passes, else a spare one."""
+    passes = pt[:, None] > PT_CUTS
+    passes[:, OVERALL] = True
+    return np.where(passes, np.arange(len(PT_CUTS)), len(PT_CUTS))
+
+
+def _figures(tallies: dict[str, RateTally], slot: int) -> dict[str, Rate]:
+    return {name: tally.figure(slot) for name, tally in tallies.items()}
