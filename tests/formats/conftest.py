@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hitweave.detectors.detector import load_detector
 from hitweave.events.events import Events
 from hitweave.events.schema import SVD
 from hitweave.formats.read import read_events
@@ -38,6 +39,39 @@ def particle_table():
     for number, name in enumerate(("vx", "vy", "vz", "px", "py", "pz")):
         table[name] = np.arange(10) + number / 8
     return table.assign(pdg=13, charge=-1, primary=[True, False] * 5)
+
+
+@pytest.fixture(scope="session")
+def trackml():
+    return load_detector("trackml")
+
+
+@pytest.fixture
+def point_table():
+    """Events 2 and 7, each with 30 lines through TrackML's first four barrels, and their truth."""
+    random = np.random.default_rng(2)
+    parts = []
+    for event_id in (2, 7):
+        phi, slope = np.repeat(random.uniform((-3, -1), (3, 1), (30, 2)), 4, axis=0).T
+        radius, number = np.tile([32.0, 72.0, 116.0, 172.0], 30), np.repeat(np.arange(30), 4)
+        columns = {
+            "event_id": event_id,
+            "hit_id": random.permutation(120) + 1,
+            **{"x": radius * np.cos(phi), "y": radius * np.sin(phi), "z": radius * slope},
+            # Odd ids above 2^53 do not survive a float. Every third is of the second generation.
+            "particle_id": (100 + number << 52) + ((number % 3 == 0) << 24) + 1,
+            "weight": random.uniform(0, 0.01, 120),
+        }
+        parts.append(pd.DataFrame(columns).round(4))
+    return pd.concat(parts, ignore_index=True)
+
+
+@pytest.fixture
+def read_points(trackml):
+    def read(path, detector=trackml, **options):
+        return Events.concatenate(list(read_events(path, detector, **options)))
+
+    return read
 
 
 @pytest.fixture

@@ -129,6 +129,9 @@ def test_a_file_without_events_has_the_same_columns(events, tmp_path, belle2):
 def test_submission(events, hit_table, tmp_path, name):
     write_events(tmp_path / name, [to_arrow(events.slice(0, 2)), to_arrow(events.slice(2, 5))], {})
     expected = hit_table[["event_id", "hit_id"]].assign(track_id=events.hits["track_id"])
+    lone = expected[expected.track_id < 0]
+    expected.loc[lone.index, "track_id"] = 10**9 + lone.groupby("event_id").cumcount()
+    assert len(lone)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / name), expected)
     with pytest.raises(InputError, match="event 3: column 'event_id' repeats"):
         write_events(tmp_path / name, [to_arrow(events), to_arrow(events)], {})

@@ -12,6 +12,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.formats.hits import read_hits, read_particles
 from hitweave.formats.parts import KINEMATICS, POINTS, read_part, with_sizes, with_truth
 from hitweave.formats.rows import Rows
+from hitweave.formats.text import column_names
 
 _SPELLING = {
     "hit_id": "measurement_id",
@@ -24,6 +25,11 @@ _PARTICLE_FILES = ("particles_simulated", "particles", "particles_selected")
 # The five numbers of a barcode, and the bits that each gets in an id. The sign's bit stays clear.
 _BITS = {"pv": 11, "sv": 12, "part": 16, "gen": 8, "subpart": 16}
 _BARCODE = {f"particle_id_{part}": np.int64 for part in _BITS}
+
+
+def is_acts_truth(path: Path) -> bool:
+    """ACTS and TrackML both have a `-hits` file."""
+    return "geometry_id" in (names := column_names(path, ["hit_id", "tx"])) and "tx" in names
 
 
 def read_acts_event(

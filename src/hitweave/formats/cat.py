@@ -31,7 +31,7 @@ def read_cat(
     table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
     with grouped(table, "evt_id") as found:
-        for rows in hit_rows(found, events, batch_hits):
+        for rows in hit_rows(found, detector, events, batch_hits):
             rows = replace(numbered(rows), spelling=_SPELLING)
             hits = read_hits(rows, detector)
             if (particles := particles_on_hits(rows, hits)) is not None:

@@ -62,7 +62,7 @@ def read_event_file(
         for _, part in _by_source(chunk if wanted.all() else chunk.filter(wanted)):
             ids = event_ids(table.path, part, "event_id", 0)  # checked above
             n_hits = np.diff(_flatten(_per_event(table.path, part, ids), "hits")[0])
-            check_size(table.path, ids, n_hits)
+            check_size(table.path, ids, n_hits, detector)
             for batch in batches(n_hits, batch_hits):
                 yield _events(_per_event(table.path, part[batch], ids[batch]), detector)
 

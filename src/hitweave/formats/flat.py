@@ -45,7 +45,7 @@ def read_flat(
     ):
         if particles is not None:
             hits = hits.with_empty(particles.events_outside(hits.ids()))
-        for rows in hit_rows(hits, events, batch_hits):
+        for rows in hit_rows(hits, detector, events, batch_hits):
             checked = read_hits(rows, detector)
             known = {*checked.columns, "track_id", "event_id", "t0"}
             yield StoredEvents(
@@ -58,10 +58,12 @@ def read_flat(
             )
 
 
-def hit_rows(hits: Grouped, events: Selection, batch_hits: int) -> Iterator[Rows]:
+def hit_rows(
+    hits: Grouped, detector: Detector | None, events: Selection, batch_hits: int
+) -> Iterator[Rows]:
     """Batches of those events, once it is known that none is too large to hold."""
     for entries in hits.entries(events):
-        check_size(hits.table.path, entries["event_id"], entries["count"])
+        check_size(hits.table.path, entries["event_id"], entries["count"], detector)
     return hits.rows(batch_hits, events)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from hitweave.errors import InputError
 
 _EVENT_FILE = re.compile(r"(.*event(\d{1,18}))-([\w-]+)\.csv(?:\.gz)?")
+_READ = re.compile(r"hits|cells|truth|labels|particles(_\w+)?|measurements|measurement-simhit-map")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Listing:
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from None
         for name in names:
-            if not name.startswith(".") and (match := _EVENT_FILE.fullmatch(name)):
+            match = _EVENT_FILE.fullmatch(name)
+            if match and _READ.fullmatch(match[3]) and not name.startswith("."):
                 self.ids[match[1]] = int(match[2])
                 self.parts[match[1]].setdefault(match[3], path / name)
 

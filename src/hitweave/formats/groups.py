@@ -13,6 +13,33 @@ from hitweave.formats.opening import Source, open_table
 from hitweave.formats.rows import Rows, find_rows
 
 _COLUMNS = {"hit_id": np.int64, "track_id": np.int64}
+# A submission has no word for "on no track", so each such hit gets one of these ids to itself.
+# Lumped into one track they could score, where a single missed particle has most of them.
+LONE_IDS = range(1_000_000_000, 2_000_000_000)
+
+
+def submitted_ids(event: Array, track_id: Array) -> Array:
+    """Track ids that are never negative. `event` rises."""
+    lone = np.flatnonzero(track_id < 0)
+    place = np.arange(len(lone)) - np.searchsorted(event[lone], event[lone])
+    taken = track_id[_in_lone_range(track_id)]
+    free = LONE_IDS.start + np.arange(len(lone) + len(taken))
+    track_id = track_id.copy()
+    track_id[lone] = free[~np.isin(free, taken)][place]
+    return track_id
+
+
+def _without_lone_hits(event: Array, track_id: Array) -> Array:
+    rows = np.flatnonzero(_in_lone_range(track_id))
+    keys = event[rows] << 32 | track_id[rows]
+    _, track, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    track_id = track_id.clip(min=-1)
+    track_id[rows[sizes[track] == 1]] = -1
+    return track_id
+
+
+def _in_lone_range(track_id: Array) -> Array:
+    return (track_id >= LONE_IDS.start) & (track_id < LONE_IDS.stop)
 
 
 def true_groups(events: Events) -> Array:
@@ -28,7 +55,7 @@ def open_groups(source: Source) -> Iterator[Callable[[Events], Array]]:
     table.require(*_COLUMNS)
 
     def read(rows: Rows) -> Collection:
-        track_id = rows.numbers("track_id", np.int64).clip(min=-1)
+        track_id = _without_lone_hits(rows.group, rows.numbers("track_id", np.int64))
         return Collection(rows.offsets, {"hit_id": rows.ids("hit_id"), "track_id": track_id})
 
     def groups_of(events: Events) -> Array:

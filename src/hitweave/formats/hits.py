@@ -15,12 +15,11 @@ from hitweave.events.schema import (
     SVD,
     WIRE_COLUMNS,
 )
-from hitweave.formats.points import has_plain_points, read_points
+from hitweave.formats.points import has_plain_points, read_points, takes_points
 from hitweave.formats.rows import Rows, order_by_id
 
 # In one event. Finding needs 7 kB a wire hit, and time as the square of a sensor's points.
-MAX_HITS, MAX_WIRE_HITS, MAX_STRIP_POINTS = 1_000_000, 20_000, 40_000
-MAX_READOUT_HITS = 200_000  # on wires and sensors together
+MAX_HITS, MAX_WIRE_HITS, MAX_STRIP_POINTS = 200_000, 20_000, 40_000
 SENSOR_MARGIN = 5.0  # mm: room for misalignment, but not for centimetres or another sensor
 
 
@@ -34,9 +33,9 @@ def measured_by(subdetector: Array) -> dict[str, Array]:
 
 
 def read_hits(rows: Rows, detector: Detector | None) -> Collection:
-    if detector is None or len(detector.layers):
+    if detector is None or takes_points(detector):
         return read_points(rows, detector)
-    if has_plain_points(rows) and not ("sensor" in rows and "subdetector" in rows):
+    if has_plain_points(rows):
         raise InputError(
             f"{rows.path} holds space points, which the detector '{detector.name}' does not"
             " measure, so name theirs with -d, or a model trained on it with --model."
@@ -45,7 +44,6 @@ def read_hits(rows: Rows, detector: Detector | None) -> Collection:
 
 
 def _read_wires_and_strips(rows: Rows, detector: Detector) -> Collection:
-    _check_count(rows, np.ones(len(rows), bool), MAX_READOUT_HITS, "hits")
     columns = {"hit_id": rows.ids("hit_id"), "subdetector": _subdetector(rows)}
     used = measured_by(columns["subdetector"])
     _check_count(rows, used["wire"], MAX_WIRE_HITS, "wire hits")

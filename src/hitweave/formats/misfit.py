@@ -19,31 +19,38 @@ _ALONE = 500  # points that let an event be judged apart from its batch
 
 def check_fit(rows: Rows, hits: Collection, detector: Detector) -> None:
     """Judge each large event, then the batch. Noise between the layers is no fault."""
-    on_layer = np.append(0, np.cumsum(hits["layer"] >= 0))
     large = np.flatnonzero(hits.counts >= _ALONE).tolist()
     for first, last in [*((event, event + 1) for event in large), (0, len(rows.event_id))]:
         start, stop = hits.offsets[first], hits.offsets[last]
-        if (n_on := on_layer[stop] - on_layer[start]) >= _PLAINLY_FITS * (stop - start):
+        if _spread_count(hits["layer"][start:stop]) >= _PLAINLY_FITS * (stop - start):
             continue
         sample = np.linspace(start, stop - 1, min(stop - start, _SAMPLE)).astype(np.int64)
         if cause := _cause(np.stack([hits[axis][sample] for axis in "xyz"]), detector.layers):
             raise InputError(
-                f"{rows.path}, event {rows.event_id[rows.group[start]]}: only"
-                f" {n_on / (stop - start):.0%} of the hits lie on a layer of the detector"
-                f" '{detector.name}', so {cause}."
+                f"{rows.path}, event {rows.event_id[rows.group[start]]}: the hits do not lie on"
+                f" the layers of the detector '{detector.name}', so {cause}."
             )
 
 
 def _cause(points: Array, layers: Array) -> str | None:
-    def count(factor: float) -> int:
-        return int((nearest_layer(layers, *(factor * points)) >= 0).sum())
+    def layer_at(factor: float) -> Array:
+        return nearest_layer(layers, *(factor * points))
 
-    n, as_given = points.shape[1], count(1.0)
+    n, as_given = points.shape[1], layer_at(1.0)
     margin = _SIGMAS * np.sqrt(n)
-    rescaled, unit = max((count(factor), unit) for unit, factor in _MM_PER_UNIT.items())
-    if rescaled - as_given > max(margin, _LEAST_SIGNAL * n):
+    rescaled, unit = max((_spread_count(layer_at(mm)), unit) for unit, mm in _MM_PER_UNIT.items())
+    if rescaled - _spread_count(as_given) > max(margin, _LEAST_SIGNAL * n):
         return f"x, y and z are probably in {unit}, and must be in millimetres"
-    by_chance = np.mean([count(factor) for factor in _STRETCHES])
-    if as_given - by_chance + margin / 2 < _LEAST_SIGNAL * (n - by_chance):
+    by_chance = np.mean([(layer_at(factor) >= 0).sum() for factor in _STRETCHES])
+    if (as_given >= 0).sum() - by_chance + margin / 2 < _LEAST_SIGNAL * (n - by_chance):
         return "they are probably another detector's, or have other axes"
     return None
+
+
+def _spread_count(layer: Array) -> int:
+    """Points on layers, the busiest counting no more than the next.
+
+    Coordinates that are far too small all fall on a plane through the origin.
+    """
+    counts = np.sort(np.bincount(layer + 1, minlength=3)[1:])
+    return int(counts[:-1].sum() + counts[-2])

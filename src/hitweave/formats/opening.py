@@ -11,7 +11,7 @@ from hitweave.errors import InputError
 from hitweave.formats.folder import Folder, Listing, is_part_of_event
 from hitweave.formats.footer import MAGIC
 from hitweave.formats.table import Table, memory_table, parquet_table, reading
-from hitweave.formats.text import has_column, text_table
+from hitweave.formats.text import column_names, text_table
 
 Source: TypeAlias = str | Path | pa.Table | Folder
 
@@ -66,6 +66,8 @@ def gathered(sources: Sequence[Source]) -> list[Source]:
 
 def _may_name_event(path: Path) -> bool:
     """A table that numbers its own events stands alone, whatever its name."""
-    if path.is_file():
-        return is_part_of_event(path) and not has_column(path, _EVENT_KEYS)
-    return path.parent.is_dir()
+    if not path.is_file():
+        return path.parent.is_dir()
+    if not is_part_of_event(path):
+        return False
+    return not {*_EVENT_KEYS} & {*column_names(path, [*_EVENT_KEYS, "hit_id", "particle_id"])}

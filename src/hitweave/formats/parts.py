@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hitweave.events.collection import Array, Collection
-from hitweave.formats.hits import MAX_HITS
+from hitweave.formats.points import MAX_POINTS
 from hitweave.formats.rows import Rows, find_rows
 from hitweave.formats.text import read_numbers
 
@@ -15,7 +15,7 @@ POINTS = {"hit_id": np.int64, **dict.fromkeys("xyz", np.float64)}
 KINEMATICS = dict.fromkeys(("charge", "vx", "vy", "vz", "px", "py", "pz"), np.float64)
 
 _CELLS = dict.fromkeys(("hit_id", "ch0", "ch1"), np.int64)
-_CELLS_PER_HIT = 10
+_MAX_CELLS = 5_000_000
 
 
 def read_part(
@@ -23,7 +23,7 @@ def read_part(
     event_id: int,
     columns: Mapping[str, Any],
     spelling: Mapping[str, str],
-    limit: int = MAX_HITS,
+    limit: int = MAX_POINTS,
 ) -> Rows:
     """Those of the columns that the file has. It must have the first."""
     types = {spelling.get(name, name): dtype for name, dtype in columns.items()}
@@ -54,7 +54,7 @@ def with_sizes(
     hits: Collection, path: Path, event_id: int, spelling: Mapping[str, str]
 ) -> Collection:
     """Each cluster's extent in cells, along both axes of its module."""
-    rows = read_part(path, event_id, _CELLS, spelling, _CELLS_PER_HIT * MAX_HITS)
+    rows = read_part(path, event_id, _CELLS, spelling, _MAX_CELLS)
     # The spare last slot takes the cells of no hit.
     found, sizes = rows_among(rows, rows.numbers("hit_id", np.int64), hits), {}
     for name, channel in (("size_u", "ch0"), ("size_v", "ch1")):

@@ -10,9 +10,14 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.schema import POINT, SIZE_COLUMNS
 from hitweave.formats.misfit import check_fit
-from hitweave.formats.rows import Rows
+from hitweave.formats.rows import Rows, is_valid
 
+MAX_POINTS = 999_999  # in one event
 _FARTHEST = 1e9  # mm; squares and differences of coordinates stay finite
+
+
+def takes_points(detector: Detector | None) -> bool:
+    return detector is None or len(detector.layers) > 0
 
 
 def has_plain_points(columns: Container[str]) -> bool:
@@ -23,9 +28,12 @@ def has_plain_points(columns: Container[str]) -> bool:
 
 def read_points(rows: Rows, detector: Detector | None) -> Collection:
     """With no detector, every point is on layer -1."""
-    if len(rows) and ("wire" in rows or "cluster_u" in rows):
-        takes = "space points are needed" if detector is None else _takes(detector)
-        raise InputError(f"{rows.path} holds wire or strip hits, as Belle II's do, but {takes}.")
+    if any(name in rows and is_valid(rows.column(name)).any() for name in ("wire", "cluster_u")):
+        reader = f"the detector '{detector.name}'" if detector else "a detector with no description"
+        raise InputError(
+            f"{rows.path} holds wire or strip hits, as Belle II's files do,"
+            f" but {reader} takes only space points."
+        )
     x, y, z = (_coordinate(rows, axis) for axis in "xyz")
     columns = {
         "hit_id": rows.ids("hit_id"),
@@ -50,10 +58,6 @@ def read_truth(rows: Rows) -> dict[str, Array]:
         truth["weight"] = rows.numbers("weight", np.float64)
         rows.refuse(truth["weight"] < 0, "weight", "has {}, which is negative")
     return truth
-
-
-def _takes(detector: Detector) -> str:
-    return f"the detector '{detector.name}' measures only space points"
 
 
 def _coordinate(rows: Rows, axis: str) -> Array:

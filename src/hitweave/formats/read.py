@@ -6,7 +6,7 @@ import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.formats.acts import read_acts_event
+from hitweave.formats.acts import is_acts_truth, read_acts_event
 from hitweave.formats.cat import is_cat, read_cat
 from hitweave.formats.event_file import is_event_file, read_event_file
 from hitweave.formats.flat import read_flat
@@ -14,7 +14,6 @@ from hitweave.formats.folder import Folder
 from hitweave.formats.opening import Source, open_source
 from hitweave.formats.selection import Selection, selected
 from hitweave.formats.stored import StoredEvents
-from hitweave.formats.text import has_column
 from hitweave.formats.trackml import is_reduced, read_reduced, read_trackml_event
 
 BATCH_HITS = 16_384
@@ -47,7 +46,7 @@ def _folder_events(
         files = folder.events[event_id]
         if "measurements" in files:
             hits, particles = read_acts_event(files, event_id, detector)
-        elif "hits" in files and not has_column(files["hits"], ["particle_id_pv"]):
+        elif "hits" in files and not is_acts_truth(files["hits"]):
             hits, particles = read_trackml_event(files, event_id, detector)
         else:
             needed = "measurements" if "hits" in files else "hits"

@@ -5,9 +5,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.formats.hits import MAX_HITS
+from hitweave.formats.points import MAX_POINTS, takes_points
 
 Selection: TypeAlias = int | range | None  # the first N, those with these ids, or all
 
@@ -25,9 +27,10 @@ def selected(event_id: Array, events: Selection, n_before: int) -> Array:
     return np.arange(len(event_id)) < events - n_before
 
 
-def check_size(path: Path, event_id: Array, n_hits: Array) -> None:
-    if n_hits.max(initial=0) > MAX_HITS:
+def check_size(path: Path, event_id: Array, n_hits: Array, detector: Detector | None) -> None:
+    limit = MAX_POINTS if takes_points(detector) else MAX_HITS
+    if n_hits.max(initial=0) > limit:
         raise InputError(
             f"{path}, event {event_id[n_hits.argmax()]}: column 'hit_id' has {n_hits.max():,} hits,"
-            f" more than the limit of {MAX_HITS:,}."
+            f" more than the limit of {limit:,}."
         )

@@ -16,7 +16,7 @@ from hitweave.formats.table import Table, named_schema, plain_name, reading
 
 _HEAD_BYTES, _BLOCK_BYTES = 1 << 16, 1 << 20
 _BLANK_LINE = re.compile(rb"\n[ \t,;|]+(?=[\r\n])")
-_WORD = re.compile(rb"[A-DF-Za-df-z]")  # `e` may be an exponent's
+_LINE = re.compile(rb"[^\r\n]+")
 _BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan")
 
 
@@ -62,8 +62,10 @@ def read_numbers(path: Path, dtypes: Mapping[str, Any], limit: int) -> pa.Table:
             return whole(lambda block: _texts(block, header, list(types)))
 
 
-def has_column(path: Path, keys: Sequence[str]) -> bool:
-    return _find_header(path, keys) is not None
+def column_names(path: Path, keys: Sequence[str]) -> list[str]:
+    """Those of the first line that names one of `keys`, or none."""
+    header = _find_header(path, keys)
+    return header.names if header else []
 
 
 def open_bytes(path: Path, mode: str = "rb") -> Any:
@@ -87,17 +89,13 @@ def _find_header(path: Path, keys: Sequence[str]) -> _Header | None:
     """Any title above it is passed over."""
     with reading(path), open_bytes(path) as stream:
         head = stream.read(_HEAD_BYTES)
-    end = 0
-    for line in head.splitlines(keepends=True):
-        end += len(line)
-        if not _WORD.search(line):
-            continue
-        text = line.decode("utf-8-sig", "replace").strip("\r\n").lstrip("#")
+    for line in _LINE.finditer(head):
+        text = line[0].decode("utf-8-sig", "replace").lstrip("#")
         for separator in re.findall("[,;\t|]", text)[:1] or [" "]:
             cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
             names = [plain_name(cell) for cell in cells]
             if len(names) > (2 if separator == " " else 1) and any(key in names for key in keys):
-                return _Header(end, separator, names)
+                return _Header(line.end(), separator, names)
     return None
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.formats.flat import hit_rows, numbered
 from hitweave.formats.grouping import grouped
@@ -35,6 +36,11 @@ def read_trackml_event(
         rows = read_part(path, event_id, _TRUTH, {})
         rows.require("particle_id")
         hits = with_truth(hits, rows, rows.ids("hit_id"), read_truth(rows))
+        if "truth" in files and len(rows) < len(hits):
+            raise InputError(
+                f"{path} has {len(rows):,} rows for {len(hits):,} hits, so it may have been cut"
+                " short; the truth of only some hits belongs in a -labels file."
+            )
     if "particles" not in files:
         return hits, None
     rows = read_part(files["particles"], event_id, _PARTICLES, _SPELLING)
@@ -50,7 +56,7 @@ def read_reduced(
     table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
     with grouped(table, "event_id") as found:
-        for rows in hit_rows(found, events, batch_hits):
+        for rows in hit_rows(found, detector, events, batch_hits):
             rows = replace(numbered(rows), spelling=_SPELLING)
             hits = read_hits(rows, detector)
             particles = particles_on_hits(rows, hits)

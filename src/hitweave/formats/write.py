@@ -14,7 +14,9 @@ from hitweave.errors import InputError
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.event_file import FORMAT_VERSION, METADATA_KEY
 from hitweave.formats.footer import write_parquet
+from hitweave.formats.groups import submitted_ids
 from hitweave.formats.ids import IdSet
+from hitweave.formats.text import open_bytes
 
 # A row group waits in memory. Smaller ones give other programs a longer footer to hold.
 ROW_GROUP_BYTES = 16 << 20
@@ -72,9 +74,9 @@ def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 
 def _write_submission(path: Path, tables: Iterable[pa.Table]) -> None:
-    options = pyarrow.csv.WriteOptions(quoting_header="none")
+    options = pyarrow.csv.WriteOptions(quoting_header="none", batch_size=16_384)
     with (
-        pa.output_stream(path) as stream,
+        open_bytes(path, "wb") as stream,
         pyarrow.csv.CSVWriter(stream, _SUBMISSION, write_options=options) as writer,
     ):
         seen = IdSet()
@@ -86,6 +88,7 @@ def _write_submission(path: Path, tables: Iterable[pa.Table]) -> None:
                 )
             hits = table["hits"].combine_chunks()
             event = pc.list_parent_indices(hits)
-            columns = [table["event_id"].take(event)]
-            columns += [hits.flatten().field(name) for name in ("hit_id", "track_id")]
+            hit_id, track_id = (hits.flatten().field(name) for name in ("hit_id", "track_id"))
+            track_id = submitted_ids(event.to_numpy(), track_id.to_numpy())
+            columns = [table["event_id"].take(event), hit_id, track_id]
             writer.write_table(pa.table(columns, schema=_SUBMISSION))
