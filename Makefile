@@ -35,6 +35,6 @@ $(BIN)/python:
 	touch $@
 
 .venv/all-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[train,generate,dev]'
+	$(INSTALL) '.[train,generate,bench,dev]'
 	$(BIN)/python -m compileall -q src
 	touch $@ .venv/core-installed

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from hitweave.running.calibrate import calibrate
     from hitweave.running.demo import demo
     from hitweave.running.evaluate import evaluate
+    from hitweave.running.pileup import pileup
     from hitweave.running.reconstruct import reconstruct
     from hitweave.running.simulate import simulate
     from hitweave.running.train import train
@@ -20,6 +21,7 @@ __all__ = [
     "calibrate",
     "demo",
     "evaluate",
+    "pileup",
     "reconstruct",
     "simulate",
     "train",

@@ -180,6 +180,18 @@ def train(
     print(f"Wrote {folder}: use it with --model {folder}")
 
 
+def pileup(
+    output: Annotated[Path, Option("--output", "-o", help="A folder that holds no events.")],
+    mean: Annotated[float, Option(help="The mean number of soft collisions.")] = 200,
+    events: Annotated[int, Option(help="How many events to make.")] = 1,
+    seed: Seed = 0,
+) -> None:
+    """Make TrackML-format events with Pythia and ACTS."""
+    with progress_bar("Colliding") as progress:
+        hitweave.pileup(output, mean=mean, events=events, seed=seed, progress=progress)
+    print(f"Wrote {output}: {events:,} events at pile-up {mean:g}. Their field is --field 2.")
+
+
 def bench(
     path: Annotated[
         Path | None, Argument(metavar="[INPUT]", help="Default: simulated displaced muon pairs.")
@@ -206,4 +218,4 @@ def bench(
         print_benchmark(figures)
 
 
-COMMANDS = (demo, simulate, reconstruct, evaluate, calibrate, train, bench)
+COMMANDS = (demo, simulate, reconstruct, evaluate, calibrate, train, pileup, bench)

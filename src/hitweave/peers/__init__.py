@@ -1,0 +1,1 @@
+"""Other programs, run beside ours. Their modules need the `bench` extra."""
