@@ -12,14 +12,30 @@ from hitweave.events.schema import MEASUREMENTS, SVD
 
 
 def trajectory(start, momentum, charge, field, length):
-    """Position and direction as a function of path length."""
+    """Position and direction as a function of path length. `field` may depend on position."""
     p = np.linalg.norm(momentum)
 
     def lorentz(_, state):
-        return [*state[3:], *(0.299792458e-3 * charge / p * np.cross(state[3:], field))]
+        (dx, dy, dz), (bx, by, bz) = state[3:], field(*state[:3]) if callable(field) else field
+        force = np.array([dy * bz - dz * by, dz * bx - dx * bz, dx * by - dy * bx])
+        return [dx, dy, dz, *(0.299792458e-3 * charge / p * force)]
 
     state = [*start, *np.divide(momentum, p)]
-    return solve_ivp(lorentz, (0, length), state, dense_output=True, rtol=1e-11, atol=1e-11).sol
+    care = {"rtol": 1e-8, "max_step": 40} if callable(field) else {"rtol": 1e-11}
+    return solve_ivp(lorentz, (0, length), state, dense_output=True, atol=1e-11, **care).sol
+
+
+def described_field(description):
+    """A profile's field without divergence: a solenoid has a radial part, and a dipole none."""
+    zs, scales = description.field_profile.z, description.field_profile.scale
+    x0, y0 = description.field_profile.axis
+
+    def field(x, y, z):
+        below, scale, above = np.interp([z - 0.5, z, z + 0.5], zs, scales)
+        radial = -0.5 * description.field[2] * (above - below)
+        return scale * np.array(description.field) + radial * np.array([x - x0, y - y0, 0])
+
+    return field
 
 
 def plane_detector(like, field, axes, sigma=0.01):

@@ -47,7 +47,8 @@ def test_errors_and_chi_square_are_those_of_the_scatter(belle2, layout):
     assert (tracks["chi2"] / tracks["ndf"]).mean() == pytest.approx(1, abs=0.1)
 
     frame = field_frame(detector)
-    p, true_p = np.stack([tracks[f"p{k}"] for k in "xyz"], 1) @ frame.T, frame @ LAYOUTS[layout][2]
+    p = np.stack([tracks[f"p{k}" if magnetic else f"direction_{k}"] for k in "xyz"], 1) @ frame.T
+    true_p = frame @ LAYOUTS[layout][2]
     offset = (np.stack([tracks[k] for k in "xyz"], 1) - truth[0]) @ frame.T
     pt, true_pt = np.hypot(p[:, 0], p[:, 1]), np.hypot(*true_p[:2])
     errors = [

@@ -91,6 +91,7 @@ class Layer(Settings):
     overlap: Share = 0.0
     pitch: tuple[NonNegativeFloat, NonNegativeFloat] = (0.0, 0.0)
     thickness: NonNegativeFloat = 0.0
+    tilt: Annotated[float, Field(gt=-1.5, lt=1.5)] = 0.0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -132,6 +133,7 @@ class FieldProfile(Settings):
 
     z: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
+    axis: tuple[float, float] = (0.0, 0.0)  # x and y of a solenoid's, which may be off the beam
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -146,6 +148,7 @@ class Source(Settings):
 
     centre: Vector = (0.0, 0.0, 0.0)
     spread: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.0, 0.0, 0.0)
+    momentum: tuple[PositiveFloat, PositiveFloat] | None = None
 
 
 class Description(Settings):

@@ -105,7 +105,7 @@ def build_detector(
     return Detector(
         name=description.name,
         nominal_field=np.array(description.field),
-        field_profile=profile_of(np.array(profile.z), np.array(profile.scale)),
+        field_profile=profile_of(np.array(profile.z), np.array(profile.scale), profile.axis),
         wire_layers=wire_layers,
         wires=string_wires(wire_layers),
         sensors=sensors,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hitweave.events.collection import Array, Collection, offsets_of
-from hitweave.finding.candidates import find_candidates, leads
+from hitweave.finding.candidates import CANDIDATE, find_candidates, leads
 from hitweave.finding.finder import Found
 from hitweave.finding.points import apart, lay_points
 from hitweave.finding.rules import Rules
@@ -30,18 +30,22 @@ def paths_of_groups(labels: Array, hits: Collection, measurements: Array, medium
     )
     offsets, own = np.append(starts, len(rows)), measurements[rows]
 
-    with_wires = np.zeros(len(starts), bool)
-    group = np.repeat(np.arange(len(starts)), np.diff(offsets))
-    with_wires[group[own["on_wire"]]] = True
-    belief = np.where(with_wires[group], 0.0, -np.inf)
-    first, second, score = _link_neighbours(own, offsets)
-    links = (first, second, score, np.searchsorted(group[first], np.arange(len(offsets))))
-    candidates, traced = find_candidates(own, offsets, belief, *links, medium, _RULES)
-
-    steps = _lay_paths(own, offsets, candidates, traced, medium.field)
+    steps = _lay_paths(own, offsets, *_trace_wires(own, offsets, medium), medium)
     steps["hit"] = rows[steps["hit"]]
     by_event = offsets_of(np.bincount(event[starts], minlength=len(hits.counts)))
     return Found(by_event, labels[rows[starts]].astype(np.int64), offsets, steps)
+
+
+def _trace_wires(hits: Array, offsets: Array, medium: Medium) -> tuple[Array, Array]:
+    if not hits["on_wire"].any():
+        return np.zeros(0, CANDIDATE), np.zeros(0, STEP)
+    with_wires = np.zeros(len(offsets) - 1, bool)
+    group = np.repeat(np.arange(len(with_wires)), np.diff(offsets))
+    with_wires[group[hits["on_wire"]]] = True
+    belief = np.where(with_wires[group], 0.0, -np.inf)
+    first, second, score = _link_neighbours(hits, offsets)
+    links = (first, second, score, np.searchsorted(group[first], np.arange(len(offsets))))
+    return find_candidates(hits, offsets, belief, *links, medium, _RULES)
 
 
 @kernel
@@ -65,7 +69,7 @@ def _link_neighbours(hits: Array, offsets: Array) -> tuple[Array, Array, Array]:
 
 @kernel
 def _lay_paths(
-    hits: Array, offsets: Array, candidates: Array, traced: Array, field: float
+    hits: Array, offsets: Array, candidates: Array, traced: Array, medium: Medium
 ) -> Array:
     """Each group's leading piece or, with none, a path through its points; then its other hits."""
     steps, placed = np.zeros(len(hits), STEP), np.zeros(len(hits), np.bool_)
@@ -82,7 +86,7 @@ def _lay_paths(
             for i in range(n):
                 steps[low + i] = traced[candidates[leader].start + i]
         else:
-            n = lay_points(hits, low, high, field, steps[low:high])
+            n = lay_points(hits, low, high, medium, steps[low:high])
         for i in range(low, low + n):
             placed[steps[i].hit] = True
         for row in range(low, high):

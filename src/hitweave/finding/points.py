@@ -7,13 +7,17 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.finding.road import sorted_order
 from hitweave.fitting.measurements import arc_to_hit
-from hitweave.fitting.paths import distance2, keep_helix
+from hitweave.fitting.medium import Medium
+from hitweave.fitting.paths import STEP, keep_helix, reverse
 from hitweave.fitting.triplet import through_points
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, curvature
 
 _TRIED = 8  # points, of which every triplet is tried
 _SURE, _DRIFT = 6.0, 0.1  # mm, and mm per mm of path: how far a member may lie from the seed
+_CLOSE = 0.3  # of that: no other seed need be tried
+
+Point = tuple[float, float, float]
 
 
 @inline
@@ -22,40 +26,68 @@ def apart(a: Array, b: Array) -> float:
 
 
 @kernel
-def lay_points(hits: Array, low: int, high: int, field: float, path: Array) -> int:
-    """Fill `path` with the points of these rows that lie along one helix, and give their number."""
-    while low < high and hits[low].on_wire:
+def lay_points(hits: Array, low: int, high: int, medium: Medium, path: Array) -> int:
+    """Fill `path` with the points of these rows that lie along one helix, and give their number.
+
+    Rows come in measured order, so wires and points on no layer are the first.
+    """
+    while low < high and (hits[low].on_wire or hits[low].element < 0):
         low += 1
-    points = hits[low:high]
+    points, field = hits[low:high], medium.field
     if len(points) < 2:
         return 0
-    seed, arcs, misses = _best_seed(points, field), np.empty(len(points)), np.empty(len(points))
+    arcs, misses = np.empty(len(points)), np.empty(len(points))
     for i in range(len(points)):
-        arcs[i], misses[i] = _approach(seed, points[i], field)
+        arcs[i] = _from_source(points[i].origin, medium.source)
+    order = sorted_order(arcs)
+    # Most tracks of space points lie close to the helix through their ends and their middle.
+    first, middle, last = points[order[0]], points[order[len(order) // 2]], points[order[-1]]
+    seed = _through(first, middle, last, field, medium.source)
+    if _survey(seed, points, field, arcs, misses) > _CLOSE or len(medium.layers) == 0:
+        seed = _best_seed(points, order, field, medium.source)
+        _survey(seed, points, field, arcs, misses)
     n = 0
     for i in sorted_order(arcs):
-        if misses[i] < _SURE + _DRIFT * abs(arcs[i]) * math.hypot(1, seed.tan_lambda):
+        if misses[i] < 1:
             step = path[n]
             step.hit, step.trusted, step.reached, step.arc = low + i, True, True, arcs[i]
             keep_helix(step.helix, advance(seed, arcs[i], field))
             n += 1
+    # The seed's own points may be those of a curler on its way back.
+    if n and len(medium.layers):
+        start, end = path[0].helix, path[n - 1].helix
+        if _from_source(end, medium.source) < _from_source(start, medium.source):
+            reverse(path[:n], np.empty(1, STEP))
     return n
 
 
-@kernel
-def _best_seed(points: Array, field: float) -> Helix:
+@inline
+def _from_source(point: Array, source: Point) -> float:
+    return (point[0] - source[0]) ** 2 + (point[1] - source[1]) ** 2 + (point[2] - source[2]) ** 2
+
+
+@inner
+def _survey(seed: Helix, points: Array, field: float, arcs: Array, misses: Array) -> float:
+    """Fill in the path to each point, and its miss as a share of what is allowed; give the worst."""
+    worst, secant = 0.0, math.hypot(1, seed.tan_lambda)
+    for i in range(len(points)):
+        arcs[i], miss = _approach(seed, points[i], field)
+        misses[i] = miss / (_SURE + _DRIFT * abs(arcs[i]) * secant)
+        worst = max(worst, misses[i])
+    return worst
+
+
+@inner
+def _best_seed(points: Array, order: Array, field: float, source: Point) -> Helix:
     """Try points from all along the track and, as a curler needs them, from its start."""
-    n, distance = len(points), np.empty(len(points))
-    for i in range(n):
-        distance[i] = distance2(points[i].origin)
-    order, tried = sorted_order(distance), min(n, _TRIED)
-    best, least = _through(points[0], points[0], points[1], field), np.inf
+    n, tried = len(points), min(len(points), _TRIED)
+    best, least = _through(points[0], points[0], points[1], field, source), np.inf
     for stride in (1.0, (n - 1) / (tried - 1)):
         for i in range(tried):
             for j in range(i):
                 for k in range(j):
                     a, b, c = order[int(k * stride)], order[int(j * stride)], order[int(i * stride)]
-                    seed, cost = _through(points[a], points[b], points[c], field), 0.0
+                    seed, cost = _through(points[a], points[b], points[c], field, source), 0.0
                     for m in range(n):
                         cost += math.log(0.01 + _approach(seed, points[m], field)[1] ** 2)
                     if cost < least:
@@ -66,14 +98,14 @@ def _best_seed(points: Array, field: float) -> Helix:
 
 
 @inner
-def _through(a: Record, b: Record, c: Record, field: float) -> Helix:
-    """The two points farthest apart are the ends; the one nearer the origin is the start."""
+def _through(a: Record, b: Record, c: Record, field: float, source: Point) -> Helix:
+    """The two points farthest apart are the ends; the one nearer the source is the start."""
     first, middle, last = a.origin, b.origin, c.origin
     if apart(first, middle) > max(apart(first, last), apart(middle, last)):
         middle, last = last, middle
     elif apart(middle, last) > apart(first, last):
         first, middle = middle, first
-    if distance2(last) < distance2(first):
+    if _from_source(last, source) < _from_source(first, source):
         first, last = last, first
     return through_points(first, middle, last, field)
 

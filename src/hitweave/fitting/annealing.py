@@ -24,6 +24,8 @@ READING = np.dtype(
 TEMPERATURES, MOST_ROUNDS = (4.0, 1.0, 1.0), 12
 # A hit keeps half its weight at the chi-square of probability 0.001, for one and for two rows.
 _CUTS = (10.83, 13.82)
+_STILL = 0.15  # a change of weight that is not worth another round
+_SURE = 2 * math.log(_STILL / (1 - _STILL))
 _LIGHTEST = 1e-8  # an outlier stays in the filter, to get its unbiased residual
 
 
@@ -87,6 +89,18 @@ def reweigh(sites: Array, readings: Array, temperature: float) -> bool:
         total = left + right + math.exp(-0.5 * _CUTS[sites[i].n_rows - 1])
         readings[i].left, readings[i].right = left / total, right / total
     return used == temperature
+
+
+@inner
+def settled(sites: Array, readings: Array) -> bool:
+    """Whether the last temperature would leave every point's weight nearly as it is."""
+    for i in range(len(sites)):
+        excess, weight = _misfit(sites[i], readings[i])[0] - _CUTS[1], readings[i].left
+        if weight == 1 and excess < _SURE:
+            continue
+        if not abs(1 / (1 + math.exp(0.5 * excess)) - weight) < _STILL:
+            return False
+    return True
 
 
 @inner

@@ -17,24 +17,35 @@ from hitweave.fitting.annealing import (
     fit_weighted,
     lateness,
     reweigh,
+    settled,
 )
 from hitweave.fitting.kalman import SITE, row_of, scaled, set_row, store, vector
 from hitweave.fitting.measurements import (
     arc_to_hit,
     drift_circle,
     drift_time,
+    incidence,
     plane_row,
     wire_row,
 )
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import helix_of, keep_helix
-from hitweave.fitting.transport import arrival_time, slowness, travel
-from hitweave.kernel import Record, inner, kernel
-from hitweave.physics.helix import Helix, advance, offset_from, shifted
+from hitweave.fitting.transport import (
+    arrival_time,
+    cross_layer,
+    feels_field,
+    field_on_leg,
+    fly,
+    slowness,
+    travel,
+)
+from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.physics.helix import Helix, advance, arc_to_point, offset_from, shifted
 
 FIT = np.dtype(
     [
         ("status", "i8"),
+        ("bent", "i8"),  # 0 for a track that met no field, and so has no momentum
         ("first", "f8", 7),
         ("last", "f8", 7),
         ("covariance", "f8", (5, 5)),
@@ -47,6 +58,7 @@ FITTED_HIT = np.dtype(
         ("side", "i8"),
     ]
 )
+_FREE_ROUNDS = 3
 
 
 @kernel
@@ -86,11 +98,14 @@ def _fit(
     spare: Array,
     fit: Record,
 ) -> int:
-    parameters = 5 if medium.field else 4
     rows = 0
     for i in range(len(path)):
         step, on_wire = path[i], hits[path[i].hit].on_wire
-        if not _sane(helix_of(step.helix)) or not math.isfinite(step.arc):
+        if (
+            not _sane(helix_of(step.helix))
+            or not math.isfinite(step.arc)
+            or hits[step.hit].element < 0
+        ):
             return BAD_SEED
         sites[i].n_rows = 1 if on_wire else 2
         rows += sites[i].n_rows
@@ -99,20 +114,36 @@ def _fit(
             step.trusted * (0.5 + lean),
             step.trusted * (0.5 - lean),
         )
+    if rows < 4:
+        return TOO_FEW_HITS
+    fit.bent = feels_field(helix_of(path[len(path) - 1].helix), helix_of(path[0].helix), medium)
+    parameters = 4 + fit.bent
     if rows < parameters:
         return TOO_FEW_HITS
 
-    late, stage = 0.0, 0
+    # Space points have no sides to settle, so most of their tracks are done in one round.
+    on_layers, late, stage, moved = len(medium.layers) > 0, 0.0, 0, True
     for round_ in range(MOST_ROUNDS):
-        _linearise(path, hits, medium, late, sites, readings, spare)
+        if not on_layers:
+            _linearise(path, hits, medium, late, sites, readings, spare)
+        elif moved:
+            _linearise_points(path, hits, medium, fit.bent, sites, readings, spare)
         last = helix_of(path[0].helix)
-        q_variance = 9.0 + last.q_over_pt**2 if medium.field else 0.0
+        q_variance = 9.0 + last.q_over_pt**2 if fit.bent else 0.0
         prior = (3600.0, 600.0**2, 0.25, 4.0 + last.tan_lambda**2, q_variance)
         fit.chi2 = fit_weighted(sites, readings, prior, spare[0].noise)
-        if not _move_path(path, sites):
+        done = stage == len(TEMPERATURES)
+        if on_layers:
+            moved = _moves_far(path, sites, 1.0)
+            done = not moved and (done or settled(sites, readings))
+        done |= round_ == MOST_ROUNDS - 1
+        if (moved or done) and not _move_path(path, sites):
             return DIVERGED
-        if stage == len(TEMPERATURES) or round_ == MOST_ROUNDS - 1:
+        if done:
             break
+        if on_layers and _moves_far(path, sites, 10.0) and round_ < _FREE_ROUNDS:
+            continue  # residuals about a wrong path say nothing of the hits
+        stage = min(stage, len(TEMPERATURES) - 1)
         stage += reweigh(sites, readings, TEMPERATURES[stage])
         late = lateness(sites, readings, late, medium.time_doubt)
 
@@ -140,6 +171,18 @@ def _sane(helix: Helix) -> bool:
     return (
         size < 1e5 and abs(helix.q_over_pt) < 1e3 and math.isfinite(helix.cos_phi + helix.sin_phi)
     )
+
+
+@inline
+def _moves_far(path: Array, sites: Array, times: float) -> bool:
+    """Whether the result is too far from the path for its derivatives and scattering to hold."""
+    for i in range(len(path)):
+        u, _, phi, dip, q = vector(sites[i].state)
+        helix = helix_of(path[i].helix)
+        turn = abs(phi) + abs(dip) / (1 + abs(helix.tan_lambda)) + 0.002 * abs(u)
+        if not (turn < 0.02 * times and abs(q) < times * (0.1 * abs(helix.q_over_pt) + 0.002)):
+            return True
+    return False
 
 
 @inner
@@ -170,8 +213,7 @@ def _linearise(
         slide = arc_to_hit(helix, hit, field)
         helix = advance(helix, slide, field)
         if not field:
-            q_over_pt = math.hypot(1, helix.tan_lambda) / medium.assumed_momentum
-            helix = shifted(helix, 0.0, 0.0, 0.0, 0.0, q_over_pt - helix.q_over_pt)
+            helix = _with_assumed_momentum(helix, medium)
         keep_helix(step.helix, helix)
         step.arc += slide
         if i < len(path) - 1:
@@ -185,6 +227,53 @@ def _linearise(
 
 
 @inner
+def _linearise_points(
+    path: Array,
+    hits: Array,
+    medium: Medium,
+    bent: bool,
+    sites: Array,
+    readings: Array,
+    spare: Array,
+) -> None:
+    """The state at a point is the one in which the track arrives, before that layer's material."""
+    earlier_field = slip = 0.0
+    for i in range(len(path) - 1, -1, -1):
+        step, hit = path[i], hits[path[i].hit]
+        helix = helix_of(step.helix)
+        field = field_on_leg(helix, 0.0, medium)[0]
+        slide = arc_to_hit(helix, hit, field)
+        helix = advance(helix, slide, field)
+        if not bent:
+            helix = _with_assumed_momentum(helix, medium)
+        keep_helix(step.helix, helix)
+        step.arc += slide + slip
+        if i < len(path) - 1:
+            earlier, site = path[i + 1], sites[i + 1]
+            reference, left = helix_of(earlier.helix), hits[earlier.hit]
+            arc, layer = earlier.arc - step.arc, medium.layers[left.element]
+            end = fly(helix, arc, 1.0, medium, site, spare[0])
+            if len(medium.profile):  # the path's lengths may have been those of a uniform field
+                rest = arc_to_point(end, reference.x, reference.y, earlier_field)
+                step.arc, slip = step.arc - rest, slip - rest
+            cosine = incidence(reference, left)
+            height = abs(arc) * math.sqrt(1 + end.tan_lambda**2) * cosine
+            # Two hits where modules overlap share their layer's material.
+            if hit.element != left.element or height > 4 * layer.half_depth + 1:
+                end = cross_layer(end, layer, cosine, -1.0, medium, site.noise)
+            u, z, phi, dip, q = offset_from(reference, end, earlier_field)
+            store(site.mismatch, (u, z, phi, dip, q))
+        earlier_field = field
+        _read_point(helix, hit, sites[i], readings[i])
+
+
+@inline
+def _with_assumed_momentum(helix: Helix, medium: Medium) -> Helix:
+    q_over_pt = math.hypot(1, helix.tan_lambda) / medium.assumed_momentum
+    return shifted(helix, 0.0, 0.0, 0.0, 0.0, q_over_pt - helix.q_over_pt)
+
+
+@inner
 def _read(
     helix: Helix, hit: Record, arrival: float, medium: Medium, site: Record, reading: Record
 ) -> None:
@@ -195,11 +284,16 @@ def _read(
         reading.radius, reading.variance[0], reading.speed = drift_circle(hit, reading.time, medium)
         reading.centre[0] = -distance
     else:
-        for k in range(2):
-            reading.centre[k], row = plane_row(helix, hit, hit.v if k else hit.u)
-            reading.variance[k] = (hit.sigma_v if k else hit.sigma_u) ** 2
-            set_row(site.rows, k, row)
-        reading.radius, reading.speed, reading.time = 0.0, 0.0, np.nan
+        _read_point(helix, hit, site, reading)
+
+
+@inline
+def _read_point(helix: Helix, hit: Record, site: Record, reading: Record) -> None:
+    for k in range(2):
+        reading.centre[k], row = plane_row(helix, hit, hit.v if k else hit.u)
+        reading.variance[k] = (hit.sigma_v if k else hit.sigma_u) ** 2
+        set_row(site.rows, k, row)
+    reading.radius, reading.speed, reading.time = 0.0, 0.0, np.nan
 
 
 @inner

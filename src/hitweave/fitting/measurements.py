@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.layers import axes_at, in_frame
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.schema import CDC
@@ -30,6 +31,7 @@ ELEMENT = np.dtype(
     ]
 )
 # A measurement is its element with the hit's `time` and, on a sensor, the hit as `origin`.
+# A space point's `element` and `depth` are its layer, or -1, and its plane touches that layer.
 MEASUREMENT = ELEMENT
 
 
@@ -64,6 +66,10 @@ def _elements(detector: Detector) -> Array:
 
 def measurements_of(events: Events, detector: Detector) -> Array:
     hits = events.hits
+    if len(detector.layers):
+        frame = field_frame(detector)
+        layers = in_frame(detector.layers, frame)
+        return _place_points(layers, hits["layer"], hits["x"], hits["y"], hits["z"], frame)
     on_wire = hits["subdetector"] == CDC
     element = np.empty(len(hits), np.int64)
     first_wire = detector.wire_layers["first_wire"]
@@ -87,6 +93,24 @@ def _place(
         if not hit.on_wire:
             for k in range(3):
                 hit.origin[k] = frame[k, 0] * x[i] + frame[k, 1] * y[i] + frame[k, 2] * z[i]
+    return measurements
+
+
+@kernel
+def _place_points(layers: Array, layer: Array, x: Array, y: Array, z: Array, frame: Array) -> Array:
+    measurements = np.zeros(len(layer), MEASUREMENT)
+    for i in range(len(layer)):
+        hit = measurements[i]
+        hit.element = hit.depth = layer[i] if 0 <= layer[i] < len(layers) else -1
+        hit.superlayer, hit.time = -1, np.nan
+        for k in range(3):
+            hit.origin[k] = frame[k, 0] * x[i] + frame[k, 1] * y[i] + frame[k, 2] * z[i]
+        if hit.element >= 0:
+            own = layers[hit.element]
+            u, v, _ = axes_at(own, hit.origin[0], hit.origin[1])
+            hit.u[0], hit.u[1], hit.u[2] = u
+            hit.v[0], hit.v[1], hit.v[2] = v
+            hit.sigma_u, hit.sigma_v = own.sigma_u, own.sigma_v
     return measurements
 
 
@@ -121,6 +145,12 @@ def _gap_to_plane(helix: Helix, hit: Record) -> tuple[float, float]:
         + nz * (hit.origin[2] - helix.z)
     )
     return height / facing, facing
+
+
+@inline
+def incidence(helix: Helix, hit: Record) -> float:
+    """The cosine of the angle between a track and the normal of a hit's plane."""
+    return abs(_gap_to_plane(helix, hit)[1]) / math.sqrt(1 + helix.tan_lambda**2)
 
 
 @inner

@@ -1,12 +1,13 @@
 """All that a track feels on its way, in the form that kernels take."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from hitweave.detectors.detector import Detector
-from hitweave.detectors.layers import PLANE
+from hitweave.detectors.layers import PLANE, in_frame
 from hitweave.events.collection import Array
 from hitweave.physics.material import CYLINDER
 
@@ -15,6 +16,8 @@ class Medium(NamedTuple):
     field: float  # along the frame's z, so it may be negative
     frame: Array  # rows are the axes of the coordinates in which the field lies along z
     profile: Array  # of the field along the detector's z
+    layers: Array  # in the frame; a space point brings the material of its own
+    source: tuple[float, float, float]  # in the frame
     surfaces: Array
     open_radii: tuple[float, float]  # the widest ring with no surface, where none need be tested
     gas: Array
@@ -29,16 +32,20 @@ class Medium(NamedTuple):
 
 @lru_cache(maxsize=8)
 def medium_of(detector: Detector, mass: float) -> Medium:
+    frame, source = field_frame(detector), detector.description.source
     return Medium(
-        field=float(detector.field @ field_frame(detector)[2]),
-        frame=field_frame(detector),
+        field=float(detector.field @ frame[2]),
+        frame=frame,
         profile=detector.field_profile,
+        layers=in_frame(detector.layers, frame),
+        source=tuple((frame @ source.centre).tolist()),
         surfaces=detector.surfaces,
-        open_radii=_open_radii(detector.surfaces),
+        open_radii=_open_radii(detector.surfaces, np.inf if len(detector.layers) else 0.0),
         gas=detector.gas,
         drift=detector.calibration.drift_table(),
         wire_speed=detector.readout.wire_speed,
         mass=mass,
+        assumed_momentum=math.sqrt(math.prod(source.momentum or (1.0,))),
     )
 
 
@@ -59,7 +66,7 @@ def field_frame(detector: Detector) -> Array:
     return np.array([np.cross(across, axis), across, axis])
 
 
-def _open_radii(surfaces: Array) -> tuple[float, float]:
+def _open_radii(surfaces: Array, outermost: float) -> tuple[float, float]:
     flared = surfaces["position"] + surfaces["slope"] * (surfaces["high"] - surfaces["low"]).clip(
         max=1e9
     )
@@ -68,8 +75,8 @@ def _open_radii(surfaces: Array) -> tuple[float, float]:
         np.sort([surfaces["position"], flared], axis=0),
         [surfaces["low"], surfaces["high"]],
     )
-    widest, reach = (0.0, 0.0), 0.0
-    for low, high in sorted(ends.T.tolist()):
+    widest, reach = (0.0, 0.0), -1.0 if outermost else 0.0
+    for low, high in [*sorted(ends.T.tolist()), (outermost, outermost)]:
         widest = max(widest, (reach, low), key=lambda ring: ring[1] - ring[0])
         reach = max(reach, high)
     return widest

@@ -5,6 +5,7 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.events.schema import FITTED, TRACK_HITS
 from hitweave.fitting.medium import Medium
+from hitweave.physics.field import NO_FIELD
 from hitweave.physics.helix import HIGHEST_PT
 
 
@@ -14,6 +15,7 @@ def track_columns(fits: Array, medium: Medium) -> dict[str, Array]:
     def or_nan(values: Array) -> Array:
         return np.where(fitted, values.T, np.nan).T
 
+    bent = fitted & (fits["bent"] != 0)
     columns: dict[str, Array] = {}
     for prefix, end in (("", "first"), ("last_", "last")):
         helix = or_nan(fits[end])
@@ -22,11 +24,16 @@ def track_columns(fits: Array, medium: Medium) -> dict[str, Array]:
             helix[:, 3:6] / np.abs(helix[:, 6:]).clip(1 / HIGHEST_PT), medium.frame
         )
         columns |= {prefix + axis: position[k] for k, axis in enumerate("xyz")}
+        if medium.field == 0 or (np.abs(medium.profile["scale"]) < NO_FIELD).any():
+            direction = momentum / np.sqrt((momentum**2).sum(axis=0))
+            columns |= {f"{prefix}direction_{axis}": direction[k] for k, axis in enumerate("xyz")}
+        momentum = np.where(bent, momentum, np.nan)
         columns |= {f"{prefix}p{axis}": momentum[k] for k, axis in enumerate("xyz")}
-    charged = fitted & (medium.field != 0)
+    covariance = fits["covariance"].copy()
+    covariance[~bent, 4, :] = covariance[~bent, :, 4] = np.nan
     return columns | {
-        "charge": np.where(charged, np.copysign(1, fits["first"][:, 6]), 0).astype(np.int8),
-        "covariance": np.ascontiguousarray(or_nan(fits["covariance"].reshape(-1, 25))),
+        "charge": np.where(bent, np.copysign(1, fits["first"][:, 6]), 0).astype(np.int8),
+        "covariance": np.ascontiguousarray(or_nan(covariance.reshape(-1, 25))),
         "mass": np.full(len(fits), medium.mass),
         "chi2": or_nan(fits["chi2"]),
         "ndf": or_nan(fits["ndf"]),

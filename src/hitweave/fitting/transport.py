@@ -3,11 +3,11 @@
 import math
 
 from hitweave.events.collection import Array
-from hitweave.fitting.kalman import predict, set_diagonal, set_row, transported
+from hitweave.fitting.kalman import ZERO, predict, set_diagonal, set_row, transported
 from hitweave.fitting.medium import Medium
 from hitweave.kernel import Record, inline
-from hitweave.physics.field import strength_between
-from hitweave.physics.helix import HIGHEST_PT, Helix, advance, arc_terms, curvature, momentum
+from hitweave.physics.field import NO_FIELD, strength_between, variation_between
+from hitweave.physics.helix import Helix, advance, arc_terms, curvature, momentum, steepened
 from hitweave.physics.material import (
     crossing,
     energy_loss,
@@ -21,6 +21,7 @@ from hitweave.physics.units import BENDING, LIGHT_SPEED
 
 # Material is looked for along chords, so long legs are cut into pieces.
 _LONGEST_TURN, _LONGEST_ARC, _MOST_PIECES = 0.35, 130.0, 64
+_LARGEST_VARIATION = 0.03  # of the field on one piece, as a share of the nominal one
 _LOSS_CUT = 0.001  # GeV: harder collisions are rare tails, and not part of the mean
 _GAS_HIGHLAND = (1 + 0.038 * math.log(0.0036)) ** 2  # for the thickness of a whole chamber
 _LOSS_MEMORY = 600.0  # mm of gas over which a wrong mass has the same effect on the loss
@@ -56,25 +57,60 @@ def travel(
     turn = abs(curvature(helix, medium.field) * arc)
     need = max(turn * (1 / _LONGEST_TURN), abs(arc) * (1 / _LONGEST_ARC))
     pieces = 1 + int(need) if need < _MOST_PIECES else _MOST_PIECES
-    transport, in_gas = leg.transport, 0.0
+    in_gas = 0.0
     for piece in range(pieces):
         into = spare if piece else leg
-        helix, more = _piece(helix, arc / pieces, sense, medium, into.transport, into.noise)
+        helix, more = _piece(helix, arc / pieces, sense, medium.field, medium, into)
         in_gas += more
-        if piece == 0:
-            continue
-        predict(leg.noise, spare.transport, spare.noise, leg.noise)
-        for j in range(5):
-            below = (
-                transport[0, j],
-                transport[1, j],
-                transport[2, j],
-                1.0 * (j == 3),
-                1.0 * (j == 4),
-            )
-            moved = transported(spare.transport, below)
-            transport[0, j], transport[1, j], transport[2, j] = moved[0], moved[1], moved[2]
+        if piece:
+            _append(leg, spare)
     return helix, in_gas
+
+
+@inline
+def fly(
+    helix: Helix, arc: float, sense: float, medium: Medium, leg: Record, spare: Record
+) -> Helix:
+    """Like `travel`, from one layer to another: mostly in a vacuum, and in a field that varies."""
+    radius, z = _radius_and_z(helix, medium.frame)
+    low, high = medium.open_radii
+    in_matter = len(medium.gas) > 0
+    if len(medium.surfaces) and not in_matter:
+        there = _radius_and_z(advance(helix, arc, medium.field), medium.frame)[0]
+        in_matter = min(radius, there) <= low or max(radius, there) >= high
+    turn = abs(curvature(helix, medium.field) * arc)
+    need = max(turn / _LONGEST_TURN, abs(arc) / _LONGEST_ARC) if in_matter else turn
+    z_to = z + arc * _climb(helix, medium.frame)
+    variation = variation_between(medium.profile, z, z_to)
+    if medium.frame[2, 2] == 1:  # the track turns in a solenoid's radial field
+        variation += radius * turn * abs(strength_between(medium.profile, z, z_to)[1])
+    need = max(need, variation * (1 / _LARGEST_VARIATION))
+    pieces = 1 + int(need) if need < _MOST_PIECES else _MOST_PIECES
+    arc /= pieces
+    for piece in range(pieces):
+        into = spare if piece else leg
+        field, steeper = field_on_leg(helix, arc, medium)
+        helix = steepened(helix, 0.5 * steeper)
+        if in_matter:
+            helix = _piece(helix, arc, sense, field, medium, into)[0]
+        else:
+            jacobian(helix, arc, field, into.transport)
+            set_diagonal(into.noise, ZERO)
+            helix = advance(helix, arc, field)
+        helix = steepened(helix, 0.5 * steeper)
+        if piece:
+            _append(leg, spare)
+    return helix
+
+
+@inline
+def _append(leg: Record, piece: Record) -> None:
+    predict(leg.noise, piece.transport, piece.noise, leg.noise)
+    transport = leg.transport
+    for j in range(5):
+        below = transport[0, j], transport[1, j], transport[2, j], 1.0 * (j == 3), 1.0 * (j == 4)
+        moved = transported(piece.transport, below)
+        transport[0, j], transport[1, j], transport[2, j] = moved[0], moved[1], moved[2]
 
 
 @inline
@@ -96,22 +132,43 @@ def jacobian(helix: Helix, arc: float, field: float, transport: Array) -> None:
 def field_on_leg(helix: Helix, arc: float, medium: Medium) -> tuple[float, float]:
     """The uniform field that bends a track as the real one does on a leg, and its change of dip.
 
-    The two hold for a leg that turns by less than about a radian.
+    Apply half of that change with `steepened` before the leg, and half after it. The two hold for
+    a leg that turns by less than about a radian. They give its final direction; its end point is
+    right as far as the strength is even along it, so `fly` cuts a leg where it is not.
     """
     if len(medium.profile) == 0:
         return medium.field, 0.0
-    z_from = _radius_and_z(helix, medium.frame)[1]
+    z = _radius_and_z(helix, medium.frame)[1]
+    scale, change = strength_between(medium.profile, z, z + arc * _climb(helix, medium.frame))
+    half_way = advance(helix, 0.5 * arc, medium.field * scale)
     if medium.frame[2, 2] < 1:
-        z_to = _radius_and_z(advance(helix, arc, medium.field), medium.frame)[1]
-        return medium.field * strength_between(medium.profile, z_from, z_to)[0], 0.0
-    scale, change = strength_between(medium.profile, z_from, z_from + arc * helix.tan_lambda)
-    # A solenoid's radial field, along the track and to its left, half way.
-    bend = curvature(helix, medium.field)
-    ahead = helix.x * helix.cos_phi + helix.y * helix.sin_phi
-    left = helix.y * helix.cos_phi - helix.x * helix.sin_phi
-    along = -0.5 * change * (ahead + 0.5 * arc * (1 + bend * left))
-    across = -0.5 * change * (left - 0.5 * arc * bend * (ahead + 0.25 * arc))
-    return medium.field * (scale - helix.tan_lambda * along), -bend * arc * across
+        z_to = z + arc * _climb(half_way, medium.frame)
+        return medium.field * strength_between(medium.profile, z, z_to)[0], 0.0
+    # A solenoid's radial field, along the track and to its left.
+    x, y, _, c, s, dip, _ = half_way
+    x, y = x - medium.profile[0].x, y - medium.profile[0].y
+    along, across = -0.5 * change * (x * c + y * s), -0.5 * change * (y * c - x * s)
+    rise = -curvature(helix, medium.field) * arc * across * (1 + dip * dip)
+    steeper = rise * (1 + 1.5 * rise * dip / (1 + dip * dip))  # pT changes on the way
+    return medium.field * (scale - dip * along), steeper
+
+
+@inline
+def feels_field(first: Helix, last: Helix, medium: Medium) -> bool:
+    """Whether there is any field between two points of a track."""
+    z_from, z_to = _radius_and_z(first, medium.frame)[1], _radius_and_z(last, medium.frame)[1]
+    strength = abs(strength_between(medium.profile, z_from, z_to)[0])
+    return (
+        medium.field != 0 and strength + variation_between(medium.profile, z_from, z_to) >= NO_FIELD
+    )
+
+
+@inline
+def _climb(helix: Helix, frame: Array) -> float:
+    """The change of the detector's z per mm of transverse path."""
+    return (
+        helix.cos_phi * frame[0, 2] + helix.sin_phi * frame[1, 2] + helix.tan_lambda * frame[2, 2]
+    )
 
 
 @inline
@@ -123,17 +180,11 @@ def _radius_and_z(helix: Helix, frame: Array) -> tuple[float, float]:
 
 @inline
 def _piece(
-    start: Helix, arc: float, sense: float, medium: Medium, transport: Array, noise: Array
+    start: Helix, arc: float, sense: float, field: float, medium: Medium, leg: Record
 ) -> tuple[Helix, float]:
-    end = advance(start, arc, medium.field)
-    jacobian(start, arc, medium.field, transport)
-    secant2 = 1 + start.tan_lambda**2
-    secant = math.sqrt(secant2)
-    path, p, mass = (
-        abs(arc) * secant,
-        secant / max(abs(start.q_over_pt), 1 / HIGHEST_PT),
-        medium.mass,
-    )
+    end = advance(start, arc, field)
+    jacobian(start, arc, field, leg.transport)
+    path, p, mass = abs(arc) * math.sqrt(1 + start.tan_lambda**2), momentum(start), medium.mass
     r_from, z_from = _radius_and_z(start, medium.frame)
     r_to, z_to = _radius_and_z(end, medium.frame)
 
@@ -170,9 +221,37 @@ def _piece(
                 doubt + lost**2,
             )
 
+    set_diagonal(leg.noise, ZERO)
+    moments, losses = (thickness, lever, lever2), (electrons, loss, doubt)
+    return _through_matter(end, arc * sense, moments, losses, medium, leg.noise), in_gas
+
+
+@inline
+def cross_layer(
+    helix: Helix, layer: Record, cosine: float, onward: float, medium: Medium, noise: Array
+) -> Helix:
+    """Add a layer's scattering to `noise`, and take its energy loss, or undo it if `onward` < 0."""
+    factor = 1 / max(cosine, 0.05)
+    sheet, electrons = factor * layer.radiation_lengths, factor * layer.electrons
+    loss = energy_loss(momentum(helix), medium.mass, electrons, layer.excitation, _LOSS_CUT)
+    moments = (sheet * highland_factor(sheet), 0.0, 0.0)
+    return _through_matter(helix, onward, moments, (electrons, loss, loss * loss), medium, noise)
+
+
+@inline
+def _through_matter(
+    start: Helix,
+    onward: float,
+    moments: tuple[float, float, float],
+    losses: tuple[float, float, float],
+    medium: Medium,
+    noise: Array,
+) -> Helix:
+    (thickness, lever, lever2), (electrons, loss, doubt) = moments, losses
+    p, mass, secant2 = momentum(start), medium.mass, 1 + start.tan_lambda**2
     # A track that has hits further on did not stop here, whatever its assumed mass says.
     energy = math.sqrt(p * p + mass * mass)
-    loss = math.copysign(min(loss, 0.3 * (energy - mass)), arc * sense)
+    loss = math.copysign(min(loss, 0.3 * (energy - mass)), onward)
     q = start.q_over_pt * p / math.sqrt(p * p - loss * (2 * energy - loss))
     straggling = 0.5 * landau_width(p, mass, electrons) * _LOSS_CUT + medium.loss_doubt**2 * doubt
     if medium.field == 0:
@@ -185,11 +264,13 @@ def _piece(
     q_variance = (
         dip * thickness * coupling**2 + min(straggling * (energy / (p * p)) ** 2, 0.1) * q * q
     )
-    set_diagonal(
-        noise, (azimuth * lever2, dip * lever2, azimuth * thickness, dip * thickness, q_variance)
-    )
-    noise[0, 2] = noise[2, 0] = azimuth * lever
-    noise[1, 3] = noise[3, 1] = dip * lever
-    noise[1, 4] = noise[4, 1] = dip * lever * coupling
-    noise[3, 4] = noise[4, 3] = dip * thickness * coupling
-    return Helix(end.x, end.y, end.z, end.cos_phi, end.sin_phi, end.tan_lambda, q), in_gas
+    noise[0, 0] += azimuth * lever2
+    noise[1, 1] += dip * lever2
+    noise[2, 2] += azimuth * thickness
+    noise[3, 3] += dip * thickness
+    noise[4, 4] += q_variance
+    noise[0, 2] = noise[2, 0] = noise[0, 2] + azimuth * lever
+    noise[1, 3] = noise[3, 1] = noise[1, 3] + dip * lever
+    noise[1, 4] = noise[4, 1] = noise[1, 4] + dip * lever * coupling
+    noise[3, 4] = noise[4, 3] = noise[3, 4] + dip * thickness * coupling
+    return Helix(start.x, start.y, start.z, start.cos_phi, start.sin_phi, start.tan_lambda, q)

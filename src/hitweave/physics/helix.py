@@ -129,6 +129,16 @@ def shifted(helix: Helix, u: float, z: float, phi: float, tan_lambda: float, q: 
     )
 
 
+@inline
+def steepened(helix: Helix, change: float) -> Helix:
+    """Change tan(lambda) as a field does, which keeps the momentum."""
+    if change == 0:
+        return helix
+    x, y, z, cos_phi, sin_phi, dip, q_over_pt = helix
+    q_over_pt *= math.sqrt((1 + (dip + change) ** 2) / (1 + dip * dip))
+    return Helix(x, y, z, cos_phi, sin_phi, dip + change, q_over_pt)
+
+
 @inner
 def offset_from(reference: Helix, other: Helix, field: float) -> tuple[float, ...]:
     """The five local parameters of a nearby helix: the inverse of `shifted`."""
