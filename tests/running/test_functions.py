@@ -85,7 +85,7 @@ def test_groups_from_a_table_equal_true_groups(simulated, tmp_path):
     truth = hitweave.reconstruct(simulated, tmp_path / "groups.csv", groups="truth")
     particle_id = flat(hitweave.reconstruct(simulated).to_arrow())["particle_id"].to_numpy()
     track_id = truth.to_arrow()["track_id"].to_numpy()
-    np.testing.assert_array_equal(track_id, np.where(particle_id > 0, particle_id, -1))
+    np.testing.assert_array_equal(np.where(track_id < 10**9, track_id, 0), particle_id)
     from_table = hitweave.reconstruct(simulated, groups=truth.path)
     assert contents(from_table) == contents(hitweave.reconstruct(simulated, groups="truth"))
     with pytest.raises(InputError, match="is an input"):

@@ -13,14 +13,14 @@ _PLAINLY_FITS = 0.7  # a share of points on layers that needs no closer look
 _LEAST_SIGNAL = 0.2  # the share that must lie on layers other than by chance
 _STRETCHES = (0.83, 0.91, 1.1, 1.21)  # take points off their layers, but not out of the detector
 _SIGMAS = 3.0
-_SAMPLE = 4096
+_SAMPLE = 1024
 _ALONE = 500  # points that let an event be judged apart from its batch
 
 
 def check_fit(rows: Rows, hits: Collection, detector: Detector) -> None:
     """Judge each large event, then the batch. Noise between the layers is no fault."""
     large = np.flatnonzero(hits.counts >= _ALONE).tolist()
-    for first, last in [*((event, event + 1) for event in large), (0, len(rows.event_id))]:
+    for first, last in dict.fromkeys([*((i, i + 1) for i in large), (0, len(rows.event_id))]):
         start, stop = hits.offsets[first], hits.offsets[last]
         if _spread_count(hits["layer"][start:stop]) >= _PLAINLY_FITS * (stop - start):
             continue

@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from isal.igzip_lib import IsalError
+from isal import isal_zlib
 
 from hitweave.errors import InputError
 from hitweave.formats.footer import footer_pieces
 
 CHUNK_ROWS = 32_768
+
+_DAMAGE: tuple[Any, ...] = (OSError, EOFError, isal_zlib.error, pa.ArrowException)
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def reading(path: Path) -> Iterator[None]:
     """Turn a library's complaint about a damaged file into one sentence."""
     try:
         yield
-    except (OSError, EOFError, IsalError, pa.ArrowException) as error:
+    except _DAMAGE as error:
         cause = " ".join(str(error).split()).split(". ")[0].rstrip(".")
         cause = re.sub(r"Row #\d+: ", "", cause)  # counted within a block, not the file
         raise InputError(f"{path} cannot be read: {cause}.") from None
