@@ -1,0 +1,1 @@
+"""weave for layers of space points: seed from learned windows, follow, and resolve in passes."""

@@ -1,0 +1,120 @@
+"""From one layer to the next: which comes first, and what the way does to a filter."""
+
+import math
+
+from hitweave.detectors.layers import BARREL, DISC, PLANE, height_and_t, s_of
+from hitweave.events.collection import Array
+from hitweave.fitting.kalman import predict
+from hitweave.fitting.medium import Medium
+from hitweave.fitting.transport import field_on_leg, jacobian
+from hitweave.kernel import Record, inline, inner
+from hitweave.physics.helix import Helix, advance, curvature, shifted
+
+NOWHERE = math.inf
+_MOST_TURN = 2.5  # radians between two layers
+_LOSS = 0.0034  # GeV cm2/g, over Z/A: the mean loss of a fast particle
+
+
+@inner
+def arc_to_layer(helix: Helix, layer: Record, field: float) -> float:
+    """The transverse path to the middle of a layer, if that lies ahead."""
+    bend, arc = curvature(helix, field), 0.0
+    if layer.kind == BARREL:
+        arc = _arc_to_radius(helix, layer.radius, bend)
+    elif layer.kind == DISC:
+        arc = (layer.centre[2] - helix.z) / helix.tan_lambda
+    else:
+        normal, at = layer.normal, helix
+        for _ in range(3):
+            facing = normal[0] * at.cos_phi + normal[1] * at.sin_phi + normal[2] * at.tan_lambda
+            arc -= height_and_t(layer, at.x, at.y, at.z)[0] / facing
+            at = advance(helix, arc, field)
+        if abs(height_and_t(layer, at.x, at.y, at.z)[0]) > 0.01 * abs(arc):
+            return NOWHERE
+    return arc if arc > 0 and abs(bend) * arc < _MOST_TURN else NOWHERE
+
+
+@inline
+def _arc_to_radius(helix: Helix, radius: float, bend: float) -> float:
+    """The condition is quadratic in w = 2 tan(turn / 2) / bend, which for a line is the path."""
+    ahead = helix.x * helix.cos_phi + helix.y * helix.sin_phi
+    left = helix.y * helix.cos_phi - helix.x * helix.sin_phi
+    outside = helix.x**2 + helix.y**2 - radius**2
+    root = ahead**2 - outside * (1 + bend * left + 0.25 * outside * bend**2)
+    if root < 0:
+        return NOWHERE
+    w = -outside / (ahead - math.copysign(math.sqrt(root), outside))
+    t2 = (0.5 * bend * w) ** 2
+    if t2 < 0.02:
+        return w * (1 + t2 * (-1 / 3 + t2 * (1 / 5 - t2 * (1 / 7))))
+    return 2 * math.atan(0.5 * bend * w) / bend
+
+
+@inner
+def next_layer(helix: Helix, choices: Array, layers: Array, field: float) -> tuple[int, float]:
+    """The first of these layers that a track meets or only just misses, or -1; and the path."""
+    nearest, shortest = -1, NOWHERE
+    for k in range(len(choices)):
+        if choices[k] < 0:
+            break
+        layer = layers[choices[k]]
+        arc = arc_to_layer(helix, layer, field)
+        if arc < shortest:
+            at = advance(helix, arc, field)
+            margin = 0.03 * arc + layer.half_depth
+            if layer.kind == BARREL:
+                margin *= 1 + abs(helix.tan_lambda)
+            if inset(layer, at) > -margin:
+                nearest, shortest = choices[k], arc
+    return nearest, shortest
+
+
+@inline
+def inset(layer: Record, at: Helix) -> float:
+    """How far within a layer's edges a point lies."""
+    t = height_and_t(layer, at.x, at.y, at.z)[1]
+    within = min(t - layer.t_low, layer.t_high - t)
+    if layer.kind == PLANE:
+        s = s_of(layer, at.x, at.y, at.z)
+        return min(within, s - layer.s_low, layer.s_high - s)
+    return within
+
+
+@inner
+def fly(
+    helix: Helix, arc: float, layer: Record, medium: Medium, covariance: Array, leg: Record
+) -> tuple[Helix, float]:
+    """Carry a filter to a layer that is about `arc` ahead. Gives its state, and the true path."""
+    field, rise = field_on_leg(helix, arc, medium)
+    if len(medium.profile):
+        exact = arc_to_layer(helix, layer, field)
+        arc = exact if exact < NOWHERE else arc
+    jacobian(helix, arc, field, leg.transport)
+    predict(covariance, leg.transport, leg.noise, covariance)
+    at = advance(helix, arc, field)
+    if rise:
+        dip, secant2 = helix.tan_lambda, 1 + helix.tan_lambda**2
+        rise *= secant2
+        at = shifted(at, 0.0, 0.5 * arc * rise, 0.0, rise, at.q_over_pt * rise * dip / secant2)
+    return at, arc
+
+
+@inline
+def scatter(
+    helix: Helix, variance: float, loss: float, medium: Medium, covariance: Array
+) -> Helix:
+    """Pass a layer that adds `variance` to each angle, and holds `loss` g/cm2 times Z/A."""
+    dip, q = helix.tan_lambda, helix.q_over_pt
+    secant2 = 1 + dip * dip
+    covariance[2, 2] += variance * secant2
+    covariance[3, 3] += variance * secant2**2
+    if not medium.field:
+        return helix
+    per_p2 = q * q / secant2
+    per_beta2 = 1 + medium.mass**2 * per_p2
+    share = max(min(_LOSS * loss * per_beta2 * math.sqrt(per_p2 * per_beta2), 0.1), -0.1)
+    # Scattering keeps p, so a change of dip changes pT.
+    covariance[3, 4] += variance * secant2 * q * dip
+    covariance[4, 3] = covariance[3, 4]
+    covariance[4, 4] += q * q * (variance * dip * dip + (medium.loss_doubt * share) ** 2)
+    return Helix(helix.x, helix.y, helix.z, helix.cos_phi, helix.sin_phi, dip, q * (1 + share))

@@ -1,0 +1,235 @@
+"""Learn the seeding plan from labelled tracks: the layer-to-layer table, and each round's windows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hitweave.detectors.layers import PLANE
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection
+from hitweave.finding.layered.plan import LINK, ROUND, WINDOW, Plan
+from hitweave.finding.layered.rounds import points_of
+from hitweave.finding.layered.triplets import direction, leeway
+from hitweave.finding.layered.walk import World
+from hitweave.fitting.triplet import through_points
+from hitweave.kernel import Record, kernel
+from hitweave.physics.helix import advance, arc_to_point
+from hitweave.physics.units import BENDING
+
+FEWEST_TRACKS = 30
+
+
+class Aim(NamedTuple):
+    """The tracks that a round is for, and how sure it must be of them."""
+
+    stiffest: float  # this share of the prompt tracks; 0 for the displaced ones
+    places: range  # of the middle point among a track's layers
+    skips: bool  # whether a seed may pass a layer without a point
+    cover: float  # the share of those tracks that each window holds
+    widen: float
+    tries: int
+    least_ahead: float
+    least_score: float
+    clean: float
+    match: float
+
+
+AIMS = (
+    Aim(0.25, range(2, 3), False, 0.98, 1.0, 2, 4.0, 15.0, 0.6, 0.9),
+    Aim(0.55, range(2, 3), False, 0.98, 1.0, 2, 4.0, 12.0, 0.6, 0.9),
+    Aim(0.80, range(2, 3), False, 0.98, 1.0, 2, 3.0, 10.0, 0.6, 0.9),
+    Aim(1.00, range(2, 3), False, 0.98, 1.0, 3, 2.0, 8.0, 0.5, 0.9),
+    Aim(1.00, range(1, 5), False, 0.99, 1.2, 3, 0.0, 5.0, 0.3, 0.9),
+    Aim(0.00, range(1, 4), False, 0.90, 1.0, 3, 2.0, 3.0, 0.3, 0.9),
+    Aim(1.00, range(1, 4), True, 0.995, 1.3, 3, -3.0, 2.0, 0.0, 0.6),
+    Aim(0.00, range(1, 4), False, 0.98, 1.1, 4, 0.0, 0.0, 0.0, 0.6),
+)
+_A_BIN, _MOST_BINS = 150, 10  # tracks for each bin of t, and bins for a pair of layers
+_RARE = 2e-4  # pairs of layers that fewer of a round's seeds use are not worth their time
+
+
+class _Tracks(NamedTuple):
+    """One point for each layer that a track crosses, in order of flight."""
+
+    points: Array
+    track: Array
+    place: Array
+    curvature: Array  # by track, in 1/mm
+    prompt: Array  # by track
+
+
+def learn_plan(hits: Collection, world: World) -> Plan:
+    """`hits` may hold many events, and needs `particle_id`."""
+    tracks = _tracks(hits, world)
+    rounds, windows = np.zeros(len(AIMS), ROUND), []
+    for number, aim in enumerate(AIMS):
+        round_, curvature = rounds[number], tracks.curvature
+        for name in ("tries", "least_ahead", "least_score", "clean", "match"):
+            round_[name] = getattr(aim, name)
+        limit = np.quantile(curvature[tracks.prompt], min(aim.stiffest or 1, 0.99))
+        chosen = tracks.prompt & ((curvature <= limit) | (aim.stiffest == 1))
+        round_["softest"] = max(limit, 1e-9)
+        round_["q_variance"] = (limit / (BENDING * (world.medium.field or np.inf))) ** 2
+        seeds = _seeds(tracks, chosen if aim.stiffest else ~tracks.prompt, aim)
+        if aim.stiffest:
+            round_["pointing"] = _points_at_source(tracks.points, seeds, rounds[number:], world)
+            own = _windows(tracks.points, seeds, aim, round_, world)
+        else:
+            # Displaced tracks are few, so prompt ones fill the gaps among their windows.
+            others = _seeds(tracks, chosen, aim)
+            others = others[:: max(len(others) // max(len(seeds), 2000), 1)]
+            own = _windows(tracks.points, np.concatenate([seeds, others]), aim, round_, world)
+        own["round"] = number
+        windows.append(own)
+    return Plan(rounds, np.concatenate(windows), _links(tracks))
+
+
+def _tracks(hits: Collection, world: World) -> _Tracks:
+    points = points_of(hits, world)
+    points = points[hits["particle_id"][points["row"]] > 0]
+    event, particle = hits.group[points["row"]], hits["particle_id"][points["row"]]
+    order = np.lexsort((-points["nearness"], particle, event))
+    points, particle, event = points[order], particle[order], event[order]
+    starts = (np.diff(particle, prepend=-1) != 0) | (np.diff(event, prepend=-1) != 0)
+    track = np.cumsum(starts) - 1
+    points = points[_flight_order(points, track, np.flatnonzero(starts))]
+    new = starts | (np.diff(points["layer"], prepend=-1) != 0)
+    new &= np.bincount(track[new])[track] >= 3
+    points, starts = points[new], starts[new]
+    first, track = np.flatnonzero(starts), np.cumsum(starts) - 1
+    if len(first) < FEWEST_TRACKS:
+        raise InputError(
+            f"Training needs {FEWEST_TRACKS} particles with hits on three layers or more,"
+            f" and the events that it may learn from have {len(first)}."
+        )
+    last = np.append(first[1:], len(points)) - 1
+    if len(world.medium.profile) == 0 or world.medium.frame[2, 2] == 1:
+        last = np.minimum(last, first + 4)  # a dipole may lie anywhere along a track
+    curvature, impact, along = _perigees(points, first, last, world.source, world.medium.field)
+    impact /= 0.5 + curvature / max(np.median(curvature), 1e-12)
+    prompt = (impact <= 12 * np.median(impact)) & (along <= 7 * np.median(along))
+    return _Tracks(points, track, np.arange(len(track)) - first[track], curvature, prompt)
+
+
+def _flight_order(points: Array, track: Array, first: Array) -> Array:
+    """Away from the source or, for a steep track that may curl, along the field."""
+    last = np.append(first[1:], len(track))[: len(first)] - 1
+    distance = 1 / points["nearness"]
+    climb, reach = points["z"][last] - points["z"][first], distance[last] - distance[first]
+    steep = (np.abs(climb) > reach)[track]
+    return np.lexsort((np.where(steep, np.sign(climb)[track] * points["z"], distance), track))
+
+
+@kernel
+def _perigees(points: Array, first: Array, last: Array, source: Array, field: float) -> Array:
+    """Each track's curvature, and by how much it misses the source across and along the field."""
+    found = np.empty((3, len(first)))
+    for i in range(len(first)):
+        a, b, c = points[first[i]], points[(first[i] + last[i]) // 2], points[last[i]]
+        helix = through_points((a.x, a.y, a.z), (b.x, b.y, b.z), (c.x, c.y, c.z), field)
+        at = advance(helix, arc_to_point(helix, source[0], source[1], field), field)
+        found[0, i] = abs(helix.q_over_pt * BENDING * field)
+        found[1, i], found[2, i] = np.hypot(at.x - source[0], at.y - source[1]), abs(at.z - source[2])
+    return found
+
+
+def _seeds(tracks: _Tracks, chosen: Array, aim: Aim) -> Array:
+    """Rows of three points. A short track is seeded at its last place."""
+    last = np.bincount(tracks.track)[tracks.track] - 1
+    placed = (tracks.place >= np.minimum(aim.places.start, last - 1)) & (tracks.place < aim.places.stop)
+    seeds = []
+    for back, on in ((1, 1), (2, 1), (1, 2))[: 3 if aim.skips else 1]:
+        fits = chosen[tracks.track] & placed & (tracks.place >= back) & (tracks.place + on <= last)
+        seeds.append(np.flatnonzero(fits)[:, None] + [-back, 0, on])
+    return np.concatenate(seeds)
+
+
+@kernel
+def _kinks(points: Array, seeds: Array, round_: Record, source: Array) -> Array:
+    """Each seed's turn and tilt, in the units of a window's."""
+    kinks = np.empty((2, len(seeds)))
+    for i in range(len(seeds)):
+        middle, pointing = points[seeds[i, 1]], round_.pointing != 0
+        before = direction(middle, points[seeds[i, 0]], False, source, pointing)
+        after = direction(middle, points[seeds[i, 2]], True, source, pointing)
+        scale = leeway(middle, before[0], before[1], round_)
+        kinks[0, i] = abs(after[0] - before[0]) / scale[0]
+        kinks[1, i] = abs(after[1] - before[1]) / scale[1]
+    return kinks
+
+
+def _points_at_source(points: Array, seeds: Array, rounds: Array, world: World) -> bool:
+    """Whether circles through the source predict a seed's third point better than lines do."""
+    trial, turns = rounds[:1].copy(), []
+    for trial["pointing"] in (0, 1):
+        turns.append(np.quantile(_kinks(points, seeds, trial[0], world.source)[0], 0.9))
+    return bool(world.medium.field and turns[1] < turns[0])
+
+
+def _windows(points: Array, seeds: Array, aim: Aim, round_: Record, world: World) -> Array:
+    kinks, rows = _kinks(points, seeds, round_, world.source), []
+    middles, n_layers = points[seeds[:, 1]], len(world.layers)
+    for outward in (0, 1):
+        others = points[seeds[:, 2 * outward]]
+        pair = middles["layer"] * n_layers + others["layer"]
+        for key in np.flatnonzero(np.bincount(pair) > _RARE * len(seeds)):
+            layer, other = divmod(key, n_layers)
+            own = np.flatnonzero(pair == key)
+            own = own[np.argsort(middles["t"][own], kind="stable")]
+            usual = _kink_limits(kinks[:, middles["layer"] == layer], aim)
+            for span, part in _bins(middles["t"][own], world.layers[layer], aim):
+                part = own[part]
+                box = _box(middles[part], others[part], world.layers[[layer, other]], aim)
+                limits = _kink_limits(kinks[:, part], aim) if len(part) >= _A_BIN / 2 else usual
+                rows.append((0, layer, other, outward, *span, *box, *limits))
+    windows = np.array(rows, WINDOW)
+    return windows[np.argsort(windows["layer"], kind="stable")]
+
+
+def _bins(t: Array, layer: Record, aim: Aim) -> list[tuple[tuple[float, float], slice]]:
+    """Ranges of the sorted `t`, with about equal numbers of tracks, that leave out wide gaps."""
+    extent = layer["t_high"] - layer["t_low"]
+    gap = extent * max(0.1, 8 / len(t))
+    bins = []
+    breaks = [0, *(np.flatnonzero(np.diff(t) > gap) + 1), len(t)]
+    for low, high in zip(breaks, breaks[1:], strict=False):
+        if high - low <= (1 - aim.cover) * len(t) / 2:
+            continue
+        cuts = np.linspace(low, high, np.clip((high - low) // _A_BIN, 1, _MOST_BINS) + 1).astype(int)
+        margin = extent * (0.005 + 2 / (high - low))
+        edges = [t[low] - margin, *t[cuts[1:-1]], t[high - 1] + margin]
+        bins += [((edges[k], edges[k + 1]), slice(*cuts[k : k + 2])) for k in range(len(cuts) - 1)]
+    return bins
+
+
+def _box(middles: Array, others: Array, layers: Array, aim: Aim) -> list[float]:
+    """For s and for t: a line through the tracks, and the band about it that holds them."""
+    box, n = [], len(middles)
+    for axis in "st":
+        here, there = middles[axis].astype(float), others[axis].astype(float)
+        extent = layers[1][f"{axis}_high"] - layers[1][f"{axis}_low"]
+        if axis == "s" and layers[1]["kind"] != PLANE:
+            # A field turns both charges alike, so the window is symmetric.
+            slope, rest = 1.0, (there - here + np.pi) % (2 * np.pi) - np.pi
+            rest = np.concatenate([rest, -rest])
+        else:
+            slope = np.cov(here, there)[0, 1] / (np.var(here, ddof=1) + 1e-9) if n >= 8 else 0.0
+            rest = there - slope * here
+        low, high = np.quantile(rest, [(1 - aim.cover) / 2, (1 + aim.cover) / 2])
+        reach = 0.5 * (high - low) * aim.widen * (1 + 8 / n) + extent * (1e-4 + 0.3 / n**2)
+        box += [slope, 0.5 * (low + high), reach]
+    return box
+
+
+def _kink_limits(kinks: Array, aim: Aim) -> Array:
+    """A few hard scatters must not set them, so they are also held to a multiple of the core."""
+    core, edge = np.quantile(kinks, [0.68, aim.cover], axis=1)
+    return 1.2 * np.minimum(edge, 5 * core) * aim.widen * (1 + 8 / kinks.shape[1]) + 1e-6
+
+
+def _links(tracks: _Tracks) -> Array:
+    follows = np.flatnonzero(tracks.place > 0)
+    layer = tracks.points["layer"]
+    pairs, counts = np.unique([layer[follows - 1], layer[follows]], axis=1, return_counts=True)
+    common = counts > 1e-3 * np.bincount(layer)[pairs[0]]
+    return np.array(list(zip(*pairs[:, common], strict=True)), LINK)
