@@ -10,6 +10,7 @@ from hitweave.cli.options import (
     Calibration,
     Detector,
     Events,
+    Field,
     Inputs,
     Json,
     Model,
@@ -81,6 +82,7 @@ def reconstruct(
     ] = None,
     mass: Annotated[str, Option(help="The particle whose mass the fit assumes.")] = "pion",
     calibration: Calibration = None,
+    field: Field = None,
     events: Events = None,
     threads: Threads = 1,
     as_json: Json = False,
@@ -96,6 +98,7 @@ def reconstruct(
             groups=groups,
             mass=mass,
             calibration=calibration,
+            field=field,
             events=selection(events),
             threads=threads,
             progress=progress,
@@ -163,7 +166,9 @@ def train(
         str | None, Option("--from", metavar="MODEL", help="A model to fine-tune.")
     ] = None,
     calibration: Calibration = None,
+    field: Field = None,
     seed: Seed = 0,
+    as_json: Json = False,
 ) -> None:
     """Train a model."""
     folder = hitweave.train(
@@ -172,12 +177,23 @@ def train(
         minutes=minutes,
         detector=detector,
         calibration=calibration,
+        field=field,
         data=data or (),
         events=selection(events),
         start_from=start_from,
         seed=seed,
     )
-    print(f"Wrote {folder}: use it with --model {folder}")
+    from hitweave.models.folder import read_card
+
+    figures = {name: network.figures for name, network in read_card(folder).networks.items()}
+    if as_json:
+        print_json(figures)
+    else:
+        last = figures.get("ranker") or figures.get("links") or {}
+        print("On held-out events:" if last else "No event could be held out.")
+        for name, value in last.items():
+            print(f"  {name} {value:g}")
+        print(f"Wrote {folder}: use it with --model {folder}")
 
 
 def pileup(

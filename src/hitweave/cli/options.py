@@ -29,6 +29,10 @@ Calibration = Annotated[
         help="A shipped calibration or a TOML file. Default: the input's, else the detector's.",
     ),
 ]
+Field = Annotated[
+    float | None,
+    Option(metavar="TESLA", help="A uniform field in place of the detector's; 0 for none."),
+]
 Model = Annotated[
     str, Option(metavar="NAME|PATH", help="weave, a model folder, or your own module:Class.")
 ]

@@ -77,6 +77,17 @@ def load_detector(
     return build_detector(description, path, calibration)
 
 
+def is_shipped(detector: Detector) -> bool:
+    """Whether its name alone gives this description and calibration."""
+    if not (_SHIPPED / detector.name / "detector.toml").is_file():
+        return False
+    shipped = load_detector(detector.name)
+    return (shipped.description, shipped.calibration) == (
+        detector.description,
+        detector.calibration,
+    )
+
+
 def build_detector(
     description: Description, path: Path = Path("detector"), calibration: str | Path | None = None
 ) -> Detector:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
@@ -16,6 +18,12 @@ class Found:
     track_id: Array
     step_offsets: Array  # by track, into `steps`
     steps: Array  # STEP records
+
+    def labels(self, n_hits: int) -> Array:
+        """Each hit's track, or -1."""
+        labels = np.full(n_hits, -1)
+        labels[self.steps["hit"]] = np.repeat(self.track_id, np.diff(self.step_offsets))
+        return labels
 
 
 class Finder(Protocol):

@@ -13,6 +13,7 @@ class Setup(NamedTuple):
 
     detector: str | None = None
     calibration: str | None = None
+    field: float | None = None
 
 
 def implied_setup(source: Table | Folder) -> Setup:
@@ -20,5 +21,5 @@ def implied_setup(source: Table | Folder) -> Setup:
         return Setup(trackml.DETECTOR)
     if is_event_file(source):
         options = read_metadata(source).get("options", {})
-        return Setup(options.get("detector"), options.get("calibration"))
+        return Setup(*map(options.get, Setup._fields))
     return Setup(cat.DETECTOR, cat.CALIBRATION) if cat.is_cat(source) else Setup()

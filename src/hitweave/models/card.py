@@ -1,10 +1,15 @@
 """What a model folder's card says about its networks."""
 
+from typing import Annotated, Self
+
 import numpy as np
+from pydantic import StringConstraints
 
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.settings import Settings
 from hitweave.events.schema import SVD
+
+FileName = Annotated[str, StringConstraints(pattern=r"^\w+\.\w+$")]
 
 
 class Features(Settings):
@@ -21,15 +26,30 @@ class Structure(Settings):
     superlayers: tuple[int, ...]
     stereo: tuple[int, ...]
     strip_layers: tuple[int, ...]
+    layers: tuple[tuple[int, float], ...] = ()  # of space points: the kind, and the radius or place
+
+    def differences(self, other: Self) -> list[str]:
+        """Layers of space points may move a little, as alignment moves them."""
+        differing = [name for name, value in self if value != getattr(other, name)]
+        ours, theirs = np.reshape(self.layers, (-1, 2)), np.reshape(other.layers, (-1, 2))
+        if (
+            ours.shape == theirs.shape
+            and (abs(ours - theirs) <= [0, 1] * (1 + abs(ours) / 50)).all()
+        ):
+            return [name for name in differing if name != "layers"]
+        return differing
 
 
 def structure_of(detector: Detector) -> Structure:
     layers, sensors = detector.wire_layers, detector.sensors
+    flat = detector.layers
+    places = flat["radius"] + (flat["centre"] * flat["normal"]).sum(axis=1)
     return Structure(
         wires=layers["n_wires"].tolist(),
         superlayers=layers["superlayer"].tolist(),
         stereo=np.sign(layers["twist"]).astype(int).tolist(),
         strip_layers=np.unique(sensors["layer"][sensors["subdetector"] == SVD]).tolist(),
+        layers=tuple(zip(flat["kind"].tolist(), places.round(1).tolist(), strict=True)),
     )
 
 
@@ -59,3 +79,4 @@ class Card(Settings):
     detector: str
     structure: Structure
     networks: dict[str, Network]
+    files: dict[FileName, str] = {}  # noqa: RUF012 (the folder's other files, with their SHA-256)

@@ -1,4 +1,4 @@
-"""A model is a folder: `card.json` and one ONNX file for each network."""
+"""A model is a folder: `card.json`, one ONNX file for each network, and the tables that it names."""
 
 import hashlib
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.models.card import Card, Features, structure_of
 
-CARD = "card.json"
+CARD, DESCRIPTION, CALIBRATION = "card.json", "detector.toml", "calibration.toml"
 _SHIPPED = Path(__file__).parent
 
 
@@ -25,6 +25,7 @@ class Model:
     card: Card
     hash: str  # of the card, which holds the hash of every network
     sessions: Mapping[str, onnxruntime.InferenceSession]
+    files: Mapping[str, bytes]
 
     def run(self, network: str, /, **inputs: Array) -> list[Array]:
         """The network's outputs, in their order."""
@@ -40,15 +41,12 @@ class Model:
                     f"The '{name}' network of {self.folder} was trained on other features than "
                     "this version of hitweave computes, so it must be trained again."
                 )
-        differing = [
-            name
-            for name, value in structure_of(detector)
-            if value != getattr(self.card.structure, name)
-        ]
+        differing = self.card.structure.differences(structure_of(detector))
         if differing:
             raise InputError(
                 f"The model {self.folder} was trained for the layers of '{self.card.detector}', "
-                f"and those of the detector '{detector.name}' differ in: {', '.join(differing)}."
+                f"and those of the detector '{detector.name}' differ in: {', '.join(differing)};"
+                " `hitweave train weave` makes a model for them."
             )
 
 
@@ -61,15 +59,25 @@ def load_model(name: str | Path) -> Model:
             f"The model '{name}' is neither a folder with {CARD} nor one of: {', '.join(shipped)}."
         )
     card = read_card(folder)
-    sessions = {}
-    for network, entry in card.networks.items():
-        path = network_path(folder, network)
-        weights = path.read_bytes() if path.is_file() else b""
-        if hashlib.sha256(weights).hexdigest() != entry.sha256:
-            raise InputError(f"{path} is missing, or is not the file that its card describes.")
-        sessions[network] = open_session(weights)
+    sessions = {
+        network: open_session(_checked(network_path(folder, network), entry.sha256))
+        for network, entry in card.networks.items()
+    }
+    files = {name: _checked(folder / name, sha256) for name, sha256 in card.files.items()}
     digest = hashlib.sha256(card.model_dump_json().encode()).hexdigest()[:16]
-    return Model(folder, card, digest, sessions)
+    return Model(folder, card, digest, sessions, files)
+
+
+def shipped_for(name: str | Path, detector: Detector) -> str | Path:
+    """`weave` means the shipped model for the detector's kind of hits."""
+    return "weave-trackml" if name == "weave" and len(detector.layers) else name
+
+
+def _checked(path: Path, sha256: str) -> bytes:
+    content = path.read_bytes() if path.is_file() else b""
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise InputError(f"{path} is missing, or is not the file that its card describes.")
+    return content
 
 
 def network_path(folder: Path, network: str) -> Path:

@@ -1,8 +1,9 @@
-"""The ranker: judges each track candidate beside its nearest rivals."""
+"""The rankers, which judge track candidates."""
 
 import torch
 from torch import Tensor, nn
 
+from hitweave.finding.layered.candidates import N_FEATURES
 from hitweave.finding.weave.evidence import CANDIDATE_FEATURES, PAIR_FEATURES
 
 
@@ -11,6 +12,8 @@ def _layers(inputs: int, width: int) -> nn.Module:
 
 
 class Ranker(nn.Module):
+    """For wires and strips: each candidate beside its nearest rivals."""
+
     def __init__(self, width: int = 64) -> None:
         super().__init__()
         self.embed = _layers(len(CANDIDATE_FEATURES), width)
@@ -27,3 +30,15 @@ class Ranker(nn.Module):
         compared = self.compare(self.relation(pairs) + self.own(state)[:, None] + theirs)
         verdict = self.judge(torch.cat([state, compared.amax(1)], 1))
         return torch.cat([verdict, self.same(compared)[:, :, 0]], 1)
+
+
+class PointRanker(nn.Module):
+    """For space points: each candidate alone."""
+
+    def __init__(self, width: int = 48) -> None:
+        super().__init__()
+        self.judge = nn.Sequential(_layers(N_FEATURES, width), nn.Linear(width, 2))
+
+    def forward(self, candidates: Tensor) -> Tensor:
+        """Logits: it is clean and nearly whole; it matches a particle by a double majority."""
+        return self.judge(candidates)

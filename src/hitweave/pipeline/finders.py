@@ -4,6 +4,7 @@ import importlib
 import inspect
 import re
 import sys
+from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -15,17 +16,19 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.finding.finder import Finder
+from hitweave.finding.layered.weave import KIND, LayeredWeave
 from hitweave.finding.weave.weave import Weave
-from hitweave.models.folder import load_model
+from hitweave.models.folder import Model, load_model, shipped_for
 
-_KINDS = {"weave": Weave}
+_KINDS: dict[str, Callable[[Model], Finder]] = {"weave": Weave, KIND: LayeredWeave}
 
 
-def load_finder(name: str | Path) -> tuple[Finder, str]:
+def load_finder(name: str | Path, detector: Detector) -> tuple[Finder, str]:
     """A shipped model, a model folder or `module:Class`; and what identifies it in the output."""
     if isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name):
         return _Guarded(_users_finder(*name.split(":"))), name
-    model = load_model(name)
+    model = load_model(shipped_for(name, detector))
+    model.require({}, detector)
     if model.card.kind not in _KINDS:
         raise InputError(f"The model {name} is of the unknown kind '{model.card.kind}'.")
     return _KINDS[model.card.kind](model), model.hash

@@ -10,7 +10,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.order import measured_order
-from hitweave.events.schema import MEASUREMENTS
+from hitweave.events.schema import OBSERVED
 from hitweave.finding.finder import Finder, Found
 from hitweave.finding.groups import paths_of_groups
 from hitweave.fitting.helix_fit import fit_paths
@@ -33,7 +33,7 @@ class Reconstruction:
         self.finder: Finder | None = None
         self.model_hash: str | None = None
         if model is not None:
-            self.finder, self.model_hash = load_finder(model)
+            self.finder, self.model_hash = load_finder(model, detector)
 
     def __call__(self, events: Events, groups: Array | None = None) -> Events:
         """Find tracks, unless `groups` gives each hit's (-1 for none), and fit them."""
@@ -44,7 +44,7 @@ class Reconstruction:
 
     def _find(self, events: Events) -> Array | Found:
         blind = Events(
-            "", np.zeros(len(events), np.int64), events.t0, events.hits.only(list(MEASUREMENTS))
+            "", np.zeros(len(events), np.int64), events.t0, events.hits.only(list(OBSERVED))
         )
         assert self.finder is not None, "without a model, a reconstruction needs groups"
         return self.finder.find(blind, self.detector)
@@ -56,11 +56,10 @@ def fit_tracks(events: Events, found: Array | Found, detector: Detector, medium:
     if not isinstance(found, Found):
         found = paths_of_groups(found, hits, measurements, medium)
     fits, fitted_hits = fit_paths(found.steps, found.step_offsets, measurements, medium)
-    rows, track_id = found.steps["hit"], np.full(len(hits), -1)
-    track_id[rows] = np.repeat(found.track_id, np.diff(found.step_offsets))
+    rows = found.steps["hit"]
     return replace(
         events,
-        hits=hits.with_columns(track_id=track_id),
+        hits=hits.with_columns(track_id=found.labels(len(hits))),
         tracks=Collection(
             found.offsets, {"track_id": found.track_id, **track_columns(fits, medium)}
         ),

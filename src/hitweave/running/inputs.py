@@ -17,7 +17,7 @@ from hitweave.formats.opening import Source, gathered, open_source, open_table
 from hitweave.formats.read import BATCH_HITS, read_events
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
-from hitweave.models.folder import CARD, read_card
+from hitweave.models.folder import CARD, DESCRIPTION, read_card
 from hitweave.running.result import Result
 
 Input: TypeAlias = Source | Result
@@ -37,7 +37,7 @@ class Inputs:
         truth = [file for path in paths if (file := particles_file(path))]
         folders = [source for source in self.sources if isinstance(source, Folder)]
         paths += [file for folder in folders for file in folder.files]
-        return [*paths, *truth, *(Path(name) for name in self.setup if name)]
+        return [*paths, *truth, *(Path(name) for name in self.setup if isinstance(name, str))]
 
     def batches(
         self, events: Selection, batch_hits: int = BATCH_HITS
@@ -68,8 +68,9 @@ def open_inputs(
     detector: str | Path | None,
     calibration: str | Path | None,
     model: str | Path | None = None,
+    field: float | None = None,
 ) -> Inputs:
-    """What the user names comes first, then what the files imply, then the model's card."""
+    """What the user names comes first, then a model's own description, then what files imply."""
     given = inputs if isinstance(inputs, list | tuple) else [inputs]
     sources = [item.path or item.table if isinstance(item, Result) else item for item in given]
     if not sources:
@@ -78,8 +79,8 @@ def open_inputs(
     tables = [open_source(source) for source in sources]
     implied = [implied_setup(table) for table in tables]
     if detector is None and model is not None and Path(model, CARD).is_file():
-        implied = [setup if setup.detector else _trained_for(Path(model)) for setup in implied]
-    setups = [choose_setup(detector, calibration, setup) for setup in implied]
+        implied = [trained_for(Path(model), setup) for setup in implied]
+    setups = [choose_setup(detector, calibration, setup, field) for setup in implied]
     for table, setup in zip(tables, setups, strict=True):
         if setup != setups[0]:
             raise InputError(
@@ -90,17 +91,21 @@ def open_inputs(
 
 
 def choose_setup(
-    detector: str | Path | None, calibration: str | Path | None, implied: Setup | None = None
+    detector: str | Path | None,
+    calibration: str | Path | None,
+    implied: Setup | None = None,
+    field: float | None = None,
 ) -> Setup:
     implied = implied or Setup()
     chosen = _lasting_name(detector) or implied.detector or DEFAULT_DETECTOR
-    # A file's calibration belongs to the file's detector.
-    inherited = implied.calibration if chosen == implied.detector else None
-    return Setup(chosen, _lasting_name(calibration) or inherited)
+    # A file's calibration and field belong to the file's detector.
+    inherited = implied if chosen == implied.detector else Setup()
+    calibration = _lasting_name(calibration) or inherited.calibration
+    return Setup(chosen, calibration, inherited.field if field is None else float(field))
 
 
 def load_setup(setup: Setup) -> Detector:
-    return load_detector(setup.detector or DEFAULT_DETECTOR, setup.calibration)
+    return load_detector(setup.detector or DEFAULT_DETECTOR, setup.calibration, setup.field)
 
 
 def run_metadata(
@@ -122,8 +127,16 @@ def _name(source: Source) -> str | None:
     return Path(source).name if isinstance(source, str | Path) else None
 
 
-def _trained_for(folder: Path) -> Setup:
-    name = read_card(folder).detector
+def trained_for(folder: Path, implied: Setup | None = None) -> Setup:
+    """The detector of a model folder. A description that it carries outweighs an input's."""
+    implied = implied or Setup()
+    card = read_card(folder)
+    if DESCRIPTION in card.files:
+        carried = _lasting_name(folder / DESCRIPTION) or ""
+        return implied if implied.detector == carried else Setup(carried)
+    if implied.detector:
+        return implied
+    name = card.detector
     try:
         load_detector(name)
     except InputError:

@@ -29,6 +29,7 @@ def reconstruct(
     groups: str | Path | None = None,
     mass: str = "pion",
     calibration: str | Path | None = None,
+    field: float | None = None,
     events: Selection = None,
     threads: int = 1,
     batch_hits: int = BATCH_HITS,
@@ -38,9 +39,10 @@ def reconstruct(
 
     An input is a path, an Arrow table or an earlier result. `model` is a name, a model folder or
     "module:Class". `groups`, a table's path or "truth", takes the place of finding. `events` is
-    a number (the first so many) or a range of event ids.
+    a number (the first so many) or a range of event ids. `field`, in tesla, is a uniform one in
+    place of the detector's.
     """
-    job = Job(open_inputs(inputs, detector, calibration, model), model, groups, mass)
+    job = Job(open_inputs(inputs, detector, calibration, model, field), model, groups, mass)
     return job.run(out, events=events, threads=threads, batch_hits=batch_hits, progress=progress)
 
 

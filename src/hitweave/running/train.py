@@ -1,13 +1,19 @@
 """Train a model."""
 
 import math
+import time
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
+from hitweave.formats.defaults import implied_setup
+from hitweave.formats.opening import open_source
 from hitweave.formats.selection import Selection
-from hitweave.running.inputs import choose_setup, load_setup, open_inputs
+from hitweave.formats.table import Table
+from hitweave.models.folder import CARD
+from hitweave.running.inputs import choose_setup, load_setup, open_inputs, trained_for
 
 _KINDS = ("weave", "links", "ranker")
 _EXTRA = ("torch", "lightning", "onnx", "onnxscript")
@@ -20,6 +26,7 @@ def train(
     minutes: float,
     detector: str | Path | None = None,
     calibration: str | Path | None = None,
+    field: float | None = None,
     data: str | Path | Sequence[str | Path] = (),
     events: Selection = None,
     start_from: str | Path | None = None,
@@ -27,32 +34,73 @@ def train(
 ) -> Path:
     """Train on simulated events, and on the labelled `events` of `data`. Returns the model folder.
 
-    `kind` is "weave", or one of its parts: "links" or "ranker".
+    `kind` is "weave" or, for wires and strips, one of its parts: "links" or "ranker". Given
+    labelled space points and no `detector`, it works the detector out from them and `field`.
     `start_from` is a model to fine-tune.
     """
+    started = time.monotonic()
     if kind not in _KINDS:
         raise InputError(
             f"'{kind}' is not a kind of model that can be trained: there are {', '.join(_KINDS)}."
         )
     if not 0 < minutes < math.inf:
         raise InputError(f"Training needs a positive number of minutes, not {minutes}.")
+    if seed < 0:
+        raise InputError(f"The seed cannot be {seed}.")
     files = [Path(file) for file in ([data] if isinstance(data, str | Path) else data)]
-    if files:
-        loaded = open_inputs(files, detector, calibration).detector
-    else:
-        loaded = load_setup(choose_setup(detector, calibration))
+    loaded = _detector(files, detector, calibration, field, start_from)
     if not all(map(find_spec, _EXTRA)):
         raise InputError("Training needs an extra: in hitweave's folder, pip install '.[train]'.")
+    from hitweave.training.layered import train_layered
+    from hitweave.training.loop import Budget, command_line
     from hitweave.training.weave import train_weave
 
-    train_weave(
-        loaded,
-        Path(out),
-        minutes=minutes,
-        kind=kind,
-        data=files,
-        events=events,
-        start_from=start_from,
-        seed=seed,
-    )
+    if loaded is not None and not len(loaded.layers):
+        train_weave(
+            loaded,
+            Path(out),
+            minutes=minutes,
+            kind=kind,
+            data=files,
+            events=events,
+            start_from=start_from,
+            seed=seed,
+        )
+    elif kind == "weave":
+        train_layered(
+            loaded,
+            Path(out),
+            budget=Budget(minutes, started),
+            command=command_line(kind, loaded, files, events, start_from, minutes, seed, field),
+            data=files,
+            events=events,
+            field=field,
+            start_from=start_from,
+            seed=seed,
+        )
+    else:
+        raise InputError(f"A model for space points has no part '{kind}': train 'weave'.")
     return Path(out)
+
+
+def _detector(
+    files: Sequence[Path],
+    detector: str | Path | None,
+    calibration: str | Path | None,
+    field: float | None,
+    start_from: str | Path | None,
+) -> Detector | None:
+    """None for plain space points, of which nothing says where they were measured."""
+    tuned = start_from is not None and Path(start_from, CARD).is_file()
+    if not files:
+        implied = trained_for(Path(start_from or "")) if tuned and detector is None else None
+        return load_setup(choose_setup(detector, calibration, implied, field))
+    if detector is None and not tuned and all(map(_are_plain_points, files)):
+        return None
+    return open_inputs(files, detector, calibration, start_from, field).detector
+
+
+def _are_plain_points(file: Path) -> bool:
+    source = open_source(file)
+    plain = isinstance(source, Table) and not implied_setup(source).detector
+    return plain and not any(name in source for name in ("wire", "tdc", "sensor"))  # type: ignore

@@ -85,11 +85,13 @@ class Checkpoint:
             aside = Path(temporary)
             for name, (_, weights) in networks.items():
                 network_path(aside, name).write_bytes(weights)
+            for name, content in self.task.files.items():
+                (aside / name).write_bytes(content)
             self._write_card(aside, entries)
             for name, figures in self.task.figures(load_model(aside)).items():
                 entries[name] = entries[name].model_copy(update={"figures": figures})
             card = self._write_card(aside, entries)
-            for path in [*(network_path(aside, name) for name in entries), aside / CARD]:
+            for path in sorted(aside.iterdir(), key=lambda path: path.name == CARD):
                 path.replace(self.out / path.name)
         return card
 
@@ -99,6 +101,9 @@ class Checkpoint:
             detector=self.detector.name,
             structure=structure_of(self.detector),
             networks=networks,
+            files={
+                k: hashlib.sha256(content).hexdigest() for k, content in self.task.files.items()
+            },
         )
         (folder / CARD).write_text(card.model_dump_json(indent=1) + "\n", "utf-8")
         return card

@@ -6,6 +6,7 @@ import platform
 import time
 import warnings
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,6 +15,7 @@ import torch
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
+from hitweave.formats.selection import Selection
 from hitweave.models.card import Training
 from hitweave.models.folder import Model, load_model
 from hitweave.training.checkpoint import Checkpoint
@@ -30,12 +32,12 @@ _log = logging.getLogger("hitweave")
 class Budget:
     """Wall-clock time. Make it first, so that reading the data counts too."""
 
-    def __init__(self, minutes: float) -> None:
+    def __init__(self, minutes: float, started: float | None = None) -> None:
         if not 0 < minutes < math.inf:
             raise InputError(
                 f"The training time must be a positive number of minutes, not {minutes}."
             )
-        self.seconds, self.started = 60 * minutes, time.monotonic()
+        self.seconds, self.started = 60 * minutes, started or time.monotonic()
 
     def spent(self) -> float:
         """The share that has passed."""
@@ -69,6 +71,30 @@ def train(
         trainer.fit(learner, task.batches(checkpoint.run.steps))
     learner.save(1.0)
     return load_model(Path(out))
+
+
+def command_line(
+    kind: str,
+    detector: Detector | None,
+    data: Sequence[Path],
+    events: Selection,
+    start_from: str | Path | None,
+    minutes: float,
+    seed: int,
+    field: float | None = None,
+) -> str:
+    """The command for the card, without the user's folders."""
+    words = [f"hitweave train {kind}", *([f"-d {detector.name}"] if detector else [])]
+    words += [f"--data {Path(path).name}" for path in data]
+    if field is not None:
+        words.append(f"--field {field:g}")
+    if isinstance(events, range):
+        words.append(f"--events {events.start}:{events.stop}")
+    elif events is not None:
+        words.append(f"--events {events}")
+    if start_from is not None:
+        words.append(f"--from {Path(start_from).name}")
+    return " ".join([*words, f"--minutes {minutes:g} --seed {seed}"])
 
 
 def _has_bfloat16() -> bool:

@@ -11,7 +11,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.order import measured_order
-from hitweave.events.schema import CDC, MEASUREMENTS, TRUE_STATE
+from hitweave.events.schema import CDC, OBSERVED, TRUE_STATE
 from hitweave.formats.read import read_events
 from hitweave.formats.selection import Selection
 from hitweave.simulation.simulate import simulate_events
@@ -47,7 +47,7 @@ class Samples:
 
 def labelled(events: Events) -> Events:
     """The hits as a finder gets them, with their truth."""
-    hits = events.hits.only([*MEASUREMENTS, "particle_id", *TRUE_STATE])
+    hits = events.hits.only([*OBSERVED, "particle_id", "weight", *TRUE_STATE])
     hits = hits.take(measured_order(hits))
     particles = _named(hits) if events.particles is None else events.particles
     return Events(events.source, events.event_id, events.t0, hits, particles)
@@ -56,12 +56,14 @@ def labelled(events: Events) -> Events:
 def _named(hits: Collection) -> Collection:
     """The particles that hits name, where no table says more. Their charge is unknown."""
     pairs = np.unique(np.stack([hits.group, hits["particle_id"]], axis=1), axis=0)
-    event, particle_id = pairs[pairs[:, 1] != 0].T
+    event, particle_id = pairs[pairs[:, 1] > 0].T
     columns = {"particle_id": particle_id, "charge": np.full(len(event), np.nan)}
     return Collection(offsets_of(np.bincount(event, minlength=len(hits.counts))), columns)
 
 
-def read_labelled(path: Path, detector: Detector, events: Selection) -> tuple[Events, Events]:
+def read_labelled(
+    path: Path, detector: Detector | None, events: Selection
+) -> tuple[Events, Events]:
     """The events to train on, and those held out."""
     parts, n_hits = [], 0
     for part in read_events(path, detector, events=events):
@@ -73,7 +75,9 @@ def read_labelled(path: Path, detector: Detector, events: Selection) -> tuple[Ev
     if not n_hits:
         raise InputError(f"{path} has no hits in the selected events.")
     whole = Events.concatenate(parts)
-    split = len(whole) - min(len(whole) // 4, HELD_OUT)
+    if not (whole.hits["particle_id"] > 0).any():
+        raise InputError(f"{path} has no labels: no hit has a 'particle_id' above 0.")
+    split = len(whole) - min(max(len(whole) // 4, len(whole) > 1), HELD_OUT)
     return whole.slice(0, split), whole.slice(split, len(whole))
 
 

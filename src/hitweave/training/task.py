@@ -21,6 +21,7 @@ class Task(ABC):
     networks: nn.ModuleDict
     features: Mapping[str, Features]  # by network
     thresholds: Mapping[str, dict[str, float]] = {}  # by network
+    files: Mapping[str, bytes] = {}  # that the model folder needs beside its networks
     learning_rate: float = 4e-3
     bfloat16: bool = False  # whether `losses` may run in it; on a CPU it pays only for few shapes
 

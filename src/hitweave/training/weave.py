@@ -8,7 +8,7 @@ from hitweave.errors import InputError
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import CARD, Model, load_model, read_card
 from hitweave.training.links import LinksTask
-from hitweave.training.loop import Budget, train
+from hitweave.training.loop import Budget, command_line, train
 from hitweave.training.ranker import RankerTask
 from hitweave.training.samples import Samples
 
@@ -33,11 +33,9 @@ def train_weave(
     """
     share = {"weave": _RANKER_SHARE, "links": 0.0, "ranker": 1.0}[kind]
     budget = Budget(minutes * (1 - share) or minutes)
-    if seed < 0:
-        raise InputError(f"The seed cannot be {seed}.")
     if kind == "ranker" and start_from is None:
         raise InputError("A ranker learns from a link network: name its model with --from.")
-    command = _command(kind, detector, data, events, start_from, minutes, seed)
+    command = command_line(kind, detector, data, events, start_from, minutes, seed)
     samples = Samples(detector, data, events, seed)
 
     if kind != "ranker" and not _awaits_ranker(Path(out), command):
@@ -60,23 +58,3 @@ def _awaits_ranker(out: Path, command: str) -> bool:
     last = {name: entry.training[-1] for name, entry in networks.items()}
     done = {name for name, run in last.items() if run.command == command and run.progress == 1}
     return "links" in done and "ranker" not in done
-
-
-def _command(
-    kind: str,
-    detector: Detector,
-    data: Sequence[Path],
-    events: Selection,
-    start_from: str | Path | None,
-    minutes: float,
-    seed: int,
-) -> str:
-    """The command for the card, without the user's folders."""
-    words = [f"hitweave train {kind} -d {detector.name}", *(f"--data {Path(p).name}" for p in data)]
-    if isinstance(events, range):
-        words.append(f"--events {events.start}:{events.stop}")
-    elif events is not None:
-        words.append(f"--events {events}")
-    if start_from is not None:
-        words.append(f"--from {Path(start_from).name}")
-    return " ".join([*words, f"--minutes {minutes:g} --seed {seed}"])

@@ -68,8 +68,7 @@ def learn_plan(hits: Collection, world: World) -> Plan:
             round_[name] = getattr(aim, name)
         limit = np.quantile(curvature[tracks.prompt], min(aim.stiffest or 1, 0.99))
         chosen = tracks.prompt & ((curvature <= limit) | (aim.stiffest == 1))
-        round_["softest"] = max(limit, 1e-9)
-        round_["q_variance"] = (limit / (BENDING * (world.medium.field or np.inf))) ** 2
+        round_["softest"] = max(limit, 1e-9) if world.medium.field else 0.0
         seeds = _seeds(tracks, chosen if aim.stiffest else ~tracks.prompt, aim)
         if aim.stiffest:
             round_["pointing"] = _points_at_source(tracks.points, seeds, rounds[number:], world)
@@ -129,14 +128,19 @@ def _perigees(points: Array, first: Array, last: Array, source: Array, field: fl
         helix = through_points((a.x, a.y, a.z), (b.x, b.y, b.z), (c.x, c.y, c.z), field)
         at = advance(helix, arc_to_point(helix, source[0], source[1], field), field)
         found[0, i] = abs(helix.q_over_pt * BENDING * field)
-        found[1, i], found[2, i] = np.hypot(at.x - source[0], at.y - source[1]), abs(at.z - source[2])
+        found[1, i], found[2, i] = (
+            np.hypot(at.x - source[0], at.y - source[1]),
+            abs(at.z - source[2]),
+        )
     return found
 
 
 def _seeds(tracks: _Tracks, chosen: Array, aim: Aim) -> Array:
     """Rows of three points. A short track is seeded at its last place."""
     last = np.bincount(tracks.track)[tracks.track] - 1
-    placed = (tracks.place >= np.minimum(aim.places.start, last - 1)) & (tracks.place < aim.places.stop)
+    placed = (tracks.place >= np.minimum(aim.places.start, last - 1)) & (
+        tracks.place < aim.places.stop
+    )
     seeds = []
     for back, on in ((1, 1), (2, 1), (1, 2))[: 3 if aim.skips else 1]:
         fits = chosen[tracks.track] & placed & (tracks.place >= back) & (tracks.place + on <= last)
@@ -160,10 +164,12 @@ def _kinks(points: Array, seeds: Array, round_: Record, source: Array) -> Array:
 
 def _points_at_source(points: Array, seeds: Array, rounds: Array, world: World) -> bool:
     """Whether circles through the source predict a seed's third point better than lines do."""
+    if not world.medium.field:
+        return False
     trial, turns = rounds[:1].copy(), []
     for trial["pointing"] in (0, 1):
         turns.append(np.quantile(_kinks(points, seeds, trial[0], world.source)[0], 0.9))
-    return bool(world.medium.field and turns[1] < turns[0])
+    return bool(turns[1] < turns[0])
 
 
 def _windows(points: Array, seeds: Array, aim: Aim, round_: Record, world: World) -> Array:
@@ -195,7 +201,9 @@ def _bins(t: Array, layer: Record, aim: Aim) -> list[tuple[tuple[float, float], 
     for low, high in zip(breaks, breaks[1:], strict=False):
         if high - low <= (1 - aim.cover) * len(t) / 2:
             continue
-        cuts = np.linspace(low, high, np.clip((high - low) // _A_BIN, 1, _MOST_BINS) + 1).astype(int)
+        cuts = np.linspace(low, high, np.clip((high - low) // _A_BIN, 1, _MOST_BINS) + 1).astype(
+            int
+        )
         margin = extent * (0.005 + 2 / (high - low))
         edges = [t[low] - margin, *t[cuts[1:-1]], t[high - 1] + margin]
         bins += [((edges[k], edges[k + 1]), slice(*cuts[k : k + 2])) for k in range(len(cuts) - 1)]

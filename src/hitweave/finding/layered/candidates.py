@@ -14,6 +14,7 @@ from hitweave.fitting.transport import field_on_leg
 from hitweave.fitting.triplet import through_points
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, turned_round
+from hitweave.physics.units import BENDING
 
 # All lie roughly within a few units of 0.
 FEATURES = (
@@ -71,7 +72,9 @@ def find_candidates(
                 break
         for k in range(best_seeds(rows, values, n_inner, n_outer, turn_weight, seeds)):
             a, c = seeds[k].inner, seeds[k].outer
-            if owner[b] >= 0 and (owner[a] == owner[b] == owner[c] or table[owner[b]].score > _SURE):
+            if owner[b] >= 0 and (
+                owner[a] == owner[b] == owner[c] or table[owner[b]].score > _SURE
+            ):
                 continue
             n_seeds, work = n_seeds + 1, work + _WALK_WORK
             if n == len(table) or n_steps + 2 * MOST_MARKS > len(steps):
@@ -100,12 +103,22 @@ def _follow(
     medium, span = world.medium, math.sqrt((c.x - a.x) ** 2 + (c.y - a.y) ** 2)
     field = medium.field
     if len(medium.profile):
-        chord = Helix(a.x, a.y, a.z, (c.x - a.x) / span, (c.y - a.y) / span, (c.z - a.z) / span, 0.0)
+        chord = Helix(
+            a.x, a.y, a.z, (c.x - a.x) / span, (c.y - a.y) / span, (c.z - a.z) / span, 0.0
+        )
         field = field_on_leg(chord, span, medium)[0]
     blind = abs(field) < 0.1 * abs(medium.field)
-    helix = through_points((a.x, a.y, a.z), (b.x, b.y, b.z), (c.x, c.y, c.z), 0.0 if blind else field)
+    helix = through_points(
+        (a.x, a.y, a.z), (b.x, b.y, b.z), (c.x, c.y, c.z), 0.0 if blind else field
+    )
     dip2 = 1 + helix.tan_lambda**2
-    prior = (100.0, 100.0 * dip2, 0.1, 0.1 * dip2**2, 1.0 * round_.q_variance)
+    prior = (
+        100.0,
+        100.0 * dip2,
+        0.1,
+        0.1 * dip2**2,
+        (round_.softest / (BENDING * medium.field)) ** 2 if medium.field else 0.0,
+    )
     walk(helix, prior, seed, True, blind, world, index, scratch)
     ahead = scratch.walkers[1]
     if not ahead.score > round_.least_ahead:
@@ -180,7 +193,7 @@ def _describe(scratch: Scratch, points: Array, steps: Array, round_: Record, row
         0.5 * math.log(0.01 + abs(behind.impact)),
         _squeezed(behind.impact**2 / behind.impact_variance) / 2,
         _squeezed(behind.along),
-        0.5 * math.log(0.01 + start.q_over_pt**2 / (round_.q_variance + 1e-9)),
+        0.5 * math.log(0.05 + start.q_over_pt**2),
         0.5 * math.asinh(abs(start.tan_lambda)),
         math.log(points[first.hit].nearness) + 5,
         math.log(points[last.hit].nearness) + 5,

@@ -100,9 +100,7 @@ def fly(
 
 
 @inline
-def scatter(
-    helix: Helix, variance: float, loss: float, medium: Medium, covariance: Array
-) -> Helix:
+def scatter(helix: Helix, variance: float, loss: float, medium: Medium, covariance: Array) -> Helix:
     """Pass a layer that adds `variance` to each angle, and holds `loss` g/cm2 times Z/A."""
     dip, q = helix.tan_lambda, helix.q_over_pt
     secant2 = 1 + dip * dip

@@ -67,7 +67,10 @@ def find_paths(hits: Collection, plan: Plan, world: World, judge: Judge) -> tupl
     bounds = np.searchsorted(plan.windows["round"], np.arange(len(plan.rounds) + 1))
     counts, paths = [np.zeros(0, np.int64)], [np.zeros(0, STEP)]
     for number, round_ in enumerate(plan.rounds):
-        index, windows = bin_points(points, taken, world.layers), plan.windows[slice(*bounds[number:][:2])]
+        index, windows = (
+            bin_points(points, taken, world.layers),
+            plan.windows[slice(*bounds[number:][:2])],
+        )
         points = index.points
         if number == 0:
             _refuse_if(np.diff(index.starts).max() > MOST_IN_A_CELL)

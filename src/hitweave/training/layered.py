@@ -1,0 +1,76 @@
+"""Train weave for space points, on a described detector or on one worked out from the hits."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import tomli_w
+
+from hitweave.detectors.detector import Detector, build_detector, is_shipped
+from hitweave.detectors.layers import nearest_layer
+from hitweave.errors import InputError
+from hitweave.events.events import Events
+from hitweave.formats.selection import Selection
+from hitweave.models.folder import CALIBRATION, DESCRIPTION, Model, shipped_for
+from hitweave.training.loop import Budget, train
+from hitweave.training.point_ranker import PointRankerTask
+from hitweave.training.point_samples import PointSamples
+from hitweave.training.samples import read_labelled
+
+_SAVING_SECONDS = 4.0
+_HITS_A_SECOND = 400  # of labelled hits: with longer training it would learn them by heart
+
+
+def train_layered(
+    detector: Detector | None,
+    out: Path,
+    *,
+    budget: Budget,
+    command: str,
+    data: Sequence[Path],
+    events: Selection,
+    field: float | None,
+    start_from: str | Path | None,
+    seed: int,
+) -> Model:
+    """With no `detector`, the labelled hits of `data` and the `field` are all that is known."""
+    files = [read_labelled(path, detector, events) for path in data]
+    described = detector is not None
+    if detector is None:
+        if any("wire" in training.hits for training, _ in files):
+            raise InputError("Only a detector of space points can be worked out from its hits.")
+        from hitweave.survey.survey import survey
+
+        known = Events.concatenate([_bare(training) for training, _ in files])
+        detector = build_detector(survey(known, field, out.resolve().name))
+    files = [(_placed(training, detector), _placed(held, detector)) for training, held in files]
+    samples = PointSamples(detector, files, described, seed)
+    task = PointRankerTask(samples, {} if is_shipped(detector) else _carried(detector))
+
+    seconds = budget.seconds - _SAVING_SECONDS
+    if not described:
+        enough = 10 + sum(map(len, samples.known)) / _HITS_A_SECOND
+        seconds = min(seconds, time.monotonic() - budget.started + enough)
+    budget.seconds = max(seconds, 1e-3)
+    start = start_from and shipped_for(start_from, detector)
+    return train(task, detector, out, budget=budget, command=command, seed=seed, start_from=start)
+
+
+def _bare(events: Events) -> Events:
+    return replace(events, hits=events.hits.only([*"xyz", "particle_id"]), particles=None)
+
+
+def _placed(events: Events, detector: Detector) -> Events:
+    hits = events.hits
+    layer = nearest_layer(detector.layers, hits["x"], hits["y"], hits["z"])
+    return replace(events, hits=hits.with_columns(layer=layer))
+
+
+def _carried(detector: Detector) -> dict[str, bytes]:
+    """The files with which a model folder needs no other description."""
+    description = detector.description.model_copy(update={"calibration": CALIBRATION})
+    return {
+        DESCRIPTION: tomli_w.dumps(description.model_dump(exclude_defaults=True)).encode(),
+        CALIBRATION: detector.calibration.to_toml().encode(),
+    }

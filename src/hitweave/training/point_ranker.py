@@ -1,0 +1,118 @@
+"""Train the ranker for space points, on the candidates that its own verdicts lead to."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from hitweave.evaluation.score import grade
+from hitweave.events.collection import Array, Collection
+from hitweave.finding.layered.candidates import N_FEATURES, Candidates
+from hitweave.finding.layered.plan import LINK
+from hitweave.finding.layered.rounds import find_paths, world_of
+from hitweave.finding.layered.weave import FEATURES, KIND, PLAN, LayeredWeave, plan_bytes
+from hitweave.models.folder import Model
+from hitweave.networks.ranker import PointRanker
+from hitweave.training.point_samples import PointSamples
+from hitweave.training.task import Task
+from hitweave.training.windows import learn_plan
+
+_BATCH, _POOL = 1024, 2_000_000  # candidates
+_USES = 40  # of each candidate, on average: finding one takes as long as that
+_TAUGHT = 150  # steps for which the truth decides which candidates are taken
+_PURE, _WHOLE = 0.9, 0.7  # a clean track's shares of its own hits and of its particle's
+_EASY, _EASY_SHARE = 0.999, 0.15  # most candidates are plainly good, and teach little
+
+
+def verdicts(found: Candidates, particle_id: Array) -> Array:
+    """For each candidate: is it clean, and does it match a particle by a double majority?"""
+    ids, particle, size = np.unique(particle_id, return_inverse=True, return_counts=True)
+    length = found.table["stop"] - found.table["start"]
+    keys = np.repeat(np.arange(len(length)), length) * len(ids) + particle[found.steps["hit"]]
+    pairs, shared = np.unique(keys, return_counts=True)
+    track, particle = np.divmod(pairs, len(ids))
+    purity, share = shared / length[track], shared / size[particle]
+    match = (ids[particle] > 0) & (purity > 0.5) & (share > 0.5)
+    truth = np.zeros((len(length), 2), np.float32)
+    truth[track[match & (purity >= _PURE) & (share >= _WHOLE)], 0] = 1
+    truth[track[match], 1] = 1
+    return truth
+
+
+class PointRankerTask(Task):
+    kind = KIND
+    features = FEATURES
+    learning_rate = 4e-3
+
+    def __init__(self, samples: PointSamples, files: Mapping[str, bytes]) -> None:
+        torch.manual_seed(samples.seed)
+        self.networks = nn.ModuleDict({"ranker": PointRanker()})
+        names = ("x", "y", "z", "layer", "particle_id")
+        known = Collection.concatenate([hits.only(names) for hits in samples.known])
+        self.plan = learn_plan(known, world_of(samples.detector, np.zeros(0, LINK)))
+        self.samples, self.world = samples, world_of(samples.detector, self.plan.links)
+        self.files = {PLAN: plan_bytes(self.plan), **files}
+        # Blurred features keep it from learning a few tracks by heart.
+        self.blur = 0.0 if samples.simulate else min(20 / np.sqrt(len(known)), 0.2)
+
+    def batches(self, first_step: int) -> Iterator[Array]:
+        random = np.random.default_rng([self.samples.seed, first_step])
+        pool, n, step = np.zeros((_POOL, N_FEATURES + 3), np.float32), 0, first_step
+        for number in itertools.count(first_step):
+            rows = self._rows(self.samples.event(number, random), step < _TAUGHT, random)
+            pool[(n + np.arange(len(rows))) % _POOL] = rows
+            n += len(rows)
+            for _ in range(max(_USES * len(rows) // _BATCH, 1)):
+                step += 1
+                yield pool[random.integers(min(max(n, 1), _POOL), size=_BATCH)]
+
+    def _rows(self, hits: Collection, taught: bool, random: np.random.Generator) -> Array:
+        """An event's candidates: their features, the two verdicts, and a weight."""
+        rows = [np.zeros((0, N_FEATURES + 3), np.float32)]
+
+        def judge(found: Candidates) -> Array:
+            truth = verdicts(found, hits["particle_id"])
+            with torch.no_grad():
+                belief = (
+                    self.networks["ranker"](self._tensor(found.features)).sigmoid().cpu().numpy()
+                )
+            easy = (belief[:, 1] > _EASY) & (truth[:, 0] == 1)
+            weight = np.where(easy, (random.random(len(easy)) < _EASY_SHARE) / _EASY_SHARE, 1)
+            rows.append(np.column_stack([found.features, truth, weight])[weight > 0])
+            return truth if taught else belief
+
+        find_paths(hits, self.plan, self.world, judge)
+        return np.concatenate(rows)
+
+    def _tensor(self, values: Array) -> Tensor:
+        return torch.as_tensor(values, device=next(self.networks.parameters()).device)
+
+    def losses(self, batch: Array) -> dict[str, Tensor]:
+        features, truth, weight = self._tensor(batch).split([N_FEATURES, 2, 1], dim=1)
+        logits = self.networks["ranker"](features + self.blur * torch.randn_like(features))
+        entropy = binary_cross_entropy_with_logits(logits, truth, weight, reduction="none").mean(0)
+        return {"clean": entropy[0], "match": entropy[1]}
+
+    def example(self, size: int) -> dict[str, dict[str, Array]]:
+        features = np.random.default_rng(size).standard_normal((20 * size, N_FEATURES), np.float32)
+        return {"ranker": {"candidates": features}}
+
+    def figures(self, model: Model) -> dict[str, dict[str, float]]:
+        finder, detector, figures = LayeredWeave(model), self.samples.detector, {}
+        for sample, events in self.samples.held_out.items():
+            hits = events.hits.with_columns(
+                track_id=finder.find(events, detector).labels(len(events.hits))
+            )
+            found = grade(replace(events, hits=hits), detector)
+            named = {
+                "particles with 3 or more hits": found.efficiency.total,
+                "efficiency": found.efficiency.value,
+                "fakes": found.fakes.value,
+                "TrackML score": found.score,
+            }
+            figures |= {f"{sample}: {k}": round(v, 4) for k, v in named.items() if v is not None}
+        return {"ranker": figures}
