@@ -102,5 +102,6 @@ def _detector(
 
 def _are_plain_points(file: Path) -> bool:
     source = open_source(file)
-    plain = isinstance(source, Table) and not implied_setup(source).detector
-    return plain and not any(name in source for name in ("wire", "tdc", "sensor"))  # type: ignore
+    if not isinstance(source, Table) or implied_setup(source).detector:
+        return False
+    return not any(name in source for name in ("wire", "tdc", "sensor"))
