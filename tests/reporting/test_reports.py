@@ -79,7 +79,7 @@ def test_a_rejected_hit_that_is_out_of_order_adds_no_turn(belle2, curler):
 
 
 def test_hits_are_grey_unless_on_a_track(belle2, curler):
-    loose, held = draw_event(curler[0], 0, belle2).axes[0].collections
+    loose, held, _ = draw_event(curler[0], 0, belle2).axes[0].collections
     assert (len(loose.get_offsets()), len(held.get_offsets())) == (3, 40)
     assert np.ptp(loose.get_facecolor()[0, :3]) == 0 < np.ptp(held.get_facecolor()[0, :3])
 

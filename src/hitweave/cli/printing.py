@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hitweave.running.bench import Benchmark
     from hitweave.running.result import Result
 
 
@@ -23,20 +22,6 @@ def print_result(result: "Result", as_json: bool) -> None:
     print(
         f"Wrote {result.path}: {result.n_events:,} events, {result.n_hits:,} hits{tracks}"
         f" ({result.metadata['detector']}, calibration {result.metadata['calibration']})."
-    )
-
-
-def print_benchmark(figures: "Benchmark") -> None:
-    print(
-        f"{figures.input}: {figures.events:,} events of {figures.hits_per_event:,.0f} hits,"
-        f" median of {figures.repeats}\n"
-        f"  Read, find, fit, write  {figures.reconstruction_ms:7.2f} ms of CPU an event\n"
-        f"  CAT's matrix products   {figures.products_ms:7.2f} ms of CPU an event\n"
-        f"  Ratio                   {figures.ratio:7.2f} times as fast as the products\n"
-        f"  Two threads             {figures.two_thread_speedup:7.2f} times as fast as one\n"
-        f"  Start-up                {figures.start_up_s:7.2f} s\n"
-        f"  Peak memory             {figures.peak_memory_mb:7.0f} MB\n"
-        f"  BLAS                    {figures.blas}"
     )
 
 

@@ -43,7 +43,9 @@ class FitTallies:
 
     def figures(self) -> FitFigures:
         return FitFigures(
-            *(tally.figure(OVERALL) for tally in (self.unfitted, self.charge, self.compared)),
+            unfitted=self.unfitted.figure(OVERALL),
+            charge_efficiency=self.charge.figure(OVERALL),
+            compared=self.compared.figure(OVERALL),
             resolutions={name: tally.figure(OVERALL) for name, tally in self.resolutions.items()},
             pulls={name: tally.figure(OVERALL) for name, tally in self.pulls.items()},
         )

@@ -64,6 +64,9 @@ def residuals_of(
     frame = field_frame(detector)
     field = float(detector.field @ frame[2])
     fitted = _states(events.tracks, _STATE, row, events.tracks["charge"][row])
+    if "direction_x" in events.tracks:  # a line has no momentum, and its charge of 0 bends nothing
+        line = np.isnan(fitted[:, 3])
+        fitted[line, 3:6] = np.stack([events.tracks[f"direction_{k}"][row[line]] for k in "xyz"], 1)
     charge = events.particles["charge"][particle]
 
     at_hit = has_true_states(events)

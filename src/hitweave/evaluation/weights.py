@@ -31,9 +31,10 @@ def score_weights(events: Events, matching: Majorities, by_pt: bool = True) -> t
         return weight, GIVEN
 
     signal = labelled & (hits["particle_id"] != NOISE)
-    if by_pt and labelled.all() and "true_z" in hits and events.particles is not None:
+    z = "true_z" if "true_z" in hits else "z"  # only the order of a particle's hits matters
+    if by_pt and labelled.all() and z in hits and events.particles is not None:
         own = particle[signal]
-        flown = np.abs(hits["true_z"][signal] - particle_column(events, particles, "vz")[own])
+        flown = np.abs(hits[z][signal] - particle_column(events, particles, "vz")[own])
         pt = true_pt(events, particles)[own]
         if np.isfinite(flown + pt).all():
             primary = pick(events.particles["primary"], particles.row, False)[own]

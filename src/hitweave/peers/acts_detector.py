@@ -1,5 +1,6 @@
 """ACTS's GenericDetector, which has the TrackML layout, in a uniform field."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import acts
@@ -65,8 +66,9 @@ class GenericDetector:
         bounds = table[[f"bound_param{i}" for i in range(4)]].to_numpy()
         self.half_size = np.where(bounds[:, :1] < 0, bounds[:, [2, 2, 3]], bounds[:, :3])
 
-    def measurements(self, hits: pd.DataFrame) -> pd.DataFrame | None:
+    def measurements(self, columns: Mapping[str, Array]) -> pd.DataFrame | None:
         """Each hit's surface, local position and variance; None if any is not on its module."""
+        hits = pd.DataFrame(columns)
         module = pd.MultiIndex.from_frame(self.modules[MODULE_KEY]).get_indexer(
             pd.MultiIndex.from_frame(hits[MODULE_KEY])
         )

@@ -31,8 +31,7 @@ def place(event: Events, detector: Detector) -> tuple[Array, dict[int, Array]]:
 
     z, curves = np.full(len(hits), np.nan), {}
     if tracks is not None and steps is not None:
-        by_id = np.argsort(hits["hit_id"])
-        rows = by_id[np.searchsorted(hits["hit_id"], steps["hit_id"], sorter=by_id)]
+        rows = _rows_of(steps, hits)
         for track in np.flatnonzero(tracks["status"] == FITTED).tolist():
             span = slice(*steps.offsets[track : track + 2])
             own, kept = rows[span], steps["weight"][span] >= MIN_FIT_WEIGHT
@@ -47,6 +46,21 @@ def place(event: Events, detector: Detector) -> tuple[Array, dict[int, Array]]:
     along = np.where(np.isnan(z), middle, z)
     x, y = (lines[axis] + lines[f"slope_{axis}"] * along for axis in "xy")
     return np.stack([x, y, z], axis=1), curves
+
+
+def place_points(event: Events) -> tuple[Array, dict[int, Array]]:
+    """Each space point's x, y and z, and by `track_id` the line through each track's points."""
+    hits, tracks, steps = event.hits, event.tracks, event.track_hits
+    points = np.stack([hits[axis] for axis in "xyz"], axis=1)
+    if tracks is None or steps is None:
+        return points, {}
+    lines = np.split(points[_rows_of(steps, hits)], steps.offsets[1:])[:-1]
+    return points, dict(zip(tracks["track_id"].tolist(), lines, strict=True))
+
+
+def _rows_of(steps: Collection, hits: Collection) -> Array:
+    by_id = np.argsort(hits["hit_id"])
+    return by_id[np.searchsorted(hits["hit_id"], steps["hit_id"], sorter=by_id)]
 
 
 def _state(tracks: Collection, row: int, prefix: str) -> Helix:

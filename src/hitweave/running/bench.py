@@ -1,58 +1,28 @@
-"""Time reconstruction beside the bare matrix products of the CAT Finder's network."""
+"""Choose the events to time, and the peer to time them beside."""
 
-import subprocess
-import sys
-import time
-from dataclasses import asdict, dataclass
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
-from threadpoolctl import threadpool_info
-
+from hitweave.detectors.detector import load_detector
 from hitweave.errors import InputError
-from hitweave.events.collection import Array
 from hitweave.formats.selection import Selection
+from hitweave.formats.trackml import DETECTOR
+from hitweave.running.benchmarks.figures import Figures
+from hitweave.running.benchmarks.points import PointBenchmark, bench_points
+from hitweave.running.benchmarks.process import start_up_and_memory
+from hitweave.running.benchmarks.products import Benchmark, bench_products
+from hitweave.running.benchmarks.scan import Scan
 from hitweave.running.inputs import open_inputs
+from hitweave.running.pileup import FIELD, check_pileup
+from hitweave.running.pileup import pileup as make_pileup
 from hitweave.running.reconstruct import Job
 
-# 25 layers of 252 by 126 hold the 798,000 weights of the published network.
-N_PRODUCTS, N_INPUTS, N_OUTPUTS = 25, 252, 126
-SIMULATED_EVENTS = 300
-
-# A process inherits its parent's peak memory, so a small one has to stand in between.
-_LAUNCHER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
-
-@dataclass(frozen=True)
-class Benchmark:
-    """Times are medians over `repeats`. `docs/commands.md` gives the method."""
-
-    input: str
-    events: int
-    hits_per_event: float
-    repeats: int
-    reconstruction_ms: float  # CPU time an event on one thread, with reading and writing
-    products_ms: float  # the same for the CAT network's products
-    ratio: float  # products over reconstruction
-    blas: str
-    two_thread_speedup: float  # by the wall clock
-    start_up_s: float  # a new process that reconstructs one event
-    peak_memory_mb: float  # a new process that reconstructs them all
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def to_arrow(self) -> pa.Table:
-        return pa.Table.from_pylist([self.to_dict()])
+SIMULATED_EVENTS, PILEUP_EVENTS = 300, 2
+PILEUP, SCAN = (200,), (20, 50, 100, 200, 300, 400)
+PILEUP_SEED = 1
 
 
 def bench(
@@ -61,97 +31,89 @@ def bench(
     detector: str | Path | None = None,
     model: str | Path = "weave",
     calibration: str | Path | None = None,
+    field: float | None = None,
     events: Selection = None,
     repeats: int = 3,
-) -> Benchmark:
-    """Time the reconstruction of a file or, without one, of simulated displaced muon pairs."""
+    pileup: Sequence[float] = (),
+    scan: str | Path | None = None,
+) -> Benchmark | PointBenchmark | Scan:
+    """Time reconstruction: of wires beside the CAT network's products, of points beside ACTS.
+
+    Without a path the events are simulated or, for `trackml`, made by Pythia and ACTS at `pileup`.
+    `scan` names a picture of time and score against pile-up.
+    """
     if repeats < 1:
         raise InputError(f"The number of repeats must be 1 or more, not {repeats}.")
-    name = "simulated displaced muon pairs" if path is None else str(path)
-    with TemporaryDirectory(prefix="hitweave-") as folder:
-        out = Path(folder, "tracks.parquet")
-        if path is None:
-            from hitweave.running.simulate import simulate
+    run = _Run(detector, model, calibration, field, events, repeats)
+    if not (pileup or scan or (path is None and detector == DETECTOR)):
+        return run.on_simulation() if path is None else run.on_file(path, str(path))
 
-            path, wanted = Path(folder, "events.parquet"), events or SIMULATED_EVENTS
-            simulate(path, detector=detector, calibration=calibration, events=wanted)
-        job = Job(open_inputs(path, detector, calibration, model), model)
-        result = job.run(out, events=events)  # also loads the kernels and fills the disk cache
-        if not result.n_hits:
-            raise InputError(f"{name} has no hits to time.")
-        rounds = [_round(job, out, events) for _ in range(repeats)]
-        ours, products, ratio, speedup = map(median, zip(*rounds, strict=True))
+    if path is not None or detector not in (None, DETECTOR):
+        raise InputError(f"--pileup and --scan make their own events, for the detector {DETECTOR}.")
+    means = sorted(pileup or (SCAN if scan else PILEUP))
+    for mean in means:
+        check_pileup(mean)
+    if scan is None:
+        if len(means) > 1:
+            raise InputError("More than one --pileup needs --scan.")
+        return run.on_pileup(means[0])
 
-        options = {"model": model, **job.inputs.setup._asdict()}
-        command = [str(path), f"--output={out}", *(f"--{k}={v}" for k, v in options.items() if v)]
-        start_up = median(_new_process(command, 1)[0] for _ in range(repeats))
-        peak_memory = _new_process(command, events)[1]
-    return Benchmark(
-        input=name,
-        events=result.n_events,
-        hits_per_event=result.n_hits / result.n_events,
-        repeats=repeats,
-        reconstruction_ms=1e3 * ours / result.n_events,
-        products_ms=1e3 * products / result.n_events,
-        ratio=ratio,
-        blas=_blas(),
-        two_thread_speedup=speedup,
-        start_up_s=start_up,
-        peak_memory_mb=peak_memory,
-    )
+    from hitweave.reporting.saving import picture_file  # matplotlib is slow to import
+    from hitweave.reporting.scaling import draw_scaling
+
+    with picture_file(scan) as save:
+        figures = Scan(means, [run.on_pileup(mean) for mean in means])
+        save(draw_scaling(means, figures.curves()))
+    return figures
 
 
-def _round(job: Job, out: Path, events: Selection) -> tuple[float, float, float, float]:
-    """CPU seconds of ours and of the products, their ratio, and the gain from a second thread."""
-    products = _Products()
-    start = time.process_time()
-    # The two take turns batch by batch, so a machine that slows down slows both.
-    job.run(out, events=events, progress=products)
-    ours = time.process_time() - start - products.seconds_with_set_up
-    wall = []
-    for threads in (1, 2):
-        start = time.perf_counter()
-        job.run(out, events=events, threads=threads)
-        wall.append(time.perf_counter() - start)
-    return ours, products.seconds, products.seconds / ours, wall[0] / wall[1]
+@dataclass(frozen=True)
+class _Run:
+    detector: str | Path | None
+    model: str | Path
+    calibration: str | Path | None
+    field: float | None
+    events: Selection
+    repeats: int
 
+    def on_simulation(self) -> Benchmark | PointBenchmark:
+        from hitweave.running.simulate import simulate
 
-class _Products:
-    """The network's dense layers alone: no neighbour search, activation or allocation."""
+        with TemporaryDirectory(prefix="hitweave-") as folder:
+            path, wanted = Path(folder, "events.parquet"), self.events or SIMULATED_EVENTS
+            made = simulate(
+                path, detector=self.detector, calibration=self.calibration, events=wanted
+            )
+            return self.on_file(path, f"simulated {made.metadata['options']['generator']} events")
 
-    def __init__(self) -> None:
-        self.random = np.random.default_rng(0)
-        self.weights = self.random.random((N_PRODUCTS, N_INPUTS, N_OUTPUTS), np.float32)
-        self.seconds = self.seconds_with_set_up = 0.0
+    def on_pileup(self, mean: float) -> PointBenchmark:
+        logging.getLogger("hitweave").info("Making and timing events at pile-up %g.", mean)
+        wanted = self.events.stop if isinstance(self.events, range) else self.events
+        with TemporaryDirectory(prefix="hitweave-") as folder:
+            n_events = PILEUP_EVENTS if wanted is None else wanted
+            make_pileup(folder, mean=mean, events=n_events, seed=PILEUP_SEED)
+            run = replace(self, field=FIELD if self.field is None else self.field)
+            figures = run.on_file(folder, f"pile-up {mean:g}")
+        assert isinstance(figures, PointBenchmark)
+        return figures
 
-    def __call__(self, hit_counts: Array) -> None:
-        called = time.process_time()
-        features = self.random.random((hit_counts.max(), N_INPUTS), np.float32)
-        result = np.ones((len(features), N_OUTPUTS), np.float32)
-        start = time.process_time()
-        for n_hits in hit_counts:
-            for weights in self.weights:
-                np.matmul(features[:n_hits], weights, out=result[:n_hits])
-        end = time.process_time()
-        self.seconds += end - start
-        self.seconds_with_set_up += end - called
-
-
-def _new_process(arguments: list[str], events: Selection) -> tuple[float, float]:
-    """The wall seconds and peak megabytes of `hitweave reconstruct`."""
-    command = [sys.executable, "-m", "hitweave", "reconstruct", *arguments]
-    if isinstance(events, range):
-        command.append(f"--events={events.start}:{events.stop}")
-    elif events is not None:
-        command.append(f"--events={events}")
-    printed = subprocess.check_output([sys.executable, "-c", _LAUNCHER, *command], text=True)
-    seconds, peak = map(float, printed.split())
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
-
-
-def _blas() -> str:
-    """NumPy's library and the kernel that it chose for this processor, which sets its speed."""
-    built = np.show_config("dicts")["Build Dependencies"]["blas"]
-    loaded = [library for library in threadpool_info() if library["user_api"] == "blas"]
-    kernels = {library.get("architecture") or library["internal_api"] for library in loaded}
-    return f"{built['name']} {built.get('version', '')}, kernel {', '.join(sorted(kernels)) or '?'}"
+    def on_file(self, path: str | Path, name: str) -> Benchmark | PointBenchmark:
+        inputs = open_inputs(path, self.detector, self.calibration, self.model)  # FIELD
+        if self.field is not None:
+            inputs = replace(
+                inputs,
+                detector=load_detector(
+                    inputs.setup.detector or "", inputs.setup.calibration, self.field
+                ),
+            )
+        job, events, repeats = Job(inputs, self.model), self.events, self.repeats
+        with TemporaryDirectory(prefix="hitweave-") as folder:
+            out = Path(folder, "tracks.parquet")
+            result = job.run(out, events=events)  # also loads the kernels and fills the disk cache
+            if not result.n_hits:
+                raise InputError(f"{name} has no hits to time.")
+            process = start_up_and_memory(job, path, out, events, repeats)
+            hits_per_event = result.n_hits / result.n_events
+            common = Figures(name, result.n_events, hits_per_event, repeats, *process)
+            measure = bench_points if len(inputs.detector.layers) else bench_products
+            return measure(job, out, events, common)

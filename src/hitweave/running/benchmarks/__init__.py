@@ -1,0 +1,1 @@
+"""The measurements behind `bench`. `docs/benchmarks.md` gives their method."""
