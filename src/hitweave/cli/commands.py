@@ -215,7 +215,7 @@ def bench(
     detector: Detector = None,
     model: Model = "weave",
     calibration: Calibration = None,
-    field: Annotated[float | None, Option(metavar="TESLA", help="A uniform field.")] = None,
+    field: Field = None,
     events: Events = None,
     repeats: Annotated[int, Option(help="Figures are medians over so many rounds.")] = 3,
     pileup: Annotated[

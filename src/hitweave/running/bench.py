@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hitweave.detectors.detector import load_detector
 from hitweave.errors import InputError
 from hitweave.formats.selection import Selection
 from hitweave.formats.trackml import DETECTOR
@@ -79,6 +78,8 @@ class _Run:
     def on_simulation(self) -> Benchmark | PointBenchmark:
         from hitweave.running.simulate import simulate
 
+        if self.field is not None:
+            raise InputError("--field needs an input: events are simulated in the described field.")
         with TemporaryDirectory(prefix="hitweave-") as folder:
             path, wanted = Path(folder, "events.parquet"), self.events or SIMULATED_EVENTS
             made = simulate(
@@ -98,14 +99,7 @@ class _Run:
         return figures
 
     def on_file(self, path: str | Path, name: str) -> Benchmark | PointBenchmark:
-        inputs = open_inputs(path, self.detector, self.calibration, self.model)  # FIELD
-        if self.field is not None:
-            inputs = replace(
-                inputs,
-                detector=load_detector(
-                    inputs.setup.detector or "", inputs.setup.calibration, self.field
-                ),
-            )
+        inputs = open_inputs(path, self.detector, self.calibration, self.model, self.field)
         job, events, repeats = Job(inputs, self.model), self.events, self.repeats
         with TemporaryDirectory(prefix="hitweave-") as folder:
             out = Path(folder, "tracks.parquet")
