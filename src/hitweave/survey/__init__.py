@@ -1,0 +1,1 @@
+"""Work out a detector from labelled space points."""
