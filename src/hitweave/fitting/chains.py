@@ -165,7 +165,8 @@ class Model:
             varied = ref.sagitta_in(self.chains.points[..., 2], self.profile[0], self.profile[1:])
             sagitta = sagitta + varied[..., 0] - ref.arc**2 / 2
         bend = [np.cos(turn), np.sin(turn) / ref.curvature, sagitta * (self.tesla != 0)]
-        return np.moveaxis([bend, [np.ones_like(turn), ref.path, np.zeros_like(turn)]], 1, -1)
+        dip = [np.ones_like(turn), ref.path, np.zeros_like(turn)]
+        return np.stack([np.stack(bend, -1), np.stack(dip, -1)])
 
     @cached_property
     def levers(self) -> Array:

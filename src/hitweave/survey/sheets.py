@@ -137,7 +137,7 @@ def _split(trails: Trails, whole: Sheet) -> list[Sheet]:
         steps = np.concatenate(
             [abs(height[rows] - height[n[rows]])[~inside[n[rows]]] for n in (before, after)]
         )
-        step = np.median(steps) if len(steps) else 0.0
+        step = float(np.median(steps)) if len(steps) else 0.0
         cut = _cut_in_height(height[rows], trails.track[rows], step)
         if not cut and whole.polar:
             rows = rows[np.argsort(along[rows], kind="stable")]
