@@ -42,11 +42,20 @@ def simulate(
     output: Annotated[Path, Option("--output", "-o", help="An event file, .parquet.")],
     detector: Detector = None,
     generator: Annotated[
-        str, Option(help="displaced, prompt, v0, bbbar or mixture.")
-    ] = "displaced",
+        str | None,
+        Option(
+            help="displaced, prompt, v0, bbbar, mixture or source."
+            " Default: source for a detector with layers, else displaced."
+        ),
+    ] = None,
     events: Annotated[str, Option(metavar="N|A:B", help="N events, or numbers A to B.")] = "100",
     seed: Seed = 0,
-    background: Annotated[float, Option(help="Beam background: 0 none, 1 low, 4 high.")] = 1.0,
+    background: Annotated[
+        float, Option(help="Beam background: 0 none, 1 low, 4 high. On layers, a factor on noise.")
+    ] = 1.0,
+    pileup: Annotated[
+        float | None, Option(help="The mean number of further collisions. Default: the source's.")
+    ] = None,
     vary: Annotated[bool, Option("--vary", help="Vary the response between events.")] = False,
     calibration: Calibration = None,
     threads: Threads = 1,
@@ -61,6 +70,7 @@ def simulate(
             events=selection(events) or 0,
             seed=seed,
             background=background,
+            pileup=pileup,
             vary=vary,
             calibration=calibration,
             threads=threads,

@@ -2,7 +2,7 @@
 
 import math
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
@@ -14,6 +14,7 @@ from hitweave.physics.material import CYLINDER, PLANE
 
 Vector = tuple[float, float, float]
 Share = Annotated[float, Field(ge=0, le=1)]
+Eta = Annotated[float, Field(ge=-10, le=10)]
 
 
 class Readout(Settings):
@@ -92,6 +93,7 @@ class Layer(Settings):
     pitch: tuple[NonNegativeFloat, NonNegativeFloat] = (0.0, 0.0)
     thickness: NonNegativeFloat = 0.0
     tilt: Annotated[float, Field(gt=-1.5, lt=1.5)] = 0.0
+    noise: NonNegativeFloat = 0.0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -144,11 +146,33 @@ class FieldProfile(Settings):
 
 
 class Source(Settings):
-    """Where most tracks come from: the luminous region, a target, or a beam's waist."""
+    """Where most tracks come from: the luminous region, a target, or a beam's waist.
+
+    `docs/simulation.md` explains the keys from `momentum` on.
+    """
 
     centre: Vector = (0.0, 0.0, 0.0)
     spread: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.0, 0.0, 0.0)
     momentum: tuple[PositiveFloat, PositiveFloat] | None = None
+    particles: PositiveFloat | None = None
+    pileup: NonNegativeFloat | None = None
+    species: Literal["hadrons", "electron", "muon", "pion", "kaon", "proton"] = "hadrons"
+    eta: tuple[Eta, Eta] | None = None
+    direction: Vector | None = None
+    divergence: NonNegativeFloat = 0.0
+    noise: Annotated[float, Field(ge=0, le=0.9)] = 0.05
+    turns: PositiveFloat = 2.0
+    decays_in_flight: bool = True
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if any(ends and ends[0] > ends[1] for ends in (self.momentum, self.eta)):
+            raise ValueError("momentum and eta are ranges, from the lower end to the higher")
+        if self.direction is not None and (self.eta or not any(self.direction)):
+            raise ValueError("a direction cannot be zero, nor be given together with eta")
+        if self.divergence and self.direction is None:
+            raise ValueError("a divergence needs a direction")
+        return self
 
 
 class Description(Settings):

@@ -14,7 +14,7 @@ from hitweave.detectors.geometry import (
     read_wire_layers,
     string_wires,
 )
-from hitweave.detectors.layers import LAYER, PLANE
+from hitweave.detectors.layers import LAYER, PLANE, is_stack
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.physics.field import profile_of
@@ -125,8 +125,25 @@ def build_detector(
         gas=np.array([description.gas.record()] if description.gas else [], GAS),
         readout=description.readout,
         calibration=_calibration(description, path, calibration, wire_layers),
-        description=description,
+        description=_with_source_upstream(description, layers),
     )
+
+
+def _with_source_upstream(description: Description, layers: Array) -> Description:
+    """The origin is no place for a beam to start if it lies among the planes of a stack."""
+    if "centre" in description.source.model_fields_set or not is_stack(layers):
+        return description
+    axis = np.array(description.source.direction or layers["normal"][0])
+    axis = axis / np.linalg.norm(axis)
+    places = layers["centre"] @ axis
+    if not places.min() <= 0 <= places.max():
+        return description
+    if description.source.direction is None and np.ptp(places) > 1:  # planes may be tilted
+        axis = np.polyfit(places, layers["centre"], 1)[0]
+    level = layers["centre"] - np.outer(places - places.min(), axis)
+    centre = level.mean(axis=0) - axis * max(np.ptp(places), 100.0)
+    source = description.source.model_copy(update={"centre": tuple(centre.tolist())})
+    return description.model_copy(update={"source": source})
 
 
 def _with_uniform_field(description: Description, tesla: float) -> Description:

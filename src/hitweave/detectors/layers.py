@@ -86,6 +86,12 @@ def nearest_layer(layers: Array, x: Array, y: Array, z: Array) -> Array:
     return nearest
 
 
+def is_stack(layers: Array) -> bool:
+    """Whether these are planes that face roughly one way, as in a telescope or a spectrometer."""
+    facing = np.abs(layers["normal"] @ layers["normal"][:1].T)
+    return bool(len(layers) and (layers["kind"] == PLANE).all() and (facing > 0.5).all())
+
+
 def in_frame(layers: Array, frame: Array) -> Array:
     """The same layers in other coordinates. Barrels and discs need a frame that keeps z."""
     turned = layers.copy()

@@ -68,7 +68,7 @@ def _from_source(point: Array, source: Point) -> float:
 
 @inner
 def _survey(seed: Helix, points: Array, field: float, arcs: Array, misses: Array) -> float:
-    """Fill in the path to each point, and its miss as a share of what is allowed; give the worst."""
+    """Fill in each point's path, and its miss as a share of what is allowed. Gives the worst."""
     worst, secant = 0.0, math.hypot(1, seed.tan_lambda)
     for i in range(len(points)):
         arcs[i], miss = _approach(seed, points[i], field)

@@ -12,19 +12,21 @@ from hitweave.formats.write import is_submission
 from hitweave.running.inputs import choose_setup, load_setup, run_metadata
 from hitweave.running.result import Progress, Result, save
 from hitweave.running.threads import ordered_map
-from hitweave.simulation.simulate import simulate_events
+from hitweave.simulation.simulate import simulate_events, usual_generator
+from hitweave.simulation.source import Emitter
 
-_BATCH_EVENTS = 32
+_BATCH_EVENTS, _BATCH_PARTICLES = 32, 4000
 
 
 def simulate(
     out: str | Path | None = None,
     *,
     detector: str | Path | None = None,
-    generator: str = "displaced",
+    generator: str | None = None,
     events: int | range = 100,
     seed: int = 0,
     background: float = 1.0,
+    pileup: float | None = None,
     vary: bool = False,
     calibration: str | Path | None = None,
     threads: int = 1,
@@ -41,15 +43,25 @@ def simulate(
         raise InputError("Simulation needs one event or more.")
     setup = choose_setup(detector, calibration)
     loaded = load_setup(setup)
+    generator, size = generator or usual_generator(loaded), _BATCH_EVENTS
+    if generator == "source":
+        size = min(size, 1 + int(_BATCH_PARTICLES / Emitter(loaded, pileup).per_event))
 
     def batch(start: int) -> pa.Table:
-        own = numbers[start : start + _BATCH_EVENTS]
+        own = numbers[start : start + size]
         made = simulate_events(
-            loaded, generator, events=own, seed=seed, background=background, vary=vary
+            loaded,
+            generator,
+            events=own,
+            seed=seed,
+            background=background,
+            pileup=pileup,
+            vary=vary,
         )
         return to_arrow(replace(made, source=f"{generator}-seed{seed}"))
 
     options = {"generator": generator, "seed": seed, "background": background, "vary": vary}
+    options |= {} if pileup is None else {"pileup": pileup}
     metadata = run_metadata(setup, loaded, None, **options, events=events)
-    with closing(ordered_map(batch, range(0, len(numbers), _BATCH_EVENTS), threads)) as tables:
+    with closing(ordered_map(batch, range(0, len(numbers), size), threads)) as tables:
         return save(tables, out, metadata, progress=progress)

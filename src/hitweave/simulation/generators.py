@@ -34,7 +34,7 @@ _MOST = 64
 
 def generator_named(name: str) -> Callable[[Generator], Array]:
     if name not in GENERATORS:
-        raise InputError(f"The generator '{name}' is not one of: {', '.join(GENERATORS)}.")
+        raise InputError(f"The generator '{name}' is not one of: {', '.join(GENERATORS)}, source.")
     return GENERATORS[name]
 
 
@@ -55,7 +55,9 @@ def _sign(rng: Generator) -> int:
 
 
 @inner
-def _add(particles: Array, n: int, pdg: int, vertex: Vector, momentum: Vector, time: float) -> int:
+def add_particle(
+    particles: Array, n: int, pdg: int, vertex: Vector, momentum: Vector, time: float
+) -> int:
     create(particles[n], pdg, vertex, momentum, time)
     particles[n].particle_id, particles[n].primary = n + 1, True
     return n + 1
@@ -90,7 +92,7 @@ def prompt(rng: Generator) -> Array:
     particles, n = np.empty(_MOST, PARTICLE), ZERO
     for _ in range(_between(rng, 1, 10)):
         momentum = scaled(_accepted(rng), _any_momentum(rng))
-        n = _add(particles, n, MUON * _sign(rng), _ORIGIN, momentum, 0.0)
+        n = add_particle(particles, n, MUON * _sign(rng), _ORIGIN, momentum, 0.0)
     return particles[:n]
 
 
@@ -103,7 +105,9 @@ def displaced(rng: Generator) -> Array:
         for pdg in (-MUON, MUON):
             direction = on_cone(rng, outward, math.cos(_uniform(rng, 0.0, 0.5 * math.pi)))
             momentum = scaled(direction, _uniform(rng, 0.05, 6.0))
-            n = _add(particles, n, pdg, scaled(outward, distance), momentum, distance / LIGHT_SPEED)
+            n = add_particle(
+                particles, n, pdg, scaled(outward, distance), momentum, distance / LIGHT_SPEED
+            )
     return particles[:n]
 
 
@@ -115,22 +119,24 @@ def _singles(rng: Generator) -> Array:
         outward, distance = _accepted(rng), _uniform(rng, 0.0, 1100.0)
         direction = on_cone(rng, outward, _uniform(rng, -0.4, 1.0))
         momentum, vertex = scaled(direction, _any_momentum(rng)), scaled(outward, distance)
-        n = _add(particles, n, _species(rng), vertex, momentum, distance / LIGHT_SPEED)
+        n = add_particle(particles, n, _species(rng), vertex, momentum, distance / LIGHT_SPEED)
     return particles[:n]
 
 
 @kernel
-def _add_v0(rng: Generator, particles: Array, n: int, pdg: int, momentum: Vector) -> int:
-    """Add the charged daughters of a K0S or a Lambda from the origin."""
+def add_v0(
+    rng: Generator, particles: Array, n: int, pdg: int, origin: Vector, momentum: Vector
+) -> int:
+    """Add the charged daughters of a K0S or a Lambda."""
     mass, _, c_tau = properties(pdg)
     proper = c_tau * rng.standard_exponential()
-    vertex = scaled(momentum, proper / mass)
+    vertex = moved(origin, momentum, proper / mass)
     time = proper * math.hypot(norm(momentum), mass) / mass / LIGHT_SPEED
     sign = 1 if pdg > 0 else -1
     first, second = sign * (PION if pdg == K_SHORT else PROTON), -sign * PION
     share = two_body_decay(rng, momentum, mass, properties(first)[0], properties(second)[0])
-    n = _add(particles, n, first, vertex, share, time)
-    return _add(particles, n, second, vertex, moved(momentum, share, -1.0), time)
+    n = add_particle(particles, n, first, vertex, share, time)
+    return add_particle(particles, n, second, vertex, moved(momentum, share, -1.0), time)
 
 
 @kernel
@@ -139,7 +145,7 @@ def v0(rng: Generator) -> Array:
     particles, n = np.empty(_MOST, PARTICLE), ZERO
     for _ in range(_between(rng, 1, 4)):
         pdg = K_SHORT if rng.random() < 0.5 else LAMBDA * _sign(rng)
-        n = _add_v0(rng, particles, n, pdg, scaled(_accepted(rng), _uniform(rng, 0.2, 4.0)))
+        n = add_v0(rng, particles, n, pdg, _ORIGIN, scaled(_accepted(rng), _uniform(rng, 0.2, 4.0)))
     return particles[:n]
 
 
@@ -158,11 +164,13 @@ def _b_like(rng: Generator) -> Array:
         pdg = _species(rng)
         mass = properties(pdg)[0]
         momentum = _boosted(rng, mass, 0.37 if abs(pdg) == PION else 0.56, 0.75)
-        n = _add(particles, n, pdg, scaled(isotropic(rng), 0.2 * rng.random()), momentum, 0.0)
+        n = add_particle(
+            particles, n, pdg, scaled(isotropic(rng), 0.2 * rng.random()), momentum, 0.0
+        )
     for _ in range(int(1.8 * rng.random())):
-        n = _add_v0(rng, particles, n, K_SHORT, _boosted(rng, 0.5, 0.6, 0.5))
+        n = add_v0(rng, particles, n, K_SHORT, _ORIGIN, _boosted(rng, 0.5, 0.6, 0.5))
     for _ in range(_between(rng, 5, 15)):
-        n = _add(particles, n, PHOTON, _ORIGIN, _boosted(rng, 0.0, 0.16, 0.95), 0.0)
+        n = add_particle(particles, n, PHOTON, _ORIGIN, _boosted(rng, 0.0, 0.16, 0.95), 0.0)
     return particles[:n]
 
 

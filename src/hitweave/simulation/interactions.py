@@ -23,6 +23,8 @@ from hitweave.simulation.species import (
 from hitweave.simulation.vectors import Vector, isotropic, moved, norm, on_cone, scaled
 
 DELTA_CUT = 1e-3  # GeV: softer collisions are part of the continuous loss
+_FRAGMENTS, _LEADING = 1.1, 0.04  # the mean number, and the chance of a fast pion besides
+_FRAGMENT_MOMENTUM = (math.log(0.27), 0.4)  # log-normal, in GeV
 
 
 @inline
@@ -86,6 +88,24 @@ def break_nucleus(
         n += 1
     for _ in range(int(0.3 + 2.3 * rng.random())):
         onward = moved(scaled(momentum, 0.5 * rng.random()), isotropic(rng), min(0.5 * total, 0.25))
+        create(born[n], PION if rng.random() < 0.5 else -PION, at, onward, time)
+        n += 1
+    return n
+
+
+@kernel
+def spall_nucleus(
+    rng: Generator, born: Array, n: int, at: Vector, momentum: Vector, time: float
+) -> int:
+    """The same at some GeV, as TrackML's events have it: slow fragments, in any direction."""
+    total = norm(momentum)
+    for _ in range(min(rng.poisson(_FRAGMENTS), 4)):
+        draw, size = rng.random(), min(rng.lognormal(*_FRAGMENT_MOMENTUM), 0.2 + total)
+        pdg = PROTON if draw < 0.44 else PION if draw < 0.72 else -PION
+        create(born[n], pdg, at, scaled(isotropic(rng), size), time)
+        n += 1
+    if rng.random() < _LEADING:
+        onward = moved(scaled(momentum, rng.random()), isotropic(rng), min(0.5 * total, 0.3))
         create(born[n], PION if rng.random() < 0.5 else -PION, at, onward, time)
         n += 1
     return n

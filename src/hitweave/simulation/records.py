@@ -29,6 +29,7 @@ PARTICLE = np.dtype([*PARTICLES.items(), *_floats("mass", "time")], align=True)
 STEP = np.dtype(
     [
         ("particle_id", "i8"),
+        ("layer", "i8"),  # of space points, on which the step ends
         *_floats("x", "y", "z", "dx", "dy", "dz", "wx", "wy", "wz"),
         *_floats("length", "time", "momentum", "mass"),
     ]

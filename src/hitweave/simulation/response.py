@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from numpy.random import Generator
 
+from hitweave.events.collection import Array
+
 
 class Response(NamedTuple):
     """What a calibration does not say. The defaults follow the Geant4 reference sample.
@@ -74,6 +76,17 @@ def varied_response(rng: Generator) -> Response:
         soft_background=uniform(0.1, 0.85),
         sensor_background=rng.lognormal(0, 0.4),
     )
+
+
+def varied_layers(rng: Generator, layers: Array) -> Array:
+    """Layers as they may be if their description is a little off."""
+    varied, resolution = layers.copy(), rng.uniform(0.6, 1.2)
+    varied["sigma_u"] *= resolution
+    varied["sigma_v"] *= resolution
+    varied["radiation_lengths"] *= rng.uniform(0.5, 1.3) * rng.uniform(0.85, 1.15, len(layers))
+    varied["electrons"] *= rng.uniform(0.3, 1.3)
+    varied["efficiency"] **= rng.uniform(0.1, 2)
+    return varied
 
 
 def varied_level(rng: Generator) -> float:

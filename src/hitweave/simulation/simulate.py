@@ -14,12 +14,14 @@ from hitweave.events.schema import PARTICLES
 from hitweave.simulation.background import Pool, overlay, pool_of
 from hitweave.simulation.cells import cell_deposits
 from hitweave.simulation.generators import generator_named
+from hitweave.simulation.layers import POINT_HIT, Noise, layer_hits
 from hitweave.simulation.records import HIT, PARTICLE, joined
-from hitweave.simulation.response import Response, varied_level, varied_response
+from hitweave.simulation.response import Response, varied_layers, varied_level, varied_response
 from hitweave.simulation.sensors import sensor_deposits, sensor_hits
+from hitweave.simulation.source import Emitter
 from hitweave.simulation.species import TRANSPORTED, properties
 from hitweave.simulation.transport import transport, world_of
-from hitweave.simulation.wires import chamber_of, wire_hits
+from hitweave.simulation.wires import Chamber, chamber_of, wire_hits
 
 HIGHEST_BACKGROUND = 50.0  # by then most wires fire, and ghosts grow as the square
 _USUAL = Response()
@@ -27,28 +29,39 @@ _USUAL = Response()
 
 def simulate_events(
     detector: Detector,
-    generator: str = "displaced",
+    generator: str | None = None,
     *,
     events: range,
     seed: int = 0,
     background: float = 1.0,
+    pileup: float | None = None,
     vary: bool = False,
     response: Response = _USUAL,
 ) -> Events:
     """Events with their truth. Each depends on `seed` and its own number alone.
 
-    `background` is 1 for Belle II's low level and 4 for its high one. With `vary`, each event
-    draws its own level and response instead, for training.
+    `background` is 1 for Belle II's low level and 4 for its high one; among layers, it multiplies
+    the noise. With `vary`, each event draws its own level and response instead, for training.
+    `pileup` replaces that of the detector's source. `response` is that of wires and strips.
     """
-    generate = generator_named(generator)
+    generator = generator or usual_generator(detector)
+    if pileup is not None and generator != "source":
+        raise InputError("Pile-up needs a detector with layers, and the generator 'source'.")
+    generate = Emitter(detector, pileup) if generator == "source" else generator_named(generator)
     simulator = _simulator(detector)
 
     def make(rng: Generator, _: int) -> tuple[Array, Array]:
+        if len(detector.layers):
+            return simulator.point_event(rng, generate(rng), background, vary, True)
         conditions = (varied_level(rng), varied_response(rng)) if vary else (background, response)
         return simulator.event(rng, generate(rng), *conditions, True)
 
     _check_level(background)
-    return _batch(generator, events, seed, make)
+    return _batch(generator, events, seed, make, simulator.hit_type)
+
+
+def usual_generator(detector: Detector) -> str:
+    return "source" if len(detector.layers) else "displaced"
 
 
 def simulate_particles(
@@ -70,10 +83,12 @@ def simulate_particles(
 
     def make(rng: Generator, event: int) -> tuple[Array, Array]:
         given = table[offsets[event] : offsets[event + 1]]
+        if len(detector.layers):
+            return simulator.point_event(rng, given, background, False, hard_processes)
         return simulator.event(rng, given, background, response, hard_processes)
 
     _check_level(background)
-    return _batch("particles", range(len(offsets) - 1), seed, make)
+    return _batch("particles", range(len(offsets) - 1), seed, make, simulator.hit_type)
 
 
 class _Simulator:
@@ -81,7 +96,12 @@ class _Simulator:
 
     def __init__(self, detector: Detector) -> None:
         self.detector = detector
-        self.world, self.chamber = world_of(detector), chamber_of(detector)
+        self.world = world_of(detector)
+        self.hit_type = POINT_HIT if len(detector.layers) else HIT
+
+    @cached_property
+    def chamber(self) -> Chamber:
+        return chamber_of(self.detector)
 
     @cached_property
     def pool(self) -> Pool:
@@ -100,6 +120,21 @@ class _Simulator:
             cells, silicon = joined([cells, more_cells]), joined([silicon, more_silicon])
         on_wires = wire_hits(rng, cells, self.chamber, response)
         return joined([on_wires, sensor_hits(rng, silicon, detector.sensors, response)]), particles
+
+    def point_event(
+        self, rng: Generator, given: Array, level: float, vary: bool, hard: bool
+    ) -> tuple[Array, Array]:
+        detector, world, description = self.detector, self.world, self.detector.description
+        weights = np.array([layer.noise for layer in description.layers])
+        following = 0.0 if weights.any() else 1.0
+        if vary:
+            world = world._replace(layers=varied_layers(rng, world.layers))
+            level, following = rng.uniform(0.5, 1.4), max(following, rng.random())
+        ratio = level * description.source.noise / (1 - description.source.noise)
+        noise = Noise(ratio, weights / (weights.sum() or 1.0), following)
+        tilts = np.tan([layer.tilt for layer in description.layers])
+        particles, steps = transport(rng, given, world, detector.surfaces, detector.gas, hard)
+        return layer_hits(rng, steps, world.layers, tilts, noise), particles
 
 
 _simulator = lru_cache(maxsize=4)(_Simulator)
@@ -136,12 +171,16 @@ def _keys(event: Array, particle_id: Array) -> Array:
 
 
 def _batch(
-    source: str, events: range, seed: int, make: Callable[[Generator, int], tuple[Array, Array]]
+    source: str,
+    events: range,
+    seed: int,
+    make: Callable[[Generator, int], tuple[Array, Array]],
+    hit_type: np.dtype,
 ) -> Events:
     if seed < 0 or (events and min(events[0], events[-1]) < 0):
         raise InputError("The seed and the event numbers cannot be negative.")
     made = [make(default_rng(SeedSequence(seed, spawn_key=(event,))), event) for event in events]
-    hits = _collection([hits for hits, _ in made], HIT)
+    hits = _collection([hits for hits, _ in made], hit_type)
     hits = hits.with_columns(hit_id=np.arange(len(hits)) - hits.offsets[hits.group])
     particles = _collection([particles for _, particles in made], PARTICLE).only(list(PARTICLES))
 

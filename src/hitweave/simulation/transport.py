@@ -9,6 +9,7 @@ from numpy.random import Generator
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
 from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.physics.field import strength_between
 from hitweave.physics.material import (
     crossing,
     energy_loss,
@@ -27,10 +28,12 @@ from hitweave.simulation.interactions import (
     knock_on,
     largest_transfer,
     momentum_of,
+    spall_nucleus,
 )
+from hitweave.simulation.layers import end_at_layer, facing, point_on
 from hitweave.simulation.records import STEP, ZERO, along, time_after, with_room
 from hitweave.simulation.species import ELECTRON, PHOTON, PION, properties
-from hitweave.simulation.vectors import Vector, norm, radius, scaled, tilted
+from hitweave.simulation.vectors import Vector, moved, norm, radius, scaled, tilted
 
 _LONGEST_STEP, _SHORTEST_STEP, _SAGITTA = 20.0, 3.0, 0.2  # mm
 _MOST_STEPS = 3000  # a particle with no pz would circle for ever
@@ -38,6 +41,8 @@ _MOST_CHILDREN = 32
 _OWN_ID = 0.02  # GeV: the hits of a softer secondary count as background
 _GAS_THICKNESS = 0.0036  # radiation lengths, for Highland's logarithm
 _INTERACTION_LENGTH = 28.0  # g/cm2 times Z/A, for hadrons of a few hundred MeV in light matter
+_SPALLATION_LENGTH = 14.0  # likewise, for the hadrons of a detector with layers
+_SOFTEST = 0.04  # GeV: among layers, a slower particle only spirals
 _ELASTIC_LENGTH, _ELASTIC_KICK = 50.0, 0.08  # likewise; GeV in each projection
 
 
@@ -48,17 +53,34 @@ class World(NamedTuple):
     radius: float
     z_low: float
     z_high: float
+    profile: Array
+    layers: Array
+    longest_step: float = _LONGEST_STEP
+    softest: float = 0.0
+    longest_turn: float = math.inf
+    decays: bool = True
 
 
 def world_of(detector: Detector) -> World:
     """The tube holds every wire and sensor, with a margin in which a curler can turn back."""
+    bx, by, bz = map(float, detector.field)
+    matter = (detector.field_profile, detector.layers)
+    if len(detector.layers):
+        source, ends = detector.description.source, (0.0, 1.0)
+        corners = [(s, t, 0.0) for s in ends for t in ends]
+        points = np.array([point_on(k, *corner) for k in detector.layers for corner in corners])
+        r, z = np.hypot(points[:, 0], points[:, 1]), points[:, 2]
+        longest = max(2 * _LONGEST_STEP, 1e-3 * np.abs(points - source.centre).max())
+        softest = min(_SOFTEST, 0.5 * min(source.momentum or (1.0,)))
+        tube = (1.07 * r.max(), z.min() - 1, z.max() + 1)
+        limits = (float(longest), softest, 2 * math.pi * source.turns, source.decays_in_flight)
+        return World((bx, by, bz), *tube, *matter, *limits)
     layers, sensors = detector.wire_layers, detector.sensors
     x, y, z = sensors["centre"].T
     reach = 0.5 * np.hypot(sensors["length"], sensors["width"])
     r = np.concatenate([layers["radius"] + layers["cell_height"], np.hypot(x, y) + reach])
     z = np.concatenate([layers["z_backward"], layers["z_forward"], z - reach, z + reach])
-    bx, by, bz = map(float, detector.field)
-    return World((bx, by, bz), 1.07 * r.max(initial=0), z.min(initial=0), z.max(initial=0))
+    return World((bx, by, bz), 1.07 * r.max(initial=0), z.min(initial=0), z.max(initial=0), *matter)
 
 
 @kernel
@@ -67,6 +89,7 @@ def transport(
 ) -> tuple[Array, Array]:
     """The given particles followed by their secondaries, and the steps of all charged ones.
 
+    Among layers, only steps that end on one are kept.
     Without `hard` processes there is only Gaussian scattering and the mean energy loss.
     """
     n = len(given)
@@ -111,22 +134,39 @@ def _follow(
     position = (particle.vx, particle.vy, particle.vz)
     momentum = norm((particle.px, particle.py, particle.pz))
     direction = scaled((particle.px, particle.py, particle.pz), 1 / momentum)
-    life = properties(pdg)[2] * rng.standard_exponential() if hard else math.inf  # mm of c tau
+    life = math.inf  # mm of c tau
+    if hard and world.decays:
+        life = properties(pdg)[2] * rng.standard_exponential()
     last_delta = n + _MOST_CHILDREN - 5  # five rows stay free for the particle's own end
-    chord_start = position
+    chord_start, turn, among_layers = position, 0.0, len(world.layers) > 0
     for _ in range(_MOST_STEPS):
-        if momentum <= 0 or _lost(world, position, direction):
+        if (
+            momentum <= world.softest
+            or turn > world.longest_turn
+            or _lost(world, position, direction)
+        ):
             break
         step = steps[n_steps]
-        n_steps += particle.charge != 0
-        _begin(step, particle, position, direction, momentum, time, world.field)
+        _begin(step, particle, position, direction, momentum, time, world)
         sheet, chord_start = _end_at_surface(step, chord_start, surfaces)
+        if among_layers:
+            sheet, chord_start = _end_among_layers(step, particle, sheet, chord_start, world)
+            turn += norm((step.wx, step.wy, step.wz)) * step.length
+        n_steps += particle.charge != 0 and (step.layer >= 0 or not among_layers)
         position, direction = along(step, step.length)
         time = time_after(step, step.length)
 
         lengths, electrons, excitation, layer = _matter(
             step, position, direction, sheet, surfaces, gas
         )
+        if step.layer >= 0:
+            own = world.layers[step.layer]
+            factor = 1 / max(abs(facing(own, position, direction)), 0.05)
+            lengths, electrons = (
+                lengths + factor * own.radiation_lengths,
+                electrons + factor * own.electrons,
+            )
+            excitation, layer = own.excitation, lengths
         if pdg == PHOTON:
             if hard and rng.random() < 7 / 9 * lengths:
                 return convert(rng, born, n, position, scaled(direction, momentum), time), n_steps
@@ -136,8 +176,12 @@ def _follow(
             return decay(rng, born, n, pdg, position, scaled(direction, momentum), time), n_steps
         if lengths == 0 and electrons == 0:
             continue
-        if hard and abs(pdg) >= PION and rng.random() * _INTERACTION_LENGTH < electrons:
-            return break_nucleus(rng, born, n, position, scaled(direction, momentum), time), n_steps
+        free_path = _SPALLATION_LENGTH if among_layers else _INTERACTION_LENGTH
+        if hard and abs(pdg) >= PION and rng.random() * free_path < electrons:
+            incoming = scaled(direction, momentum)
+            if among_layers:
+                return spall_nucleus(rng, born, n, position, incoming, time), n_steps
+            return break_nucleus(rng, born, n, position, incoming, time), n_steps
 
         kinetic = math.sqrt(momentum**2 + mass**2) - mass
         kinetic -= energy_loss(momentum, mass, electrons, excitation, DELTA_CUT)
@@ -147,7 +191,8 @@ def _follow(
             if rng.random() < chance and n < last_delta:
                 kinetic -= knock_on(rng, born[n], position, direction, time, largest)
                 n += 1
-            if abs(pdg) == ELECTRON and sheet >= 0 and lengths > 0:  # Bethe and Heitler's loss
+            if abs(pdg) == ELECTRON and max(sheet, step.layer) >= 0 and lengths > 0:
+                # Bethe and Heitler's loss
                 kinetic *= math.exp(-rng.standard_gamma(lengths / math.log(2)))
         angle = math.sqrt(scattering_variance(momentum, mass, lengths) * highland_factor(layer))
         if hard and abs(pdg) >= PION and rng.random() * _ELASTIC_LENGTH < electrons:
@@ -175,16 +220,48 @@ def _begin(
     direction: Vector,
     momentum: float,
     time: float,
-    field: Vector,
+    world: World,
 ) -> None:
     """Start a step that is short enough to stay close to its chord."""
     step.particle_id, step.mass = particle.particle_id, particle.mass
     step.momentum, step.time = momentum, time
     step.x, step.y, step.z = position
     step.dx, step.dy, step.dz = direction
-    axis = scaled(field, -BENDING * particle.charge / momentum)
+    axis = scaled(world.field, -BENDING * particle.charge / momentum)
     step.wx, step.wy, step.wz = axis
-    step.length = min(max(math.sqrt(8 * _SAGITTA / norm(axis)), _SHORTEST_STEP), _LONGEST_STEP)
+    step.length = min(max(math.sqrt(8 * _SAGITTA / norm(axis)), _SHORTEST_STEP), world.longest_step)
+    step.layer = -1
+    _follow_profile(step, particle.charge, world)
+
+
+@inline
+def _follow_profile(step: Record, charge: float, world: World) -> None:
+    """Bend a step by the mean field along it. A solenoid's has a radial part."""
+    if len(world.profile):
+        scale, change = strength_between(world.profile, step.z, step.z + step.length * step.dz)
+        x = step.x + 0.5 * step.length * step.dx - world.profile[0].x
+        y = step.y + 0.5 * step.length * step.dy - world.profile[0].y
+        radial = 0.0 if radius(world.field) else -0.5 * change * world.field[2]
+        field = moved(scaled(world.field, scale), (x, y, 0.0), radial)
+        step.wx, step.wy, step.wz = scaled(field, -BENDING * charge / step.momentum)
+
+
+@inline
+def _end_among_layers(
+    step: Record, particle: Record, sheet: int, chord_start: Vector, world: World
+) -> tuple[int, Vector]:
+    """Cut a step at a layer, if that comes before the surface which ends it."""
+    length = step.length
+    if sheet >= 0:
+        _follow_profile(step, particle.charge, world)
+    step.layer = end_at_layer(step, world.layers)
+    if step.length == length:
+        return sheet, chord_start
+    if len(world.profile):  # the shorter step has another mean field, so it ends elsewhere
+        _follow_profile(step, particle.charge, world)
+        step.length = min(1.01 * step.length + 0.01, length)
+        step.layer = end_at_layer(step, world.layers)
+    return -1, along(step, step.length)[0]
 
 
 @inner
