@@ -160,6 +160,12 @@ def test_a_table_with_only_particle_ids_and_no_field_is_graded(telescope, tmp_pa
     assert (tmp_path / "efficiency.pdf").read_bytes().startswith(b"%PDF")
 
 
+def test_a_submission_is_refused_with_the_way_to_grade_it(tmp_path):
+    (tmp_path / "answer.csv").write_text("event_id,hit_id,track_id\n0,1,1\n")
+    with pytest.raises(hitweave.InputError, match=r"holds no truth.*--groups"):
+        hitweave.evaluate(tmp_path / "answer.csv")
+
+
 @pytest.fixture(scope="module")
 def lines(telescope):
     path, hits, states = telescope

@@ -45,8 +45,9 @@ def draw_event(events: Events, index: int, detector: Detector) -> Figure:
 
     figure = Figure(figsize=(15, 6), layout="constrained")
     for panel, project in views_of(detector, figure):
-        panel.scatter(*project(points[~held]).T, s=5 * scale, color=_GREY, lw=0, zorder=2)
-        panel.scatter(*project(points[held]).T, s=11 * scale, c=hit_colours, lw=0, zorder=3)
+        x, y = project(points).T
+        panel.scatter(x[~held], y[~held], s=5 * scale, color=_GREY, lw=0, zorder=2)
+        panel.scatter(x[held], y[held], s=11 * scale, c=hit_colours, lw=0, zorder=3)
         lines = [project(curve) for curve in curves.values()]
         drawn = LineCollection(lines, colors=curve_colours, lw=0.8 * scale, zorder=4)
         panel.add_collection(drawn, autolim=False)  # a wild fit widens no axis

@@ -7,7 +7,9 @@ from hitweave.errors import InputError
 from hitweave.evaluation.evaluate import Evaluation, evaluate_events
 from hitweave.evaluation.points import PointEvaluation, evaluate_points
 from hitweave.events.events import Events
+from hitweave.formats.opening import open_source
 from hitweave.formats.selection import Selection
+from hitweave.formats.table import Table
 from hitweave.running.inputs import Input, open_inputs
 
 
@@ -25,6 +27,12 @@ def evaluate(
     `plot` names a picture of the efficiency to save.
     """
     opened = open_inputs(inputs, detector, calibration)
+    for table in map(open_source, opened.sources):
+        if isinstance(table, Table) and "track_id" in table and "particle_id" not in table:
+            raise InputError(
+                f"{table.path} holds no truth: to grade its tracks, evaluate the output of"
+                f" `hitweave reconstruct HITS --groups {table.path} -o OUT.parquet`."
+            )
 
     def reconstructed() -> Iterator[Events]:
         for batch in opened.batches(events):
