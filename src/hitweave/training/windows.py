@@ -41,11 +41,13 @@ AIMS = (
     Aim(1.00, range(2, 3), False, 0.98, 1.0, 3, 2.0, 8.0, 0.5, 0.9),
     Aim(1.00, range(1, 5), False, 0.99, 1.2, 3, 0.0, 5.0, 0.3, 0.9),
     Aim(0.00, range(1, 4), False, 0.90, 1.0, 3, 2.0, 3.0, 0.3, 0.9),
-    Aim(1.00, range(1, 4), True, 0.995, 1.3, 3, -3.0, 2.0, 0.0, 0.6),
+    Aim(1.00, range(1, 4), True, 0.995, 1.3, 3, -1.0, 4.0, 0.0, 0.8),
     Aim(0.00, range(1, 4), False, 0.98, 1.1, 4, 0.0, 0.0, 0.0, 0.6),
+    Aim(1.00, range(1, 3), False, 0.98, 1.0, 3, -6.0, 0.0, 0.0, 0.6),
 )
 _A_BIN, _MOST_BINS = 150, 10  # tracks for each bin of t, and bins for a pair of layers
-_RARE = 2e-4  # pairs of layers that fewer of a round's seeds use are not worth their time
+_RARE = 2e-4  # windows that fewer of a round's seeds use are not worth their time
+_STRAY = 4  # nor, among thousands of seeds, are those of so few tracks
 
 
 class _Tracks(NamedTuple):
@@ -175,15 +177,16 @@ def _points_at_source(points: Array, seeds: Array, rounds: Array, world: World) 
 def _windows(points: Array, seeds: Array, aim: Aim, round_: Record, world: World) -> Array:
     kinks, rows = _kinks(points, seeds, round_, world.source), []
     middles, n_layers = points[seeds[:, 1]], len(world.layers)
+    fewest = max(_RARE * len(seeds), min(len(seeds) // 1500, _STRAY))
     for outward in (0, 1):
         others = points[seeds[:, 2 * outward]]
         pair = middles["layer"] * n_layers + others["layer"]
-        for key in np.flatnonzero(np.bincount(pair) > _RARE * len(seeds)):
+        for key in np.flatnonzero(np.bincount(pair) > fewest):
             layer, other = divmod(key, n_layers)
             own = np.flatnonzero(pair == key)
             own = own[np.argsort(middles["t"][own], kind="stable")]
             usual = _kink_limits(kinks[:, middles["layer"] == layer], aim)
-            for span, part in _bins(middles["t"][own], world.layers[layer], aim):
+            for span, part in _bins(middles["t"][own], world.layers[layer], fewest):
                 part = own[part]
                 box = _box(middles[part], others[part], world.layers[[layer, other]], aim)
                 limits = _kink_limits(kinks[:, part], aim) if len(part) >= _A_BIN / 2 else usual
@@ -192,14 +195,14 @@ def _windows(points: Array, seeds: Array, aim: Aim, round_: Record, world: World
     return windows[np.argsort(windows["layer"], kind="stable")]
 
 
-def _bins(t: Array, layer: Record, aim: Aim) -> list[tuple[tuple[float, float], slice]]:
+def _bins(t: Array, layer: Record, fewest: float) -> list[tuple[tuple[float, float], slice]]:
     """Ranges of the sorted `t`, with about equal numbers of tracks, that leave out wide gaps."""
     extent = layer["t_high"] - layer["t_low"]
     gap = extent * max(0.1, 8 / len(t))
     bins = []
     breaks = [0, *(np.flatnonzero(np.diff(t) > gap) + 1), len(t)]
     for low, high in zip(breaks, breaks[1:], strict=False):
-        if high - low <= (1 - aim.cover) * len(t) / 2:
+        if high - low <= fewest:
             continue
         cuts = np.linspace(low, high, np.clip((high - low) // _A_BIN, 1, _MOST_BINS) + 1).astype(
             int

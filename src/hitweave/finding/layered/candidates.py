@@ -47,8 +47,8 @@ def find_candidates(
     points, scratch, seeds = index.points, new_scratch(), np.zeros(round_.tries, SEED)
     rows = np.zeros((2, MOST_PAIRS + 1), np.int32)
     values = np.zeros((2, 4, MOST_PAIRS + 16), np.float32)
-    # Untouched pages cost nothing, so there is room for far more than events ever need.
-    table, steps = np.empty(len(points) + 64, CANDIDATE), np.empty(8 * len(points) + 4096, STEP)
+    room = len(points) // stride + 1024
+    table, steps = np.empty(room, CANDIDATE), np.empty(room, STEP)
     features = np.empty((len(table), N_FEATURES), np.float32)
     owner = np.full(len(points), -1, np.int32)  # the best candidate so far that has the point
     n = n_steps = n_seeds = low = high = 0
@@ -77,8 +77,10 @@ def find_candidates(
             ):
                 continue
             n_seeds, work = n_seeds + 1, work + _WALK_WORK
-            if n == len(table) or n_steps + 2 * MOST_MARKS > len(steps):
+            if n == len(table):
                 break
+            if n_steps + 2 * MOST_MARKS > len(steps):
+                steps = _doubled(steps)
             if _follow((a, b, c), round_, world, index, scratch):
                 found = table[n]
                 found.score = scratch.walkers[1].score + scratch.walkers[2].score
@@ -93,6 +95,14 @@ def find_candidates(
         if work > MOST_WORK:
             break
     return Candidates(table[:n], steps[:n_steps], features[:n], n_seeds, work)
+
+
+@kernel
+def _doubled(steps: Array) -> Array:
+    more = np.empty(2 * len(steps), STEP)
+    for i in range(len(steps)):
+        more[i] = steps[i]
+    return more
 
 
 @inner

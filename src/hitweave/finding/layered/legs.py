@@ -8,7 +8,7 @@ from hitweave.fitting.kalman import predict
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.transport import field_on_leg, jacobian
 from hitweave.kernel import Record, inline, inner
-from hitweave.physics.helix import Helix, advance, curvature, shifted
+from hitweave.physics.helix import Helix, advance, curvature, steepened
 
 NOWHERE = math.inf
 _MOST_TURN = 2.5  # radians between two layers
@@ -81,22 +81,19 @@ def inset(layer: Record, at: Helix) -> float:
 
 
 @inner
-def fly(
+def carry(
     helix: Helix, arc: float, layer: Record, medium: Medium, covariance: Array, leg: Record
 ) -> tuple[Helix, float]:
     """Carry a filter to a layer that is about `arc` ahead. Gives its state, and the true path."""
-    field, rise = field_on_leg(helix, arc, medium)
+    field, steeper = field_on_leg(helix, arc, medium)
     if len(medium.profile):
+        helix = steepened(helix, 0.5 * steeper)
         exact = arc_to_layer(helix, layer, field)
         arc = exact if exact < NOWHERE else arc
     jacobian(helix, arc, field, leg.transport)
     predict(covariance, leg.transport, leg.noise, covariance)
     at = advance(helix, arc, field)
-    if rise:
-        dip, secant2 = helix.tan_lambda, 1 + helix.tan_lambda**2
-        rise *= secant2
-        at = shifted(at, 0.0, 0.5 * arc * rise, 0.0, rise, at.q_over_pt * rise * dip / secant2)
-    return at, arc
+    return steepened(at, 0.5 * steeper) if steeper else at, arc
 
 
 @inline

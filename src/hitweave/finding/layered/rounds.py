@@ -26,7 +26,7 @@ Judge: TypeAlias = Callable[[Candidates], Array]
 
 MOST_IN_A_CELL = 2000  # points; a cell usually holds about one
 _MOST_SHARED = 0.25  # of a track's points, which better tracks of its round may have taken
-_TRIAL_POINTS = 5000
+_TRIAL_POINTS = 2500
 
 
 def world_of(detector: Detector, links: Array) -> World:

@@ -21,7 +21,7 @@ from hitweave.finding.layered.crossing import (
     weigh,
 )
 from hitweave.finding.layered.index import Index
-from hitweave.finding.layered.legs import NOWHERE, arc_to_layer, fly, inset, next_layer, scatter
+from hitweave.finding.layered.legs import NOWHERE, arc_to_layer, carry, inset, next_layer, scatter
 from hitweave.fitting.kalman import SITE, ZERO, Vector, set_diagonal
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import helix_of, keep_helix
@@ -115,7 +115,7 @@ def walk(
             walker.choice, choices = _BEST, world.neighbours[int(outward), walker.layer]
             k, arc = next_layer(helix, choices, world.layers, _field_at(helix, medium))
         if walker.score > -np.inf and k >= 0 and walker.holes < MOST_MARKS:
-            helix, arc = fly(helix, arc, world.layers[k], medium, walker.covariance, scratch.leg[0])
+            helix, arc = carry(helix, arc, world.layers[k], medium, walker.covariance, scratch.leg[0])
             walker.layer, walker.arc = k, walker.arc + arc
             continue
 
