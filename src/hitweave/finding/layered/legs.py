@@ -2,13 +2,13 @@
 
 import math
 
-from hitweave.detectors.layers import BARREL, DISC, PLANE, height_and_t, s_of
+from hitweave.detectors.layers import BARREL, DISC, PLANE, axes_at, height_and_t, s_of
 from hitweave.events.collection import Array
 from hitweave.fitting.kalman import predict
 from hitweave.fitting.medium import Medium
-from hitweave.fitting.transport import field_on_leg, jacobian
+from hitweave.fitting.transport import field_on_leg, fly, jacobian
 from hitweave.kernel import Record, inline, inner
-from hitweave.physics.helix import Helix, advance, curvature, steepened
+from hitweave.physics.helix import Helix, advance, curvature
 
 NOWHERE = math.inf
 _MOST_TURN = 2.5  # radians between two layers
@@ -80,20 +80,30 @@ def inset(layer: Record, at: Helix) -> float:
     return within
 
 
+@inline
+def field_at(helix: Helix, medium: Medium) -> float:
+    """The field that is good enough to choose a layer, and to bend a track within one."""
+    return medium.field if medium.frame[2, 2] == 1 else field_on_leg(helix, 1.0, medium)[0]
+
+
 @inner
 def carry(
-    helix: Helix, arc: float, layer: Record, medium: Medium, covariance: Array, leg: Record
+    helix: Helix, arc: float, layer: Record, medium: Medium, covariance: Array, legs: Array
 ) -> tuple[Helix, float]:
     """Carry a filter to a layer that is about `arc` ahead. Gives its state, and the true path."""
-    field, steeper = field_on_leg(helix, arc, medium)
-    if len(medium.profile):
-        helix = steepened(helix, 0.5 * steeper)
-        exact = arc_to_layer(helix, layer, field)
-        arc = exact if exact < NOWHERE else arc
-    jacobian(helix, arc, field, leg.transport)
+    leg = legs[0]
+    if len(medium.profile) == 0:
+        jacobian(helix, arc, medium.field, leg.transport)
+        at = advance(helix, arc, medium.field)
+    else:
+        at = fly(helix, arc, 1.0, medium, leg, legs[1])
+        normal = axes_at(layer, at.x, at.y)[2]
+        facing = normal[0] * at.cos_phi + normal[1] * at.sin_phi + normal[2] * at.tan_lambda
+        rest = -height_and_t(layer, at.x, at.y, at.z)[0] / facing
+        rest = min(max(rest, -0.3 * abs(arc)), 0.3 * abs(arc))
+        at, arc = advance(at, rest, field_at(at, medium)), arc + rest
     predict(covariance, leg.transport, leg.noise, covariance)
-    at = advance(helix, arc, field)
-    return steepened(at, 0.5 * steeper) if steeper else at, arc
+    return at, arc
 
 
 @inline

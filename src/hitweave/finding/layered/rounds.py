@@ -31,7 +31,8 @@ _TRIAL_POINTS = 2500
 
 def world_of(detector: Detector, links: Array) -> World:
     # Every track is taken for a pion, with room for being wrong.
-    medium = medium_of(detector, PION_MASS)._replace(scattering=1.0, loss_doubt=1.0)
+    medium = medium_of(detector, PION_MASS)._replace(loss_doubt=1.0)
+    medium = medium._replace(surfaces=medium.surfaces[:0], gas=medium.gas[:0])
     layers, source = in_frame(detector.layers, medium.frame), detector.description.source
     variance = medium.frame**2 @ np.square(source.spread)
     # A track's impact lies across both the field and its flight.

@@ -21,7 +21,15 @@ from hitweave.finding.layered.crossing import (
     weigh,
 )
 from hitweave.finding.layered.index import Index
-from hitweave.finding.layered.legs import NOWHERE, arc_to_layer, carry, inset, next_layer, scatter
+from hitweave.finding.layered.legs import (
+    NOWHERE,
+    arc_to_layer,
+    carry,
+    field_at,
+    inset,
+    next_layer,
+    scatter,
+)
 from hitweave.fitting.kalman import SITE, ZERO, Vector, set_diagonal
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import helix_of, keep_helix
@@ -68,7 +76,7 @@ class Scratch(NamedTuple):
     walkers: Array  # the present one, the best outward and inward, then the forks
     marks: Array  # the present ones, and the best outward and inward
     near: Array
-    leg: Array
+    legs: Array
 
 
 @kernel
@@ -77,7 +85,7 @@ def new_scratch() -> Scratch:
         np.zeros(3 + _MOST_FORKS, WALKER),
         np.zeros((3, MOST_MARKS), MARK),
         np.zeros(MOST_NEAR, NEAR),
-        np.zeros(1, SITE),
+        np.zeros(2, SITE),
     )
 
 
@@ -113,9 +121,9 @@ def walk(
             arc = _arc_to_seed(helix, index.points[walker.choice], world)
         elif walker.lost < _MOST_HOLES and walker.n_marks < MOST_MARKS - 4:
             walker.choice, choices = _BEST, world.neighbours[int(outward), walker.layer]
-            k, arc = next_layer(helix, choices, world.layers, _field_at(helix, medium))
+            k, arc = next_layer(helix, choices, world.layers, field_at(helix, medium))
         if walker.score > -np.inf and k >= 0 and walker.holes < MOST_MARKS:
-            helix, arc = carry(helix, arc, world.layers[k], medium, walker.covariance, scratch.leg[0])
+            helix, arc = carry(helix, arc, world.layers[k], medium, walker.covariance, scratch.legs)
             walker.layer, walker.arc = k, walker.arc + arc
             continue
 
@@ -137,14 +145,8 @@ def walk(
 
 
 @inline
-def _field_at(helix: Helix, medium: Medium) -> float:
-    """Good enough to choose a layer. A dipole's field may end anywhere, so it counts as none."""
-    return 0.0 if len(medium.profile) and medium.frame[2, 2] < 1 else medium.field
-
-
-@inline
 def _arc_to_seed(helix: Helix, point: Record, world: World) -> float:
-    field = _field_at(helix, world.medium)
+    field = field_at(helix, world.medium)
     arc = arc_to_layer(helix, world.layers[point.layer], field)
     return arc if arc < NOWHERE else arc_to_point(helix, point.x, point.y, field)
 
@@ -162,7 +164,7 @@ def _cross(
     """Make the walker's choice at its layer, note the close ones as forks, and pass the matter."""
     walker, near, medium = scratch.walkers[0], scratch.near, world.medium
     layer, covariance, in_seed = world.layers[walker.layer], walker.covariance, walker.n_layers < 3
-    at = crossing_of(helix, layer, curvature(helix, _field_at(helix, medium)))
+    at = crossing_of(helix, layer, curvature(helix, field_at(helix, medium)))
     q2 = helix.q_over_pt**2 + blind * covariance[4, 4] + 1e-8
     p = math.sqrt((1 + helix.tan_lambda**2) / q2) if medium.field else medium.assumed_momentum
     scattering = scattering_variance(p, medium.mass, layer.radiation_lengths * at.secant)
@@ -284,7 +286,7 @@ def _end(walker: Record, helix: Helix, outward: bool, world: World) -> None:
         walker.score -= min(walker.hole_cost, _STOP)
         return
     source, c = world.source, walker.covariance
-    field = _field_at(helix, world.medium)
+    field = field_at(helix, world.medium)
     arc = arc_to_point(helix, source[0], source[1], field)
     at = advance(helix, arc, field)
     per_q = 0.5 * arc * arc * curvature(Helix(0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 1.0), field)
