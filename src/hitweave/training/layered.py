@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import tomli_w
-
 from hitweave.detectors.detector import Detector, build_detector, is_shipped
 from hitweave.detectors.layers import nearest_layer
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import CALIBRATION, DESCRIPTION, Model, shipped_for
+from hitweave.survey.survey import survey, to_toml
 from hitweave.training.loop import Budget, train
 from hitweave.training.point_ranker import PointRankerTask
 from hitweave.training.point_samples import PointSamples
@@ -40,10 +39,9 @@ def train_layered(
     if detector is None:
         if any("wire" in training.hits for training, _ in files):
             raise InputError("Only a detector of space points can be worked out from its hits.")
-        from hitweave.survey.survey import survey
-
         known = Events.concatenate([_bare(training) for training, _ in files])
-        detector = build_detector(survey(known, field, out.resolve().name))
+        description, calibration = survey(known, field, out.resolve().name)
+        detector = replace(build_detector(description), calibration=calibration)
     files = [(_placed(training, detector), _placed(held, detector)) for training, held in files]
     samples = PointSamples(detector, files, described, seed)
     task = PointRankerTask(samples, {} if is_shipped(detector) else _carried(detector))
@@ -71,6 +69,6 @@ def _carried(detector: Detector) -> dict[str, bytes]:
     """The files with which a model folder needs no other description."""
     description = detector.description.model_copy(update={"calibration": CALIBRATION})
     return {
-        DESCRIPTION: tomli_w.dumps(description.model_dump(exclude_defaults=True)).encode(),
+        DESCRIPTION: to_toml(description).encode(),
         CALIBRATION: detector.calibration.to_toml().encode(),
     }
