@@ -32,6 +32,7 @@ class Sheet:
     material: float = 0.005  # radiation lengths
     shift: tuple = (0.0, 0.0)  # a flat sheet is not where its readout believes, along u and v
     turn: float = 0.0  # from u towards v
+    pivot: tuple = (0.0, 0.0, 0.0)
 
     def axes(self, points):
         if not self.radius and self.radii is None:
@@ -49,9 +50,10 @@ class Sheet:
 
     def read(self, points, rng):
         if self.turn or any(self.shift):
-            along = (points - self.centre) @ np.array([self.u, self.v]).T - self.shift
-            along = (along @ (1, 1j)) * np.exp(-1j * self.turn)
-            points = self.centre + np.outer(along.real, self.u) + np.outer(along.imag, self.v)
+            axes = np.array([self.u, self.v])
+            true = (points - self.pivot) @ axes.T @ (1, 1j)
+            error = (true - complex(*self.shift)) * np.exp(-1j * self.turn) - true
+            points = points + np.c_[error.real, error.imag] @ axes
         (u, v), errors = self.axes(points), rng.normal(size=(len(points), 2)) * self.sigma
         return points + errors[:, :1] * u + errors[:, 1:] * v
 
@@ -110,11 +112,16 @@ class Layout:
         }
         return pa.table(columns | ({"true_layer": layer[order]} if with_layer else {}))
 
-    def misaligned(self, shift, turn, seed=0):
-        """Each layer is moved and turned by normal errors of these sizes."""
-        moves = np.random.default_rng(seed).normal(size=(self.n_layers, 3)) * (shift, shift, turn)
+    def misaligned(self, moves):
+        """`moves` has a row for each layer: shifts along u and v, and a turn about its middle."""
         sheets = [
-            replace(s, shift=tuple(moves[s.layer, :2]), turn=moves[s.layer, 2]) for s in self.sheets
+            replace(
+                sheet,
+                shift=tuple(moves[sheet.layer, :2]),
+                turn=moves[sheet.layer, 2],
+                pivot=np.mean([s.centre for s in self.sheets if s.layer == sheet.layer], axis=0),
+            )
+            for sheet in self.sheets
         ]
         return replace(self, sheets=tuple(sheets))
 

@@ -1,11 +1,11 @@
 """The constants that change from run to run, and the drift table that kernels read."""
 
 from itertools import pairwise
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import tomli_w
-from pydantic import NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from hitweave.detectors.settings import Settings
 from hitweave.events.collection import Array
@@ -29,22 +29,33 @@ class DriftRelation(Settings):
         return self
 
 
+class Alignment(Settings):
+    """A layer's hits are turned about its centre, from u towards v, and then shifted."""
+
+    layer: NonNegativeInt  # its place in the description, from 0
+    shift: tuple[float, float] = (0.0, 0.0)  # along u and v
+    turn: Annotated[float, Field(ge=-0.5, le=0.5)] = 0.0  # radians
+
+
 class Calibration(Settings):
     name: str
     time_offset: float = 0.0  # ns, subtracted from every wire's time
     field_scale: PositiveFloat = 1.0
     dead_wires: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = ()  # layer, wire
     drift: tuple[DriftRelation, ...] = ()
+    alignment: tuple[Alignment, ...] = ()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         firsts = [relation.first_layer for relation in self.drift]
         if firsts[:1] not in ([], [0]) or firsts != sorted(set(firsts)):
             raise ValueError("the drift relations' first_layer must start at 0 and rise")
+        if len({entry.layer for entry in self.alignment}) < len(self.alignment):
+            raise ValueError("a layer can have only one alignment")
         return self
 
     def to_toml(self) -> str:
-        return tomli_w.dumps(self.model_dump())
+        return tomli_w.dumps(self.model_dump(exclude_defaults=True))
 
     def relation_of(self, layer: Array) -> Array:
         """The index of each layer's drift relation."""

@@ -213,6 +213,7 @@ class Model:
         return Solution(
             inverse - weighted @ gain,
             pull,
+            rest,
             dot(rest, pull).sum(axis=0).clip(0),
             2 * self.chains.real.sum(axis=1) - 4 - (self.tesla != 0),
             curvature,
@@ -237,6 +238,7 @@ class Model:
 class Solution:
     precision: Array  # of the offsets, once the track's own parameters are free
     pull: Array  # precision @ offset
+    rest: Array  # the offsets from the fitted track, without its kinks
     chi2: Array
     ndf: Array
     curvature: Array

@@ -25,6 +25,9 @@ def field_axis(chains: Chains, layers: Array) -> tuple[Array, bool]:
     line, circle, dip = np.median(scatter[best][:, long if long.mean() > 0.2 else ~long], axis=1)
     # Scattering is alike in both views, and the errors of hits are not smooth.
     bends = (line > 4 * dip and circle < 0.5 * line) or (line > 1.5 * dip and circle < 0.1 * line)
+    gaps = np.linalg.norm(np.diff(chains.points, axis=1), axis=2)
+    if np.median((gaps > 0.3 * gaps.max(axis=1, keepdims=True)).sum(axis=1)) >= 3:
+        bends |= circle < 0.12 * line  # two kinks or more seldom make a circle
     length = np.median(np.linalg.norm(chains.points[:, -1] - chains.points[:, 0], axis=1))
     plain = line > length * (2e-5 if long.mean() > 0.2 else 2e-3)
     return [*axes, main_axis(unit(sag))][best], bool(bends and plain)

@@ -7,21 +7,24 @@ from typing import NamedTuple
 import numpy as np
 import tomli_w
 
+from hitweave.detectors.alignment import alignment_of
 from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.description import Description, FieldProfile, Layer
-from hitweave.detectors.layers import BARREL
+from hitweave.detectors.layers import BARREL, PLANE
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.fitting.chains import Chains, Model
+from hitweave.fitting.alignment import align, model_after
+from hitweave.fitting.chains import UNIFORM, Chains, Model, Reference
+from hitweave.fitting.variances import first_guess, fit_variances, radiation_lengths
 from hitweave.survey.bending import field_axis, field_profile, quiet_axis
-from hitweave.survey.errors import first_guess, fit_variances, radiation_lengths
 from hitweave.survey.shapes import in_order, layer_of, noise_beyond, rates, records
 from hitweave.survey.sheets import Z_AXIS, Sheet, find_sheets
 from hitweave.survey.source import find_source
-from hitweave.survey.trails import FEWEST_TRACKS, Trails, trails_of
+from hitweave.survey.trails import FEWEST_TRACKS, Trails, meeting_point, trails_of
 
 _MOST_TRACKS, _EACH_LAYER = 1200, 60  # in the likelihood
+_PLAIN, _FURTHEST = 8.0, 1.5  # misalignment: standard deviations, and mm
 _LONGEST_TURN = 1.5  # radians; softer tracks lose too much energy
 
 
@@ -40,40 +43,47 @@ def survey(events: Events, field: float | None, name: str) -> Survey:
     for k, sheet in enumerate(sheets):
         layer[sheet.rows] = k
     layers = records([layer_of(sheet, trails.points) for sheet in sheets])
-    chains = _sample(trails.chains(layer), len(layers))
+    steady = _without_curlers(trails, layer) if sheets[0].polar else layer
+    chains = _sample(trails.chains(steady), len(layers))
     axis, tesla = _field(chains, layers, field)
 
-    model = Model.of(chains, layers, axis, tesla)
-    turn = abs(model.reference.curvature[:, 0]) * np.ptp(model.reference.arc, axis=1)
-    chains = chains.take(turn <= max(_LONGEST_TURN, np.median(turn)))
-    model = Model.of(chains, layers, axis, tesla)
-    variances = fit_variances(model, first_guess(model, len(layers)))
-    if tesla and not sheets[0].polar:
-        model, variances = _with_profile(model, variances)
-    source = find_source(model, variances)
-
-    if tesla and _are_discs(sheets, trails, axis, np.array(source.centre)):
+    ref = Reference.of(chains, axis, tesla != 0)
+    if tesla and axis[2] == 1 and _are_discs(sheets, chains.points[:, 0], ref.tangent[:, 0]):
         sheets = [replace(sheet, polar=True) for sheet in sheets]
         layers = records([layer_of(sheet, trails.points) for sheet in sheets])
-        model = replace(model, layers=layers)
-        variances = fit_variances(model, variances)
     described = [
         layer_of(sheet, trails.points, more)
         for sheet, more in zip(sheets, noise_beyond(layers, loose), strict=True)
     ]
+
+    turn = abs(ref.curvature[:, 0]) * np.ptp(ref.arc, axis=1)
+    chains = chains.take(turn <= max(_LONGEST_TURN, np.median(turn)))
+    model, moves = _in_place(Model.of(chains, records(described), axis, tesla))
+    variances = fit_variances(model, first_guess(model, len(layers)))
+    if tesla and (profile := _profile(model, variances)).size:
+        model, moves = _in_place(Model.of(chains, model.layers, axis, tesla, profile))
+        variances = fit_variances(model, first_guess(model, len(layers)))
     z, scale = model.profile.tolist()
     description = Description(
         name=name,
         field=(tesla * axis + 0.0).round(6).tolist(),
         field_profile=FieldProfile(z=z, scale=scale),
-        layers=_with_response(described, variances, *rates(trails, layer, layers)),
-        source=source,
+        layers=_with_response(described, variances, *rates(trails, steady, layers)),
+        source=find_source(model, variances),
     )
-    return Survey(description, Calibration(name="nominal"))
+    alignment = alignment_of(moves) if moves.any() else ()
+    return Survey(description, Calibration(name="nominal", alignment=alignment))
 
 
 def to_toml(description: Description) -> str:
     return tomli_w.dumps(description.model_dump(exclude_defaults=True))
+
+
+def _without_curlers(trails: Trails, layer: Array) -> Array:
+    """No layer for the hits of tracks that turn back towards the axis, unless most do."""
+    radius = np.hypot(*trails.points.T[:2])
+    turns_back = np.bincount(trails.track, radius < 0.97 * radius[trails.neighbours[0]]) > 0
+    return np.where(turns_back[trails.track] & (turns_back.mean() < 0.8), -1, layer)
 
 
 def _sample(chains: Chains, n_layers: int) -> Chains:
@@ -90,7 +100,10 @@ def _sample(chains: Chains, n_layers: int) -> Chains:
 
 
 def _field(chains: Chains, layers: Array, field: float | None) -> tuple[Array, float]:
-    axis, bends = field_axis(chains, layers)
+    # Planes that are a little out of place must not pass for a field.
+    straight, moves = _in_place(Model.of(chains, layers, quiet_axis(chains), 0.0))
+    trusted = field == 0 or abs(moves).max() < _FURTHEST
+    axis, bends = field_axis(straight.chains if trusted else chains, layers)
     if bends and not field:
         raise InputError(
             "The tracks bend, so give the strength of the field in tesla with --field"
@@ -103,25 +116,41 @@ def _field(chains: Chains, layers: Array, field: float | None) -> tuple[Array, f
     return (axis, field) if field else (quiet_axis(chains), 0.0)
 
 
-def _with_profile(model: Model, variances: Array) -> tuple[Model, Array]:
+def _in_place(measured: Model) -> tuple[Model, Array]:
+    """The model with its planes aligned, if they plainly need it, and their moves."""
+    still = np.zeros((len(measured.layers), 3))
+    if (measured.layers["kind"] == BARREL).any():
+        return measured, still
+    model, moves = measured, still
+    for _ in range(3):
+        variances = fit_variances(model, first_guess(model, len(moves)), rounds=3)
+        moves, significance = align(measured, variances, moves)
+        if significance < _PLAIN:
+            return measured, still
+        model = model_after(measured, moves)
+    return model, moves
+
+
+def _profile(model: Model, variances: Array) -> Array:
     """The field's shape along z, if a uniform one fits plainly worse."""
-    if (abs(model.layers["normal"][:, 2]) < 0.5).any() or len(model.layers) < 4:
-        return model, variances
-    shaped, errors = model, variances
+    layers = model.layers
+    if (layers["kind"] != PLANE).any() or (layers["normal"][:, 2] < 0.5).any() or len(layers) < 4:
+        return UNIFORM
+    shaped = model
     for _ in range(2):
-        profile = field_profile(shaped, errors)
-        shaped = replace(model, profile=profile)
-        errors = fit_variances(shaped, first_guess(shaped, len(errors)))
-    fit = shaped.solve_with(errors)
-    worse = model.solve_with(errors, fit.likely_curvature).chi2 - fit.chi2
-    return (shaped, errors) if np.median(worse) > 0.3 else (model, variances)
+        shaped = replace(model, profile=field_profile(shaped, variances))
+        variances = fit_variances(shaped, first_guess(shaped, len(layers)), rounds=8)
+    fit = shaped.solve_with(variances)
+    worse = model.solve_with(variances, fit.likely_curvature).chi2 - fit.chi2
+    return shaped.profile if np.median(worse) > 0.3 else UNIFORM
 
 
-def _are_discs(sheets: list[Sheet], trails: Trails, axis: Array, source: Array) -> bool:
-    """Planes across a solenoid's axis, with the source on it."""
+def _are_discs(sheets: list[Sheet], start: Array, heading: Array) -> bool:
+    """Whether planes face z, and tracks spread from a place on that axis."""
     facing = all(not s.polar and s.normal is not None and s.normal[2] == 1 for s in sheets)
-    inner = np.quantile(np.hypot(*trails.points.T[:2]), 0.02)
-    return facing and axis[2] == 1 and np.hypot(*source[:2]) < 0.2 * inner
+    source, radius = meeting_point(start, heading), np.median(np.hypot(*start.T[:2]))
+    miss = np.median(np.linalg.norm(np.cross(start - source, heading), axis=1))
+    return facing and np.hypot(*source[:2]) < 0.05 * radius and miss < 0.5 * radius
 
 
 def _with_response(

@@ -40,6 +40,11 @@ def fit_variances(model: Model, start: Array, rounds: int = _ROUNDS) -> Array:
             tie = np.diag(own) - np.outer(own, own) / own.sum()
             information[k::3, k::3] += tie + 0.3 / n**2
             score[k::3] += 0.5 / n - tie @ logs[:, k]
+        # With three planes in a field, nothing else tells one of the two resolutions.
+        sign = np.tile([1, -1, 0], n) / n
+        unlike = sign @ logs.ravel()
+        information += np.outer(sign, sign) * 2 / (1 + unlike**2)
+        score -= sign * unlike * 2 / (1 + unlike**2)
         held = ((logs <= _LEAST).ravel() & (score < 0)) | ((logs >= _MOST).ravel() & (score > 0))
         step = np.linalg.solve(information + np.diag(0.05 + 1e9 * held), score).reshape(n, 3)
         before, logs = logs, (logs + step.clip(-1.5, 1.5)).clip(_LEAST, _MOST)
@@ -48,11 +53,15 @@ def fit_variances(model: Model, start: Array, rounds: int = _ROUNDS) -> Array:
     return np.exp(logs)
 
 
+def effective_material(thickness: Array) -> Array:
+    """With Highland's logarithm, which the Kalman fit applies to radiation lengths."""
+    return thickness * (1 + 0.038 * np.log(thickness.clip(1e-5))) ** 2
+
+
 def radiation_lengths(effective: Array) -> Array:
-    """Undo Highland's logarithm, which the fit applies."""
     thickness = effective
     for _ in range(4):
-        thickness = effective / (1 + 0.038 * np.log(thickness.clip(1e-5))) ** 2
+        thickness = thickness * effective / effective_material(thickness)
     return thickness
 
 
