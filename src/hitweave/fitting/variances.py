@@ -9,7 +9,7 @@ from hitweave.fitting.chains import Model, Solution
 _LEAST = np.log([1e-6, 1e-6, 1e-7])  # 1 um, so that unsmeared hits have errors too
 _MOST = np.log([1e4, 1e4, 3.0])
 _ALIKE = 0.7  # the usual difference between layers, in the logarithm of a variance
-_TAILS = np.array([1, 1, 6])  # of those differences: strips and pixels differ a hundredfold
+_TAILS = np.array([1, 1, 30])  # of those differences: strips and pixels differ a hundredfold
 _ROUNDS = 25
 
 
