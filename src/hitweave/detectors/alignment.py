@@ -4,6 +4,7 @@ import numpy as np
 
 from hitweave.detectors.calibration import Alignment
 from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 
 
@@ -11,9 +12,10 @@ def aligned(hits: Collection, detector: Detector) -> Collection:
     """The hits with the calibration's alignment applied. Those on no layer stay."""
     if not detector.calibration.alignment:
         return hits
-    points, layer = np.column_stack([hits[name] for name in "xyz"]), hits["layer"]
+    moves, layer = moves_of(detector), hits["layer"]
+    points = np.column_stack([hits[name] for name in "xyz"])
     on = layer >= 0
-    points[on] = moved(points[on], layer[on], detector.layers, moves_of(detector))
+    points[on] = moved(points[on], layer[on], detector.layers, moves)
     return hits.with_columns(**dict(zip("xyz", points.T.copy(), strict=True)))
 
 
@@ -28,6 +30,11 @@ def moved(points: Array, layer: Array, layers: Array, moves: Array) -> Array:
 def moves_of(detector: Detector) -> Array:
     moves = np.zeros((len(detector.layers), 3))
     for entry in detector.calibration.alignment:
+        if entry.layer >= len(moves):
+            raise InputError(
+                f"The calibration '{detector.calibration.name}' aligns layer {entry.layer}, but"
+                f" the detector '{detector.name}' has {len(moves)} layers, counted from 0."
+            )
         moves[entry.layer] = (*entry.shift, entry.turn)
     return moves
 

@@ -14,7 +14,8 @@ from scipy.spatial import KDTree
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import BARREL
 from hitweave.events.collection import Array
-from hitweave.fitting.chains import Chains, dot, unit
+from hitweave.fitting.chains import dot, unit
+from hitweave.fitting.origins import centre_and_width
 from hitweave.physics.units import BENDING
 
 _APART = 1e7  # between events, in a tree of hits
@@ -55,7 +56,9 @@ class Stack:
         if (centres @ axis).min() < 0 and any(detector.description.source.spread):
             return None
         bend = unit(np.cross(across, axis))
-        return cls(detector, np.array([bend, np.cross(axis, bend), axis]), np.argsort(centres @ axis))
+        return cls(
+            detector, np.array([bend, np.cross(axis, bend), axis]), np.argsort(centres @ axis)
+        )
 
     def local(self, xyz: Array) -> Array:
         return (xyz - self.detector.description.source.centre) @ self.frame.T
@@ -67,10 +70,8 @@ class Stack:
         """
         planes = [k for k in self.order if (points.layer == k).sum() > 2]
         first, last = (self.local(points.xyz[points.layer == planes[k]]) for k in (0, -1))
-        (start, width), (end, far_width) = (
-            (np.median(p, axis=0), np.ptp(np.quantile(p[:, :2], (0.16, 0.84), axis=0), axis=0) / 2)
-            for p in (first, last)
-        )
+        (start, width), (end, far_width) = centre_and_width(first), centre_and_width(last)
+        width, far_width = width[:2], far_width[:2]
         spread = np.sqrt(self.frame[:2] ** 2 @ np.square(self.detector.description.source.spread))
         mean, sigma = np.zeros((2, 3)), np.zeros((2, 3))
         sigma[0, 2] = BENDING * np.linalg.norm(self.detector.field) / _SOFTEST
@@ -108,7 +109,10 @@ def correlate(stack: Stack, points: Points) -> Array:
     local, moves = stack.local(points.xyz), np.zeros((len(layers), 3))
     total = np.zeros(3)  # a shift across the beam, and a turn about it
     for before, after in zip(stack.order[:-1], stack.order[1:], strict=True):
-        a, b = np.flatnonzero(points.layer == before)[:_SEEDS], np.flatnonzero(points.layer == after)
+        a, b = (
+            np.flatnonzero(points.layer == before)[:_SEEDS],
+            np.flatnonzero(points.layer == after),
+        )
         if len(a) and len(b):
             # Both go to the first plane, along lines from the source or along the beam.
             if at == 0 and covariance[0, 0, 0] < np.var(local[a, 0]):
@@ -170,14 +174,14 @@ class _Branches(NamedTuple):
         return _Branches(*(column[keep] for column in self))
 
 
-def follow(stack: Stack, points: Points, variances: Array) -> Array:
-    """Tracks that share no hit: a row for each, with a hit or -1 for each plane in turn.
+def follow(stack: Stack, points: Points, variances: Array) -> tuple[Array, Array]:
+    """Tracks that share no hit: the track and the row of each hit on one, in order of flight.
 
     `variances` has each layer's along u and v, and its material.
     """
     local, (mean, covariance, at) = stack.local(points.xyz), stack.beam(points)
     rank = np.argsort(stack.order)[points.layer]
-    seeds = seeds_of(stack, points)
+    seeds = _seeds(stack, points)
     n = len(seeds)
     branches = _Branches(
         seeds,
@@ -209,19 +213,15 @@ def follow(stack: Stack, points: Points, variances: Array) -> Array:
     rows = branches.rows[np.argsort(-branches.score, kind="stable")]
     best = np.full(len(local) + 1, len(rows))
     np.minimum.at(best, rows, np.arange(len(rows))[:, None])
-    return rows[((best[rows] == np.arange(len(rows))[:, None]) | (rows < 0)).all(axis=1)]
+    rows = rows[((best[rows] == np.arange(len(rows))[:, None]) | (rows < 0)).all(axis=1)]
+    return np.nonzero(rows >= 0)[0], rows[rows >= 0]
 
 
-def seeds_of(stack: Stack, points: Points) -> Array:
+def _seeds(stack: Stack, points: Points) -> Array:
     """Hits of the first two planes that have many, as each may see only some of the tracks."""
     counts = np.bincount(points.layer, minlength=len(stack.order))[stack.order]
     first = stack.order[counts > 0.1 * np.median(counts)][:2]
     return np.flatnonzero(np.isin(points.layer, first))[:_SEEDS]
-
-
-def chains_of(rows: Array, points: Points) -> Chains:
-    track, hit = np.nonzero(rows >= 0)[0], rows[rows >= 0]
-    return Chains.of(track, points.xyz[hit], points.layer[hit], longest=rows.shape[1])
 
 
 def _best(seed: Array, score: Array, most: int) -> Array:

@@ -12,16 +12,20 @@ import numpy as np
 from scipy.sparse import bsr_array, csr_array
 
 from hitweave.detectors.alignment import moved
+from hitweave.detectors.description import Source, plane_axes
 from hitweave.events.collection import Array
-from hitweave.fitting.chains import Model, dot
+from hitweave.fitting.chains import Model, dot, unit
+from hitweave.fitting.origins import centre_and_width, passing
 
 USUAL = np.array([0.2, 0.2, 0.005])  # shifts along u and v, and the turn
 _WEAK = 0.25  # a mode whose error is more than this share of the usual move
+_NARROW, _PLAUSIBLE = 1.0, 15.0  # a source's size in mm; a move in usual units
 
 
 class Step(NamedTuple):
     moves: Array  # in all, not since the last step
     significance: float  # of the moves, in standard deviations of their chi-square
+    weak: Array  # a column for each weak mode, in units of `USUAL`
 
 
 def model_after(model: Model, moves: Array) -> Model:
@@ -51,12 +55,41 @@ def align(measured: Model, variances: Array, moves: Array, least: bool = True) -
     blocks = (solution.precision * weight[..., None]).reshape(-1, *solution.precision.shape[2:])
     precision = bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
     strength, modes = np.linalg.eigh((design.T @ (precision @ design)).toarray())
-    strength, modes = strength[strength > _WEAK**-2], modes[:, strength > _WEAK**-2]
+    strong = strength > _WEAK**-2
+    strength, modes, weak = strength[strong], modes[:, strong], modes[:, ~strong]
     gradient = design.T @ (solution.pull * weight).ravel()
     now = (moves / USUAL).ravel()
     amounts = now @ modes - gradient @ modes / strength
     excess = (amounts**2 @ strength / scale - len(strength)) / np.sqrt(2 * len(strength) + 1)
-    kept = 0 if least else now - modes @ (now @ modes)
-    return Step((kept + modes @ amounts).reshape(-1, 3) * USUAL, float(excess))
+    kept = 0 if least else weak @ (now @ weak)
+    return Step((kept + modes @ amounts).reshape(-1, 3) * USUAL, float(excess), weak)
 
 
+def towards_source(measured: Model, variances: Array, step: Step, source: Source) -> Array:
+    """Spend the weak modes on giving the beam its stated direction and, if narrow, its place.
+
+    A finder's windows were learned for that beam. No track fits any better or worse for this.
+    What would take planes far out of place is left undone: the beam has then truly moved.
+    """
+    if source.direction is None:
+        return step.moves
+    beam, centre = unit(np.array(source.direction)), np.array(source.centre)
+    sideways = np.column_stack(plane_axes(source.direction)[:2])
+
+    def errors(amounts: Array) -> Array:
+        model = model_after(measured, step.moves + (step.weak @ amounts).reshape(-1, 3) * USUAL)
+        place, heading = passing(model, variances, centre, beam)
+        return np.c_[heading @ sideways, (place - centre) @ sideways]
+
+    trials, best = np.eye(step.weak.shape[1]), np.zeros(step.weak.shape[1])
+    now = errors(best)
+    slopes = np.moveaxis(np.array([errors(trial) - now for trial in trials]), 0, -1)
+    middle, width = centre_and_width(now)
+    weight = (abs(now - middle) <= 3 * width) / (width + 1e-7) ** 2
+    narrow = any(source.spread) and width[2:].max() < _NARROW
+    for used in (2, 4) if narrow else (2,):
+        weighted = slopes[:, :used] * weight[:, :used, None]
+        matrix = np.tensordot(weighted, slopes[:, :used], ((0, 1), (0, 1))) + trials
+        amounts = -np.linalg.solve(matrix, np.tensordot(now[:, :used], weighted))
+        best = amounts if np.linalg.norm(amounts) < _PLAUSIBLE else best
+    return step.moves + (step.weak @ best).reshape(-1, 3) * USUAL

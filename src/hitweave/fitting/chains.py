@@ -184,6 +184,10 @@ class Model:
         """How far a step along u or v (the last axis) moves a hit in each view."""
         return np.einsum("vthi,thai->vtha", self.reference.across, self.axes[:, :, :2])
 
+    @cached_property
+    def rough_curvature(self) -> Array:
+        return self.plain().likely_curvature
+
     def kink_variance(self, curvature: Array) -> Array:
         """Of each hit's scattering angle, for a radiation length. No field means 1 GeV."""
         inverse = np.ones((len(curvature), 1))
@@ -226,7 +230,7 @@ class Model:
         return dot(self.projections**2, own[..., :2]), self.kink_variance(curvature) * own[..., 2]
 
     def solve_with(self, of_layers: Array, curvature: Array | None = None) -> "Solution":
-        curvature = self.plain().likely_curvature if curvature is None else curvature
+        curvature = self.rough_curvature if curvature is None else curvature
         return self.solve(*self.variances(of_layers, curvature))
 
     def plain(self) -> "Solution":

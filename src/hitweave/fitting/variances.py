@@ -29,7 +29,7 @@ def fit_variances(model: Model, start: Array, rounds: int = _ROUNDS) -> Array:
     upper limit, as for resolution under much scattering, the result lies near that limit.
     """
     logs, n = np.log(start), len(start)
-    curvature = model.plain().likely_curvature
+    curvature = model.rough_curvature
     for round_ in range(rounds):
         solution = model.solve_with(np.exp(logs), curvature)
         score, information = _score(model, solution, np.exp(logs), curvature)

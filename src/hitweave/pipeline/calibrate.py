@@ -1,4 +1,4 @@
-"""Calibrate the drift chamber from its own tracks, without truth."""
+"""Calibrate a detector from its own tracks, without truth."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -15,6 +15,7 @@ from hitweave.events.events import Events
 from hitweave.events.order import measured_order
 from hitweave.events.schema import CDC
 from hitweave.fitting.drift_fit import Crossings, drift_circles, fit_drift
+from hitweave.pipeline.align import align_layers
 from hitweave.pipeline.reconstruct import Reconstruction
 
 _ROUNDS, _SETTLED = 8, 0.1  # ns
@@ -30,6 +31,8 @@ def calibrate(
     batches: Iterable[Events], detector: Detector, name: str, model: str | Path = "weave"
 ) -> Calibration:
     """Find and fit, estimate the constants, and repeat. The field scale stays as it is."""
+    if len(detector.layers):
+        return align_layers(batches, detector, name, model)
     occupancy, kept, n_hits = np.zeros(len(detector.wires)), [], 0
     for events in batches:
         hits = events.hits

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hitweave.detectors.alignment import aligned
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
@@ -38,9 +39,11 @@ class Reconstruction:
     def __call__(self, events: Events, groups: Array | None = None) -> Events:
         """Find tracks, unless `groups` gives each hit's (-1 for none), and fit them."""
         order = measured_order(events.hits)
-        events = replace(events, hits=events.hits.take(order))
+        measured = events.hits.take(order)
+        events = replace(events, hits=aligned(measured, self.detector))
         found = self._find(events) if groups is None else groups[order]
-        return fit_tracks(events, found, self.detector, self.medium)
+        events = fit_tracks(events, found, self.detector, self.medium)
+        return replace(events, hits=measured.with_columns(track_id=events.hits["track_id"]))
 
     def _find(self, events: Events) -> Array | Found:
         blind = Events(

@@ -22,16 +22,17 @@ def calibrate(
     detector: str | Path | None = None,
     model: str | Path = "weave",
     calibration: str | Path | None = None,
+    field: float | None = None,
     name: str | None = None,
     events: Selection = None,
 ) -> Calibration:
-    """Derive the time offset, drift relation, resolutions and dead wires, without truth.
+    """Derive a drift chamber's constants, or the alignment of layers, without truth.
 
     It starts from `calibration`. `out` is a TOML file, whose stem is the default `name`.
     """
     if out is not None and Path(out).suffix.lower() != ".toml":
         raise InputError(f"{out}: a calibration's name must end in .toml.")
-    opened = open_inputs(inputs, detector, calibration, model)
+    opened = open_inputs(inputs, detector, calibration, model, field)
     name = name or (Path(out).stem if out else "derived")
     with (
         atomic_output(Path(out), opened.files) if out else nullcontext() as partial,

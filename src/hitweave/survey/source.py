@@ -1,80 +1,57 @@
 """Where the tracks come from."""
 
-from collections.abc import Callable
-from dataclasses import replace
-
 import numpy as np
 from scipy.optimize import minimize
 
 from hitweave.detectors.description import Source
 from hitweave.events.collection import Array
-from hitweave.fitting.chains import Chains, Model, Reference, unit
+from hitweave.fitting.chains import Model, unit
+from hitweave.fitting.origins import centre_and_width, misses, passing
 from hitweave.survey.trails import main_axis, meeting_point
 
 _TAILS = 4.0  # degrees of Student's t: some tracks come from decays
-_Misses = Callable[[Array], tuple[Array, Array, Array]]
 
 
 def find_source(model: Model, variances: Array) -> Source:
     """The point that tracks lead back to or, for a parallel beam, one before the first plane."""
     points = model.chains.points
     start, heading = points[:, 0], unit(points[:, -1] - points[:, 0])
-    curvature = model.solve_with(variances).likely_curvature
-
-    def misses(centre: Array) -> tuple[Array, Array, Array]:
-        return _misses(model, variances, curvature, centre)
-
     axis = main_axis(heading)
     axis *= np.sign(np.median(heading @ axis)) or 1
     if np.mean(heading @ axis > 0.5) < 0.95:
-        return _settings(*_focus(misses, meeting_point(start, model.reference.tangent[:, 0])))
+        guess = meeting_point(start, model.reference.tangent[:, 0])
+        centre, spread = _focus(model, variances, guess)
+        return Source(centre=centre.round(4).tolist(), spread=spread.round(4).tolist())
 
     first, length = np.quantile(start @ axis, 0.01), np.median((points[:, -1] - start) @ axis)
     near = np.median(start, axis=0)
     near += (first - 0.1 * length - near @ axis) * axis
-    beam = _likeliest(*misses(near), near, axis)
-    if np.median(np.linalg.norm(heading - np.median(heading, axis=0), axis=1)) > 1e-6:
-        centre, spread = _focus(misses, near)
-        narrower = np.linalg.norm(np.cross(spread, axis)) < 0.7 * np.linalg.norm(beam[1])
-        if centre @ axis < first and (narrower or centre @ axis > first - 0.2 * length):
-            return _settings(centre, spread)
-    return _settings(*beam)
+    centre, spread = _likeliest(model, variances, near, axis)
+    if centre_and_width(heading)[1].max() > 1e-6:
+        focus, size = _focus(model, variances, near)
+        narrower = np.linalg.norm(np.cross(size, axis)) < 0.7 * np.linalg.norm(spread)
+        if focus @ axis < first and (narrower or focus @ axis > first - 0.2 * length):
+            centre, spread = focus, size
+    direction, widths = centre_and_width(passing(model, variances, centre, axis)[1])
+    return Source(
+        centre=centre.round(4).tolist(),
+        spread=spread.round(4).tolist(),
+        direction=unit(direction).round(7).tolist(),
+        divergence=round(float(np.linalg.norm(widths)) / 2**0.5, 7),
+    )
 
 
-def _settings(centre: Array, spread: Array) -> Source:
-    return Source(centre=centre.round(4).tolist(), spread=spread.round(4).tolist())
-
-
-def _focus(misses: _Misses, centre: Array) -> tuple[Array, Array]:
+def _focus(model: Model, variances: Array, centre: Array) -> tuple[Array, Array]:
     for _ in range(3):
-        centre, spread = _likeliest(*misses(centre), centre)
+        centre, spread = _likeliest(model, variances, centre)
     return centre, spread
 
 
-def _misses(
-    model: Model, variances: Array, curvature: Array, centre: Array
-) -> tuple[Array, Array, Array]:
-    """How far a point is from each track, in two directions, with the variance of that."""
-    hits, n = model.chains, len(model.chains)
-    chains = Chains(
-        np.concatenate([np.broadcast_to(centre, (n, 1, 3)), hits.points], axis=1),
-        np.c_[hits.layer[:, 0], hits.layer],
-        np.c_[np.ones(n, bool), hits.real],
-    )
-    reference = Reference.of(hits, model.axis, model.tesla != 0, chains.points)
-    longer = replace(model, chains=chains, reference=reference)
-    errors, kinks = longer.variances(variances, curvature)
-    errors[:, :, 0] = 1e-6
-    solution = longer.solve(errors, kinks)
-    variance = 1 / solution.precision[:, :, 0, 0].clip(1e-12).ravel()
-    miss = solution.pull[:, :, 0].ravel() * variance
-    return miss, variance, reference.across[:, :, 0].reshape(-1, 3)
-
-
 def _likeliest(
-    miss: Array, variance: Array, across: Array, centre: Array, beam: Array | None = None
+    model: Model, variances: Array, centre: Array, beam: Array | None = None
 ) -> tuple[Array, Array]:
     """The centre and spread. Along a `beam` the centre stays, and there is no spread."""
+    miss, variance, across = map(np.concatenate, misses(model, variances, centre))
     free = np.eye(3) if beam is None else np.eye(3) - np.outer(beam, beam)
     wide = np.diag(free) > 0.1
     design, shares = across @ free, across**2 * wide

@@ -124,7 +124,7 @@ def _in_place(measured: Model) -> tuple[Model, Array]:
     model, moves = measured, still
     for _ in range(3):
         variances = fit_variances(model, first_guess(model, len(moves)), rounds=3)
-        moves, significance = align(measured, variances, moves)
+        moves, significance, _ = align(measured, variances, moves)
         if significance < _PLAIN:
             return measured, still
         model = model_after(measured, moves)

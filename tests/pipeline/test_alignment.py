@@ -1,0 +1,147 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pyarrow.csv
+import pytest
+from layouts import LAYOUTS, Z, beam, events_of, planes
+
+import hitweave
+from hitweave.detectors.alignment import aligned, alignment_of, moves_of
+from hitweave.detectors.calibration import Calibration
+from hitweave.detectors.detector import build_detector, load_detector
+from hitweave.detectors.layers import nearest_layer
+from hitweave.errors import InputError
+from hitweave.pipeline.align import align_layers
+from hitweave.survey.survey import survey, to_toml
+
+TELESCOPE = LAYOUTS["telescope"]
+STACKS = {
+    "dense": TELESCOPE,
+    "pencil": replace(
+        TELESCOPE,
+        sheets=planes((0, 100, 200, 300, 400), (10, 10), sigma=(0.005, 0.005)),
+        directions=beam(Z, 5e-5),
+        momenta=(120, 121),
+        tracks=40,
+    ),
+    "dipole": replace(LAYOUTS["dipole"], tracks=100),
+}
+
+
+@cache
+def nominal(name):
+    layout = STACKS[name]
+    return build_detector(survey(events_of(layout.table()), layout.tesla, name).description)
+
+
+def errors(layout):
+    return np.random.default_rng(3).normal(size=(layout.n_layers, 3)) * (0.2, 0.2, 0.005)
+
+
+def placed(table, detector):
+    events = events_of(table)
+    layer = nearest_layer(detector.layers, *(events.hits[k] for k in "xyz"))
+    return replace(events, hits=events.hits.with_columns(layer=layer))
+
+
+def displacements(layout, detector):
+    """The planes' z, and at their hits the aligned less the true position, as x + iy."""
+    true = placed(layout.table(2, seed=9), detector).hits
+    hits = aligned(
+        placed(layout.misaligned(errors(layout)).table(2, seed=9), detector).hits, detector
+    )
+    on = true["particle_id"] > 0
+    place, found = ((h["x"] + 1j * h["y"])[on] for h in (true, hits))
+    return true["z"][on], place, found - place
+
+
+def beyond_weak_modes(layout, detector):
+    """The rms error of aligned hits that no shift, shear, turn, twist or curvature explains."""
+    z, place, error = displacements(layout, detector)
+    modes = [z**0, 1j * z**0, z, 1j * z, 1j * place, 1j * place * z] + [z**2] * bool(layout.tesla)
+    design, target = (np.r_[a.real, a.imag] for a in (np.column_stack(modes), error))
+    return np.std(target - design @ np.linalg.lstsq(design, target)[0])
+
+
+@cache
+def calibrated(name):
+    layout, detector = STACKS[name], nominal(name)
+    table = layout.misaligned(errors(layout)).table(seed=1).drop_columns("particle_id")
+    return replace(detector, calibration=align_layers([placed(table, detector)], detector, "run"))
+
+
+@pytest.mark.parametrize(("name", "limit"), [("dense", 0.002), ("pencil", 0.002), ("dipole", 0.01)])
+def test_shifts_and_turns_are_recovered_from_unlabelled_hits(name, limit):
+    assert beyond_weak_modes(STACKS[name], nominal(name)) > 0.1
+    assert beyond_weak_modes(STACKS[name], calibrated(name)) < limit
+
+
+def test_a_beam_keeps_its_direction():
+    z, _, error = displacements(STACKS["pencil"], calibrated("pencil"))
+    assert abs(np.polyfit(z, error, 1)[0]) < 2e-5
+
+
+def test_with_no_stated_beam_the_move_is_the_least():
+    layout, detector = STACKS["pencil"], nominal("pencil")
+    source = detector.description.source.model_copy(update={"direction": None})
+    detector = replace(
+        detector, description=detector.description.model_copy(update={"source": source})
+    )
+    events = placed(layout.misaligned(errors(layout)).table(seed=1), detector)
+    moves = moves_of(replace(detector, calibration=align_layers([events], detector, "run")))
+    line = np.vander(detector.layers["centre"][:, 2], 2)
+    expected = errors(layout) - line @ np.linalg.lstsq(line, errors(layout))[0]
+    assert moves[:, :2] == pytest.approx(expected[:, :2], abs=0.01)
+    assert moves[:, 2] == pytest.approx(expected[:, 2], abs=3e-4)
+
+
+@pytest.mark.parametrize("name", ["dense", "dipole"])
+def test_a_survey_aligns_labelled_hits_only_if_they_need_it(name):
+    layout = STACKS[name]
+    assert survey(events_of(layout.table()), layout.tesla, name).calibration.alignment == ()
+    events = events_of(layout.misaligned(errors(layout)).table())
+    description, calibration = survey(events, layout.tesla or None, name)
+    detector = replace(build_detector(description), calibration=calibration)
+    assert beyond_weak_modes(layout, detector) < 0.2 * max(layout.sheets[0].sigma)
+    assert np.median(detector.layers["sigma_u"]) == pytest.approx(
+        layout.sheets[0].sigma[0], rel=0.2
+    )
+
+
+def test_the_true_alignment_undoes_the_toy_s_errors():
+    layout, detector = STACKS["dense"], nominal("dense")
+    layers = detector.layers.copy()
+    layers["centre"] = [sheet.centre for sheet in layout.sheets]
+    calibration = Calibration(name="true", alignment=alignment_of(errors(layout)))
+    detector = replace(detector, layers=layers, calibration=calibration)
+    assert abs(displacements(layout, detector)[2]).max() < 3e-4
+
+
+def test_calibrate_writes_an_alignment_that_loads(tmp_path):
+    layout = STACKS["pencil"]
+    table = layout.misaligned(errors(layout)).table(seed=1).drop_columns("particle_id")
+    pyarrow.csv.write_csv(table, tmp_path / "hits.csv")
+    (tmp_path / "detector.toml").write_text(to_toml(nominal("pencil").description))
+    hitweave.calibrate(
+        tmp_path / "hits.csv", tmp_path / "run.toml", detector=tmp_path / "detector.toml"
+    )
+    loaded = load_detector(tmp_path / "detector.toml", tmp_path / "run.toml")
+    assert loaded.calibration == calibrated("pencil").calibration
+
+
+def test_planes_whose_hits_are_from_different_events_are_refused():
+    detector = nominal("pencil")
+    events = placed(STACKS["pencil"].table(), detector)
+    hits, rng = events.hits, np.random.default_rng(0)
+    hits = hits.with_columns(x=rng.permutation(hits["x"]), y=rng.permutation(hits["y"]))
+    with pytest.raises(InputError, match="too few tracks"):
+        align_layers([replace(events, hits=hits)], detector, "run")
+    with pytest.raises(InputError, match="50 hits on each"):
+        align_layers([events.slice(0, 1)], detector, "run")
+
+
+def test_an_alignment_of_another_detector_is_refused():
+    calibration = Calibration(name="other", alignment=alignment_of(np.zeros((9, 3))))
+    with pytest.raises(InputError, match=r"aligns layer 5, .* has 5 layers"):
+        moves_of(replace(nominal("pencil"), calibration=calibration))
