@@ -19,7 +19,7 @@ from hitweave.fitting.origins import centre_and_width
 from hitweave.physics.units import BENDING
 
 _APART = 1e7  # between events, in a tree of hits
-_SEEDS, _TRIED, _KEPT = 2500, 16, 12  # hits to start from; hits for each branch; branches a seed
+_SEEDS, _TRIED, _KEPT = 1600, 16, 10  # hits to start from; hits for each branch; branches a seed
 _LEAST_SCORE = 2.0
 _SOFTEST = 3.0  # GeV: the spread of 1/p that is expected in a field
 _REACH, _BIN = 2.5, 0.01  # mm, of the correlation between two planes
