@@ -141,6 +141,15 @@ def test_planes_whose_hits_are_from_different_events_are_refused():
         align_layers([events.slice(0, 1)], detector, "run")
 
 
+def test_a_plane_that_is_out_of_reach_is_named():
+    detector, moves = nominal("pencil"), np.zeros((5, 3))
+    moves[3, 2] = 1.0
+    with pytest.raises(InputError, match="through layer 3"):
+        align_layers(
+            [placed(STACKS["pencil"].misaligned(moves).table(), detector)], detector, "run"
+        )
+
+
 def test_an_alignment_of_another_detector_is_refused():
     calibration = Calibration(name="other", alignment=alignment_of(np.zeros((9, 3))))
     with pytest.raises(InputError, match=r"aligns layer 5, .* has 5 layers"):

@@ -22,7 +22,7 @@ _APART = 1e7  # between events, in a tree of hits
 _SEEDS, _TRIED, _KEPT = 1600, 16, 10  # hits to start from; hits for each branch; branches a seed
 _LEAST_SCORE = 2.0
 _SOFTEST = 3.0  # GeV: the spread of 1/p that is expected in a field
-_REACH, _BIN = 2.5, 0.01  # mm, of the correlation between two planes
+_REACH, _BIN = 4.0, 0.02  # mm, of the correlation between two planes
 _SURE = 7.0  # standard deviations of its peak
 
 
@@ -120,7 +120,7 @@ def correlate(stack: Stack, points: Points) -> Array:
             else:
                 flat = local[:, :2] - mean[:, 1] * (local[:, 2:] - local[b, 2].mean())
             keys = np.c_[flat, points.event * _APART]
-            distance, near = KDTree(keys[b]).query(keys[a], 100, distance_upper_bound=_REACH)
+            distance, near = KDTree(keys[b]).query(keys[a], 200, distance_upper_bound=_REACH)
             seed, _ = np.nonzero(np.isfinite(distance))
             place = flat[b[near[np.isfinite(distance)]]] @ (1, 1j)
             total = total + _peak(flat[a[seed]] @ (1, 1j) - place, place)
@@ -142,7 +142,7 @@ def _peak(miss: Array, place: Array) -> Array:
         rest = miss - turn * lever
         counts = np.histogram2d(rest.real, rest.imag, (edges, edges))[0]
         peaks = []
-        for group in (1, 2, 5, 10, 20):
+        for group in (1, 2, 4, 8, 16):
             coarse = counts.reshape(len(counts) // group, group, -1, group).sum(axis=(1, 3))
             narrow, wide = (gaussian_filter(coarse, s) * 9 * np.pi for s in (1.5, 4.0))
             height = (narrow - wide) / np.sqrt(wide + 4)

@@ -73,9 +73,23 @@ def align_layers(
             "Alignment finds too few tracks: the layers may be millimetres out of place, or their"
             " hits from different events, or the field or the resolutions wrong."
         )
+    _require_all(found.chains, measured)
     step = align(found, nominal, align(found, nominal, moves).moves)
     moves = towards_source(found, nominal, step, detector.description.source)
     return _with(detector, name, align(found, nominal, moves, least=False).moves)
+
+
+def _require_all(tracks: Chains, hits: Points) -> None:
+    """Tracks through only some of the layers would leave the others silently out of place."""
+    present = np.bincount(hits.layer)
+    used = np.bincount(tracks.layer[tracks.real], minlength=len(present))
+    expected = np.minimum(present * used.max() / present[used.argmax()], used.max())
+    lost = np.flatnonzero((expected >= _FEWEST_TRACKS) & (used < 0.15 * expected))
+    if len(lost):
+        raise InputError(
+            f"Alignment finds hardly any track through layer {lost[0]} (counted from 0): it may be"
+            " millimetres out of place, or its hits from other events."
+        )
 
 
 def _with(detector: Detector, name: str, moves: Array) -> Calibration:
