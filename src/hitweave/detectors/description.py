@@ -105,7 +105,7 @@ class Layer(Settings):
         material = (self.radiation_lengths, 0.5 * self.grams_per_cm2, 173e-9)  # as for silicon
         readout = (self.efficiency, self.overlap, *self.pitch, self.thickness)
         fields = (*self._shape(), self.depth / 2, *self.resolution, *material, *readout)
-        assert len(fields) == len(LAYER)
+        assert len(fields) == len(LAYER.names or ())
         return fields
 
     def _shape(self) -> tuple[Any, ...]:

@@ -72,9 +72,12 @@ def world_of(detector: Detector) -> World:
         r, z = np.hypot(points[:, 0], points[:, 1]), points[:, 2]
         longest = max(2 * _LONGEST_STEP, 1e-3 * np.abs(points - source.centre).max())
         softest = min(_SOFTEST, 0.5 * min(source.momentum or (1.0,)))
-        tube = (1.07 * r.max(), z.min() - 1, z.max() + 1)
-        limits = (float(longest), softest, 2 * math.pi * source.turns, source.decays_in_flight)
-        return World((bx, by, bz), *tube, *matter, *limits)
+        return World((bx, by, bz), 1.07 * r.max(), z.min() - 1, z.max() + 1, *matter)._replace(
+            longest_step=float(longest),
+            softest=softest,
+            longest_turn=2 * math.pi * source.turns,
+            decays=source.decays_in_flight,
+        )
     layers, sensors = detector.wire_layers, detector.sensors
     x, y, z = sensors["centre"].T
     reach = 0.5 * np.hypot(sensors["length"], sensors["width"])
