@@ -12,7 +12,10 @@ from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.detector import build_detector, load_detector
 from hitweave.detectors.layers import nearest_layer
 from hitweave.errors import InputError
+from hitweave.events.schema import POINT
 from hitweave.pipeline.align import align_layers
+from hitweave.pipeline.reconstruct import Reconstruction
+from hitweave.simulation.simulate import simulate_events
 from hitweave.survey.survey import survey, to_toml
 
 TELESCOPE = LAYOUTS["telescope"]
@@ -73,8 +76,9 @@ def calibrated(name):
 
 @pytest.mark.parametrize(("name", "limit"), [("dense", 0.002), ("pencil", 0.002), ("dipole", 0.01)])
 def test_shifts_and_turns_are_recovered_from_unlabelled_hits(name, limit):
-    assert beyond_weak_modes(STACKS[name], nominal(name)) > 0.1
-    assert beyond_weak_modes(STACKS[name], calibrated(name)) < limit
+    before, after = (beyond_weak_modes(STACKS[name], f(name)) for f in (nominal, calibrated))
+    print(f"{name}: {1e3 * before:.0f} um before, {1e3 * after:.1f} um after")
+    assert before > 0.1 and after < limit
 
 
 def test_a_beam_keeps_its_direction():
@@ -128,6 +132,32 @@ def test_calibrate_writes_an_alignment_that_loads(tmp_path):
     )
     loaded = load_detector(tmp_path / "detector.toml", tmp_path / "run.toml")
     assert loaded.calibration == calibrated("pencil").calibration
+
+
+def test_reconstruction_fits_aligned_hits_and_keeps_the_measured_ones():
+    layout = STACKS["pencil"]
+    events = placed(layout.misaligned(errors(layout)).table(2, seed=2), nominal("pencil"))
+    hits = events.hits.with_columns(subdetector=np.full(len(events.hits), POINT, np.int8))
+    events, groups = replace(events, hits=hits), hits["particle_id"] - 1
+    result = Reconstruction(calibrated("pencil"), None)(events, groups)
+    assert np.nanmedian(result.tracks["chi2"] / result.tracks["ndf"]) == pytest.approx(0.9, abs=0.3)
+    assert np.mean(result.track_hits["weight"] > 0.5) > 0.97
+    assert np.array_equal(np.sort(result.hits["x"]), np.sort(hits["x"]))
+
+
+def test_a_barrel_is_aligned_with_the_tracks_of_a_model():
+    detector = load_detector("trackml")
+    events = simulate_events(detector, events=range(3), seed=1, pileup=20)
+    hits, layer = events.hits, int(np.abs(detector.layers["radius"] - 116).argmin())
+    measured = np.where(hits["layer"] == layer, np.exp(-0.002j), 1) * (hits["x"] + 1j * hits["y"])
+    measured -= 0.2 * (hits["layer"] == layer)
+    hits = hits.with_columns(x=measured.real.copy(), y=measured.imag.copy())
+    calibration = align_layers([replace(events, hits=hits)], detector, "run")
+    moves = moves_of(replace(detector, calibration=calibration))
+    barrels = np.flatnonzero(detector.layers["radius"])[:4]
+    moves -= moves[barrels[barrels != layer]].mean(axis=0)
+    assert moves[layer, :2] == pytest.approx((0.2, 0), abs=0.03)
+    assert moves[layer, 2] == pytest.approx(0.002, abs=3e-4)
 
 
 def test_planes_whose_hits_are_from_different_events_are_refused():

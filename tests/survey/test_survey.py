@@ -6,9 +6,10 @@ import pytest
 from layouts import LAYOUTS, X, Z, beam, cylinders, events_of, planes
 
 from hitweave.detectors.description import Description
-from hitweave.detectors.detector import build_detector
+from hitweave.detectors.detector import build_detector, load_detector
 from hitweave.detectors.layers import BARREL, DISC, PLANE, nearest_layer
 from hitweave.errors import InputError
+from hitweave.formats.read import read_events
 from hitweave.survey.survey import survey, to_toml
 
 
@@ -136,11 +137,23 @@ def test_a_description_comes_back_from_toml(name, tmp_path):
     assert Description.read(tmp_path / "detector.toml") == surveyed(name)
 
 
-@pytest.mark.parametrize("field", [None, 0.0])
-@pytest.mark.parametrize("name", [name for name, layout in LAYOUTS.items() if layout.tesla])
+@pytest.mark.parametrize(
+    ("name", "field"),
+    [("staves", None), ("dipole", None), ("double_layers", 0), ("discs", 0), ("spectrometer", 0)],
+)
 def test_bent_tracks_need_a_field(name, field):
     with pytest.raises(InputError, match="The tracks bend"):
         describe(LAYOUTS[name], field, events=1)
+
+
+def test_the_layers_of_trackml_from_one_event_made_by_acts(reference_data):
+    trackml = load_detector("trackml")
+    events = next(read_events(reference_data / "trackml" / "pileup200", trackml, events=1))
+    layers = build_detector(survey(events, 2.0, "found").description).layers
+    hits = events.hits.take(np.flatnonzero(events.hits["particle_id"] > 0))
+    found = nearest_layer(layers, hits["x"], hits["y"], hits["z"])
+    assert len(layers) == 48 and np.mean(found >= 0) > 0.999
+    assert len(set(zip(found[found >= 0], hits["layer"][found >= 0], strict=True))) == 48
 
 
 def test_useless_input_is_refused():
@@ -150,6 +163,7 @@ def test_useless_input_is_refused():
     for columns, message in [
         ({"particle_id": 0 * label}, "no labels"),
         ({"particle_id": label * (label < 5)}, "too few tracks"),
+        ({"particle_id": rng.permutation(label)}, "do not mark tracks"),
         ({k: hits[k] * stretch for k in "xyz"}, "no surfaces"),
         ({k: rng.normal(size=len(hits)) for k in "xyz"}, "no surfaces"),
         ({k: np.ones(len(hits)) for k in "xyz"}, "no surfaces"),

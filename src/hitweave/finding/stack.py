@@ -20,7 +20,7 @@ from hitweave.physics.units import BENDING
 
 _APART = 1e7  # between events, in a tree of hits
 _SEEDS, _TRIED, _KEPT = 1600, 16, 10  # hits to start from; hits for each branch; branches a seed
-_LEAST_SCORE = 2.0
+_LEAST_SCORE = 2.0  # of a track
 _SOFTEST = 3.0  # GeV: the spread of 1/p that is expected in a field
 _REACH, _BIN = 4.0, 0.02  # mm, of the correlation between two planes
 _SURE = 7.0  # standard deviations of its peak
@@ -30,6 +30,15 @@ class Points(NamedTuple):
     event: Array
     layer: Array
     xyz: Array
+
+
+class Beam(NamedTuple):
+    """What is known of a track before any hit: position, slope and curvature in each view."""
+
+    mean: Array
+    covariance: Array
+    at: float  # along the beam
+    pointing: bool  # whether it fans out from the source
 
 
 @dataclass(frozen=True)
@@ -63,11 +72,8 @@ class Stack:
     def local(self, xyz: Array) -> Array:
         return (xyz - self.detector.description.source.centre) @ self.frame.T
 
-    def beam(self, points: Points) -> tuple[Array, Array, float]:
-        """The mean and covariance of position, slope and curvature in each view, and where.
-
-        They come from the first and last planes' hits, and from the source if it is narrower.
-        """
+    def beam(self, points: Points) -> Beam:
+        """From the first and last planes' hits, and from the source if they fan out from it."""
         planes = [k for k in self.order if (points.layer == k).sum() > 2]
         first, last = (self.local(points.xyz[points.layer == planes[k]]) for k in (0, -1))
         (start, width), (end, far_width) = centre_and_width(first), centre_and_width(last)
@@ -75,14 +81,15 @@ class Stack:
         spread = np.sqrt(self.frame[:2] ** 2 @ np.square(self.detector.description.source.spread))
         mean, sigma = np.zeros((2, 3)), np.zeros((2, 3))
         sigma[0, 2] = BENDING * np.linalg.norm(self.detector.field) / _SOFTEST
-        if start[2] > 0 and (spread < 0.5 * width).all() and (far_width > 1.2 * width).all():
+        fans_out = far_width > width * (1 + 0.5 * (end[2] - start[2]) / max(start[2], 1e-3))
+        if pointing := bool((fans_out & (spread < 0.5 * width)).all()):
             mean[:, 1], sigma[:, 1] = start[:2] / start[2], 2 * width / start[2]
             sigma[:, 0], at = spread + 0.5, 0.0
         else:
             length = end[2] - start[2]
             mean[:, 0], mean[:, 1] = start[:2], (end - start)[:2] / length
             sigma[:, 0], sigma[:, 1], at = 2 * width, far_width / length, start[2]
-        return mean, sigma[:, :, None] ** 2 * np.eye(3), at
+        return Beam(mean, sigma[:, :, None] ** 2 * np.eye(3), at, pointing)
 
     def transport(self, start: Array, stop: Array) -> Array:
         """The matrices from one distance along the beam to another."""
@@ -105,7 +112,7 @@ def correlate(stack: Stack, points: Points) -> Array:
     Within an event, the differences of all pairs of hits peak at the planes' relative shift. A
     plane with no clear peak, as in a field or a widening beam, moves with the one before.
     """
-    layers, (mean, covariance, at) = stack.detector.layers, stack.beam(points)
+    layers, beam = stack.detector.layers, stack.beam(points)
     local, moves = stack.local(points.xyz), np.zeros((len(layers), 3))
     total = np.zeros(3)  # a shift across the beam, and a turn about it
     for before, after in zip(stack.order[:-1], stack.order[1:], strict=True):
@@ -114,11 +121,11 @@ def correlate(stack: Stack, points: Points) -> Array:
             np.flatnonzero(points.layer == after),
         )
         if len(a) and len(b):
-            # Both go to the first plane, along lines from the source or along the beam.
-            if at == 0 and covariance[0, 0, 0] < np.var(local[a, 0]):
+            # Both go to the later plane, along lines from the source or along the beam.
+            if beam.pointing:
                 flat = local[:, :2] * local[b, 2].mean() / local[:, 2:]
             else:
-                flat = local[:, :2] - mean[:, 1] * (local[:, 2:] - local[b, 2].mean())
+                flat = local[:, :2] - beam.mean[:, 1] * (local[:, 2:] - local[b, 2].mean())
             keys = np.c_[flat, points.event * _APART]
             distance, near = KDTree(keys[b]).query(keys[a], 200, distance_upper_bound=_REACH)
             seed, _ = np.nonzero(np.isfinite(distance))
@@ -179,7 +186,7 @@ def follow(stack: Stack, points: Points, variances: Array) -> tuple[Array, Array
 
     `variances` has each layer's along u and v, and its material.
     """
-    local, (mean, covariance, at) = stack.local(points.xyz), stack.beam(points)
+    local, (mean, covariance, at, _) = stack.local(points.xyz), stack.beam(points)
     rank = np.argsort(stack.order)[points.layer]
     seeds = _seeds(stack, points)
     n = len(seeds)
@@ -256,8 +263,8 @@ def _candidates(
     scale = 1 / np.sqrt(np.median(variance, axis=0) + 1e-4)
     tree = KDTree(np.c_[local[hits, :2] * scale, points.event[hits] * _APART])
     sought = np.c_[place * scale, points.event[branches.seed] * _APART]
-    reach = 6 + (3 * max(layer["sigma_u"], layer["sigma_v"]) + layer["half_depth"]) * scale.max()
-    near = tree.query(sought, _TRIED, distance_upper_bound=reach + 1.0 * scale.max())[1]
+    slack = 1.0 + 3 * max(layer["sigma_u"], layer["sigma_v"]) + layer["half_depth"]
+    near = tree.query(sought, _TRIED, distance_upper_bound=6 + slack * scale.max())[1]
     within = (np.c_[place, at] - centre) @ stack.frame @ np.column_stack([layer["u"], layer["v"]])
     inside = (abs(within) < (layer["s_high"], layer["t_high"])).all(axis=1)
     return np.r_[hits, -1][near], inside * np.log(max(1 - layer["efficiency"], 0.02))

@@ -203,6 +203,7 @@ class Model:
         covariance = (self.levers * kinks[:, None]) @ self.levers.swapaxes(-1, -2)
         slots = np.arange(errors.shape[-1])
         covariance[..., slots, slots] += np.where(self.chains.real, errors, _ABSENT)
+        covariance[..., slots, slots] *= 1 + 1e-13  # one absurd track must not stop the rest
         inverse = np.linalg.inv(covariance)
         weighted = inverse @ self.basis
         normal = self.basis.swapaxes(-1, -2) @ weighted

@@ -111,7 +111,7 @@ def _lies_along_z(places: Array, stretch: float = 20.0, neighbours: int = 6) -> 
 
     A deep layer looks thin only from afar, so thinner and thinner samples vote too.
     """
-    vote, sample = np.zeros(len(places)), places
+    vote, sample = np.zeros(len(places)), np.unique(places, axis=0)
     while len(sample) > neighbours:
         reach = [
             KDTree(sample * scale).query(places * scale, [neighbours])[0][:, 0] + 1e-9

@@ -24,7 +24,7 @@ from hitweave.survey.source import find_source
 from hitweave.survey.trails import FEWEST_TRACKS, Trails, meeting_point, trails_of
 
 _MOST_TRACKS, _EACH_LAYER = 1200, 60  # in the likelihood
-_PLAIN, _FURTHEST = 8.0, 1.5  # misalignment: standard deviations, and mm
+_PLAIN, _FURTHEST, _MOST_TURN = 8.0, 1.5, 0.3  # misalignment: standard deviations, mm, radians
 _LONGEST_TURN = 1.5  # radians; softer tracks lose too much energy
 
 
@@ -43,7 +43,7 @@ def survey(events: Events, field: float | None, name: str) -> Survey:
     for k, sheet in enumerate(sheets):
         layer[sheet.rows] = k
     layers = records([layer_of(sheet, trails.points) for sheet in sheets])
-    steady = _without_curlers(trails, layer) if sheets[0].polar else layer
+    steady = np.where(_steady(trails, sheets[0].polar)[trails.track], layer, -1)
     chains = _sample(trails.chains(steady), len(layers))
     axis, tesla = _field(chains, layers, field)
 
@@ -79,11 +79,18 @@ def to_toml(description: Description) -> str:
     return tomli_w.dumps(description.model_dump(exclude_defaults=True))
 
 
-def _without_curlers(trails: Trails, layer: Array) -> Array:
-    """No layer for the hits of tracks that turn back towards the axis, unless most do."""
-    radius = np.hypot(*trails.points.T[:2])
-    turns_back = np.bincount(trails.track, radius < 0.97 * radius[trails.neighbours[0]]) > 0
-    return np.where(turns_back[trails.track] & (turns_back.mean() < 0.8), -1, layer)
+def _steady(trails: Trails, polar: bool) -> Array:
+    """The tracks that neither zigzag nor curl back, whose hits are surely in order."""
+    points, before, (first, last) = trails.points, trails.neighbours[0], trails.ends
+    path = np.bincount(trails.track, np.linalg.norm(points - points[before], axis=1))
+    steady = path < 1.2 * np.linalg.norm(points[last] - points[first], axis=1)
+    if steady.mean() < 0.15:
+        raise InputError(
+            "The labels do not mark tracks: most particles' hits lie on no line or arc."
+        )
+    radius = np.hypot(*points.T[:2])
+    outward = np.bincount(trails.track, radius < 0.97 * radius[before]) == 0
+    return steady & outward if polar and outward.mean() > 0.2 else steady
 
 
 def _sample(chains: Chains, n_layers: int) -> Chains:
@@ -125,7 +132,7 @@ def _in_place(measured: Model) -> tuple[Model, Array]:
     for _ in range(3):
         variances = fit_variances(model, first_guess(model, len(moves)), rounds=3)
         moves, significance, _ = align(measured, variances, moves)
-        if significance < _PLAIN:
+        if significance < _PLAIN or abs(moves[:, 2]).max() > _MOST_TURN:
             return measured, still
         model = model_after(measured, moves)
     return model, moves
