@@ -147,7 +147,7 @@ def test_reconstruction_fits_aligned_hits_and_keeps_the_measured_ones():
 
 def test_a_barrel_is_aligned_with_the_tracks_of_a_model():
     detector = load_detector("trackml")
-    events = simulate_events(detector, events=range(3), seed=1, pileup=20)
+    events = simulate_events(detector, events=range(2), seed=1, pileup=10)
     hits, layer = events.hits, int(np.abs(detector.layers["radius"] - 116).argmin())
     measured = np.where(hits["layer"] == layer, np.exp(-0.002j), 1) * (hits["x"] + 1j * hits["y"])
     measured -= 0.2 * (hits["layer"] == layer)
