@@ -22,10 +22,11 @@ FEWEST_TRACKS = 30
 class Aim(NamedTuple):
     """The tracks that a round is for, and how sure it must be of them."""
 
-    stiffest: float  # this share of the prompt tracks; 0 for the displaced ones
+    stiffest: float  # its tracks bend less than those beyond this share of the prompt ones
+    displaced: float  # this share of the displaced tracks, the least so; 0 for the prompt ones
     places: range  # of the middle point among a track's layers
-    skips: bool  # whether a seed may pass a layer without a point
-    cover: float  # the share of those tracks that each window holds
+    usual: float  # the least share of the tracks that pass a place which a window there must serve
+    cover: float  # the share of its tracks that each window holds
     widen: float
     tries: int
     least_ahead: float
@@ -35,18 +36,20 @@ class Aim(NamedTuple):
 
 
 AIMS = (
-    Aim(0.25, range(2, 3), False, 0.98, 1.0, 2, 4.0, 15.0, 0.6, 0.9),
-    Aim(0.55, range(2, 3), False, 0.98, 1.0, 2, 4.0, 12.0, 0.6, 0.9),
-    Aim(0.80, range(2, 3), False, 0.98, 1.0, 2, 3.0, 10.0, 0.6, 0.9),
-    Aim(1.00, range(2, 3), False, 0.98, 1.0, 3, 2.0, 8.0, 0.5, 0.9),
-    Aim(1.00, range(1, 5), False, 0.99, 1.2, 3, 0.0, 5.0, 0.3, 0.9),
-    Aim(0.00, range(1, 4), False, 0.90, 1.0, 3, 2.0, 3.0, 0.3, 0.9),
-    Aim(1.00, range(1, 4), True, 0.995, 1.3, 3, -1.0, 4.0, 0.0, 0.8),
-    Aim(0.00, range(1, 4), False, 0.98, 1.1, 4, 0.0, 0.0, 0.0, 0.6),
-    Aim(1.00, range(1, 3), False, 0.98, 1.0, 3, -6.0, 0.0, 0.0, 0.6),
+    Aim(0.25, 0.00, range(2, 3), 0.12, 0.97, 1.0, 2, 4.0, 15.0, 0.6, 0.9),
+    Aim(0.60, 0.00, range(2, 3), 0.12, 0.97, 1.0, 2, 4.0, 12.0, 0.6, 0.9),
+    Aim(0.98, 0.00, range(2, 3), 0.12, 0.97, 1.0, 2, 2.0, 8.0, 0.6, 0.9),
+    Aim(0.98, 0.00, range(1, 5), 0.05, 0.98, 1.1, 3, 0.0, 5.0, 0.3, 0.9),
+    Aim(0.40, 0.97, range(1, 4), 0.03, 0.98, 1.1, 2, 0.0, 3.0, 0.3, 0.9),
+    Aim(0.98, 0.60, range(1, 4), 0.08, 0.95, 1.0, 2, 2.0, 3.0, 0.3, 0.9),
+    Aim(0.98, 0.00, range(1, 4), 0.0, 0.98, 1.2, 3, -1.0, 4.0, 0.0, 0.8),
+    Aim(0.98, 0.90, range(1, 4), 0.05, 0.95, 1.0, 4, 0.0, 0.0, 0.0, 0.6),
+    Aim(0.98, 0.00, range(1, 3), 0.05, 0.97, 1.0, 3, -6.0, -2.0, 0.0, 0.5),
 )
 _A_BIN, _MOST_BINS = 150, 10  # tracks for each bin of t, and bins for a pair of layers
 _RARE = 2e-4  # windows that fewer of a round's seeds use are not worth their time
+_ENOUGH = 3000  # seeds, for windows that need no guessing
+_FARTHEST = 0.8  # a track that misses the source by more of its distance hardly flies outward
 _STRAY = 4  # nor, among thousands of seeds, are those of so few tracks
 
 
@@ -58,6 +61,7 @@ class _Tracks(NamedTuple):
     place: Array
     curvature: Array  # by track, in 1/mm
     prompt: Array  # by track
+    aside: Array  # by track: by how much it misses the source, over its second point's distance
 
 
 def learn_plan(hits: Collection, world: World) -> Plan:
@@ -68,18 +72,21 @@ def learn_plan(hits: Collection, world: World) -> Plan:
         round_, curvature = rounds[number], tracks.curvature
         for name in ("tries", "least_ahead", "least_score", "clean", "match"):
             round_[name] = getattr(aim, name)
-        limit = np.quantile(curvature[tracks.prompt], min(aim.stiffest or 1, 0.99))
-        chosen = tracks.prompt & ((curvature <= limit) | (aim.stiffest == 1))
+        limit = np.quantile(curvature[tracks.prompt], aim.stiffest)
         round_["softest"] = max(limit, 1e-9) if world.medium.field else 0.0
-        seeds = _seeds(tracks, chosen if aim.stiffest else ~tracks.prompt, aim)
-        if aim.stiffest:
+        chosen = tracks.prompt & (curvature <= limit)
+        prompt = _seeds(tracks, chosen, aim)
+        if not aim.displaced:
+            seeds, passing = prompt, tracks.points[chosen[tracks.track]]
             round_["pointing"] = _points_at_source(tracks.points, seeds, rounds[number:], world)
-            own = _windows(tracks.points, seeds, aim, round_, world)
         else:
-            # Displaced tracks are few, so prompt ones fill the gaps among their windows.
-            others = _seeds(tracks, chosen, aim)
-            others = others[:: max(len(others) // max(len(seeds), 2000), 1)]
-            own = _windows(tracks.points, np.concatenate([seeds, others]), aim, round_, world)
+            seeds = _displaced_seeds(tracks, limit, aim)
+            # Where displaced tracks are few, prompt ones fill the gaps among their windows.
+            stride = max(len(prompt) // max(len(seeds) // 3, _ENOUGH), 1)
+            seeds = np.concatenate([seeds, prompt[::stride]])
+            passing = tracks.points[seeds[:, 1]]
+            aim = aim._replace(widen=aim.widen * (1 + (len(seeds) < 3 * _ENOUGH)))
+        own = _windows(tracks.points, seeds, passing, aim, round_, world)
         own["round"] = number
         windows.append(own)
     return Plan(rounds, np.concatenate(windows), _links(tracks))
@@ -107,9 +114,14 @@ def _tracks(hits: Collection, world: World) -> _Tracks:
     if len(world.medium.profile) == 0 or world.medium.frame[2, 2] == 1:
         last = np.minimum(last, first + 4)  # a dipole may lie anywhere along a track
     curvature, impact, along = _perigees(points, first, last, world.source, world.medium.field)
+    dip = (points["z"][last] - points["z"][first]) / np.hypot(
+        *(points[axis][last] - points[axis][first] for axis in "xy")
+    )
+    beyond = np.maximum(along - 3 * np.median(along), 0.0) / np.hypot(1, dip)
+    aside = np.hypot(impact, beyond) * points["nearness"][first + 1]
     impact /= 0.5 + curvature / max(np.median(curvature), 1e-12)
     prompt = (impact <= 12 * np.median(impact)) & (along <= 7 * np.median(along))
-    return _Tracks(points, track, np.arange(len(track)) - first[track], curvature, prompt)
+    return _Tracks(points, track, np.arange(len(track)) - first[track], curvature, prompt, aside)
 
 
 def _flight_order(points: Array, track: Array, first: Array) -> Array:
@@ -137,6 +149,12 @@ def _perigees(points: Array, first: Array, last: Array, source: Array, field: fl
     return found
 
 
+def _displaced_seeds(tracks: _Tracks, softest: float, aim: Aim) -> Array:
+    others = ~tracks.prompt & (tracks.curvature <= softest) & (tracks.aside < _FARTHEST)
+    limit = np.quantile(tracks.aside[others], aim.displaced) if others.any() else 0.0
+    return _seeds(tracks, others & (tracks.aside <= limit), aim)
+
+
 def _seeds(tracks: _Tracks, chosen: Array, aim: Aim) -> Array:
     """Rows of three points. A short track is seeded at its last place."""
     last = np.bincount(tracks.track)[tracks.track] - 1
@@ -144,7 +162,7 @@ def _seeds(tracks: _Tracks, chosen: Array, aim: Aim) -> Array:
         tracks.place < aim.places.stop
     )
     seeds = []
-    for back, on in ((1, 1), (2, 1), (1, 2))[: 3 if aim.skips else 1]:
+    for back, on in ((1, 1), (2, 1), (1, 2))[: 1 if aim.usual else 3]:
         fits = chosen[tracks.track] & placed & (tracks.place >= back) & (tracks.place + on <= last)
         seeds.append(np.flatnonzero(fits)[:, None] + [-back, 0, on])
     return np.concatenate(seeds)
@@ -174,7 +192,10 @@ def _points_at_source(points: Array, seeds: Array, rounds: Array, world: World) 
     return bool(turns[1] < turns[0])
 
 
-def _windows(points: Array, seeds: Array, aim: Aim, round_: Record, world: World) -> Array:
+def _windows(
+    points: Array, seeds: Array, passing: Array, aim: Aim, round_: Record, world: World
+) -> Array:
+    """`passing` holds the points of which a window must serve the `usual` share."""
     kinks, rows = _kinks(points, seeds, round_, world.source), []
     middles, n_layers = points[seeds[:, 1]], len(world.layers)
     fewest = max(_RARE * len(seeds), min(len(seeds) // 1500, _STRAY))
@@ -186,8 +207,11 @@ def _windows(points: Array, seeds: Array, aim: Aim, round_: Record, world: World
             own = np.flatnonzero(pair == key)
             own = own[np.argsort(middles["t"][own], kind="stable")]
             usual = _kink_limits(kinks[:, middles["layer"] == layer], aim)
+            t = passing["t"][passing["layer"] == layer]
             for span, part in _bins(middles["t"][own], world.layers[layer], fewest):
                 part = own[part]
+                if len(part) < aim.usual * np.count_nonzero((span[0] <= t) & (t < span[1])):
+                    continue
                 box = _box(middles[part], others[part], world.layers[[layer, other]], aim)
                 limits = _kink_limits(kinks[:, part], aim) if len(part) >= _A_BIN / 2 else usual
                 rows.append((0, layer, other, outward, *span, *box, *limits))

@@ -52,7 +52,7 @@ def find_candidates(
     features = np.empty((len(table), N_FEATURES), np.float32)
     owner = np.full(len(points), -1, np.int32)  # the best candidate so far that has the point
     n = n_steps = n_seeds = low = high = 0
-    work, turn_weight = 0.0, 1.0 if round_.pointing or not world.medium.field else 0.3
+    work, bending = 0.0, round_.pointing == 0 and world.medium.field != 0
     for b in range(0, len(points), stride):
         middle = points[b]
         while low < len(windows) and windows[low].layer < middle.layer:
@@ -70,7 +70,7 @@ def find_candidates(
             work += looked_at + n_inner * n_outer / 8
             if n_outer == 0:
                 break
-        for k in range(best_seeds(rows, values, n_inner, n_outer, turn_weight, seeds)):
+        for k in range(best_seeds(rows, values, n_inner, n_outer, bending, seeds)):
             a, c = seeds[k].inner, seeds[k].outer
             if owner[b] >= 0 and (
                 owner[a] == owner[b] == owner[c] or table[owner[b]].score > _SURE
@@ -143,7 +143,8 @@ def _follow(
     angle = 1e-4 + place / span**2
     prior = (place, place * dip2, angle, angle * dip2**2, q_variance)
     walk(helix, prior, (seed[2], seed[1], seed[0]), False, blind, world, index, scratch)
-    return ahead.score + scratch.walkers[2].score > round_.least_score
+    behind = scratch.walkers[2]
+    return ahead.n_layers + behind.n_layers >= 6 and ahead.score + behind.score > round_.least_score
 
 
 @inner

@@ -79,7 +79,7 @@ def gather_pairs(
 
 @inner
 def best_seeds(
-    rows: Array, values: Array, n_inner: int, n_outer: int, turn_weight: float, seeds: Array
+    rows: Array, values: Array, n_inner: int, n_outer: int, bending: bool, seeds: Array
 ) -> int:
     """Fill `seeds` with the pairs of pairs that agree best, in order. Gives their number."""
     turns, tilts, n = values[1, TURN], values[1, TILT], 0
@@ -100,8 +100,10 @@ def best_seeds(
                     continue
                 turned = ((turns[k] - turn) / turn_reach) ** 2
                 tilted = ((tilts[k] - tilt) / tilt_reach) ** 2
-                if turned + tilted < 1 or (turn_weight < 1 and turned < 1):
-                    n = _insert(seeds, n, rows[0, i], rows[1, k], tilted + turn_weight * turned)
+                if bending:  # the turn is no error but the curvature, and soft tracks tilt more
+                    tilted /= min(0.04 + 2 * turned, 1.0)
+                if max(turned, tilted) < 1 and (bending or turned + tilted < 1):
+                    n = _insert(seeds, n, rows[0, i], rows[1, k], tilted + turned)
     return n
 
 

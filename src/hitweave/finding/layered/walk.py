@@ -51,6 +51,8 @@ WALKER = np.dtype(
         ("helix", "f8", 7),
         ("covariance", "f8", (5, 5)),
         *[(name, "i8") for name in ("layer", "choice", "n_marks", "n_layers", "holes", "lost")],
+        ("to_seed", "i8"),  # the seed's points that are still to come
+        ("given", "i8"),  # whether `choice` is one of them
         *[(name, "f8") for name in ("arc", "score", "hole_cost", "rival")],
         *[(name, "f8") for name in ("impact", "impact_variance", "along", "pointing")],
     ]
@@ -111,17 +113,23 @@ def walk(
     walker.n_marks = walker.n_layers = walker.holes = walker.lost = 0
     walker.arc = walker.score = walker.hole_cost = 0.0
     walker.layer, walker.choice = index.points[seed[0]].layer, seed[0]
+    # The inward walk knows the momentum, so it chooses the seed's first point anew.
+    walker.to_seed, walker.given = 3 if outward else 2, True
     helix, n_forks, tries = start, 0, 0
     while True:
         helix, n_forks = _cross(helix, n_forks, outward, blind, world, index, scratch)
-        k, arc = -1, NOWHERE
-        if walker.n_layers < 3:
-            walker.choice = seed[1] if walker.n_layers == 1 else seed[2]
-            k = index.points[walker.choice].layer
-            arc = _arc_to_seed(helix, index.points[walker.choice], world)
-        elif walker.lost < _MOST_HOLES and walker.n_marks < MOST_MARKS - 4:
-            walker.choice, choices = _BEST, world.neighbours[int(outward), walker.layer]
+        k, arc, walker.choice = -1, NOWHERE, _BEST
+        # A seed may skip a layer. Only the inward walk knows enough to look at it.
+        looks = walker.lost < _MOST_HOLES and (walker.to_seed == 0 or not outward)
+        if looks and walker.n_marks < MOST_MARKS - 12:
+            choices = world.neighbours[int(outward), walker.layer]
             k, arc = next_layer(helix, choices, world.layers, field_at(helix, medium))
+        if walker.to_seed:
+            point = seed[2] if outward and walker.to_seed == 1 else seed[1]
+            seeded = index.points[point].layer
+            further = arc if k == seeded else _arc_to_seed(helix, index.points[point], world)
+            if not arc < further or k == index.points[seed[2]].layer:
+                k, arc, walker.choice, walker.given = seeded, further, point, True
         if walker.score > -np.inf and k >= 0 and walker.holes < MOST_MARKS:
             helix, arc = carry(helix, arc, world.layers[k], medium, walker.covariance, scratch.legs)
             walker.layer, walker.arc = k, walker.arc + arc
@@ -163,7 +171,8 @@ def _cross(
 ) -> tuple[Helix, int]:
     """Make the walker's choice at its layer, note the close ones as forks, and pass the matter."""
     walker, near, medium = scratch.walkers[0], scratch.near, world.medium
-    layer, covariance, in_seed = world.layers[walker.layer], walker.covariance, walker.n_layers < 3
+    layer, covariance, in_seed = world.layers[walker.layer], walker.covariance, walker.given != 0
+    walker.to_seed, walker.given = walker.to_seed - in_seed, False
     at = crossing_of(helix, layer, curvature(helix, field_at(helix, medium)))
     q2 = helix.q_over_pt**2 + blind * covariance[4, 4] + 1e-8
     p = math.sqrt((1 + helix.tan_lambda**2) / q2) if medium.field else medium.assumed_momentum
@@ -188,7 +197,7 @@ def _cross(
         walker.holes += 1
     else:
         chi2, gain = weigh(at, index.points[choice], layer, ZERO, covariance, scattering)
-        if in_seed and (walker.n_layers < 2 or not outward):
+        if in_seed and (walker.to_seed or not outward):
             chi2, gain = 0.0, -misshape(at, index.points[choice], layer) * outward
         walker.score -= walker.hole_cost
         walker.n_layers, walker.hole_cost = walker.n_layers + 1, 0.0
