@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from hitweave.detectors.alignment import aligned
 from hitweave.detectors.detector import Detector, build_detector, is_shipped
 from hitweave.detectors.layers import nearest_layer
 from hitweave.errors import InputError
@@ -62,7 +63,7 @@ def _bare(events: Events) -> Events:
 def _placed(events: Events, detector: Detector) -> Events:
     hits = events.hits
     layer = nearest_layer(detector.layers, hits["x"], hits["y"], hits["z"])
-    return replace(events, hits=hits.with_columns(layer=layer))
+    return replace(events, hits=aligned(hits.with_columns(layer=layer), detector))
 
 
 def _carried(detector: Detector) -> dict[str, bytes]:
