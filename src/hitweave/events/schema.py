@@ -62,6 +62,8 @@ TRACKS = {
     "ndf": np.float64,  # the sum of weights less the parameters, so not a whole number
     "status": np.int8,
 }
+# Only some detectors' tracks have these: a unit vector, where a track may meet no field.
+TRACK_EXTRAS = tuple(f"{end}direction_{axis}" for end in ("", "last_") for axis in "xyz")
 
 TRACK_HITS = {
     "hit_id": np.int64,

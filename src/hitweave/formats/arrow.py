@@ -14,6 +14,7 @@ from hitweave.events.schema import (
     PARTICLES,
     SIZE_COLUMNS,
     SUBDETECTORS,
+    TRACK_EXTRAS,
     TRACK_HITS,
     TRACKS,
     TRUE_STATE,
@@ -70,6 +71,7 @@ def _hits(hits: Collection) -> dict[str, pa.Array]:
 
 def _tracks(tracks: Collection, track_hits: Collection) -> dict[str, pa.Array]:
     columns = {name: _array(tracks[name].ravel(), dtype) for name, dtype in TRACKS.items()}
+    columns |= {name: _array(tracks[name], np.float64) for name in TRACK_EXTRAS if name in tracks}
     columns["covariance"] = _lists(25 * np.arange(len(tracks) + 1), columns["covariance"])
     columns["status"] = pa.array(FIT_STATUSES).take(columns["status"])
     for name, dtype in TRACK_HITS.items():

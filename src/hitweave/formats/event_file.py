@@ -14,7 +14,14 @@ import pyarrow as pa
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
-from hitweave.events.schema import FIT_STATUSES, PARTICLES, TRACK_HITS, TRACKS, TRUE_STATE
+from hitweave.events.schema import (
+    FIT_STATUSES,
+    PARTICLES,
+    TRACK_EXTRAS,
+    TRACK_HITS,
+    TRACKS,
+    TRUE_STATE,
+)
 from hitweave.formats.grouping import batches
 from hitweave.formats.hits import read_hits, read_particles
 from hitweave.formats.ids import IdSet
@@ -135,6 +142,7 @@ def _tracks(rows: Rows) -> tuple[Collection, Collection]:
             columns[name] = values.reshape(-1, 25)
         elif name not in columns:
             columns[name] = _results(rows, name, dtype)
+    columns |= {name: _results(rows, name, np.float64) for name in TRACK_EXTRAS if name in rows}
     lists = {name: _lists(rows, TRACK_HIT_LISTS[name], t) for name, t in TRACK_HITS.items()}
     offsets = lists["hit_id"][0]
     for name, (own, _) in lists.items():
