@@ -175,7 +175,9 @@ def calibrate(
 
 
 def train(
-    kind: Annotated[str, Argument(help="weave, or one of its parts: links, ranker.")],
+    kind: Annotated[
+        str, Argument(help="weave (parts: links, ranker), enccla, encreg, encdec, unet.")
+    ],
     output: Annotated[Path, Option("--output", "-o", help="The model's folder.")],
     minutes: Annotated[float, Option(help="How long to train.")],
     detector: Detector = None,
@@ -184,6 +186,7 @@ def train(
     start_from: Annotated[
         str | None, Option("--from", metavar="MODEL", help="A model to fine-tune.")
     ] = None,
+    preset: Annotated[str | None, Option(help="shipped, or paper: the published network.")] = None,
     calibration: Calibration = None,
     field: Field = None,
     seed: Seed = 0,
@@ -200,6 +203,7 @@ def train(
         data=data or (),
         events=selection(events),
         start_from=start_from,
+        preset=preset,
         seed=seed,
     )
     from hitweave.models.folder import read_card
@@ -208,7 +212,7 @@ def train(
     if as_json:
         print_json(figures)
     else:
-        last = figures.get("ranker") or figures.get("links") or {}
+        last = figures.get("ranker") or figures.get("links") or next(iter(figures.values()))
         print("On held-out events:" if last else "No event could be held out.")
         for name, value in last.items():
             print(f"  {name} {value:g}")

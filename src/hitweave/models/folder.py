@@ -1,4 +1,4 @@
-"""A model is a folder: `card.json`, one ONNX file for each network, and the tables that it names."""
+"""A model is a folder: `card.json`, an ONNX file for each network, and the tables it names."""
 
 import hashlib
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ class Model:
         """The network's outputs, in their order."""
         return self.sessions[network].run(None, inputs)
 
-    def require(self, features: Mapping[str, Features], detector: Detector) -> None:
+    def require(self, features: Mapping[str, Features], detector: Detector | None) -> None:
         """Refuse unless the named networks were trained on these features and these layers."""
         for name, expected in features.items():
             if name not in self.card.networks:
@@ -41,12 +41,11 @@ class Model:
                     f"The '{name}' network of {self.folder} was trained on other features than "
                     "this version of hitweave computes, so it must be trained again."
                 )
-        differing = self.card.structure.differences(structure_of(detector))
-        if differing:
+        if detector and (differing := self.card.structure.differences(structure_of(detector))):
             raise InputError(
                 f"The model {self.folder} was trained for the layers of '{self.card.detector}', "
                 f"and those of the detector '{detector.name}' differ in: {', '.join(differing)};"
-                " `hitweave train weave` makes a model for them."
+                f" `hitweave train {self.card.kind.partition('-')[0]}` makes a model for them."
             )
 
 

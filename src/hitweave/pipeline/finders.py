@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import pkgutil
 import re
 import sys
 from collections.abc import Callable
@@ -21,6 +22,13 @@ from hitweave.finding.weave.weave import Weave
 from hitweave.models.folder import Model, load_model, shipped_for
 
 _KINDS: dict[str, Callable[[Model], Finder]] = {"weave": Weave, KIND: LayeredWeave}
+# Loaded on use: where each class lies under `hitweave.finding.learned`.
+LEARNED = {
+    "encdec": "encdec:EncDec",
+    "enccla": "enccla:EncCla",
+    "encreg": "encreg:EncReg",
+    "unet": "unet:UNet",
+}
 
 
 def load_finder(name: str | Path, detector: Detector) -> tuple[Finder, str]:
@@ -29,6 +37,9 @@ def load_finder(name: str | Path, detector: Detector) -> tuple[Finder, str]:
         return _Guarded(_users_finder(*name.split(":"))), name
     model = load_model(shipped_for(name, detector))
     model.require({}, detector)
+    if model.card.kind in LEARNED:
+        finder_class = pkgutil.resolve_name(f"hitweave.finding.learned.{LEARNED[model.card.kind]}")
+        return finder_class(model), model.hash
     if model.card.kind not in _KINDS:
         raise InputError(f"The model {name} is of the unknown kind '{model.card.kind}'.")
     return _KINDS[model.card.kind](model), model.hash

@@ -13,9 +13,10 @@ from hitweave.formats.opening import open_source
 from hitweave.formats.selection import Selection
 from hitweave.formats.table import Table
 from hitweave.models.folder import CARD
+from hitweave.pipeline.finders import LEARNED
 from hitweave.running.inputs import choose_setup, load_setup, open_inputs, trained_for
 
-_KINDS = ("weave", "links", "ranker")
+_KINDS = ("weave", "links", "ranker", *LEARNED)
 _EXTRA = ("torch", "lightning", "onnx", "onnxscript")
 
 
@@ -30,13 +31,15 @@ def train(
     data: str | Path | Sequence[str | Path] = (),
     events: Selection = None,
     start_from: str | Path | None = None,
+    preset: str | None = None,
     seed: int = 0,
 ) -> Path:
     """Train on simulated events, and on the labelled `events` of `data`. Returns the model folder.
 
     `kind` is "weave" or, for wires and strips, one of its parts: "links" or "ranker". Given
     labelled space points and no `detector`, it works the detector out from them and `field`.
-    `start_from` is a model to fine-tune.
+    `start_from` is a model to fine-tune. "enccla", "encreg", "encdec" and "unet" train on `data`
+    alone if there is any, and have the `preset` "paper" beside the shipped one.
     """
     started = time.monotonic()
     if kind not in _KINDS:
@@ -47,15 +50,36 @@ def train(
         raise InputError(f"Training needs a positive number of minutes, not {minutes}.")
     if seed < 0:
         raise InputError(f"The seed cannot be {seed}.")
+    if preset is not None and kind not in LEARNED:
+        raise InputError(f"Only {', '.join(LEARNED)} have presets.")
+    if kind in LEARNED and not data and detector is None and start_from is None:
+        detector = "redvid"
     files = [Path(file) for file in ([data] if isinstance(data, str | Path) else data)]
     loaded = _detector(files, detector, calibration, field, start_from)
     if not all(map(find_spec, _EXTRA)):
         raise InputError("Training needs an extra: in hitweave's folder, pip install '.[train]'.")
     from hitweave.training.layered import train_layered
+    from hitweave.training.learned.designs import design_for, train_design
     from hitweave.training.loop import Budget, command_line
     from hitweave.training.weave import train_weave
 
-    if loaded is not None and not len(loaded.layers):
+    if kind in LEARNED:
+        if loaded is None:
+            raise InputError(f"{kind} needs the detector of these hits, so name it with -d.")
+        train_design(
+            design_for(kind, preset, start_from),
+            loaded,
+            Path(out),
+            budget=Budget(minutes, started),
+            command=command_line(
+                kind, loaded, files, events, start_from, minutes, seed, field, preset
+            ),
+            data=files,
+            events=events,
+            start_from=start_from,
+            seed=seed,
+        )
+    elif loaded is not None and not len(loaded.layers):
         train_weave(
             loaded,
             Path(out),

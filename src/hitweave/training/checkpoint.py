@@ -2,7 +2,11 @@
 
 import hashlib
 import tempfile
+from collections.abc import Hashable
+from dataclasses import replace
 from pathlib import Path
+
+import onnx
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
@@ -10,6 +14,8 @@ from hitweave.models.card import Card, Network, Training, structure_of
 from hitweave.models.folder import CARD, Model, load_model, network_path
 from hitweave.training.export import export, import_weights, trace
 from hitweave.training.task import Task
+
+_GRAPHS: dict[Hashable, onnx.ModelProto] = {}  # tracing takes seconds, and a search trains often
 
 
 class Checkpoint:
@@ -23,6 +29,7 @@ class Checkpoint:
     ) -> None:
         self.task, self.detector, self.out, self.run = task, detector, out, run
         self.history: dict[str, tuple[Training, ...]] = dict.fromkeys(task.networks, ())
+        self.moved = False  # whether the weights come from another detector
         present = load_model(out) if (out / CARD).exists() else None
         if present and present.card.kind != task.kind:
             raise InputError(f"{out} already holds a model of the kind '{present.card.kind}'.")
@@ -47,8 +54,16 @@ class Checkpoint:
             raise InputError(
                 f"The model folder {out} cannot be written: {error.strerror}."
             ) from None
-        example = task.example(1)
-        self.graphs = {name: trace(net, example[name]) for name, net in task.networks.items()}
+        self.graphs = {name: self._graph(name) for name in task.networks}
+
+    def _graph(self, name: str) -> onnx.ModelProto:
+        task, network = self.task, self.task.networks[name]
+        if task.architecture is None:
+            return trace(network, task.example(1)[name])
+        key = (task.architecture, name, *(value.shape for value in network.state_dict().values()))
+        if key not in _GRAPHS:
+            _GRAPHS[key] = trace(network, task.example(1)[name])
+        return _GRAPHS[key]
 
     def _unfinished(self, model: Model) -> Training | None:
         entry = model.card.networks.get(next(iter(self.task.networks)))
@@ -61,9 +76,12 @@ class Checkpoint:
         shared = [name for name in self.task.networks if name in model.card.networks]
         if model.card.kind != self.task.kind:
             raise InputError(f"{model.folder} holds a model of the kind '{model.card.kind}'.")
-        model.require({name: self.task.features[name] for name in shared}, self.detector)
+        differing = model.card.structure.differences(structure_of(self.detector))
+        self.moved = self.task.portable and bool(differing)
+        features = {name: self.task.features[name] for name in shared}
+        model.require(features, None if self.moved else self.detector)
         for name in shared:
-            import_weights(self.task.networks[name], network_path(model.folder, name))
+            import_weights(self.task.networks[name], network_path(model.folder, name), self.moved)
             self.history[name] = model.card.networks[name].training
 
     def save(self, progress: float, steps: int) -> Card:
@@ -88,7 +106,11 @@ class Checkpoint:
             for name, content in self.task.files.items():
                 (aside / name).write_bytes(content)
             self._write_card(aside, entries)
-            for name, figures in self.task.figures(load_model(aside)).items():
+            model = load_model(aside)
+            for name, thresholds in self.task.tuned(model).items():
+                entries[name] = entries[name].model_copy(update={"thresholds": thresholds})
+            model = replace(model, card=self._write_card(aside, entries))
+            for name, figures in self.task.figures(model).items():
                 entries[name] = entries[name].model_copy(update={"figures": figures})
             card = self._write_card(aside, entries)
             for path in sorted(aside.iterdir(), key=lambda path: path.name == CARD):

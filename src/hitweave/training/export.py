@@ -55,13 +55,17 @@ def export(network: torch.nn.Module, graph: onnx.ModelProto, check: Inputs) -> b
     return weights
 
 
-def import_weights(network: torch.nn.Module, path: Path) -> None:
+def import_weights(network: torch.nn.Module, path: Path, moved: bool = False) -> None:
+    """Once `moved` to another detector, buffers and layers of another shape keep their values."""
     graph = onnx.load(path, load_external_data=False).graph
     stored = {tensor.name: tensor for tensor in graph.initializer}
     wanted = network.state_dict()
-    if any(name not in stored or stored[name].dims != list(wanted[name].shape) for name in wanted):
+    fitting = [k for k in wanted if k in stored and stored[k].dims == list(wanted[k].shape)]
+    if not wanted.keys() <= set(stored if moved else fitting):
         raise InputError(f"{path} has other layers than this version of hitweave trains.")
-    network.load_state_dict({name: torch.tensor(to_array(stored[name])) for name in wanted})
+    kept = dict(network.named_buffers()) if moved else {}
+    weights = {name: torch.tensor(to_array(stored[name])) for name in fitting if name not in kept}
+    network.load_state_dict(weights, strict=False)
 
 
 def _frozen(network: torch.nn.Module) -> torch.nn.Module:

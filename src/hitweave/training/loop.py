@@ -8,7 +8,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import lightning
 import torch
@@ -82,9 +82,12 @@ def command_line(
     minutes: float,
     seed: int,
     field: float | None = None,
+    preset: str | None = None,
 ) -> str:
     """The command for the card, without the user's folders."""
     words = [f"hitweave train {kind}", *([f"-d {detector.name}"] if detector else [])]
+    if preset is not None:
+        words.append(f"--preset {preset}")
     words += [f"--data {Path(path).name}" for path in data]
     if field is not None:
         words.append(f"--field {field:g}")
@@ -112,13 +115,16 @@ class _Learner(lightning.LightningModule):
         self.checkpoint, self.budget = checkpoint, budget
         self.steps, self.saved = checkpoint.run.steps, time.monotonic()
         self.halved = task.bfloat16 and _has_bfloat16()
-        trained = all(checkpoint.history.values())
+        trained = all(checkpoint.history.values()) and not checkpoint.moved
         self.peak_rate = task.learning_rate * (_FINE_TUNING if trained else 1.0)
         self.reserve = 0.0  # the share of the budget that the last save will take
         self.recent: dict[str, list[float]] = defaultdict(list)
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         """Muon for the matrices: small networks learn in far fewer steps than with AdamW alone."""
+        if self.task.optimiser != "muon":
+            published = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[self.task.optimiser]
+            return [published(self.parameters(), fused=True)]
         matrices = [p for p in self.parameters() if p.ndim == 2 and min(p.shape) > 1]
         rest = [p for p in self.parameters() if p.ndim != 2 or min(p.shape) == 1]
         return [
@@ -138,19 +144,22 @@ class _Learner(lightning.LightningModule):
 
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.halved):
             losses = self.task.losses(batch)
-        self.zero_grad()
-        self.manual_backward(torch.stack(list(losses.values())).sum())
-        norm = torch.nn.utils.clip_grad_norm_(self.parameters(), 1.0, foreach=True)
-        for name, term in {**losses, "gradient": norm}.items():
+        self.manual_backward(torch.stack(list(losses.values())).sum() / self.task.parts)
+        terms, whole = dict(losses), (index + 1) % self.task.parts == 0 or left == 0
+        if whole:
+            terms["gradient"] = torch.nn.utils.clip_grad_norm_(self.parameters(), 1.0, foreach=True)
+        for name, term in terms.items():
             if not math.isfinite(value := term.item()):
                 raise FloatingPointError(
                     f"Training stopped: '{name}' is {value} in batch {self.steps} of seed "
                     f"{self.checkpoint.run.seed}. The last checkpoint, if any, is untouched."
                 )
             self.recent[name].append(value)
-        for optimiser in cast(list[torch.optim.Optimizer], self.optimizers()):
-            optimiser.param_groups[0]["lr"] = rate
-            optimiser.step()
+        if whole:
+            for optimiser in self.trainer.optimizers:
+                optimiser.param_groups[0]["lr"] = rate
+                optimiser.step()
+            self.zero_grad()
         self.steps += 1
 
         if left == 0:

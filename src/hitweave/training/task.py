@@ -1,7 +1,7 @@
 """What the training loop needs to know of a job."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 from torch import Tensor, nn
@@ -23,6 +23,10 @@ class Task(ABC):
     thresholds: Mapping[str, dict[str, float]] = {}  # by network
     files: Mapping[str, bytes] = {}  # that the model folder needs beside its networks
     learning_rate: float = 4e-3
+    optimiser: str = "muon"  # or "adam" or "adamw", as torch sets them up
+    parts: int = 1  # the batches whose gradients make one step, where memory cannot hold them all
+    portable: bool = False  # whether it may start from a model of another detector
+    architecture: Hashable = None  # if given, tasks that share it share their traced graphs
     bfloat16: bool = False  # whether `losses` may run in it; on a CPU it pays only for few shapes
 
     @abstractmethod
@@ -36,6 +40,10 @@ class Task(ABC):
     @abstractmethod
     def example(self, size: int) -> dict[str, dict[str, Array]]:
         """Each network's inputs, growing with `size`: 1 is traced, and 2 checks the export."""
+
+    def tuned(self, model: Model) -> Mapping[str, dict[str, float]]:
+        """For each network, the thresholds to store. The exported model has `thresholds`."""
+        return self.thresholds
 
     @abstractmethod
     def figures(self, model: Model) -> dict[str, dict[str, float]]:

@@ -1,0 +1,44 @@
+"""What decides a learned finder before any training: its kind, size and way of learning."""
+
+from typing import Literal, Self
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+
+from hitweave.detectors.settings import Settings
+from hitweave.errors import InputError
+from hitweave.models.folder import Model
+
+DESIGN = "design.json"
+
+
+class Design(Settings):
+    """Plain values. A model folder carries its design."""
+
+    kind: str
+    preset: Literal["shipped", "paper"] = "shipped"  # names the architecture
+    width: PositiveInt
+    depth: PositiveInt
+    heads: PositiveInt = 1
+    learning_rate: PositiveFloat
+    optimiser: Literal["muon", "adam", "adamw"] = "muon"
+    batch: PositiveInt  # events in a step of the optimiser
+    tracks: tuple[NonNegativeInt, PositiveInt] = (1, 100)  # in an event to train on
+    options: dict[str, int | float | str] = {}  # noqa: RUF012 (those of one kind)
+
+    def changed(self, **changes: object) -> Self:
+        """A checked copy. A change may name one of the `options` too."""
+        options = {k: changes.pop(k, value) for k, value in self.options.items()}
+        try:
+            design = self.model_validate({**self.model_dump(), "options": options, **changes})
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"{self.kind}: {first['loc'][0]}: {first['msg']}.") from None
+        if design.width % design.heads or design.tracks[0] > design.tracks[1]:
+            raise InputError(f"{self.kind}: heads must divide width, and tracks must not fall.")
+        return design
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        if DESIGN not in model.files:
+            raise InputError(f"{model.folder} holds a model of the kind '{model.card.kind}'.")
+        return cls.model_validate_json(model.files[DESIGN])

@@ -1,0 +1,1 @@
+"""Training for the finders of `finding/learned`."""

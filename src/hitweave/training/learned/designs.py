@@ -1,0 +1,62 @@
+"""From plain values to a trained model."""
+
+import pkgutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from hitweave.detectors.detector import Detector
+from hitweave.detectors.layers import PLANE
+from hitweave.errors import InputError
+from hitweave.finding.learned.design import Design
+from hitweave.formats.selection import Selection
+from hitweave.models.folder import Model, load_model
+from hitweave.pipeline.finders import LEARNED
+from hitweave.training.learned.samples import TrackSamples
+from hitweave.training.learned.task import LearnedTask
+from hitweave.training.loop import Budget, train
+
+
+def task_class(kind: str) -> type[LearnedTask]:
+    """A kind's task lies where its finder does, under `training` in place of `finding`."""
+    if kind not in LEARNED:
+        raise InputError(f"'{kind}' is not one of: {', '.join(LEARNED)}.")
+    return pkgutil.resolve_name(f"hitweave.training.learned.{LEARNED[kind]}Task")
+
+
+def design_of(kind: str, preset: str = "shipped", **changes: object) -> Design:
+    """A preset with changes, as in `design_of("encreg", width=32, learning_rate=0.002)`."""
+    presets = task_class(kind).presets
+    if preset not in presets:
+        raise InputError(f"The preset '{preset}' is not one of: {', '.join(presets)}.")
+    return presets[preset].changed(**changes)
+
+
+def design_for(kind: str, preset: str | None, start_from: str | Path | None) -> Design:
+    """A run from a model goes on with that model's design."""
+    if start_from is None:
+        return design_of(kind, preset or "shipped")
+    design = Design.of(load_model(start_from))
+    if (design.kind, design.preset) != (kind, preset or design.preset):
+        raise InputError(f"The model {start_from} is {design.kind}, preset '{design.preset}'.")
+    return design
+
+
+def train_design(
+    design: Design,
+    detector: Detector,
+    out: Path,
+    *,
+    budget: Budget,
+    command: str,
+    data: Sequence[Path] = (),
+    events: Selection = None,
+    start_from: str | Path | None = None,
+    seed: int = 0,
+) -> Model:
+    """`start_from` is a model of the same architecture, for this detector or for another."""
+    if not len(detector.layers) or (detector.layers["kind"] == PLANE).any():
+        raise InputError(f"{design.kind} needs barrels or discs, and '{detector.name}' has others.")
+    task = task_class(design.kind)(design, TrackSamples(detector, data, events, seed))
+    return train(
+        task, detector, out, budget=budget, command=command, seed=seed, start_from=start_from
+    )

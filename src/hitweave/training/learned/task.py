@@ -1,0 +1,90 @@
+"""What the tasks of the learned finders share: events, tuning and held-out figures."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import torch
+
+from hitweave.evaluation.score import Grade, grade
+from hitweave.events.collection import Array
+from hitweave.events.events import Events
+from hitweave.finding.learned.base import LearnedFinder, Thresholds
+from hitweave.finding.learned.design import DESIGN, Design
+from hitweave.models.folder import Model
+from hitweave.training.learned.samples import TrackSamples
+from hitweave.training.task import Task
+
+
+class LearnedTask(Task):
+    """A kind gives `build`, `prepare`, `losses` and `example`.
+
+    Whatever a network knows of the detector must be in a buffer or in a layer's shape: its graph
+    is traced once for all detectors, and on another one only its other weights carry over.
+    """
+
+    finder: ClassVar[type[LearnedFinder]]
+    presets: ClassVar[Mapping[str, Design]]
+    trials: Mapping[str, Sequence[float]] = {}  # of each threshold; tuning starts in the middle
+    most_events = 16  # in memory at once; a larger batch is taken in parts
+    portable = True
+
+    def __init__(self, design: Design, samples: TrackSamples) -> None:
+        self.design, self.samples, self.detector = design, samples, samples.detector
+        self.kind, self.features = design.kind, self.finder.features(design)
+        self.learning_rate, self.optimiser = design.learning_rate, design.optimiser
+        self.parts = -(-design.batch // self.most_events)
+        self.files = {DESIGN: design.model_dump_json().encode()}
+        self.architecture = design.model_dump_json(exclude={"learning_rate", "batch", "tracks"})
+        torch.manual_seed(samples.seed)
+        self.networks = torch.nn.ModuleDict(self.build())
+        self.main = next(iter(self.features))
+        self.thresholds = {self.main: {k: v[len(v) // 2] for k, v in self.trials.items()}}
+
+    @abstractmethod
+    def build(self) -> dict[str, torch.nn.Module]:
+        """The networks of `self.design`, by the names in the finder's `features`."""
+
+    @abstractmethod
+    def prepare(self, events: Events) -> Any:
+        """The batch for `losses`."""
+
+    def accuracies(self, finder: Any, events: Events, inferred: list[Any]) -> dict[str, float]:
+        """The kind's own figures. `inferred` is the finder's, for each of the events."""
+        return {}
+
+    def tensor(self, values: Array) -> torch.Tensor:
+        """On the networks' device."""
+        return torch.from_numpy(values).to(next(self.networks.parameters()).device)
+
+    def batches(self, first_step: int) -> Iterator[Any]:
+        size = -(-self.design.batch // self.parts)
+        return map(self.prepare, self.samples.stream(first_step, size, self.design.tracks))
+
+    def tuned(self, model: Model) -> Mapping[str, dict[str, float]]:
+        """One threshold after another, for the best score on the validation events."""
+        if not self.trials:
+            return {}
+        finder, events = self.finder(model), self.samples.validation
+        inferred, best = list(finder.each(events.hits, self.detector)), finder.thresholds
+        for name, values in self.trials.items():
+            tried = [best | {name: value} for value in values]
+            best = max(tried, key=lambda cuts: self._grade(finder, events, inferred, cuts).score)
+        return {self.main: best}
+
+    def figures(self, model: Model) -> dict[str, dict[str, float]]:
+        finder, events = self.finder(model), self.samples.held_out
+        inferred = list(finder.each(events.hits, self.detector))
+        figures = {
+            "events": len(events),
+            "score": self._grade(finder, events, inferred, finder.thresholds).score,
+            **self.accuracies(finder, events, inferred),
+        }
+        return {self.main: {name: round(value, 4) for name, value in figures.items()}}
+
+    def _grade(
+        self, finder: LearnedFinder, events: Events, inferred: list[Any], thresholds: Thresholds
+    ) -> Grade:
+        hits = events.hits.with_columns(track_id=finder.labels(inferred, thresholds))
+        return grade(replace(events, hits=hits), self.detector)
