@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from hitweave.detectors.layers import BARREL, DISC, LAYER
 from hitweave.detectors.layers import PLANE as FLAT
+from hitweave.detectors.reduced import Reduced
 from hitweave.detectors.settings import Settings
 from hitweave.physics.material import CYLINDER, PLANE
 
@@ -189,3 +190,33 @@ class Description(Settings):
     surfaces: tuple[Surface, ...] = ()
     layers: tuple[Layer, ...] = ()
     source: Source = Source()
+    reduced: Reduced | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _reduced_has_no_field(cls, given: Any) -> Any:
+        is_reduced = isinstance(given, dict) and given.get("reduced") is not None
+        return {"field": (0.0, 0.0, 0.0), **given} if is_reduced else given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        others = self.model_dump(exclude_defaults=True).keys() - {"name", "field", "reduced"}
+        if self.reduced and (others or any(self.field)):
+            raise ValueError("a reduced detector has only a name and its [reduced] table")
+        return self
+
+    @property
+    def point_layers(self) -> tuple[Layer, ...]:
+        """`layers`, or those of the reduced detector, whose errors are its own affair."""
+        if self.reduced is None:
+            return self.layers
+        return tuple(
+            Layer(
+                radius=(0.0, shell.extent) if shell.is_disc else shell.place,
+                z=shell.place if shell.is_disc else (-shell.extent, shell.extent),
+                resolution=(1.0, 1.0),
+                radiation_lengths=0.0,
+                efficiency=self.reduced.efficiency,
+            )
+            for shell in self.reduced.shells
+        )

@@ -15,6 +15,7 @@ from hitweave.detectors.geometry import (
     string_wires,
 )
 from hitweave.detectors.layers import LAYER, PLANE, is_stack
+from hitweave.detectors.reduced import Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.physics.field import profile_of
@@ -42,6 +43,11 @@ class Detector:
     @property
     def field(self) -> Array:
         return self.nominal_field * self.calibration.field_scale
+
+    @property
+    def reduced(self) -> Reduced | None:
+        """Set if this is one of REDVID's kind: unitless, with no physics."""
+        return self.description.reduced
 
     def wire_time(self, tdc: Array, t0: Array) -> Array:
         """Drift, flight and wire delay together, in ns after the collision."""
@@ -72,6 +78,8 @@ def load_detector(
         shipped = ", ".join(sorted(file.parent.name for file in _SHIPPED.glob("*/detector.toml")))
         raise InputError(f"The detector '{name}' is neither a TOML file nor one of: {shipped}.")
     description = Description.read(path)
+    if description.reduced and (field is not None or calibration is not None):
+        raise InputError(f"The reduced detector '{name}' has no field and no calibration.")
     if field is not None:
         description = _with_uniform_field(description, field)
     return build_detector(description, path, calibration)
@@ -103,7 +111,7 @@ def build_detector(
         raise InputError(f"{path}: a table that it names has no column {error}.") from None
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: a table that it names cannot be used: {error}.") from None
-    layers = np.array([layer.record() for layer in description.layers], LAYER)
+    layers = np.array([layer.record() for layer in description.point_layers], LAYER)
     across = np.hypot(*description.field[:2])
     if len(wire_layers) and across > abs(description.field[2]):
         raise InputError(f"{path}: with wires, the field must lie within 45 degrees of the z axis.")

@@ -19,6 +19,7 @@ from hitweave.events.schema import (
     TRACKS,
     TRUE_STATE,
 )
+from hitweave.events.spirals import particle_schema
 from hitweave.formats.event_file import TRACK_HIT_LISTS
 from hitweave.formats.hits import measured_by
 from hitweave.formats.rows import find_rows
@@ -38,7 +39,7 @@ def to_arrow(events: Events, origin: StoredEvents | None = None) -> pa.Table:
         tracks = _tracks(events.tracks, events.track_hits)
         columns["tracks"] = _structs(events.tracks.offsets, tracks)
     if (particles := events.particles) is not None:
-        known = {name: _array(particles[name], dtype) for name, dtype in PARTICLES.items()}
+        known = {k: _array(particles[k], t) for k, t in particle_schema(particles).items()}
         others = _unknown(events, origin, "particles", "particle_id")
         columns["particles"] = _structs(particles.offsets, known | others)
     if origin is not None and "events" in origin.unknown:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hitweave.formats import cat, trackml
+from hitweave.formats import cat, redvid, trackml
 from hitweave.formats.event_file import is_event_file, read_metadata
 from hitweave.formats.folder import Folder
 from hitweave.formats.table import Table
@@ -19,6 +19,8 @@ class Setup(NamedTuple):
 def implied_setup(source: Table | Folder) -> Setup:
     if isinstance(source, Folder) or trackml.is_reduced(source):
         return Setup(trackml.DETECTOR)
+    if redvid.is_redvid(source):
+        return Setup(redvid.DETECTOR)
     if is_event_file(source):
         options = read_metadata(source).get("options", {})
         return Setup(*map(options.get, Setup._fields))

@@ -16,7 +16,6 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.schema import (
     FIT_STATUSES,
-    PARTICLES,
     TRACK_EXTRAS,
     TRACK_HITS,
     TRACKS,
@@ -122,7 +121,7 @@ def _events(rows: Rows, detector: Detector | None) -> StoredEvents:
         particle_rows = _structs(rows, "particles")
         particles = read_particles(particle_rows)
         order = np.lexsort([particle_rows.numbers("particle_id", np.int64), particle_rows.group])
-        if (others := unknown_columns(particle_rows.table, PARTICLES)).num_columns:
+        if (others := unknown_columns(particle_rows.table, particles.columns)).num_columns:
             unknown["particles"] = others.take(order)
     if "tracks" in rows:
         tracks, track_hits = _tracks(_structs(rows, "tracks"))

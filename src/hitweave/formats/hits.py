@@ -15,6 +15,7 @@ from hitweave.events.schema import (
     SVD,
     WIRE_COLUMNS,
 )
+from hitweave.events.spirals import particle_schema
 from hitweave.formats.points import has_plain_points, read_points, takes_points
 from hitweave.formats.rows import Rows, order_by_id
 
@@ -64,14 +65,15 @@ def _read_wires_and_strips(rows: Rows, detector: Detector) -> Collection:
 
 def read_particles(rows: Rows) -> Collection:
     """In order of id. Without `pdg` the kind is 0, unknown; without `primary` all are."""
+    schema = particle_schema(rows)
     columns = {
         "particle_id": rows.ids("particle_id"),
         "pdg": rows.numbers("pdg", np.int64) if "pdg" in rows else np.zeros(len(rows), np.int64),
         "primary": rows.flags("primary") if "primary" in rows else np.ones(len(rows), bool),
     }
-    columns |= {k: rows.numbers(k, dtype) for k, dtype in PARTICLES.items() if k not in columns}
+    columns |= {k: rows.numbers(k, dtype) for k, dtype in schema.items() if k not in columns}
     order = order_by_id(rows.group, columns["particle_id"])
-    return Collection(rows.offsets, {name: columns[name][order] for name in PARTICLES})
+    return Collection(rows.offsets, {name: columns[name][order] for name in schema})
 
 
 def particles_on_hits(rows: Rows, hits: Collection) -> Collection | None:

@@ -6,10 +6,12 @@ import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import nearest_layer
+from hitweave.detectors.reduced import Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.schema import POINT, SIZE_COLUMNS
 from hitweave.formats.misfit import check_fit
+from hitweave.formats.reduced_misfit import check_reduced, nearest_shell
 from hitweave.formats.rows import Rows, is_valid
 
 MAX_POINTS = 999_999  # in one event
@@ -34,19 +36,35 @@ def read_points(rows: Rows, detector: Detector | None) -> Collection:
             f"{rows.path} holds wire or strip hits, as Belle II's files do,"
             f" but {reader} takes only space points."
         )
-    x, y, z = (_coordinate(rows, axis) for axis in "xyz")
-    columns = {
+    x, y, z = (coordinate(rows, axis) for axis in "xyz")
+    columns = point_columns(rows, x, y, z) | read_truth(rows)
+    if detector is not None and detector.reduced:
+        columns["layer"] = _reduced_layers(rows, detector.reduced, x, y, z)
+        check_reduced(rows, Collection(rows.offsets, columns), detector)
+    elif detector is not None:
+        columns["layer"] = nearest_layer(detector.layers, x, y, z)
+        check_fit(rows, Collection(rows.offsets, columns), detector)
+    return Collection(rows.offsets, columns)
+
+
+def point_columns(rows: Rows, x: Array, y: Array, z: Array) -> dict[str, Array]:
+    return {
         "hit_id": rows.ids("hit_id"),
         "subdetector": np.full(len(rows), POINT, np.int8),
         "layer": np.full(len(rows), -1, np.int32),
         **{"x": x, "y": y, "z": z},
         **{name: _size(rows, name) for name in SIZE_COLUMNS},
-        **read_truth(rows),
     }
-    if detector is not None:
-        columns["layer"] = nearest_layer(detector.layers, x, y, z)
-        check_fit(rows, Collection(rows.offsets, columns), detector)
-    return Collection(rows.offsets, columns)
+
+
+def _reduced_layers(rows: Rows, reduced: Reduced, x: Array, y: Array, z: Array) -> Array:
+    """Smearing may carry a hit towards another layer, so here the file's word counts."""
+    if "layer" not in rows:
+        return nearest_shell(reduced, x, y, z)
+    layer = rows.numbers("layer", np.int32)
+    missing = (layer < 0) | (layer >= len(reduced.shells))
+    rows.refuse(missing, "layer", "has {}, which is no layer of the detector")
+    return layer
 
 
 def read_truth(rows: Rows) -> dict[str, Array]:
@@ -60,7 +78,7 @@ def read_truth(rows: Rows) -> dict[str, Array]:
     return truth
 
 
-def _coordinate(rows: Rows, axis: str) -> Array:
+def coordinate(rows: Rows, axis: str) -> Array:
     values = rows.numbers(axis, np.float64)
     rows.refuse(np.abs(values) > _FARTHEST, axis, "has {}, which is no position in mm")
     return values

@@ -12,6 +12,7 @@ from hitweave.formats.event_file import is_event_file, read_event_file
 from hitweave.formats.flat import read_flat
 from hitweave.formats.folder import Folder
 from hitweave.formats.opening import Source, open_source
+from hitweave.formats.redvid import is_redvid, read_redvid
 from hitweave.formats.selection import Selection, selected
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.trackml import is_reduced, read_reduced, read_trackml_event
@@ -34,6 +35,8 @@ def read_events(
     source = open_source(path)
     if isinstance(source, Folder):
         return _batched(_folder_events(source, detector, events), batch_hits)
+    if is_redvid(source):
+        return read_redvid(source, detector, events, batch_hits)
     read = read_event_file if is_event_file(source) else read_cat if is_cat(source) else read_flat
     return (read_reduced if is_reduced(source) else read)(source, detector, events, batch_hits)
 

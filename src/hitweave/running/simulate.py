@@ -44,7 +44,7 @@ def simulate(
     setup = choose_setup(detector, calibration)
     loaded = load_setup(setup)
     generator, size = generator or usual_generator(loaded), _BATCH_EVENTS
-    if generator == "source":
+    if generator == "source" and not loaded.reduced:
         size = min(size, 1 + int(_BATCH_PARTICLES / Emitter(loaded, pileup).per_event))
 
     def batch(start: int) -> pa.Table:

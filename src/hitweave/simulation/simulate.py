@@ -16,6 +16,7 @@ from hitweave.simulation.cells import cell_deposits
 from hitweave.simulation.generators import generator_named
 from hitweave.simulation.layers import POINT_HIT, Noise, layer_hits
 from hitweave.simulation.records import HIT, PARTICLE, joined
+from hitweave.simulation.reduced import reduced_events
 from hitweave.simulation.response import Response, varied_layers, varied_level, varied_response
 from hitweave.simulation.sensors import sensor_deposits, sensor_hits
 from hitweave.simulation.source import Emitter
@@ -45,8 +46,12 @@ def simulate_events(
     `pileup` replaces that of the detector's source. `response` is that of wires and strips.
     """
     generator = generator or usual_generator(detector)
-    if pileup is not None and generator != "source":
+    _check_level(background)
+    if pileup is not None and (generator != "source" or detector.reduced):
         raise InputError("Pile-up needs a detector with layers, and the generator 'source'.")
+    if detector.reduced:
+        _check_numbers(events, seed)
+        return reduced_events(detector.reduced, generator, events, seed, background, vary)
     generate = Emitter(detector, pileup) if generator == "source" else generator_named(generator)
     simulator = _simulator(detector)
 
@@ -56,7 +61,6 @@ def simulate_events(
         conditions = (varied_level(rng), varied_response(rng)) if vary else (background, response)
         return simulator.event(rng, generate(rng), *conditions, True)
 
-    _check_level(background)
     return _batch(generator, events, seed, make, simulator.hit_type)
 
 
@@ -79,6 +83,8 @@ def simulate_particles(
     `particle_id` (else 1, 2, ... in each event). Without `hard_processes` no particle decays,
     radiates or makes a secondary: it only scatters and loses the mean energy, as a fit assumes.
     """
+    if detector.reduced:
+        raise InputError(f"The reduced detector '{detector.name}' transports no particles.")
     table, offsets, simulator = _records(particles), particles.offsets, _simulator(detector)
 
     def make(rng: Generator, event: int) -> tuple[Array, Array]:
@@ -145,6 +151,11 @@ def _check_level(background: float) -> None:
         raise InputError(f"The background level must be from 0 to {HIGHEST_BACKGROUND:g}.")
 
 
+def _check_numbers(events: range, seed: int) -> None:
+    if seed < 0 or (events and min(events[0], events[-1]) < 0):
+        raise InputError("The seed and the event numbers cannot be negative.")
+
+
 def _records(particles: Collection) -> Array:
     table = np.zeros(len(particles), PARTICLE)
     table["particle_id"] = np.arange(len(table)) - particles.offsets[particles.group] + 1
@@ -177,8 +188,7 @@ def _batch(
     make: Callable[[Generator, int], tuple[Array, Array]],
     hit_type: np.dtype,
 ) -> Events:
-    if seed < 0 or (events and min(events[0], events[-1]) < 0):
-        raise InputError("The seed and the event numbers cannot be negative.")
+    _check_numbers(events, seed)
     made = [make(default_rng(SeedSequence(seed, spawn_key=(event,))), event) for event in events]
     hits = _collection([hits for hits, _ in made], hit_type)
     hits = hits.with_columns(hit_id=np.arange(len(hits)) - hits.offsets[hits.group])

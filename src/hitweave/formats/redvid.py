@@ -1,0 +1,87 @@
+"""REDVID's CSV: a row for each hit, in cylindrical coordinates, with its track's truth."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.detectors.reduced import SUB_DETECTORS, Reduced
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.spirals import COEFFS, CONSTS
+from hitweave.formats.flat import hit_rows
+from hitweave.formats.grouping import grouped
+from hitweave.formats.points import coordinate, point_columns
+from hitweave.formats.reduced_misfit import check_reduced
+from hitweave.formats.rows import Rows, order_by_id
+from hitweave.formats.selection import Selection
+from hitweave.formats.stored import StoredEvents
+from hitweave.formats.table import Table
+
+DETECTOR = "redvid"
+
+_POSITION = ("hit_r", "hit_theta", "hit_z")
+_REQUIRED = ("event_id", "sub_detector_id", "sub_detector_type", "hit_id", *_POSITION)
+_LINE = ("r_0", "theta_0", "z_0", "r_d", "theta_d", "z_d")
+_TYPES = {name.replace("_", gap): k for k, name in enumerate(SUB_DETECTORS) for gap in "_-"}
+
+
+def is_redvid(table: Table) -> bool:
+    return "x" not in table and any(name in table for name in ("hit_r", "hit_theta"))
+
+
+def read_redvid(
+    table: Table, detector: Detector | None, events: Selection, batch_hits: int
+) -> Iterator[StoredEvents]:
+    table.require(*_REQUIRED)
+    if detector is None or detector.reduced is None:
+        raise InputError(
+            f"{table.path} holds REDVID's hits, which need a reduced detector such as -d redvid."
+        )
+    with grouped(table, "event_id") as found:
+        for rows in hit_rows(found, detector, events, batch_hits):
+            r, theta, z = (coordinate(rows, name) for name in _POSITION)
+            columns = point_columns(rows, r * np.cos(theta), r * np.sin(theta), z)
+            columns["layer"] = _layers(rows, detector.reduced, detector.name)
+            if "track_id" in rows:
+                track_id = rows.numbers("track_id", np.int64)
+                rows.refuse(track_id == np.iinfo(np.int64).max, "track_id", "has {}, too large")
+                columns["particle_id"] = np.maximum(track_id, -1) + 1
+            hits = Collection(rows.offsets, columns)
+            check_reduced(replace(rows, spelling={"x": "hit_r", "z": "hit_z"}), hits, detector)
+            t0 = np.zeros(len(rows.event_id))
+            yield StoredEvents(table.path.name, rows.event_id, t0, hits, _particles(rows, hits))
+
+
+def _layers(rows: Rows, reduced: Reduced, name: str) -> Array:
+    kind = rows.choices("sub_detector_type", _TYPES)
+    number = rows.numbers("sub_detector_id", np.int64)
+    kinds = [_TYPES[shell.sub_detector] for shell in reduced.shells]
+    counts = np.bincount(kinds, minlength=len(SUB_DETECTORS))
+    lacking = f"has {{}}, which the detector '{name}' does not have"
+    rows.refuse(counts[kind] == 0, "sub_detector_type", lacking)
+    rows.refuse((number < 0) | (number >= counts[kind]), "sub_detector_id", lacking)
+    return (offsets_of(counts)[kind] + number).astype(np.int32)
+
+
+def _particles(rows: Rows, hits: Collection) -> Collection | None:
+    """Every hit repeats the parameters of its track."""
+    helical = (*CONSTS, *COEFFS)
+    names = next((names for names in (helical, _LINE) if all(k in rows for k in names)), None)
+    if names is None or "particle_id" not in hits:
+        return None
+    particle_id, signal = hits["particle_id"], hits["particle_id"] > 0
+    order = order_by_id(rows.group, particle_id)
+    is_new = np.diff(particle_id[order], prepend=0) | np.diff(rows.group[order], prepend=-1) != 0
+    first = order[is_new & signal[order]]
+    own = replace(
+        rows,
+        table=rows.table.select(names).take(first),
+        offsets=offsets_of(np.bincount(rows.group[first], minlength=len(rows.event_id))),
+    )
+    values = [own.numbers(name, np.float64) for name in names]
+    if names == _LINE:  # its azimuth is theta_0 + theta_d all along
+        values[1], values[4] = values[1] + values[4], np.zeros(len(first))
+    truth = dict(zip(helical, values, strict=True))
+    return Collection(own.offsets, {"particle_id": particle_id[first], **truth})
