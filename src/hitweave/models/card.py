@@ -27,13 +27,15 @@ class Structure(Settings):
     stereo: tuple[int, ...]
     strip_layers: tuple[int, ...]
     layers: tuple[tuple[int, float], ...] = ()  # of space points: the kind, and the radius or place
+    track_type: str = "physical"  # or that of a reduced detector
 
     def differences(self, other: Self) -> list[str]:
-        """Layers of space points may move a little, as alignment moves them."""
+        """Layers of space points may move a little, as alignment moves them. Reduced ones may not."""
         differing = [name for name, value in self if value != getattr(other, name)]
         ours, theirs = np.reshape(self.layers, (-1, 2)), np.reshape(other.layers, (-1, 2))
         if (
-            ours.shape == theirs.shape
+            self.track_type == "physical"
+            and ours.shape == theirs.shape
             and (abs(ours - theirs) <= [0, 1] * (1 + abs(ours) / 50)).all()
         ):
             return [name for name in differing if name != "layers"]
@@ -42,14 +44,16 @@ class Structure(Settings):
 
 def structure_of(detector: Detector) -> Structure:
     layers, sensors = detector.wire_layers, detector.sensors
-    flat = detector.layers
+    flat, reduced = detector.layers, detector.reduced
     places = flat["radius"] + (flat["centre"] * flat["normal"]).sum(axis=1)
+    places = places.round(3 if reduced else 1)
     return Structure(
         wires=layers["n_wires"].tolist(),
         superlayers=layers["superlayer"].tolist(),
         stereo=np.sign(layers["twist"]).astype(int).tolist(),
         strip_layers=np.unique(sensors["layer"][sensors["subdetector"] == SVD]).tolist(),
-        layers=tuple(zip(flat["kind"].tolist(), places.round(1).tolist(), strict=True)),
+        layers=tuple(zip(flat["kind"].tolist(), places.tolist(), strict=True)),
+        track_type=f"{reduced.dimension}D {reduced.track_type}" if reduced else "physical",
     )
 
 

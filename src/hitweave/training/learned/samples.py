@@ -58,14 +58,14 @@ class TrackSamples:
                 yield pool.events(random.integers(len(pool) - counts + 1), counts)
         left_over: list[Events] = []
         for first in itertools.count((first_step + 1) * 10**7, self.pooled):
-            pool = Pool(self._simulated(range(first, first + self.pooled)), random)
+            pool = Pool(self._simulated(range(first, first + self.pooled), vary=True), random)
             made = _joined([*left_over, pool.cut(random, tracks)])
             stop = len(made) // size * size
             yield from (made.slice(k, k + size) for k in range(0, stop, size))
             left_over = [made.slice(stop, len(made))]
 
-    def _simulated(self, numbers: range) -> Events:
-        return labelled(simulate_events(self.detector, events=numbers, seed=self.seed))
+    def _simulated(self, numbers: range, vary: bool = False) -> Events:
+        return labelled(simulate_events(self.detector, events=numbers, seed=self.seed, vary=vary))
 
 
 class Pool:
