@@ -1,0 +1,86 @@
+"""What the tasks of enccla and encreg share: targets, batches and the encoder's own losses."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from hitweave.errors import InputError
+from hitweave.events.collection import Array
+from hitweave.events.events import Events
+from hitweave.finding.learned.encoder import encoder_inputs
+from hitweave.finding.learned.pairs import OWN_FEATURES, PAIR_FEATURES
+from hitweave.finding.learned.parameters import resolutions, true_parameters
+from hitweave.networks.encoders import Encoded, PairEncoder, PlainEncoder, short_way
+from hitweave.training.learned.samples import padded, particle_rows
+from hitweave.training.learned.task import LearnedTask
+
+_SAMPLE_EVENTS = 400  # that show how the parameters are distributed
+
+
+class Batch(NamedTuple):
+    events: Events
+    inputs: dict[str, Array]
+    particle: Array  # of each hit: its row in `truth`, or -1
+    truth: Array
+
+
+class EncoderTask(LearnedTask):
+    @property
+    def published(self) -> bool:
+        return self.design.preset == "paper"
+
+    def plain_encoder(self) -> PlainEncoder:
+        design, options = self.design, self.design.options
+        sizes = (design.width, design.depth, design.heads, int(options["hidden"]))
+        return PlainEncoder(*sizes, float(options["dropout"]))
+
+    def pair_encoder(self) -> PairEncoder:
+        design = self.design
+        if int(design.options["neighbours"]) < 2:
+            raise InputError(f"{design.kind} needs 2 neighbours or more.")
+        sizes = (design.width, design.depth, design.heads)
+        return PairEncoder(len(OWN_FEATURES), len(PAIR_FEATURES), *sizes)
+
+    def units(self) -> Tensor:
+        return torch.tensor(resolutions(self.detector), dtype=torch.float32)
+
+    def sample(self) -> Array:
+        """The parameters of many tracks to train on."""
+        return self.truth(next(self.samples.stream(0, _SAMPLE_EVENTS, (50, 50))))
+
+    def truth(self, events: Events) -> Array:
+        assert events.particles is not None
+        return true_parameters(events.particles, self.detector).astype(np.float32)
+
+    def prepare(self, events: Events) -> Batch:
+        inputs = encoder_inputs(events.hits, self.detector, self.design)
+        if self.published:
+            inputs["hits"], inputs["real"] = padded(inputs["hits"], events.hits.offsets)
+        return Batch(events, inputs, particle_rows(events), self.truth(events))
+
+    def example_events(self, size: int) -> Events:
+        return next(self.samples.stream(0, 1, (5 * size, 5 * size)))
+
+    def tensors(self, inputs: dict[str, Array]) -> dict[str, Tensor]:
+        return {name: self.tensor(values) for name, values in inputs.items()}
+
+    def pair_losses(self, encoded: Encoded, batch: Batch) -> dict[str, Tensor]:
+        """Which neighbours share a hit's track, and its first estimates, teach the encoder most."""
+        particle = batch.particle
+        same = (particle[batch.inputs["neighbours"]] == particle[:, None]) & (particle >= 0)[
+            :, None
+        ]
+        target = self.tensor(same.T.astype(np.float32))
+        counted = self.tensor(1 - batch.inputs["pairs"][..., PAIR_FEATURES.index("itself")].T)
+        links = [binary_cross_entropy_with_logits(x, target, counted) for x in encoded.links]
+        drafts = [self.miss(draft, batch) for draft in encoded.drafts]
+        return {"links": 10 * torch.stack(links).sum(), "drafts": torch.stack(drafts).mean() / 2}
+
+    def miss(self, parameters: Tensor, batch: Batch) -> Tensor:
+        """A loss that grows slowly, since a hit on the wrong track is far off."""
+        gaps = short_way(parameters - self.tensor(batch.truth[batch.particle]))
+        squares = (gaps / self.units().to(gaps.device)).square()
+        return squares.log1p().sum(1)[self.tensor(batch.particle >= 0)].mean()
