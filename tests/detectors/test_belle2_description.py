@@ -58,8 +58,9 @@ def test_a_written_calibration_loads_unchanged(belle2, tmp_path):
         ("name =", "name", "TOML"),
     ],
 )
-def test_a_bad_calibration_is_refused_with_its_cause(belle2, tmp_path, old, new, cause):
-    (tmp_path / "bad.toml").write_text(belle2.calibration.to_toml().replace(old, new))
+def test_a_bad_calibration_is_refused_with_its_cause(tmp_path, old, new, cause):
+    good = files("hitweave.detectors").joinpath("belle2/nominal.toml").read_text()
+    (tmp_path / "bad.toml").write_text(good.replace(old, new))
     with pytest.raises(InputError, match=cause):
         load_detector("belle2", tmp_path / "bad.toml")
 

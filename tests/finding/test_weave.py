@@ -168,3 +168,13 @@ def test_a_hit_that_is_too_early_is_no_mirror_image_of_a_good_one(belle2, weave)
     on_track = weave(moved, moved.hits["particle_id"] - 1).track_hits
     early = np.isin(on_track["hit_id"], ids)
     assert early.sum() >= 3 and on_track["weight"][early].max() < 0.01
+
+
+def test_refining_completes_pieces_and_seeds_nowhere_else(belle2):
+    events = simulate_events(belle2, "prompt", events=range(20), seed=77)
+    ids, layer = events.hits["particle_id"], events.hits["layer"]
+    piece = (ids == 1) & (events.hits["wire"] >= 0) & (layer < 14)
+    hits = Reconstruction(belle2, None, refine=True)(events, np.where(piece, 0, -1)).hits
+    on_track = hits["track_id"] >= 0
+    assert on_track[hits["particle_id"] == 1].sum() > 2.5 * piece.sum()
+    assert on_track[hits["particle_id"] > 1].mean() < 0.05

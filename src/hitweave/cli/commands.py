@@ -58,6 +58,7 @@ def simulate(
     ] = None,
     vary: Annotated[bool, Option("--vary", help="Vary the response between events.")] = False,
     calibration: Calibration = None,
+    field: Field = None,
     threads: Threads = 1,
     as_json: Json = False,
 ) -> None:
@@ -73,6 +74,7 @@ def simulate(
             pileup=pileup,
             vary=vary,
             calibration=calibration,
+            field=field,
             threads=threads,
             progress=progress,
         )
@@ -90,6 +92,9 @@ def reconstruct(
         str | None,
         Option(metavar="FILE|truth", help="Fit these groups of hits, and find none."),
     ] = None,
+    refine: Annotated[
+        bool, Option("--refine", help="Let weave follow and resolve the groups anew.")
+    ] = False,
     mass: Annotated[str, Option(help="The particle whose mass the fit assumes.")] = "pion",
     calibration: Calibration = None,
     field: Field = None,
@@ -106,6 +111,7 @@ def reconstruct(
             detector=detector,
             model=model,
             groups=groups,
+            refine=refine,
             mass=mass,
             calibration=calibration,
             field=field,

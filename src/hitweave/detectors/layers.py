@@ -67,13 +67,20 @@ def axes_at(layer: Record, x: float, y: float) -> tuple[tuple[float, float, floa
 def nearest_layer(layers: Array, x: Array, y: Array, z: Array) -> Array:
     """The layer that each point lies on, or -1."""
     nearest = np.full(len(x), -1, np.int32)
+    rough = np.empty((len(layers), 3))  # a compact table rules most layers out at a glance
+    for k in range(len(layers)):
+        rough[k, 0], rough[k, 1] = layers[k].kind, layers[k].radius + layers[k].centre[2]
+        rough[k, 2] = _SLACK + 1.5 * layers[k].half_depth
     for i in range(len(x)):
-        least = np.inf
+        least, radius, along = np.inf, math.sqrt(x[i] ** 2 + y[i] ** 2), z[i]
         for k in range(len(layers)):
+            kind, place, reach = rough[k, 0], rough[k, 1], rough[k, 2]
+            if kind != PLANE and abs((radius if kind == BARREL else along) - place) > reach:
+                continue
             layer = layers[k]
             height, t = height_and_t(layer, x[i], y[i], z[i])
             above = abs(height) - layer.half_depth
-            if above > _SLACK + 0.5 * layer.half_depth:
+            if abs(height) > reach:
                 continue
             beyond = max(layer.t_low - t, t - layer.t_high) / (layer.t_high - layer.t_low)
             if layer.kind == PLANE:

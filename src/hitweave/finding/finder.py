@@ -1,7 +1,7 @@
 """What a track finder is."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -34,4 +34,11 @@ class Finder(Protocol):
 
         The package's own finders may give paths instead.
         """
+        ...
+
+
+@runtime_checkable
+class Refiner(Protocol):
+    def refine(self, events: Events, detector: Detector, labels: Array) -> Array | Found:
+        """Like `find`, with seeds from these groups alone. Their tracks may take any hit."""
         ...

@@ -1,15 +1,18 @@
 """A first guess of a track from space points."""
 
 import math
+from typing import TypeAlias
 
 from hitweave.events.collection import Array
 from hitweave.kernel import inner
 from hitweave.physics.helix import Helix, arc_terms
 from hitweave.physics.units import BENDING
 
+Point: TypeAlias = Array | tuple[float, float, float]
+
 
 @inner
-def through_points(first: Array, middle: Array, last: Array, field: float) -> Helix:
+def through_points(first: Point, middle: Point, last: Point, field: float) -> Helix:
     """The helix at the first of three points; a line if there is no field or no third point."""
     ax, ay = middle[0] - first[0], middle[1] - first[1]
     bx, by = last[0] - middle[0], last[1] - middle[1]

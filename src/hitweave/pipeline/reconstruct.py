@@ -12,7 +12,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.order import measured_order
 from hitweave.events.schema import OBSERVED
-from hitweave.finding.finder import Finder, Found
+from hitweave.finding.finder import Finder, Found, Refiner
 from hitweave.finding.groups import paths_of_groups
 from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.measurements import measurements_of
@@ -26,7 +26,11 @@ class Reconstruction:
     """Call it with a batch of events. Threads may share one."""
 
     def __init__(
-        self, detector: Detector, model: str | Path | None = "weave", mass: str = "pion"
+        self,
+        detector: Detector,
+        model: str | Path | None = "weave",
+        mass: str = "pion",
+        refine: bool = False,
     ) -> None:
         if mass not in MASSES:
             raise InputError(f"The mass hypothesis '{mass}' is not one of: {', '.join(MASSES)}.")
@@ -35,22 +39,35 @@ class Reconstruction:
         self.model_hash: str | None = None
         if model is not None:
             self.finder, self.model_hash = load_finder(model, detector)
+        self.refiner: Refiner | None = None
+        if refine:
+            # A weave model refines with its own weights, which may be the only ones that suit.
+            own = isinstance(self.finder, Refiner)
+            weave = self.finder if own else load_finder("weave", detector)[0]
+            assert isinstance(weave, Refiner)
+            self.refiner = weave
 
     def __call__(self, events: Events, groups: Array | None = None) -> Events:
         """Find tracks, unless `groups` gives each hit's (-1 for none), and fit them."""
         order = measured_order(events.hits)
         measured = events.hits.take(order)
         events = replace(events, hits=aligned(measured, self.detector))
-        found = self._find(events) if groups is None else groups[order]
+        found = self._find(events, None if groups is None else groups[order])
         events = fit_tracks(events, found, self.detector, self.medium)
         return replace(events, hits=measured.with_columns(track_id=events.hits["track_id"]))
 
-    def _find(self, events: Events) -> Array | Found:
+    def _find(self, events: Events, groups: Array | None) -> Array | Found:
         blind = Events(
             "", np.zeros(len(events), np.int64), events.t0, events.hits.only(list(OBSERVED))
         )
-        assert self.finder is not None, "without a model, a reconstruction needs groups"
-        return self.finder.find(blind, self.detector)
+        found: Array | Found | None = groups
+        if found is None:
+            assert self.finder is not None, "without a model, a reconstruction needs groups"
+            found = self.finder.find(blind, self.detector)
+        if self.refiner is None:
+            return found
+        labels = found.labels(len(blind.hits)) if isinstance(found, Found) else found
+        return self.refiner.refine(blind, self.detector, labels)
 
 
 def fit_tracks(events: Events, found: Array | Found, detector: Detector, medium: Medium) -> Events:

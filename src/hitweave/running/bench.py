@@ -78,12 +78,14 @@ class _Run:
     def on_simulation(self) -> Benchmark | PointBenchmark:
         from hitweave.running.simulate import simulate
 
-        if self.field is not None:
-            raise InputError("--field needs an input: events are simulated in the described field.")
         with TemporaryDirectory(prefix="hitweave-") as folder:
             path, wanted = Path(folder, "events.parquet"), self.events or SIMULATED_EVENTS
             made = simulate(
-                path, detector=self.detector, calibration=self.calibration, events=wanted
+                path,
+                detector=self.detector,
+                calibration=self.calibration,
+                field=self.field,
+                events=wanted,
             )
             return self.on_file(path, f"simulated {made.metadata['options']['generator']} events")
 

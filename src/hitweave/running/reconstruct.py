@@ -27,6 +27,7 @@ def reconstruct(
     detector: str | Path | None = None,
     model: str | Path = "weave",
     groups: str | Path | None = None,
+    refine: bool = False,
     mass: str = "pion",
     calibration: str | Path | None = None,
     field: float | None = None,
@@ -38,11 +39,12 @@ def reconstruct(
     """Find and fit tracks. Without `out`, the result stays in memory.
 
     An input is a path, an Arrow table or an earlier result. `model` is a name, a model folder or
-    "module:Class". `groups`, a table's path or "truth", takes the place of finding. `events` is
+    "module:Class". `groups`, a table's path or "truth", takes the place of finding. With `refine`,
+    the groups of either only seed weave, which follows and resolves them anew. `events` is
     a number (the first so many) or a range of event ids. `field`, in tesla, is a uniform one in
     place of the detector's.
     """
-    job = Job(open_inputs(inputs, detector, calibration, model, field), model, groups, mass)
+    job = Job(open_inputs(inputs, detector, calibration, model, field), model, groups, mass, refine)
     return job.run(out, events=events, threads=threads, batch_hits=batch_hits, progress=progress)
 
 
@@ -55,11 +57,17 @@ class Job:
         model: str | Path = "weave",
         groups: str | Path | None = None,
         mass: str = "pion",
+        refine: bool = False,
     ) -> None:
         self.inputs, self.groups = inputs, groups
-        finder = str(model) if groups is None else None
-        self.reconstruction = Reconstruction(inputs.detector, finder, mass=mass)
-        self.options = {"model": finder, "groups": groups and str(groups), "mass": mass}
+        finder = str(model) if groups is None or refine else None
+        self.reconstruction = Reconstruction(inputs.detector, finder, mass=mass, refine=refine)
+        self.options = {
+            "model": finder,
+            "groups": groups and str(groups),
+            "refine": refine,
+            "mass": mass,
+        }
 
     def run(
         self,

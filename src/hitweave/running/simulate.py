@@ -29,6 +29,7 @@ def simulate(
     pileup: float | None = None,
     vary: bool = False,
     calibration: str | Path | None = None,
+    field: float | None = None,
     threads: int = 1,
     progress: Progress | None = None,
 ) -> Result:
@@ -41,7 +42,7 @@ def simulate(
     numbers = range(events) if isinstance(events, int) else events
     if not numbers:
         raise InputError("Simulation needs one event or more.")
-    setup = choose_setup(detector, calibration)
+    setup = choose_setup(detector, calibration, field=field)
     loaded = load_setup(setup)
     generator, size = generator or usual_generator(loaded), _BATCH_EVENTS
     if generator == "source" and not loaded.reduced:

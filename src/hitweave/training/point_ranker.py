@@ -102,7 +102,8 @@ class PointRankerTask(Task):
         return {"ranker": {"candidates": features}}
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
-        finder, detector, figures = LayeredWeave(model), self.samples.detector, {}
+        finder, detector = LayeredWeave(model), self.samples.detector
+        figures: dict[str, float] = {}
         for sample, events in self.samples.held_out.items():
             hits = events.hits.with_columns(
                 track_id=finder.find(events, detector).labels(len(events.hits))

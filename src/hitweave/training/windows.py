@@ -1,5 +1,6 @@
-"""Learn the seeding plan from labelled tracks: the layer-to-layer table, and each round's windows."""
+"""Learn a plan from labelled tracks: the layer-to-layer table, and each round's windows."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -36,15 +37,20 @@ class Aim(NamedTuple):
 
 
 AIMS = (
-    Aim(0.25, 0.00, range(2, 3), 0.12, 0.97, 1.0, 2, 4.0, 15.0, 0.6, 0.9),
-    Aim(0.60, 0.00, range(2, 3), 0.12, 0.97, 1.0, 2, 4.0, 12.0, 0.6, 0.9),
-    Aim(0.98, 0.00, range(2, 3), 0.12, 0.97, 1.0, 2, 2.0, 8.0, 0.6, 0.9),
+    Aim(0.25, 0.00, range(2, 3), 0.12, 0.97, 1.0, 2, 4.0, 15.0, 0.8, 0.9),
+    Aim(0.60, 0.00, range(2, 3), 0.12, 0.97, 1.0, 2, 4.0, 12.0, 0.8, 0.9),
+    Aim(0.98, 0.00, range(2, 3), 0.12, 0.97, 1.0, 2, 2.0, 8.0, 0.7, 0.9),
     Aim(0.98, 0.00, range(1, 5), 0.05, 0.98, 1.1, 3, 0.0, 5.0, 0.3, 0.9),
     Aim(0.40, 0.97, range(1, 4), 0.03, 0.98, 1.1, 2, 0.0, 3.0, 0.3, 0.9),
     Aim(0.98, 0.60, range(1, 4), 0.08, 0.95, 1.0, 2, 2.0, 3.0, 0.3, 0.9),
-    Aim(0.98, 0.00, range(1, 4), 0.0, 0.98, 1.2, 3, -1.0, 4.0, 0.0, 0.8),
+    Aim(0.98, 0.00, range(1, 3), 0.0, 0.97, 1.0, 2, -1.0, 4.0, 0.0, 0.8),
     Aim(0.98, 0.90, range(1, 4), 0.05, 0.95, 1.0, 4, 0.0, 0.0, 0.0, 0.6),
     Aim(0.98, 0.00, range(1, 3), 0.05, 0.97, 1.0, 3, -6.0, -2.0, 0.0, 0.5),
+)
+# Sparse events can afford a last look at every three hits that might be a track.
+LAST_LOOK, _SPARSE = (
+    Aim(0.999, 0.0, range(1, 30), 0.0, 0.999, 1.3, 6, -12.0, -6.0, 0.0, 0.5),
+    20_000,
 )
 _A_BIN, _MOST_BINS = 150, 10  # tracks for each bin of t, and bins for a pair of layers
 _RARE = 2e-4  # windows that fewer of a round's seeds use are not worth their time
@@ -67,8 +73,9 @@ class _Tracks(NamedTuple):
 def learn_plan(hits: Collection, world: World) -> Plan:
     """`hits` may hold many events, and needs `particle_id`."""
     tracks = _tracks(hits, world)
-    rounds, windows = np.zeros(len(AIMS), ROUND), []
-    for number, aim in enumerate(AIMS):
+    aims = (*AIMS, LAST_LOOK) if hits.counts.mean() < _SPARSE else AIMS
+    rounds, windows = np.zeros(len(aims), ROUND), []
+    for number, aim in enumerate(aims):
         round_, curvature = rounds[number], tracks.curvature
         for name in ("tries", "least_ahead", "least_score", "clean", "match"):
             round_[name] = getattr(aim, name)
@@ -208,8 +215,8 @@ def _windows(
             own = own[np.argsort(middles["t"][own], kind="stable")]
             usual = _kink_limits(kinks[:, middles["layer"] == layer], aim)
             t = passing["t"][passing["layer"] == layer]
-            for span, part in _bins(middles["t"][own], world.layers[layer], fewest):
-                part = own[part]
+            for span, run in _bins(middles["t"][own], world.layers[layer], fewest):
+                part = own[run]
                 if len(part) < aim.usual * np.count_nonzero((span[0] <= t) & (t < span[1])):
                     continue
                 box = _box(middles[part], others[part], world.layers[[layer, other]], aim)
@@ -225,7 +232,7 @@ def _bins(t: Array, layer: Record, fewest: float) -> list[tuple[tuple[float, flo
     gap = extent * max(0.1, 8 / len(t))
     bins = []
     breaks = [0, *(np.flatnonzero(np.diff(t) > gap) + 1), len(t)]
-    for low, high in zip(breaks, breaks[1:], strict=False):
+    for low, high in pairwise(breaks):
         if high - low <= fewest:
             continue
         cuts = np.linspace(low, high, np.clip((high - low) // _A_BIN, 1, _MOST_BINS) + 1).astype(

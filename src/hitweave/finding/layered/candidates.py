@@ -59,7 +59,7 @@ def find_candidates(
             low += 1
         while high < len(windows) and windows[high].layer <= middle.layer:
             high += 1
-        if owner[b] >= 0 and table[owner[b]].score > _SURE:
+        if low == high or middle.group < 0 or (owner[b] >= 0 and table[owner[b]].score > _SURE):
             continue
         n_inner = n_outer = 0
         for side in range(2):

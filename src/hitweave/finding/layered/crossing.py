@@ -9,7 +9,7 @@ from hitweave.detectors.layers import BARREL, PLANE, axes_at, height_and_t, s_of
 from hitweave.events.collection import Array
 from hitweave.finding.layered.index import Index, next_bin, run_of, s_apart, s_bins, t_bin
 from hitweave.fitting.kalman import ZERO, Vector, added, dot, update
-from hitweave.kernel import Record, inline, inner
+from hitweave.kernel import Record, inline
 from hitweave.physics.helix import Helix
 
 MOST_NEAR = 12  # points kept for one crossing
@@ -86,7 +86,7 @@ def _spread(at: Crossing, c: Array, rest: float) -> tuple[float, float, float]:
     return first * a + second * b, first * d + second * e, d * (d * uu + 2 * e * uz) + e * e * zz
 
 
-@inner
+@inline
 def weigh(
     at: Crossing, point: Record, layer: Record, shift: Vector, covariance: Array, scattering: float
 ) -> tuple[float, float]:
@@ -113,11 +113,11 @@ def misshape(at: Crossing, point: Record, layer: Record) -> float:
     return min(0.5 * beyond * beyond, _WORST_SHAPE)
 
 
-@inner
+@inline
 def take_in(
     at: Crossing, point: Record, chi2: float, shift: Vector, covariance: Array, scattering: float
-) -> tuple[Vector, float]:
-    """Update the filter, whose state is the crossing's plus `shift`. Gives the path to the point."""
+) -> Vector:
+    """Update the filter, whose state is the crossing's plus `shift`. Gives the new shift."""
     du, dv, rest = _offset(at, point, shift)
     blur = _blur(at, scattering, rest)
     if chi2 > 4:  # the track has probably scattered more than was thought
@@ -128,10 +128,10 @@ def take_in(
     change = added(ZERO, update(covariance, (a, b, a * rest, b * rest, 0.0), blur[0])[0], du)
     row = (d, e, d * rest, e * rest, 0.0)
     change = added(change, update(covariance, row, blur[1])[0], dv - dot(row, change))
-    return added(shift, change, 1.0), rest
+    return added(shift, change, 1.0)
 
 
-@inner
+@inline
 def look_round(
     at: Crossing,
     k: int,

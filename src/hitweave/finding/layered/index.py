@@ -7,7 +7,7 @@ import numpy as np
 
 from hitweave.detectors.layers import BARREL, PLANE, height_and_t, s_of
 from hitweave.events.collection import Array
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.kernel import Record, inline, kernel
 
 # In the field's frame.
 POINT = np.dtype(
@@ -17,8 +17,9 @@ POINT = np.dtype(
         ("nearness", "f4"),  # one over the distance from the source, across the field
         ("log_density", "f4"),  # of the layer's free points, per mm2
         ("row", "i4"),  # in the event
-        ("layer", "i4"),
-        ("size_v", "i4"),
+        ("group", "i4"),  # a seed's points are all of one group, and of none below 0
+        ("layer", "i2"),
+        ("size_v", "i2"),
     ]
 )
 # Cells run along t first, since a seed's windows are long in t and narrow in s.
@@ -39,14 +40,17 @@ class Index(NamedTuple):
 
 
 @kernel
-def locate(xyz: Array, layer: Array, size_v: Array, layers: Array, source: Array) -> Array:
+def locate(
+    xyz: Array, layer: Array, size_v: Array, group: Array, layers: Array, source: Array
+) -> Array:
     """The points that lie on a layer."""
     points, n = np.zeros(len(layer), POINT), 0
     for i in range(len(layer)):
         if 0 <= layer[i] < len(layers):
             point, x, y, z = points[n], xyz[0, i], xyz[1, i], xyz[2, i]
             point.x, point.y, point.z = x, y, z
-            point.row, point.layer, point.size_v = i, layer[i], size_v[i]
+            point.row, point.group = i, group[i]
+            point.layer, point.size_v = layer[i], min(size_v[i], 10_000)
             point.height, point.t = height_and_t(layers[layer[i]], x, y, z)
             point.s = s_of(layers[layer[i]], x, y, z)
             point.nearness = 1 / math.sqrt((x - source[0]) ** 2 + (y - source[1]) ** 2 + 1e-6)
@@ -134,7 +138,7 @@ def bin_points(points: Array, taken: Array, layers: Array) -> Index:
     return Index(binned, grids, starts[: n_cells + 1])
 
 
-@inner
+@inline
 def _log_density(point: Record, layer: Record, grid: Record, starts: Array) -> float:
     reach_s, reach_t = _NEAR_S / grid.per_s, _NEAR_T / grid.per_t
     s_bin, n_s = s_bins(grid, point.s - reach_s, point.s + reach_s)

@@ -7,7 +7,7 @@ from hitweave.events.collection import Array
 from hitweave.fitting.kalman import predict
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.transport import field_on_leg, fly, jacobian
-from hitweave.kernel import Record, inline, inner
+from hitweave.kernel import Record, inline
 from hitweave.physics.helix import Helix, advance, curvature
 
 NOWHERE = math.inf
@@ -15,7 +15,7 @@ _MOST_TURN = 2.5  # radians between two layers
 _LOSS = 0.0034  # GeV cm2/g, over Z/A: the mean loss of a fast particle
 
 
-@inner
+@inline
 def arc_to_layer(helix: Helix, layer: Record, field: float) -> float:
     """The transverse path to the middle of a layer, if that lies ahead."""
     bend, arc = curvature(helix, field), 0.0
@@ -50,7 +50,7 @@ def _arc_to_radius(helix: Helix, radius: float, bend: float) -> float:
     return 2 * math.atan(0.5 * bend * w) / bend
 
 
-@inner
+@inline
 def next_layer(helix: Helix, choices: Array, layers: Array, field: float) -> tuple[int, float]:
     """The first of these layers that a track meets or only just misses, or -1; and the path."""
     nearest, shortest = -1, NOWHERE
@@ -86,7 +86,7 @@ def field_at(helix: Helix, medium: Medium) -> float:
     return medium.field if medium.frame[2, 2] == 1 else field_on_leg(helix, 1.0, medium)[0]
 
 
-@inner
+@inline
 def carry(
     helix: Helix, arc: float, layer: Record, medium: Medium, covariance: Array, legs: Array
 ) -> tuple[Helix, float]:

@@ -54,12 +54,16 @@ def _add_passive_matter(layers: Array, detector: Detector) -> None:
 
 
 def points_of(hits: Collection, world: World) -> Array:
-    """The points of one event."""
+    """The points of one event. A column `seed_group` confines seeds to its groups."""
     xyz, frame = np.stack([hits["x"], hits["y"], hits["z"]]), world.medium.frame
     if (frame != np.eye(3)).any():
         xyz = (frame[:, :, None] * xyz).sum(axis=1)
     size_v = hits["size_v"] if "size_v" in hits else np.full(len(hits), -1, np.int32)
-    return locate(xyz, np.array(hits["layer"]), np.array(size_v), world.layers, world.source)
+    group = np.zeros(len(hits), np.int32)
+    if "seed_group" in hits:
+        rank = np.unique(hits["seed_group"], return_inverse=True)[1]
+        group[:] = np.where(hits["seed_group"] >= 0, rank, -1)
+    return locate(xyz, np.array(hits["layer"]), np.array(size_v), group, world.layers, world.source)
 
 
 def find_paths(hits: Collection, plan: Plan, world: World, judge: Judge) -> tuple[Array, Array]:

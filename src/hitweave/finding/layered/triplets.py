@@ -6,7 +6,7 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.finding.layered.index import Index, next_bin, run_of, s_apart, s_bins, t_bin
-from hitweave.kernel import Record, inline, inner
+from hitweave.kernel import Record, inline
 
 MOST_PAIRS = 2048  # on one side of a middle point
 TURN, TILT, TURN_REACH, TILT_REACH = range(4)  # the rows of a side's values
@@ -37,7 +37,7 @@ def leeway(middle: Record, sine: float, dip: float, round_: Record) -> tuple[flo
     return softness, softness * math.sqrt(1 + dip * dip)
 
 
-@inner
+@inline
 def gather_pairs(
     middle: Record,
     outward: bool,
@@ -66,7 +66,8 @@ def gather_pairs(
             for k in range(start, min(stop, start + MOST_PAIRS - n)):
                 other = points[np.uint64(k)]
                 rows[np.uint64(n)] = k
-                n += (abs(other.t - t) < t_reach) & (abs(s_apart(grid, other.s, s)) < s_reach)
+                within = (abs(other.t - t) < t_reach) & (abs(s_apart(grid, other.s, s)) < s_reach)
+                n += within & (other.group == middle.group)
         for i in range(np.uint64(begun), np.uint64(n)):
             sine, dip = direction(middle, points[np.uint64(rows[i])], outward, source, pointing)
             values[TURN, i], values[TILT, i] = sine, dip
@@ -77,7 +78,7 @@ def gather_pairs(
     return n, looked_at
 
 
-@inner
+@inline
 def best_seeds(
     rows: Array, values: Array, n_inner: int, n_outer: int, bending: bool, seeds: Array
 ) -> int:

@@ -62,7 +62,7 @@ _MOST_FORKS, _MOST_TRIES = 12, 6
 _CLOSE, _BORNE_OUT = 4.0, 2.5  # gains: a rival worth a try, and a point that settles earlier doubts
 _STOP = 4.0  # the cost of a track's ending within the detector
 _EDGE_HOLE, _RAREST_HOLE = 0.5, 0.01
-_MOST_HOLES = 2  # in a row
+_GIVE_UP = 8.5  # the cost of holes in a row: two on good layers, more on poor ones
 
 
 class World(NamedTuple):
@@ -120,7 +120,7 @@ def walk(
         helix, n_forks = _cross(helix, n_forks, outward, blind, world, index, scratch)
         k, arc, walker.choice = -1, NOWHERE, _BEST
         # A seed may skip a layer. Only the inward walk knows enough to look at it.
-        looks = walker.lost < _MOST_HOLES and (walker.to_seed == 0 or not outward)
+        looks = walker.hole_cost < _GIVE_UP and (walker.to_seed == 0 or not outward)
         if looks and walker.n_marks < MOST_MARKS - 12:
             choices = world.neighbours[int(outward), walker.layer]
             k, arc = next_layer(helix, choices, world.layers, field_at(helix, medium))
@@ -159,7 +159,7 @@ def _arc_to_seed(helix: Helix, point: Record, world: World) -> float:
     return arc if arc < NOWHERE else arc_to_point(helix, point.x, point.y, field)
 
 
-@inner
+@inline
 def _cross(
     helix: Helix,
     n_forks: int,
@@ -196,9 +196,12 @@ def _cross(
         walker.lost += hole > _EDGE_HOLE
         walker.holes += 1
     else:
-        chi2, gain = weigh(at, index.points[choice], layer, ZERO, covariance, scattering)
         if in_seed and (walker.to_seed or not outward):
             chi2, gain = 0.0, -misshape(at, index.points[choice], layer) * outward
+        elif n_near and choice == near[0].point:
+            chi2, gain = near[0].chi2, near[0].gain
+        else:
+            chi2, gain = weigh(at, index.points[choice], layer, ZERO, covariance, scattering)
         walker.score -= walker.hole_cost
         walker.n_layers, walker.hole_cost = walker.n_layers + 1, 0.0
         shift = _take(at, choice, chi2, gain, ZERO, scattering, index, scratch)
@@ -236,7 +239,7 @@ def _fork(
     return n_forks
 
 
-@inner
+@inline
 def _take(
     at: Crossing,
     point: int,
@@ -248,7 +251,7 @@ def _take(
     scratch: Scratch,
 ) -> Vector:
     walker = scratch.walkers[0]
-    shift, rest = take_in(at, index.points[point], chi2, shift, walker.covariance, scattering)
+    shift = take_in(at, index.points[point], chi2, shift, walker.covariance, scattering)
     mark = scratch.marks[0, walker.n_marks]
     mark.point, mark.gain, mark.chi2, mark.arc = point, gain, chi2, walker.arc
     mark.holes = walker.lost
@@ -257,7 +260,7 @@ def _take(
     return shift
 
 
-@inner
+@inline
 def _take_overlaps(
     at: Crossing,
     n_near: int,

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -43,6 +44,11 @@ class LayeredWeave:
         track_id = np.arange(by_event[-1]) - np.repeat(by_event[:-1], counts)
         steps = paths[1] if len(events) == 1 else np.concatenate(paths, dtype=STEP)
         return Found(by_event, track_id, offsets_of(np.concatenate(lengths)), steps)
+
+    def refine(self, events: Events, detector: Detector, labels: Array) -> Found:
+        return self.find(
+            replace(events, hits=events.hits.with_columns(seed_group=labels)), detector
+        )
 
     def _judge(self, found: candidates.Candidates) -> Array:
         return expit(self.model.run("ranker", candidates=found.features)[0])

@@ -31,17 +31,23 @@ class Proposals(NamedTuple):
     evidence: Evidence
 
 
-def propose(events: Events, detector: Detector, links: Links, rules: Rules = _RULES) -> Proposals:
+def propose(
+    events: Events, detector: Detector, links: Links, labels: Array | None = None
+) -> Proposals:
+    """With `labels`, a seed grows only within one of their groups."""
     hits, every_event = events.hits, np.arange(len(events) + 1)
     measurements = measurements_of(events, detector)
     belief = np.log(
         links.signal, out=np.full(len(hits), -np.inf), where=links.signal > _LEAST_SIGNAL
     )
-    link_offsets = np.searchsorted(hits.group[links.first], every_event)
+    first, second, score = links.first, links.second, links.score
+    if labels is not None:
+        grouped = (labels[first] == labels[second]) & (labels[first] >= 0)
+        first, second, score = first[grouped], second[grouped], score[grouped]
     # The follower takes every track for a pion, and allows for being wrong.
     medium = medium_of(detector, PION_MASS)._replace(scattering=2.0, loss_doubt=0.7)
-    linked = (links.first, links.second, links.score, link_offsets)
-    candidates, steps = find_candidates(measurements, hits.offsets, belief, *linked, medium, rules)
+    linked = (first, second, score, np.searchsorted(hits.group[first], every_event))
+    candidates, steps = find_candidates(measurements, hits.offsets, belief, *linked, medium, _RULES)
     evidence = gather_evidence(candidates, steps, measurements, hits["adc"], links, medium.field)
     offsets = np.searchsorted(candidates["event"], every_event)
     return Proposals(offsets, candidates, steps, evidence)
@@ -52,9 +58,12 @@ class Weave:
         self.model = model
 
     def find(self, events: Events, detector: Detector) -> Found:
+        return self.refine(events, detector, None)
+
+    def refine(self, events: Events, detector: Detector, labels: Array | None) -> Found:
         self.model.require(FEATURES, detector)
         links = score_links(events, detector, self.model)
-        offsets, candidates, steps, evidence = propose(events, detector, links)
+        offsets, candidates, steps, evidence = propose(events, detector, links, labels)
         verdicts = rank(evidence, offsets, self.model)
         thresholds = self.model.card.networks["ranker"].thresholds
         return resolve(candidates, steps, offsets, evidence.rivals, verdicts, thresholds)

@@ -1,0 +1,139 @@
+"""Training on detectors that hitweave has never seen, made by another generator."""
+
+import io
+import json
+import shutil
+from hashlib import sha256
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pytest
+from layouts import LAYOUTS
+
+import hitweave
+from hitweave.errors import InputError
+from hitweave.models.folder import read_card
+from hitweave.training.loop import Budget
+
+TELESCOPE = """
+name = "mine"
+field = [0.0, 0.0, 0.0]
+""" + "".join(
+    f"[[layers]]\ncentre = [0, 0, {z}]\nsize = [40, 40]\nresolution = [0.01, 0.01]\n"
+    "radiation_lengths = 0.001\n"
+    for z in (100, 200, 300, 400, 500)
+)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def counted_steps():
+    """A run of 500 steps, however busy the machine is."""
+
+    def spent(budget):
+        budget.calls = getattr(budget, "calls", 0) + 1
+        return budget.calls / 500
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Budget, "spent", spent)
+        yield
+
+
+def train_on(layout, folder, **options):
+    pyarrow.csv.write_csv(layout.table(7, seed=1), folder / "hits.csv")
+    options = {"field": layout.tesla} | options
+    return hitweave.train("weave", folder / "model", minutes=2, data=folder / "hits.csv", **options)
+
+
+def graded(result):
+    """Efficiency and fakes, counted here without the package's metrics."""
+    matched = particles = tracks = 0
+    for event in result.to_arrow().to_pylist():
+        ids = np.array([(hit["track_id"], hit["particle_id"]) for hit in event["hits"]])
+        tracks += len(event["tracks"])
+        for particle in set(ids[:, 1]) - {0}:
+            own = ids[ids[:, 1] == particle, 0]
+            particles += len(own) >= 3
+            matched += len(own) >= 3 and any(
+                2 * (own == track).sum() > max(len(own), (ids[:, 0] == track).sum())
+                for track in set(own) - {-1}
+            )
+    return matched / particles, 1 - matched / tracks
+
+
+@pytest.fixture(scope="module")
+def barrel(tmp_path_factory):
+    return train_on(LAYOUTS["barrel"], tmp_path_factory.mktemp("barrel"))
+
+
+@pytest.mark.parametrize("name", ["solenoid", "telescope", "spectrometer"])
+def test_seven_labelled_events_are_enough(name, tmp_path):
+    model = train_on(LAYOUTS[name], tmp_path)
+    efficiency, fakes = graded(hitweave.reconstruct(LAYOUTS[name].table(4, seed=50), model=model))
+    assert efficiency > 0.93
+    assert fakes < 0.03
+
+
+def test_misaligned_planes_are_aligned_from_their_labels(tmp_path):
+    moves = np.random.default_rng(3).normal(size=(6, 3)) * (0.2, 0.2, 0.005)
+    layout = LAYOUTS["telescope"].misaligned(moves)
+    result = hitweave.reconstruct(layout.table(3, seed=50), model=train_on(layout, tmp_path))
+    assert graded(result)[0] > 0.93
+
+
+def test_lines_have_a_direction_and_no_momentum(barrel, tmp_path):
+    moved = shutil.copytree(barrel, tmp_path / "elsewhere")
+    result = hitweave.reconstruct(
+        LAYOUTS["barrel"].table(3, seed=50), tmp_path / "out.parquet", model=moved
+    )
+    efficiency, fakes = graded(result)
+    assert efficiency > 0.93 and fakes < 0.03
+    assert read_card(moved).networks["ranker"].figures["hits.csv: efficiency"] > 0.93
+    for track in result.to_arrow()["tracks"][0].as_py():
+        chord = np.array([track[f"last_{k}"] - track[k] for k in "xyz"])
+        direction = np.array([track[f"direction_{k}"] for k in "xyz"])
+        assert direction @ chord / np.linalg.norm(chord) == pytest.approx(1, abs=1e-3)
+        assert np.isnan(track["px"]) and track["charge"] == 0
+
+
+def test_a_model_for_lines_refuses_a_field(barrel):
+    with pytest.raises(InputError, match="no field"):
+        hitweave.reconstruct(LAYOUTS["barrel"].table(1), model=barrel, field=1.0)
+
+
+def test_a_plan_that_names_no_layer_is_refused(barrel, tmp_path):
+    folder, file = shutil.copytree(barrel, tmp_path / "model"), io.BytesIO()
+    plan = dict(np.load(folder / "plan.npz"))
+    plan["windows"]["other"][0] = 6
+    np.savez(file, **plan)
+    (folder / "plan.npz").write_bytes(file.getvalue())
+    with pytest.raises(InputError, match="not the file"):
+        hitweave.reconstruct(LAYOUTS["barrel"].table(1), model=folder)
+    card = json.loads((folder / "card.json").read_text())
+    card["files"]["plan.npz"] = sha256(file.getvalue()).hexdigest()
+    (folder / "card.json").write_text(json.dumps(card))
+    with pytest.raises(InputError, match="not a plan"):
+        hitweave.reconstruct(LAYOUTS["barrel"].table(1), model=folder)
+
+
+def test_a_description_alone_is_enough(tmp_path):
+    (tmp_path / "mine.toml").write_text(TELESCOPE)
+    model = hitweave.train("weave", tmp_path / "model", minutes=2, detector=tmp_path / "mine.toml")
+    events = hitweave.simulate(detector=tmp_path / "mine.toml", events=10, seed=999)
+    efficiency, fakes = graded(hitweave.reconstruct(events, model=model))
+    assert efficiency > 0.93 and fakes < 0.03
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda table: table.drop_columns("particle_id"), "no column 'particle_id'"),
+        (lambda table: table.set_column(5, "particle_id", pa.repeat(0, len(table))), "no labels"),
+        (lambda table: table.filter(table["particle_id"].to_numpy() < 3), "too few tracks"),
+    ],
+)
+def test_data_that_cannot_teach_says_why(tmp_path, change, cause):
+    pyarrow.csv.write_csv(change(LAYOUTS["barrel"].table(3)), tmp_path / "hits.csv")
+    with pytest.raises(InputError, match=cause):
+        hitweave.train("weave", tmp_path / "model", minutes=1, data=tmp_path / "hits.csv", field=0)
+    assert not (tmp_path / "model").exists()
