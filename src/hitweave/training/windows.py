@@ -49,7 +49,7 @@ AIMS = (
 )
 # Sparse events can afford a last look at every three hits that might be a track.
 LAST_LOOK, _SPARSE = (
-    Aim(0.999, 0.0, range(1, 30), 0.0, 0.999, 1.3, 6, -12.0, -6.0, 0.0, 0.5),
+    Aim(0.999, 0.0, range(1, 30), 0.0, 0.999, 1.3, 6, -12.0, -6.0, 0.0, 0.65),
     20_000,
 )
 _A_BIN, _MOST_BINS = 150, 10  # tracks for each bin of t, and bins for a pair of layers
