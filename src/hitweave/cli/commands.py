@@ -39,12 +39,13 @@ def demo(
 
 
 def simulate(
-    output: Annotated[Path, Option("--output", "-o", help="An event file, .parquet.")],
+    output: Annotated[Path, Option("--output", "-o", help="An event file, or REDVID's .csv.")],
     detector: Detector = None,
     generator: Annotated[
         str | None,
         Option(
-            help="displaced, prompt, v0, bbbar, mixture or source."
+            help="displaced, prompt, v0, bbbar, mixture or source; for a reduced detector"
+            " source, mixture, or a number of tracks such as 3 or 50-100."
             " Default: source for a detector with layers, else displaced."
         ),
     ] = None,

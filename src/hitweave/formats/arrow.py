@@ -19,7 +19,7 @@ from hitweave.events.schema import (
     TRACKS,
     TRUE_STATE,
 )
-from hitweave.events.spirals import particle_schema
+from hitweave.events.spirals import particle_schema, track_schemas
 from hitweave.formats.event_file import TRACK_HIT_LISTS
 from hitweave.formats.hits import measured_by
 from hitweave.formats.rows import find_rows
@@ -71,11 +71,12 @@ def _hits(hits: Collection) -> dict[str, pa.Array]:
 
 
 def _tracks(tracks: Collection, track_hits: Collection) -> dict[str, pa.Array]:
-    columns = {name: _array(tracks[name].ravel(), dtype) for name, dtype in TRACKS.items()}
+    schema, hit_schema = track_schemas(tracks)
+    columns = {name: _array(tracks[name].ravel(), dtype) for name, dtype in schema.items()}
     columns |= {name: _array(tracks[name], np.float64) for name in TRACK_EXTRAS if name in tracks}
     columns["covariance"] = _lists(25 * np.arange(len(tracks) + 1), columns["covariance"])
     columns["status"] = pa.array(FIT_STATUSES).take(columns["status"])
-    for name, dtype in TRACK_HITS.items():
+    for name, dtype in hit_schema.items():
         columns[TRACK_HIT_LISTS[name]] = _lists(track_hits.offsets, _array(track_hits[name], dtype))
     return columns
 

@@ -18,9 +18,9 @@ from hitweave.events.schema import (
     FIT_STATUSES,
     TRACK_EXTRAS,
     TRACK_HITS,
-    TRACKS,
     TRUE_STATE,
 )
+from hitweave.events.spirals import track_schemas
 from hitweave.formats.grouping import batches
 from hitweave.formats.hits import read_hits, read_particles
 from hitweave.formats.ids import IdSet
@@ -132,7 +132,8 @@ def _events(rows: Rows, detector: Detector | None) -> StoredEvents:
 
 def _tracks(rows: Rows) -> tuple[Collection, Collection]:
     columns = {"track_id": rows.ids("track_id")}
-    for name, dtype in TRACKS.items():
+    schema, hit_schema = track_schemas(rows)
+    for name, dtype in schema.items():
         if name == "status":
             columns[name] = rows.choices(name, {word: i for i, word in enumerate(FIT_STATUSES)})
         elif name == "covariance":
@@ -142,7 +143,7 @@ def _tracks(rows: Rows) -> tuple[Collection, Collection]:
         elif name not in columns:
             columns[name] = _results(rows, name, dtype)
     columns |= {name: _results(rows, name, np.float64) for name in TRACK_EXTRAS if name in rows}
-    lists = {name: _lists(rows, TRACK_HIT_LISTS[name], t) for name, t in TRACK_HITS.items()}
+    lists = {name: _lists(rows, TRACK_HIT_LISTS[name], t) for name, t in hit_schema.items()}
     offsets = lists["hit_id"][0]
     for name, (own, _) in lists.items():
         rows.refuse(

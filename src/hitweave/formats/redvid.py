@@ -1,25 +1,32 @@
 """REDVID's CSV: a row for each hit, in cylindrical coordinates, with its track's truth."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from hitweave.detectors.detector import Detector
-from hitweave.detectors.reduced import SUB_DETECTORS, Reduced
+from hitweave.detectors.reduced import LINEAR, SUB_DETECTORS, Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.spirals import COEFFS, CONSTS
+from hitweave.formats.atomic import atomic_output
 from hitweave.formats.flat import hit_rows
 from hitweave.formats.grouping import grouped
 from hitweave.formats.points import coordinate, point_columns
-from hitweave.formats.reduced_misfit import check_reduced
-from hitweave.formats.rows import Rows, order_by_id
+from hitweave.formats.reduced_misfit import check_reduced, check_track_type
+from hitweave.formats.rows import Rows, find_rows, order_by_id
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
+from hitweave.formats.text import open_bytes
 
-DETECTOR = "redvid"
+DETECTOR, DELIMITER = "redvid", ";"
 
 _POSITION = ("hit_r", "hit_theta", "hit_z")
 _REQUIRED = ("event_id", "sub_detector_id", "sub_detector_type", "hit_id", *_POSITION)
@@ -50,6 +57,7 @@ def read_redvid(
                 columns["particle_id"] = np.maximum(track_id, -1) + 1
             hits = Collection(rows.offsets, columns)
             check_reduced(replace(rows, spelling={"x": "hit_r", "z": "hit_z"}), hits, detector)
+            check_track_type(rows, hits, detector)
             t0 = np.zeros(len(rows.event_id))
             yield StoredEvents(table.path.name, rows.event_id, t0, hits, _particles(rows, hits))
 
@@ -85,3 +93,46 @@ def _particles(rows: Rows, hits: Collection) -> Collection | None:
         values[1], values[4] = values[1] + values[4], np.zeros(len(first))
     truth = dict(zip(helical, values, strict=True))
     return Collection(own.offsets, {"particle_id": particle_id[first], **truth})
+
+
+def write_redvid(reduced: Reduced, path: Path, tables: Iterable[pa.Table], *_: Any) -> None:
+    """Simulated events, as `to_arrow` gives them. Noise is on track -1, which has no parameters."""
+    with atomic_output(path, ()) as partial, open_bytes(partial, "wb") as stream:
+        for number, table in enumerate(tables):
+            options = pyarrow.csv.WriteOptions(
+                include_header=number == 0,
+                delimiter=DELIMITER,
+                quoting_style="none",
+                quoting_header="none",
+            )
+            pyarrow.csv.write_csv(_flat(table, reduced), stream, options)
+
+
+def _flat(table: pa.Table, reduced: Reduced) -> pa.Table:
+    (event, hits), (particle_event, particles) = (_items(table, k) for k in ("hits", "particles"))
+    own = find_rows(event, hits["particle_id"], particle_event, particles["particle_id"])
+    names, values = (*CONSTS, *COEFFS), [particles[name] for name in (*CONSTS, *COEFFS)]
+    if reduced.track_type == LINEAR:
+        names, values[1], values[4] = _LINE, values[4], values[1]
+    shells, layer, row = reduced.shells, hits["layer"], pa.array(own, mask=own < 0)
+    columns = {
+        "event_id": table["event_id"].take(event),
+        "sub_detector_id": pa.array([shell.number for shell in shells]).take(layer),
+        "sub_detector_type": pa.array([shell.sub_detector for shell in shells]).take(layer),
+        "track_id": hits["particle_id"] - 1,
+        "track_type": pa.repeat(reduced.track_type, len(event)),
+        **{name: pa.array(column).take(row) for name, column in zip(names, values, strict=True)},
+        "hit_id": hits["hit_id"],
+        "hit_r": np.hypot(hits["x"], hits["y"]),
+        "hit_theta": np.arctan2(hits["y"], hits["x"]) % (2 * np.pi),
+        "hit_z": hits["z"],
+    }
+    return pa.table(columns)
+
+
+def _items(table: pa.Table, name: str) -> tuple[Array, dict[str, Array]]:
+    """The row of each item in a column of lists of structs, and the items' fields."""
+    lists = table[name].combine_chunks()
+    items = lists.flatten()
+    fields = {field.name: np.asarray(items.field(field.name)) for field in items.type}
+    return pc.list_parent_indices(lists).to_numpy(), fields

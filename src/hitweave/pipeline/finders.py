@@ -18,6 +18,7 @@ from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.finding.finder import Finder
 from hitweave.finding.layered.weave import KIND, LayeredWeave
+from hitweave.finding.spiral import weave as spiral
 from hitweave.finding.weave.weave import Weave
 from hitweave.models.folder import Model, load_model, shipped_for
 
@@ -35,6 +36,8 @@ def load_finder(name: str | Path, detector: Detector) -> tuple[Finder, str]:
     """A shipped model, a model folder or `module:Class`; and what identifies it in the output."""
     if isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name):
         return _Guarded(_users_finder(*name.split(":"))), name
+    if name in ("weave", spiral.NAME) and detector.reduced:
+        return spiral.SpiralWeave(), spiral.NAME
     model = load_model(shipped_for(name, detector))
     model.require({}, detector)
     if model.card.kind in LEARNED:

@@ -14,6 +14,7 @@ from hitweave.events.order import measured_order
 from hitweave.events.schema import OBSERVED
 from hitweave.finding.finder import Finder, Found, Refiner
 from hitweave.finding.groups import paths_of_groups
+from hitweave.finding.spiral.groups import fit_groups
 from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import Medium, medium_of
@@ -72,6 +73,9 @@ class Reconstruction:
 
 def fit_tracks(events: Events, found: Array | Found, detector: Detector, medium: Medium) -> Events:
     """Fit paths, or groups given as a label for each hit. Hits must be in measured order."""
+    if detector.reduced:
+        labels = found.labels(len(events.hits)) if isinstance(found, Found) else found
+        return fit_groups(events, labels, detector.reduced)
     hits, measurements = events.hits, measurements_of(events, detector)
     if not isinstance(found, Found):
         found = paths_of_groups(found, hits, measurements, medium)

@@ -28,12 +28,15 @@ class Result:
     n_tracks: int
     metadata: Mapping[str, Any]
     table: pa.Table | None = field(default=None, repr=False)
+    delimiter: str = field(default=",", repr=False)  # of a text file
 
     def to_arrow(self) -> pa.Table:
         """All of the output. `.to_pandas()` and `awkward.from_arrow` take it from there."""
         if self.path is None:
             return self.table
-        return (pyarrow.csv.read_csv if is_submission(self.path) else pq.read_table)(self.path)
+        if is_submission(self.path):
+            return pyarrow.csv.read_csv(self.path, None, pyarrow.csv.ParseOptions(self.delimiter))
+        return pq.read_table(self.path)
 
     def to_dict(self) -> dict[str, Any]:
         counts = {"events": self.n_events, "hits": self.n_hits, "tracks": self.n_tracks}
@@ -47,6 +50,7 @@ def save(
     *,
     inputs: Iterable[Path] = (),
     progress: Progress | None = None,
+    write: Callable[..., None] = write_events,
 ) -> Result:
     n_events = n_hits = n_tracks = 0
 
@@ -67,7 +71,7 @@ def save(
     if out is None:
         table = pa.concat_tables(described(counted(), metadata))
         return Result(None, n_events, n_hits, n_tracks, metadata, table)
-    write_events(Path(out), counted(), metadata, inputs)
+    write(Path(out), counted(), metadata, inputs)
     return Result(Path(out), n_events, n_hits, n_tracks, metadata)
 
 

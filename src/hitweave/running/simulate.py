@@ -2,12 +2,14 @@
 
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from hitweave.errors import InputError
 from hitweave.formats.arrow import to_arrow
+from hitweave.formats.redvid import DELIMITER, write_redvid
 from hitweave.formats.write import is_submission
 from hitweave.running.inputs import choose_setup, load_setup, run_metadata
 from hitweave.running.result import Progress, Result, save
@@ -36,14 +38,16 @@ def simulate(
     """Simulate events with their truth. Without `out`, the result stays in memory.
 
     An event depends on the seed and its own number alone, so ranges of `events` can run apart.
+    A reduced detector's events may also go to a `.csv`, in REDVID's format.
     """
-    if out is not None and is_submission(Path(out)):
-        raise InputError(f"{out}: simulated events need an output whose name ends in .parquet.")
     numbers = range(events) if isinstance(events, int) else events
     if not numbers:
         raise InputError("Simulation needs one event or more.")
     setup = choose_setup(detector, calibration, field=field)
     loaded = load_setup(setup)
+    as_text = out is not None and is_submission(Path(out))
+    if as_text and not loaded.reduced:
+        raise InputError(f"{out}: simulated events need an output whose name ends in .parquet.")
     generator, size = generator or usual_generator(loaded), _BATCH_EVENTS
     if generator == "source" and not loaded.reduced:
         size = min(size, 1 + int(_BATCH_PARTICLES / Emitter(loaded, pileup).per_event))
@@ -65,4 +69,8 @@ def simulate(
     options |= {} if pileup is None else {"pileup": pileup}
     metadata = run_metadata(setup, loaded, None, **options, events=events)
     with closing(ordered_map(batch, range(0, len(numbers), size), threads)) as tables:
+        if as_text and loaded.reduced:
+            write = partial(write_redvid, loaded.reduced)
+            saved = save(tables, out, metadata, progress=progress, write=write)
+            return replace(saved, delimiter=DELIMITER)
         return save(tables, out, metadata, progress=progress)

@@ -1,0 +1,1 @@
+"""weave for reduced detectors, whose tracks are lines and spirals."""
