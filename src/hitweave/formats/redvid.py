@@ -14,6 +14,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.detectors.reduced import LINEAR, SUB_DETECTORS, Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.schema import HITS
 from hitweave.events.spirals import COEFFS, CONSTS
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.flat import hit_rows
@@ -22,7 +23,7 @@ from hitweave.formats.points import coordinate, point_columns
 from hitweave.formats.reduced_misfit import check_reduced, check_track_type
 from hitweave.formats.rows import Rows, find_rows, order_by_id
 from hitweave.formats.selection import Selection
-from hitweave.formats.stored import StoredEvents
+from hitweave.formats.stored import StoredEvents, unknown_columns
 from hitweave.formats.table import Table
 from hitweave.formats.text import open_bytes
 
@@ -31,6 +32,8 @@ DETECTOR, DELIMITER = "redvid", ";"
 _POSITION = ("hit_r", "hit_theta", "hit_z")
 _REQUIRED = ("event_id", "sub_detector_id", "sub_detector_type", "hit_id", *_POSITION)
 _LINE = ("r_0", "theta_0", "z_0", "r_d", "theta_d", "z_d")
+_KNOWN = {*_REQUIRED, *_LINE, *CONSTS, *COEFFS, *HITS}
+_DECIMALS = 6  # as REDVID writes them
 _TYPES = {name.replace("_", gap): k for k, name in enumerate(SUB_DETECTORS) for gap in "_-"}
 
 
@@ -46,6 +49,8 @@ def read_redvid(
         raise InputError(
             f"{table.path} holds REDVID's hits, which need a reduced detector such as -d redvid."
         )
+    if "track_type" in table:  # nothing needs it, and text is slow to read
+        table = replace(table, schema=table.schema.remove(table.schema.names.index("track_type")))
     with grouped(table, "event_id") as found:
         for rows in hit_rows(found, detector, events, batch_hits):
             r, theta, z = (coordinate(rows, name) for name in _POSITION)
@@ -58,8 +63,14 @@ def read_redvid(
             hits = Collection(rows.offsets, columns)
             check_reduced(replace(rows, spelling={"x": "hit_r", "z": "hit_z"}), hits, detector)
             check_track_type(rows, hits, detector)
-            t0 = np.zeros(len(rows.event_id))
-            yield StoredEvents(table.path.name, rows.event_id, t0, hits, _particles(rows, hits))
+            yield StoredEvents(
+                source=table.path.name,
+                event_id=rows.event_id,
+                t0=np.zeros(len(rows.event_id)),
+                hits=hits,
+                particles=_particles(rows, hits),
+                unknown={"hits": unknown_columns(rows.table, _KNOWN)},
+            )
 
 
 def _layers(rows: Rows, reduced: Reduced, name: str) -> Array:
@@ -111,7 +122,7 @@ def write_redvid(reduced: Reduced, path: Path, tables: Iterable[pa.Table], *_: A
 def _flat(table: pa.Table, reduced: Reduced) -> pa.Table:
     (event, hits), (particle_event, particles) = (_items(table, k) for k in ("hits", "particles"))
     own = find_rows(event, hits["particle_id"], particle_event, particles["particle_id"])
-    names, values = (*CONSTS, *COEFFS), [particles[name] for name in (*CONSTS, *COEFFS)]
+    names, values = (*CONSTS, *COEFFS), [particles[k].round(_DECIMALS) for k in (*CONSTS, *COEFFS)]
     if reduced.track_type == LINEAR:
         names, values[1], values[4] = _LINE, values[4], values[1]
     shells, layer, row = reduced.shells, hits["layer"], pa.array(own, mask=own < 0)
@@ -123,9 +134,9 @@ def _flat(table: pa.Table, reduced: Reduced) -> pa.Table:
         "track_type": pa.repeat(reduced.track_type, len(event)),
         **{name: pa.array(column).take(row) for name, column in zip(names, values, strict=True)},
         "hit_id": hits["hit_id"],
-        "hit_r": np.hypot(hits["x"], hits["y"]),
-        "hit_theta": np.arctan2(hits["y"], hits["x"]) % (2 * np.pi),
-        "hit_z": hits["z"],
+        "hit_r": np.hypot(hits["x"], hits["y"]).round(_DECIMALS),
+        "hit_theta": (np.arctan2(hits["y"], hits["x"]) % (2 * np.pi)).round(_DECIMALS),
+        "hit_z": hits["z"].round(_DECIMALS),
     }
     return pa.table(columns)
 
