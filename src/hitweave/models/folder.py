@@ -97,4 +97,5 @@ def open_session(weights: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every size of event
+    options.log_severity_level = 3  # errors only: it warns of each constant that it cannot fold
     return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
