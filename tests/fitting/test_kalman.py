@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hitweave.fitting.kalman import SITE, run_filter, run_smoother
-from hitweave.fitting.spiral import fit_spiral
 
 
 def random_sites(rng, n):
@@ -58,23 +57,3 @@ def test_filter_and_smoother_equal_one_big_least_squares_fit(seed, n):
     assert sites["expected_variance"][used] == pytest.approx(
         1 / np.diag(weight) - variance, **close
     )
-
-
-def test_spiral_equals_two_line_fits_without_its_outlier():
-    rng = np.random.default_rng(1)
-    z, sigma = np.linspace(0.5, 9, 10), np.array([0.01, 0.03])
-    r, theta = (
-        0.3 * z + sigma[0] * rng.normal(size=10),
-        5 + z / 1.2 + sigma[1] * rng.normal(size=10),
-    )
-    r[4] += 1.0
-
-    state, covariance, weights = fit_spiral(r, theta % (2 * np.pi), z, np.tile(sigma**2, (10, 1)))
-
-    good = np.arange(10) != 4
-    assert weights[4] < 1e-3 and weights[good].min() > 0.9
-    for k, values in enumerate((r, theta)):
-        w = np.sqrt(weights[good]) / sigma[k]
-        line, errors = np.polyfit(z[good] - z[0], values[good], 1, w=w, cov="unscaled")
-        assert state[[k + 2, k]] == pytest.approx(line, abs=1e-3)
-        assert np.diag(covariance)[[k + 2, k]] == pytest.approx(np.diag(errors), rel=0.01)

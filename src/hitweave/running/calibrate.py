@@ -33,6 +33,8 @@ def calibrate(
     if out is not None and Path(out).suffix.lower() != ".toml":
         raise InputError(f"{out}: a calibration's name must end in .toml.")
     opened = open_inputs(inputs, detector, calibration, model, field)
+    if opened.detector.reduced:
+        raise InputError(f"The reduced detector '{opened.detector.name}' has no calibration.")
     name = name or (Path(out).stem if out else "derived")
     with (
         atomic_output(Path(out), opened.files) if out else nullcontext() as partial,

@@ -35,7 +35,8 @@ class Result:
         if self.path is None:
             return self.table
         if is_submission(self.path):
-            return pyarrow.csv.read_csv(self.path, None, pyarrow.csv.ParseOptions(self.delimiter))
+            dialect = pyarrow.csv.ParseOptions(delimiter=self.delimiter)
+            return pyarrow.csv.read_csv(self.path, parse_options=dialect)
         return pq.read_table(self.path)
 
     def to_dict(self) -> dict[str, Any]:

@@ -56,6 +56,8 @@ def train(
         detector = "redvid"
     files = [Path(file) for file in ([data] if isinstance(data, str | Path) else data)]
     loaded = _detector(files, detector, calibration, field, start_from)
+    if loaded is not None and loaded.reduced and kind not in LEARNED:
+        raise InputError(f"weave needs no training for the reduced detector '{loaded.name}'.")
     if not all(map(find_spec, _EXTRA)):
         raise InputError("Training needs an extra: in hitweave's folder, pip install '.[train]'.")
     from hitweave.training.layered import train_layered

@@ -1,7 +1,7 @@
 """Seed a track from one hit and the origin, and follow it through the layers.
 
 A track runs along an axis s, which is |z| if it was seeded on a disc and r if on a cylinder. The
-other of the two, and theta, are each a straight line in s. So its filter falls into two small ones.
+other of the two, and theta, are each a straight line in s. So its filter splits in two.
 """
 
 import math

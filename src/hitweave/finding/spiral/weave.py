@@ -1,4 +1,4 @@
-"""Seed, follow and resolve in a reduced detector. Its likelihood is known, so nothing is learned."""
+"""Seed, follow and resolve in a reduced detector. The likelihood is known: nothing is learned."""
 
 import numpy as np
 
