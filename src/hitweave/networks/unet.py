@@ -2,43 +2,51 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 _ACROSS = (1, 2, 2)  # there are too few layers to pool along the depth
+_EMPTY = -4.0  # the logit to start from: nearly all voxels are background
 
 
 class UNet(nn.Module):
-    """`widths` are the channels at each resolution, and `convolutions` their number in a block."""
+    """`widths` are the channels at each resolution, and `convolutions` their number in a block.
 
-    def __init__(self, widths: Sequence[int], convolutions: int) -> None:
+    A square of `patch` cells goes in and out as channels, which makes a fine grid cheap.
+    """
+
+    def __init__(self, widths: Sequence[int], convolutions: int, patch: int) -> None:
         super().__init__()
-        self.down = nn.ModuleList(_block(a, b, convolutions) for a, b in pairwise([3, *widths]))
+        self.patch, steps = patch, pairwise([patch**2 + 2, *widths])
+        self.down = nn.ModuleList(_block(a, b, convolutions) for a, b in steps)
         self.widen = nn.ModuleList(
             nn.ConvTranspose3d(coarse, fine, _ACROSS, _ACROSS) for fine, coarse in pairwise(widths)
         )
         self.up = nn.ModuleList(_block(2 * width, width, convolutions) for width in widths[:-1])
-        self.head = nn.Conv3d(widths[0], 2, 1)
+        self.head = nn.Conv3d(widths[0], 2 * patch**2, 1)
+        nn.init.constant_(cast(Tensor, self.head.bias), _EMPTY)
 
     def forward(self, grids: Tensor) -> Tensor:
         """From hits by (view, layer, slope, angle) to logits with two slices for each layer:
         the layer itself, and half way to the next."""
-        x = _with_places(grids)
+        patches = nn.functional.pixel_unshuffle(grids, self.patch)
+        x = _with_places(patches.unflatten(1, (grids.shape[1], -1)).movedim(2, -1))
         skipped = []
         for level, block in enumerate(self.down):
             x = block(nn.functional.max_pool3d(x, _ACROSS) if level else x)
             skipped.append(x)
         for level in reversed(range(len(self.up))):
             x = self.up[level](torch.cat([skipped[level], self.widen[level](x)], 1))
-        return self.head(x).transpose(1, 2).flatten(1, 2)
+        return nn.functional.pixel_shuffle(self.head(x).transpose(1, 2).flatten(1, 2), self.patch)
 
 
-def _with_places(grids: Tensor) -> Tensor:
+def _with_places(x: Tensor) -> Tensor:
     """A convolution cannot see where it is, but resolution and false copies depend on that."""
-    layer, angle = (torch.linspace(-1, 1, grids.shape[k], device=grids.device) for k in (1, 3))
-    channels = 4 * grids, layer[:, None, None].expand_as(grids), angle.expand_as(grids)
-    return torch.stack(channels, -1).permute(0, 4, 1, 2, 3)  # channels last is faster
+    layer, angle = (torch.linspace(-1, 1, x.shape[k], device=x.device) for k in (1, 3))
+    places = (v.expand_as(x[..., :1]) for v in (layer[:, None, None, None], angle[:, None]))
+    return torch.cat([4 * x, *places], -1).movedim(-1, 1)  # channels stay last in memory: faster
 
 
 def _block(inputs: int, width: int, convolutions: int) -> nn.Sequential:

@@ -36,9 +36,9 @@ class UNet(LearnedFinder):
     def infer(self, hits: Collection, detector: Detector) -> Segmented:
         grid = grid_of(self.design, detector)
         points = grid.place(hits)
-        if not len(points.hit):
-            return Segmented(np.zeros((0, *grid.shape)), points, len(hits))
-        return Segmented(self.segment(grid.draw(points)), grid.copies(points), len(hits))
+        grids = grid.draw(points)
+        logits = self.segment(grids) if len(grids) else grids.repeat(2, axis=1)
+        return Segmented(logits, grid.copies(points), len(hits))
 
     def segment(self, grids: Array) -> Array:
         return self.model.run("unet", grids=grids)[0]

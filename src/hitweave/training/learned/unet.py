@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.finding.learned.design import Design
@@ -17,12 +18,12 @@ from hitweave.training.learned.task import LearnedTask
 _ALONG = np.linspace(0, 1, 16)[:, None]  # from a hit to the next
 _SHIPPED = Design(
     kind="unet",
-    width=8,
+    width=16,
     depth=3,
     learning_rate=6e-3,
     optimiser="adamw",
     batch=1,
-    options={"convolutions": 1, "weight": 4.0, "slopes": 64, "angles": 64},
+    options={"convolutions": 1, "weight": 4.0, "patch": 2, "slopes": 96, "angles": 96},
 )
 _PAPER = _SHIPPED.changed(
     preset="paper",
@@ -33,6 +34,9 @@ _PAPER = _SHIPPED.changed(
     batch=10,
     convolutions=2,
     weight=1000.0,
+    patch=1,
+    slopes=64,
+    angles=64,
 )
 
 
@@ -70,7 +74,10 @@ class UNetTask(LearnedTask):
         self.grid = grid_of(design, self.detector)
         self.architecture = self.architecture, self.grid.shape  # the graph has the layers' number
         widths = [design.width * 2**level for level in range(design.depth)]
-        return {"unet": unet.UNet(widths, int(design.options["convolutions"]))}
+        convolutions, patch = (int(design.options[name]) for name in ("convolutions", "patch"))
+        if patch < 1 or any(cells % (patch << design.depth - 1) for cells in self.grid.shape[1:]):
+            raise InputError("unet: slopes and angles must be multiples of patch x 2^(depth - 1).")
+        return {"unet": unet.UNet(widths, convolutions, patch)}
 
     def prepare(self, events: Events) -> tuple[Array, Array]:
         return self.grid.draw(self.grid.place(events.hits)), true_masks(events, self.grid)
