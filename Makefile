@@ -1,10 +1,9 @@
 # Every target installs what it needs into .venv.
 PYTHON ?= python3
-MINUTES ?= 70
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint models
+.PHONY: demo test lint models model-weave model-trackml
 
 demo: .venv/core-installed
 	$(BIN)/hitweave demo
@@ -18,13 +17,20 @@ lint: .venv/all-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The shipped weights are replaced only once training has finished.
+# Shipped weights are replaced only once their training has finished.
+models: model-weave model-trackml
+
+SHIPPED := src/hitweave/models
 SAMPLES := $(if $(HITWEAVE_TEST_DATA),displaced_low displaced_high bbbar_low)
 DATA := $(SAMPLES:%=--data $(HITWEAVE_TEST_DATA)/belle2/geant4/%-hits.parquet) --events 0:400
-models: .venv/all-installed
-	mkdir -p build
-	$(BIN)/hitweave train weave -d belle2 $(DATA) --minutes $(MINUTES) -o build/weave
-	cp build/weave/card.json build/weave/*.onnx src/hitweave/models/weave/
+model-weave: .venv/all-installed
+	$(BIN)/hitweave train weave -d belle2 $(DATA) --minutes 55 -o build/weave
+	cp build/weave/* $(SHIPPED)/weave/
+
+model-trackml: .venv/all-installed
+	test -d build/pileup200 || $(BIN)/hitweave pileup --mean 200 --events 10 --seed 100 -o build/pileup200
+	$(BIN)/hitweave train weave -d trackml --data build/pileup200 --minutes 8 -o build/weave-trackml
+	cp build/weave-trackml/* $(SHIPPED)/weave-trackml/
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
