@@ -1,11 +1,9 @@
-"""EncCla's networks. Each gives its logits and the edges of its bins."""
-
-import math
+"""EncCla's networks. Each gives its scores for the classes, and the edges of its bins."""
 
 import torch
 from torch import Tensor, nn
 
-from hitweave.networks.encoders import Encoded, PairEncoder, PlainEncoder
+from hitweave.networks.encoders import Encoded, PairEncoder, PlainEncoder, short_way
 
 
 class PlainClassifier(nn.Module):
@@ -23,9 +21,9 @@ class PlainClassifier(nn.Module):
 
 
 class PairClassifier(nn.Module):
-    """Logits for each parameter's bins, as (hit, parameter, bin). A class's logit is their sum.
+    """Scores for each parameter's bins, as (hit, parameter, bin). A class is one bin of each.
 
-    Bins are ordered, so the head needs no weights for each: a logit is how deep the encoder's
+    Bins are ordered, so the head needs no weights for each: a score is how deep the encoder's
     value lies in the bin, in units of a learned error.
     """
 
@@ -42,15 +40,15 @@ class PairClassifier(nn.Module):
         self, hits: Tensor, neighbours: Tensor, pairs: Tensor, estimates: Tensor, errors: Tensor
     ) -> tuple[Tensor, Tensor]:
         encoded = self.encoder(hits, neighbours, pairs, estimates, errors)
-        return self.logits(encoded), self.edges.clone()
+        return self.depths(encoded), self.edges.clone()
+
+    def depths(self, encoded: Encoded) -> Tensor:
+        low, high = self.edges[:, :-1], self.edges[:, 1:]
+        gaps = short_way(encoded.parameters.T).T[..., None] - (low + high) / 2
+        sharpness = torch.sigmoid(self.error(encoded.state) - 2) * 8 / self.units
+        return (torch.where(high > low, (high - low) / 2, -1e6) - gaps.abs()) * sharpness[..., None]
 
     def logits(self, encoded: Encoded) -> Tensor:
-        low, high = self.edges[:, :-1], self.edges[:, 1:]
-        polar, azimuth, turn = encoded.parameters.unbind(1)
-        azimuth = azimuth - math.tau * torch.round(azimuth.detach() / math.tau)
-        gaps = torch.stack([polar, azimuth, turn], 1)[..., None] - (low + high) / 2
-        depth = torch.where(high > low, (high - low) / 2, -1e6) - gaps.abs()
-        sharpness = torch.sigmoid(self.error(encoded.state) - 2) * 8 / self.units
-        # Long tails: a hit given to the wrong track, or across the azimuth's cut, costs little.
-        scaled = depth * sharpness[..., None]
-        return 4 * scaled.sign() * torch.log1p(scaled.abs() / 4)
+        """Depths with long tails: a hit on the wrong track, or past the azimuth's cut, costs little."""
+        depths = self.depths(encoded)
+        return 4 * depths.sign() * torch.log1p(depths.abs() / 4)

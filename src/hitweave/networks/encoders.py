@@ -42,8 +42,8 @@ class Encoded(NamedTuple):
 class PairEncoder(nn.Module):
     """Each hit attends to its neighbours, and weighs the tracks that it could form with them.
 
-    Neighbours lie along the first axis, where sums are fastest. Events need no padding: no hit has
-    a neighbour in another one.
+    Tables are (neighbour, hit, width) or (parameter, neighbour, hit), since a short last axis is
+    slow. Events need no padding: no hit has a neighbour in another one.
     """
 
     def __init__(self, own: int, paired: int, width: int, depth: int, heads: int) -> None:
@@ -59,39 +59,40 @@ class PairEncoder(nn.Module):
         self, hits: Tensor, neighbours: Tensor, pairs: Tensor, estimates: Tensor, errors: Tensor
     ) -> Encoded:
         table = Table(neighbours.T.contiguous(), hits.shape[0], padded=False)
-        pairs, estimates, errors = (
-            x.transpose(0, 1).contiguous() for x in (pairs, estimates, errors)
-        )
-        mask = _NEVER * pairs[..., :1]
-        state, pair = self.embed(hits), relu(self.embed_pair(pairs))
+        # The first feature marks padding. The last, a pair's support, is a head start in weighing.
+        mask, prior = _NEVER * pairs[..., 0].T, 2 * torch.log(pairs[..., -1].T + 0.01)
+        estimates, errors = (x.permute(2, 1, 0).contiguous() for x in (estimates, errors))
+        state, pair = self.embed(hits), relu(self.embed_pair(pairs.transpose(0, 1).contiguous()))
         for block in self.blocks:
-            state = block(state, pair, mask, table)
+            state = block(state, pair, mask[..., None], table)
         state = self.norm(state)
 
         def weigh(head: nn.Module, pair: Tensor) -> tuple[Tensor, Tensor]:
-            link, weight = head(pair).split(1, -1)
-            return link, (torch.softmax(logsigmoid(link) + weight + mask, 0) * estimates).sum(0)
+            link, weight = head(pair).permute(2, 0, 1).contiguous()
+            return link, (_softmax(logsigmoid(link) + weight + prior + mask) * estimates).sum(1)
+
+        def steps_to_neighbours(parameters: Tensor) -> Tensor:
+            others = table.gather(parameters.T.contiguous()).permute(2, 0, 1).contiguous()
+            return short_way(others - parameters[:, None])
 
         own, other = self.ends(state).chunk(2, -1)
         pair = relu(pair + own + table.gather(other.contiguous()))
         first_link, draft = weigh(self.first, pair)
         # A second look, now that each hit has a track: does the pair's, and the neighbour's, agree?
         seen = draft.detach()
-        gaps = torch.cat([estimates - seen, short_way(table.gather(seen) - seen)], -1)
-        gaps = torch.log1p(gaps.abs() / torch.cat([errors, errors], -1))
+        gaps = torch.cat([(estimates - seen[:, None]) / errors, steps_to_neighbours(seen) / errors])
+        gaps = gaps.abs().log1p().permute(1, 2, 0)
         link, rough = weigh(self.second, relu(self.mix(pair) + self.embed_gaps(gaps)))
 
         # Weights that depend on the neighbour alone give all the hits of a track one mean.
         weight, reach = self.pull(state).split(1, -1)
-        logits = logsigmoid(link) + table.gather(weight.contiguous()) + mask
-        parameters, inverse = rough, torch.sigmoid(reach) / errors
+        logits = logsigmoid(link) + table.gather(weight.contiguous())[..., 0] + mask
+        parameters, inverse = rough, torch.sigmoid(reach.T) / errors
         for _ in range(_ROUNDS):
-            steps = short_way(table.gather(parameters) - parameters)
-            distance = (steps.detach() * inverse).square().sum(-1, keepdim=True)
-            parameters = parameters + (torch.softmax(logits - 2 * distance.log1p(), 0) * steps).sum(
-                0
-            )
-        return Encoded(state, parameters, (draft, rough), (first_link[..., 0], link[..., 0]))
+            steps = steps_to_neighbours(parameters)
+            distance = (steps.detach() * inverse).square().sum(0)
+            parameters = parameters + (_softmax(logits - 2 * distance.log1p()) * steps).sum(1)
+        return Encoded(state, parameters.T, (draft.T, rough.T), (first_link, link))
 
 
 class _Block(nn.Module):
@@ -113,12 +114,18 @@ class _Block(nn.Module):
     def forward(self, state: Tensor, pair: Tensor, mask: Tensor, table: Table) -> Tensor:
         query, key, value = (x.contiguous() for x in self.project(self.norm(state)).chunk(3, -1))
         logits = (query * self.scale * table.gather(key)) @ self.columns + self.bias(pair) + mask
-        weights = torch.softmax(logits, 0) @ self.columns.T
+        weights = _softmax(logits) @ self.columns.T
         state = state + self.out((weights * (table.gather(value) + pair)).sum(0))
         return state + self.feed(state)
 
 
 def short_way(differences: Tensor) -> Tensor:
-    """Differences of the three parameters, with the azimuth's from -pi to pi."""
-    period = differences.new_tensor([0.0, math.tau, 0.0])
-    return differences - period * torch.round(differences.detach() / math.tau)
+    """Differences of the three parameters, along the first axis, with the azimuth's within pi."""
+    polar, azimuth, turn = differences
+    return torch.stack([polar, azimuth - math.tau * torch.round(azimuth.detach() / math.tau), turn])
+
+
+def _softmax(logits: Tensor) -> Tensor:
+    """Along the first axis, for which ONNX Runtime's own would transpose twice."""
+    weights = (logits - logits.detach().amax(0)).clamp(min=-30).exp()  # denormals are slow
+    return weights / weights.sum(0)

@@ -69,18 +69,17 @@ class EncoderTask(LearnedTask):
 
     def pair_losses(self, encoded: Encoded, batch: Batch) -> dict[str, Tensor]:
         """Which neighbours share a hit's track, and its first estimates, teach the encoder most."""
-        particle = batch.particle
-        same = (particle[batch.inputs["neighbours"]] == particle[:, None]) & (particle >= 0)[
-            :, None
-        ]
+        particle, neighbours = batch.particle[:, None], batch.inputs["neighbours"]
+        same = (particle[neighbours, 0] == particle) & (particle >= 0)
+        same[:, 0] = True  # itself
         target = self.tensor(same.T.astype(np.float32))
-        counted = self.tensor(1 - batch.inputs["pairs"][..., PAIR_FEATURES.index("itself")].T)
+        counted = self.tensor(1 - batch.inputs["pairs"][..., 0].T)
         links = [binary_cross_entropy_with_logits(x, target, counted) for x in encoded.links]
         drafts = [self.miss(draft, batch) for draft in encoded.drafts]
         return {"links": 10 * torch.stack(links).sum(), "drafts": torch.stack(drafts).mean() / 2}
 
     def miss(self, parameters: Tensor, batch: Batch) -> Tensor:
         """A loss that grows slowly, since a hit on the wrong track is far off."""
-        gaps = short_way(parameters - self.tensor(batch.truth[batch.particle]))
+        gaps = short_way((parameters - self.tensor(batch.truth[batch.particle])).T).T
         squares = (gaps / self.units().to(gaps.device)).square()
         return squares.log1p().sum(1)[self.tensor(batch.particle >= 0)].mean()

@@ -39,7 +39,7 @@ class EncRegTask(EncoderTask):
         ),
     }  # fmt: skip
     trials: Mapping[str, tuple[float, ...]] = {
-        "distance": tuple(2 ** (k / 2) for k in range(-10, 9))
+        "distance": tuple(2 ** (k / 2) for k in range(-10, 13))
     }
 
     def build(self) -> dict[str, torch.nn.Module]:

@@ -81,7 +81,7 @@ class LearnedTask(Task):
             "score": self._grade(finder, events, inferred, finder.thresholds).score,
             **self.accuracies(finder, events, inferred),
         }
-        return {self.main: {name: round(value, 4) for name, value in figures.items()}}
+        return {self.main: {name: float(f"{value:.4g}") for name, value in figures.items()}}
 
     def _grade(
         self, finder: LearnedFinder, events: Events, inferred: list[Any], thresholds: Thresholds
