@@ -47,7 +47,7 @@ class Grid:
         return int(np.bincount(self._views()[0]).max()), self.slopes, self.angles
 
     def place(self, hits: Collection) -> Points:
-        """Each hit on a layer, once. One beyond the slopes of its view's last layer is at the edge."""
+        """Each hit on a layer, once. One too steep for its view's last layer lies at the edge."""
         view, place, reach = self._views()
         same = view[:, None] == view
         rank = (same & (place < place[:, None])).sum(axis=1)

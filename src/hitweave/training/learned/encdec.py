@@ -25,6 +25,7 @@ from hitweave.training.learned.samples import padded, particle_rows
 from hitweave.training.learned.task import LearnedTask
 
 _LOST = 0.03  # of the hits are left out of their tracks, as the finder may miss them
+_STEP_ERROR = 0.05  # of the logarithm; a larger one would let the angles drown it
 _TAILS = 8.0  # the degrees of freedom of Student's t
 _TRUE_SEED = 3  # hits, in the published accuracy
 _SHIPPED = Design(
@@ -90,7 +91,7 @@ class EncDecTask(LearnedTask):
         step, polar, theta = self.tensor(changes.astype(np.float32)).T
         log_step, polar_step, turn, polar_error, theta_error, _ = predicted[self.tensor(followed)].T
         point = (
-            (log_step - step.clamp(min=LEAST_STEP).log()).abs()
+            (log_step - step.clamp(min=LEAST_STEP).log()).abs() / _STEP_ERROR
             + _surprise(polar - polar_step, polar_error)
             + _surprise(cast(Any, wrapped)(theta - turn * step), theta_error)
         )
@@ -121,7 +122,7 @@ def seeded_accuracies(finder: EncDec, events: Events, inferred: list[Encoded]) -
     """The published diagnostic, which uses truth: tracks start from their first three hits and run
     to their true length, each point snaps to the nearest hit, and that is right or wrong."""
     hits, right = events.hits, []
-    for k, event in zip(np.flatnonzero(hits.counts), inferred, strict=True):
+    for k, event in zip(np.flatnonzero(hits.counts).tolist(), inferred, strict=True):
         wanted, real = true_tracks(hits.slice(k, k + 1)["particle_id"] - 1, event.points)
         tracks, places = wanted.copy(), _cartesian(*event.points.T)
         for length in range(_TRUE_SEED, real.shape[1]):
