@@ -17,6 +17,7 @@ from hitweave.formats.table import Table, named_schema, plain_name, reading
 _HEAD_BYTES, _BLOCK_BYTES = 1 << 16, 1 << 20
 _BLANK_LINE = re.compile(rb"\n[ \t,;|]+(?=[\r\n])")
 _LINE = re.compile(rb"[^\r\n]+")
+_UNTIDY = b" \t\v\f,"  # tidying takes as long as parsing, and is for cells with one of these
 _BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan")
 
 
@@ -146,8 +147,10 @@ def _parse(
 
 def _texts(block: pa.Buffer, header: _Header, wanted: Sequence[str]) -> pa.Table:
     """The cells of the lines that hold more than spaces and separators."""
-    block = _owned(_BLANK_LINE.sub(b"", block.to_pybytes()))
-    table = _parse(block, header, dict.fromkeys(wanted, pa.string()), _BLANKS)
+    text = _BLANK_LINE.sub(b"", block.to_pybytes())
+    table = _parse(_owned(text), header, dict.fromkeys(wanted, pa.string()), _BLANKS)
+    if text.isascii() and not any(c in text for c in _UNTIDY if chr(c) != header.separator):
+        return table
     return pa.table([_tidy(column, header.separator) for column in table], names=wanted)
 
 

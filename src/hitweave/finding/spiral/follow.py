@@ -188,6 +188,11 @@ def _begin(
     apply(track, mark, 1)
 
 
+@inline
+def _is_whole(track: Record) -> bool:
+    return bool(track.n_hits > 3 and track.n_holes == 0)
+
+
 @inner
 def seed(
     tracks: Array,
@@ -224,5 +229,7 @@ def seed(
                 tracks[n] = trial
                 for j in range(len(shells)):
                     marks[n, j] = marks[n + 1, j]
-        if tracks[n].n_hits > 3 and tracks[n].n_holes == 0:
+            if group != ANY_GROUP and _is_whole(tracks[n]):  # a group has no rival to offer
+                return
+        if _is_whole(tracks[n]):
             return
