@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from hitweave.running.evaluate import evaluate
     from hitweave.running.pileup import pileup
     from hitweave.running.reconstruct import reconstruct
+    from hitweave.running.regress import regress
     from hitweave.running.simulate import simulate
     from hitweave.running.train import train
 
@@ -23,6 +24,7 @@ __all__ = [
     "evaluate",
     "pileup",
     "reconstruct",
+    "regress",
     "simulate",
     "train",
 ]

@@ -49,6 +49,6 @@ class PairClassifier(nn.Module):
         return (torch.where(high > low, (high - low) / 2, -1e6) - gaps.abs()) * sharpness[..., None]
 
     def logits(self, encoded: Encoded) -> Tensor:
-        """Depths with long tails: a hit on the wrong track, or past the azimuth's cut, costs little."""
+        """Depths with long tails, so that a hit on the wrong track costs little."""
         depths = self.depths(encoded)
         return 4 * depths.sign() * torch.log1p(depths.abs() / 4)

@@ -12,7 +12,7 @@ from hitweave.formats.defaults import implied_setup
 from hitweave.formats.opening import open_source
 from hitweave.formats.selection import Selection
 from hitweave.formats.table import Table
-from hitweave.models.folder import CARD
+from hitweave.models.folder import CARD, load_model
 from hitweave.pipeline.finders import LEARNED
 from hitweave.running.inputs import choose_setup, load_setup, open_inputs, trained_for
 
@@ -52,8 +52,8 @@ def train(
         raise InputError(f"The seed cannot be {seed}.")
     if preset is not None and kind not in LEARNED:
         raise InputError(f"Only {', '.join(LEARNED)} have presets.")
-    if kind in LEARNED and not data and detector is None and start_from is None:
-        detector = "redvid"
+    if kind in LEARNED and not data and detector is None:
+        detector = trained_for(load_model(start_from).folder).detector if start_from else "redvid"
     files = [Path(file) for file in ([data] if isinstance(data, str | Path) else data)]
     loaded = _detector(files, detector, calibration, field, start_from)
     if loaded is not None and loaded.reduced and kind not in LEARNED:

@@ -81,7 +81,8 @@ class Checkpoint:
         features = {name: self.task.features[name] for name in shared}
         model.require(features, None if self.moved else self.detector)
         for name in shared:
-            import_weights(self.task.networks[name], network_path(model.folder, name), self.moved)
+            network, path = self.task.networks[name], network_path(model.folder, name)
+            import_weights(network, path, self.task.renewed if self.moved else None)
             self.history[name] = model.card.networks[name].training
 
     def save(self, progress: float, steps: int) -> Card:

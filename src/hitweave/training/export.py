@@ -4,7 +4,7 @@ import contextlib
 import copy
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -55,17 +55,19 @@ def export(network: torch.nn.Module, graph: onnx.ModelProto, check: Inputs) -> b
     return weights
 
 
-def import_weights(network: torch.nn.Module, path: Path, moved: bool = False) -> None:
-    """Once `moved` to another detector, buffers and layers of another shape keep their values."""
+def import_weights(
+    network: torch.nn.Module, path: Path, renewed: Sequence[str] | None = None
+) -> None:
+    """For another detector, give `renewed`: these, buffers and resized layers are not imported."""
     graph = onnx.load(path, load_external_data=False).graph
     stored = {tensor.name: tensor for tensor in graph.initializer}
     wanted = network.state_dict()
-    fitting = [k for k in wanted if k in stored and stored[k].dims == list(wanted[k].shape)]
-    if not wanted.keys() <= set(stored if moved else fitting):
+    fitting = {k for k in wanted if k in stored and stored[k].dims == list(wanted[k].shape)}
+    if not wanted.keys() <= (fitting if renewed is None else stored.keys()):
         raise InputError(f"{path} has other layers than this version of hitweave trains.")
-    kept = dict(network.named_buffers()) if moved else {}
-    weights = {name: torch.tensor(to_array(stored[name])) for name in fitting if name not in kept}
-    network.load_state_dict(weights, strict=False)
+    if renewed is not None:
+        fitting -= {*renewed, *dict(network.named_buffers())}
+    network.load_state_dict({k: torch.tensor(to_array(stored[k])) for k in fitting}, strict=False)
 
 
 def _frozen(network: torch.nn.Module) -> torch.nn.Module:

@@ -6,13 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from hitweave.detectors.alignment import aligned
-from hitweave.detectors.detector import Detector, build_detector, is_shipped
+from hitweave.detectors.detector import Detector, build_detector
 from hitweave.detectors.layers import nearest_layer
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.formats.selection import Selection
-from hitweave.models.folder import CALIBRATION, DESCRIPTION, Model, shipped_for
-from hitweave.survey.survey import survey, to_toml
+from hitweave.models.folder import Model, shipped_for
+from hitweave.survey.survey import survey
+from hitweave.training.carried import carried
 from hitweave.training.loop import Budget, train
 from hitweave.training.point_ranker import PointRankerTask
 from hitweave.training.point_samples import PointSamples
@@ -45,7 +46,7 @@ def train_layered(
         detector = replace(build_detector(description), calibration=calibration)
     files = [(_placed(training, detector), _placed(held, detector)) for training, held in files]
     samples = PointSamples(detector, files, described, seed)
-    task = PointRankerTask(samples, {} if is_shipped(detector) else _carried(detector))
+    task = PointRankerTask(samples, carried(detector))
 
     seconds = budget.seconds - _SAVING_SECONDS
     if not described:
@@ -64,12 +65,3 @@ def _placed(events: Events, detector: Detector) -> Events:
     hits = events.hits
     layer = nearest_layer(detector.layers, hits["x"], hits["y"], hits["z"])
     return replace(events, hits=aligned(hits.with_columns(layer=layer), detector))
-
-
-def _carried(detector: Detector) -> dict[str, bytes]:
-    """The files with which a model folder needs no other description."""
-    description = detector.description.model_copy(update={"calibration": CALIBRATION})
-    return {
-        DESCRIPTION: to_toml(description).encode(),
-        CALIBRATION: detector.calibration.to_toml().encode(),
-    }

@@ -26,6 +26,7 @@ class Task(ABC):
     optimiser: str = "muon"  # or "adam" or "adamw", as torch sets them up
     parts: int = 1  # the batches whose gradients make one step, where memory cannot hold them all
     portable: bool = False  # whether it may start from a model of another detector
+    renewed: tuple[str, ...] = ()  # the weights that then start afresh, with all buffers
     architecture: Hashable = None  # if given, tasks that share it share their traced graphs
     bfloat16: bool = False  # whether `losses` may run in it; on a CPU it pays only for few shapes
 

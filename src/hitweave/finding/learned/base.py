@@ -50,12 +50,17 @@ class LearnedFinder(ABC):
     def each(self, hits: Collection, detector: Detector) -> Iterator[Any]:
         """`infer` for each event that has hits."""
         self.model.require(self.features(self.design), detector)
-        if (most := hits.counts.max(initial=0)) > self.most_hits:
+        self.check_size(hits, self.design)
+        filled = np.flatnonzero(hits.counts).tolist()
+        return (self.infer(hits.slice(k, k + 1), detector) for k in filled)
+
+    @classmethod
+    def check_size(cls, hits: Collection, design: Design) -> None:
+        if (most := hits.counts.max(initial=0)) > cls.most_hits:
             raise InputError(
-                f"An event has {most:,} hits, and this {self.design.kind} model takes at most "
-                f"{self.most_hits:,}; weave takes larger events."
+                f"An event has {most:,} hits, and {design.kind} takes at most {cls.most_hits:,};"
+                " weave takes larger events."
             )
-        return (self.infer(hits.slice(k, k + 1), detector) for k in np.flatnonzero(hits.counts))
 
     def labels(self, inferred: Iterable[Any], thresholds: Thresholds) -> Array:
         parts = [self.label(event, thresholds) for event in inferred]

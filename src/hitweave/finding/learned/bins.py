@@ -13,7 +13,7 @@ _TAIL = 0.002  # the share of tracks beyond each outer edge; they belong to the 
 
 
 def bin_edges(parameters: Array, resolutions: Array, classes: int, binning: str) -> Array:
-    """At most `classes` combinations, shared out by how many values each parameter can tell apart."""
+    """At most `classes` combinations, shared out by how many values each parameter resolves."""
     if binning not in ("equal", "quantile") or classes < 2:
         raise InputError("enccla needs 2 classes or more, and the binning 'equal' or 'quantile'.")
     cells = np.array([len(np.unique(values)) for values in np.rint(parameters / resolutions).T])

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import PositiveFloat, PositiveInt, ValidationError
 
 from hitweave.detectors.settings import Settings
 from hitweave.errors import InputError
@@ -22,12 +22,16 @@ class Design(Settings):
     learning_rate: PositiveFloat
     optimiser: Literal["muon", "adam", "adamw"] = "muon"
     batch: PositiveInt  # events in a step of the optimiser
-    tracks: tuple[NonNegativeInt, PositiveInt] = (1, 100)  # in an event to train on
+    tracks: tuple[PositiveInt, PositiveInt] = (1, 100)  # in an event to train on
     options: dict[str, int | float | str] = {}  # noqa: RUF012 (those of one kind)
 
     def changed(self, **changes: object) -> Self:
         """A checked copy. A change may name one of the `options` too."""
         options = {k: changes.pop(k, value) for k, value in self.options.items()}
+        for name, value in options.items():
+            sort = type(self.options[name])
+            if not isinstance(value, sort) and not (sort is float and isinstance(value, int)):
+                raise InputError(f"{self.kind}: {name} must be of the type {sort.__name__}.")
         try:
             design = self.model_validate({**self.model_dump(), "options": options, **changes})
         except ValidationError as error:

@@ -13,8 +13,9 @@ FEWEST_HITS = 3  # of a track
 
 
 def encoder_features(design: Design) -> Features:
-    names = {"hits": ("r", "theta", "z")} if design.preset == "paper" else PAIR_INPUTS
-    return Features(version=1, names=names)
+    if design.preset == "paper":
+        return Features(version=1, names={"hits": ("r", "theta", "z")})
+    return Features(version=1, names=PAIR_INPUTS)
 
 
 def encoder_inputs(hits: Collection, detector: Detector, design: Design) -> dict[str, Array]:

@@ -58,7 +58,8 @@ class EncReg(LearnedFinder):
         """Each event's tracks: `track_id` as `find` gives it, `n_hits` and the `PARAMETERS`."""
         hits = events.hits.take(measured_order(events.hits))
         counts, sizes, values = np.zeros(len(events), int), [np.zeros(0, int)], [np.zeros((0, 3))]
-        for k, inferred in zip(np.flatnonzero(hits.counts), self.each(hits, detector), strict=True):
+        filled = np.flatnonzero(hits.counts).tolist()
+        for k, inferred in zip(filled, self.each(hits, detector), strict=True):
             labels = self.label(inferred, self.thresholds)
             sizes.append(np.bincount(labels[labels >= 0]))
             values.append(self.summarise(hits.slice(k, k + 1), inferred, labels, detector))

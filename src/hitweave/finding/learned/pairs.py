@@ -1,4 +1,4 @@
-"""For each hit, the hits that could share its track, and the track through each pair and the origin.
+"""The hits that could share each hit's track, and the track through each pair and the origin.
 
 No feature has a sign or an azimuth, so a mirrored event gives the same ones.
 """
@@ -30,8 +30,11 @@ _CUT = 30.0  # chi-square, for two degrees of freedom
 _SOFT_EDGE = 0.1  # of the range of `turn`: tracks a little outside it are still found
 _SCATTER, _POSITION = 0.003, 0.3  # rad and mm: rough errors in silicon; the network learns the rest
 _PAIR = np.dtype(
-    [("row", "i8"), *[(name, "f8") for name in ("polar_pull", "theta_pull", "chi2", "ambiguity")]]
-    + [("estimate", "f8", 3), ("error", "f8", 3)]
+    [
+        ("row", "i8"),
+        *[(name, "f8") for name in ("polar_pull", "theta_pull", "chi2", "ambiguity")],
+        *[(name, "f8", 3) for name in ("estimate", "error")],
+    ]
 )
 
 
@@ -119,7 +122,7 @@ def _count_support(pairs: Array, count: int, support: Array) -> float:
 def _join(
     pair: Record, row: int, a: Record, b: Record, motion: int, setup: tuple[float, ...]
 ) -> None:
-    """The estimated azimuth lies on the same branch as `a.theta`, so that estimates can be added."""
+    """The estimated azimuth lies on the branch of `a.theta`, so that estimates can be added."""
     pair.row, pair.ambiguity = row, 0.0
     if motion == _HELIX:
         _helix(pair, a, b, setup[1], setup[2], setup[3])

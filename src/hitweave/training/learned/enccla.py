@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from hitweave.evaluation.classes import class_accuracy
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.finding.learned.bins import bin_counts, bin_edges, bins_of, classes_of
@@ -17,7 +18,6 @@ from hitweave.finding.learned.encoder import encoder_inputs
 from hitweave.finding.learned.parameters import resolutions
 from hitweave.networks.enccla import PairClassifier, PlainClassifier
 from hitweave.training.learned.encoder import Batch, EncoderTask
-from hitweave.training.learned.samples import particle_rows
 
 
 class EncClaTask(EncoderTask):
@@ -30,15 +30,15 @@ class EncClaTask(EncoderTask):
         "paper": Design(
             kind="enccla", preset="paper", width=64, depth=4, heads=4,
             learning_rate=1e-3, optimiser="adamw", batch=128,
-            options={"hidden": 256, "dropout": 0.0, "classes": 5_550, "binning": "equal"},
+            options={"hidden": 256, "dropout": 0.0, "classes": 5_500, "binning": "equal"},
         ),
     }  # fmt: skip
+    renewed = ("head.weight", "head.bias")  # other bins make other classes
 
     def build(self) -> dict[str, torch.nn.Module]:
         classes, binning = int(self.design.options["classes"]), str(self.design.options["binning"])
         edges = bin_edges(self.sample(), resolutions(self.detector), classes, binning)
         if self.published:
-            classes = int(bin_counts(edges).prod())
             return {
                 "classifier": PlainClassifier(self.plain_encoder(), torch.tensor(edges), classes)
             }
@@ -65,10 +65,6 @@ class EncClaTask(EncoderTask):
     def accuracies(
         self, finder: EncCla, events: Events, inferred: list[Classified]
     ) -> dict[str, float]:
-        edges, particle = inferred[0].edges, particle_rows(events)
-        true = classes_of(bins_of(self.truth(events), edges), edges)[particle]
-        right = np.concatenate([event.classes for event in inferred]) == true
-        return {
-            "accuracy": float(right[particle >= 0].mean()),
-            "classes": int(bin_counts(edges).prod()),
-        }
+        accuracy = class_accuracy(finder, events, self.detector).value
+        assert accuracy is not None, "held-out events have particles"
+        return {"accuracy": accuracy, "classes": int(bin_counts(inferred[0].edges).prod())}

@@ -89,7 +89,7 @@ class EncRegTask(EncoderTask):
     def accuracies(
         self, finder: EncReg, events: Events, inferred: list[Regressed]
     ) -> dict[str, float]:
-        """Median errors over the hits on found tracks: of their own parameters, and their track's."""
+        """Median errors over the hits on tracks: of their own parameters, and their track's."""
         truth, particle = self.truth(events), particle_rows(events)
         tracks, labels = (
             finder.tracks(events, self.detector),

@@ -13,6 +13,7 @@ from hitweave.events.events import Events
 from hitweave.finding.learned.base import LearnedFinder, Thresholds
 from hitweave.finding.learned.design import DESIGN, Design
 from hitweave.models.folder import Model
+from hitweave.training.carried import carried
 from hitweave.training.learned.samples import TrackSamples
 from hitweave.training.task import Task
 
@@ -32,10 +33,12 @@ class LearnedTask(Task):
 
     def __init__(self, design: Design, samples: TrackSamples) -> None:
         self.design, self.samples, self.detector = design, samples, samples.detector
+        for events in (samples.validation, samples.held_out):  # now, and not after the training
+            self.finder.check_size(events.hits, design)
         self.kind, self.features = design.kind, self.finder.features(design)
         self.learning_rate, self.optimiser = design.learning_rate, design.optimiser
         self.parts = -(-design.batch // self.most_events)
-        self.files = {DESIGN: design.model_dump_json().encode()}
+        self.files = {DESIGN: design.model_dump_json().encode(), **carried(self.detector)}
         self.architecture = design.model_dump_json(exclude={"learning_rate", "batch", "tracks"})
         torch.manual_seed(samples.seed)
         self.networks = torch.nn.ModuleDict(self.build())

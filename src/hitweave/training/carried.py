@@ -1,0 +1,18 @@
+"""The files with which a model folder needs no other description of its detector."""
+
+from hitweave.detectors.detector import Detector, is_shipped
+from hitweave.models.folder import CALIBRATION, DESCRIPTION
+from hitweave.survey.survey import to_toml
+
+
+def carried(detector: Detector) -> dict[str, bytes]:
+    """None for a shipped detector, whose name is enough."""
+    if is_shipped(detector):
+        return {}
+    if detector.reduced:  # it has no calibration
+        return {DESCRIPTION: to_toml(detector.description).encode()}
+    description = detector.description.model_copy(update={"calibration": CALIBRATION})
+    return {
+        DESCRIPTION: to_toml(description).encode(),
+        CALIBRATION: detector.calibration.to_toml().encode(),
+    }
