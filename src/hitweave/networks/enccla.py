@@ -34,7 +34,7 @@ class PairClassifier(nn.Module):
         super().__init__()
         self.encoder, self.error = encoder, nn.Linear(encoder.embed.out_features, 3)
         self.register_buffer("edges", edges)
-        self.register_buffer("units", units)
+        self.register_buffer("units", units, persistent=False)  # only `logits` needs them
 
     def forward(
         self, hits: Tensor, neighbours: Tensor, pairs: Tensor, estimates: Tensor, errors: Tensor
@@ -45,10 +45,10 @@ class PairClassifier(nn.Module):
     def depths(self, encoded: Encoded) -> Tensor:
         low, high = self.edges[:, :-1], self.edges[:, 1:]
         gaps = short_way(encoded.parameters.T).T[..., None] - (low + high) / 2
-        sharpness = torch.sigmoid(self.error(encoded.state) - 2) * 8 / self.units
+        sharpness = torch.sigmoid(self.error(encoded.state) - 2)
         return (torch.where(high > low, (high - low) / 2, -1e6) - gaps.abs()) * sharpness[..., None]
 
     def logits(self, encoded: Encoded) -> Tensor:
         """Depths with long tails, so that a hit on the wrong track costs little."""
-        depths = self.depths(encoded)
+        depths = self.depths(encoded) * (8 / self.units[:, None])
         return 4 * depths.sign() * torch.log1p(depths.abs() / 4)

@@ -28,6 +28,7 @@ PAIR_INPUTS = {
 _LINE, _SPIRAL, _HELIX = range(3)
 _CUT = 30.0  # chi-square, for two degrees of freedom
 _SOFT_EDGE = 0.1  # of the range of `turn`: tracks a little outside it are still found
+_TIE = 0.01  # in chi-square: of windings that fit equally, the slowest is taken
 _SCATTER, _POSITION = 0.003, 0.3  # rad and mm: rough errors in silicon; the network learns the rest
 _PAIR = np.dtype(
     [
@@ -158,6 +159,7 @@ def _spiral(pair: Record, near: Record, far: Record, least: float, most: float) 
         step = _wrap(far.theta - turn * far.flight) / far.flight
         outside = max(1 - abs(turn) / least, abs(turn) / most - 1, 0.0) / _SOFT_EDGE
         chi2 = step * step / (sigma * sigma + other * other) + outside * outside
+        chi2 += _TIE * (turn / most) ** 2
         second = min(second, max(best, chi2))
         if chi2 < best:
             best, chosen, chosen_step = chi2, turn, step
