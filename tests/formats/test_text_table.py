@@ -112,7 +112,7 @@ def test_cat_rows_are_numbered_within_their_event(read, tmp_path):
         0.5,
         -1,
     ]
-    assert implied_setup(open_table(path)) == ("belle2", "basf2")
+    assert implied_setup(open_table(path)) == ("belle2", "basf2", None)
 
     path.write_text(CAT.replace("\n13,", "\n200,"))
     with pytest.raises(InputError, match="event 2: column 'cdchit_wire' has 200"):

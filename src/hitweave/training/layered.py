@@ -19,7 +19,8 @@ from hitweave.training.point_ranker import PointRankerTask
 from hitweave.training.point_samples import PointSamples
 from hitweave.training.samples import read_labelled
 
-_SAVING_SECONDS = 4.0
+_SAVING_SECONDS = 6.0
+_FEWEST_SECONDS = 15.0  # whatever the set-up took: an untrained ranker finds nothing
 _HITS_A_SECOND = 400  # of labelled hits: with longer training it would learn them by heart
 
 
@@ -48,11 +49,10 @@ def train_layered(
     samples = PointSamples(detector, files, described, seed)
     task = PointRankerTask(samples, carried(detector))
 
-    seconds = budget.seconds - _SAVING_SECONDS
+    seconds = budget.started + budget.seconds - time.monotonic() - _SAVING_SECONDS
     if not described:
-        enough = 10 + sum(map(len, samples.known)) / _HITS_A_SECOND
-        seconds = min(seconds, time.monotonic() - budget.started + enough)
-    budget.seconds = max(seconds, 1e-3)
+        seconds = min(seconds, _FEWEST_SECONDS + sum(map(len, samples.known)) / _HITS_A_SECOND)
+    budget = Budget(max(seconds, _FEWEST_SECONDS) / 60)
     start = start_from and shipped_for(start_from, detector)
     return train(task, detector, out, budget=budget, command=command, seed=seed, start_from=start)
 

@@ -58,6 +58,8 @@ class PointRankerTask(Task):
         self.files = {PLAN: plan_bytes(self.plan), **files}
         # Blurred features keep it from learning a few tracks by heart.
         self.blur = 0.0 if samples.simulate else min(20 / np.sqrt(len(known)), 0.2)
+        # Compiling the finder belongs to the set-up, not to the learning rate's schedule.
+        self._rows(known.slice(0, 1), True, np.random.default_rng(0))
 
     def batches(self, first_step: int) -> Iterator[Array]:
         random = np.random.default_rng([self.samples.seed, first_step])
