@@ -12,10 +12,11 @@ from numpy.random import Generator
 
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
+from hitweave.events.records import joined, with_room
 from hitweave.kernel import kernel
 from hitweave.physics.units import ELECTRON_MASS
 from hitweave.simulation.cells import cell_deposits
-from hitweave.simulation.records import DEPOSIT, PARTICLE, ZERO, joined, with_room
+from hitweave.simulation.records import DEPOSIT, PARTICLE, ZERO
 from hitweave.simulation.response import Response
 from hitweave.simulation.sensors import sensor_deposits
 from hitweave.simulation.species import ELECTRON

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
+from hitweave.events.records import with_room
 from hitweave.kernel import Record, inline, inner, kernel
-from hitweave.simulation.records import DEPOSIT, ZERO, along, record_passage, with_room
+from hitweave.simulation.records import DEPOSIT, ZERO, along, record_passage
 from hitweave.simulation.vectors import Vector, dot, moved, norm, radius
 
 _PIECE = 2.0  # mm across the wires: a step is shared between cells in pieces this long

@@ -16,9 +16,10 @@ from hitweave.detectors.layers import (
     s_of,
 )
 from hitweave.events.collection import Array
+from hitweave.events.records import joined
 from hitweave.events.schema import POINT, POINT_MEASUREMENTS
 from hitweave.kernel import Record, inline, inner, kernel
-from hitweave.simulation.records import TRUTH_COLUMNS, along, joined, time_after
+from hitweave.simulation.records import TRUTH_COLUMNS, along, time_after
 from hitweave.simulation.vectors import Vector, dot, moved, scaled, vector
 
 POINT_HIT = np.dtype(

@@ -6,17 +6,10 @@ import numpy as np
 from numpy.random import Generator
 
 from hitweave.events.collection import Array
+from hitweave.events.records import with_room
 from hitweave.events.schema import SVD
 from hitweave.kernel import Record, inline, inner, kernel
-from hitweave.simulation.records import (
-    DEPOSIT,
-    ZERO,
-    along,
-    blank_hits,
-    record_passage,
-    start_hit,
-    with_room,
-)
+from hitweave.simulation.records import DEPOSIT, ZERO, along, blank_hits, record_passage, start_hit
 from hitweave.simulation.response import Response
 from hitweave.simulation.vectors import Vector, dot, moved, radius, vector
 

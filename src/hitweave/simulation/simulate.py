@@ -10,12 +10,13 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
+from hitweave.events.records import joined
 from hitweave.events.schema import PARTICLES
 from hitweave.simulation.background import Pool, overlay, pool_of
 from hitweave.simulation.cells import cell_deposits
 from hitweave.simulation.generators import generator_named
 from hitweave.simulation.layers import POINT_HIT, Noise, layer_hits
-from hitweave.simulation.records import HIT, PARTICLE, joined
+from hitweave.simulation.records import HIT, PARTICLE
 from hitweave.simulation.reduced import reduced_events
 from hitweave.simulation.response import Response, varied_layers, varied_level, varied_response
 from hitweave.simulation.sensors import sensor_deposits, sensor_hits

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
+from hitweave.events.records import with_room
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.field import strength_between
 from hitweave.physics.material import (
@@ -31,7 +32,7 @@ from hitweave.simulation.interactions import (
     spall_nucleus,
 )
 from hitweave.simulation.layers import end_at_layer, facing, point_on
-from hitweave.simulation.records import STEP, ZERO, along, time_after, with_room
+from hitweave.simulation.records import STEP, ZERO, along, time_after
 from hitweave.simulation.species import ELECTRON, PHOTON, PION, properties
 from hitweave.simulation.vectors import Vector, moved, norm, radius, scaled, tilted
 

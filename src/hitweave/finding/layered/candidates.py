@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.events.collection import Array
+from hitweave.events.records import with_room
 from hitweave.finding.layered.index import Index
 from hitweave.finding.layered.triplets import MOST_PAIRS, SEED, best_seeds, gather_pairs
 from hitweave.finding.layered.walk import MOST_MARKS, Scratch, World, new_scratch, walk
@@ -26,7 +27,7 @@ FEATURES = (
 )
 N_FEATURES = len(FEATURES)
 CANDIDATE = np.dtype([("start", "i8"), ("stop", "i8"), ("score", "f8")])
-MOST_WORK = 4e9  # comparisons in a round, which is some seconds: pile-up 400 needs a twentieth
+MOST_WORK = 4e9  # comparisons in a round, which is some seconds: far beyond pile-up 400
 _WALK_WORK = 1000
 _SURE = 30.0  # a score after which other seeds of the same middle point are not tried
 
@@ -79,8 +80,7 @@ def find_candidates(
             n_seeds, work = n_seeds + 1, work + _WALK_WORK
             if n == len(table):
                 break
-            if n_steps + 2 * MOST_MARKS > len(steps):
-                steps = _doubled(steps)
+            steps = with_room(steps, n_steps, 2 * MOST_MARKS)
             if _follow((a, b, c), round_, world, index, scratch):
                 found = table[n]
                 found.score = scratch.walkers[1].score + scratch.walkers[2].score
@@ -95,14 +95,6 @@ def find_candidates(
         if work > MOST_WORK:
             break
     return Candidates(table[:n], steps[:n_steps], features[:n], n_seeds, work)
-
-
-@kernel
-def _doubled(steps: Array) -> Array:
-    more = np.empty(2 * len(steps), STEP)
-    for i in range(len(steps)):
-        more[i] = steps[i]
-    return more
 
 
 @inner

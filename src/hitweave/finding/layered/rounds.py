@@ -12,6 +12,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import BARREL, in_frame
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.records import joined
 from hitweave.finding.layered.candidates import MOST_WORK, Candidates, find_candidates
 from hitweave.finding.layered.index import Index, bin_points, locate
 from hitweave.finding.layered.plan import Plan, neighbours
@@ -72,11 +73,8 @@ def find_paths(hits: Collection, plan: Plan, world: World, judge: Judge) -> tupl
     bounds = np.searchsorted(plan.windows["round"], np.arange(len(plan.rounds) + 1))
     counts, paths = [np.zeros(0, np.int64)], [np.zeros(0, STEP)]
     for number, round_ in enumerate(plan.rounds):
-        index, windows = (
-            bin_points(points, taken, world.layers),
-            plan.windows[slice(*bounds[number:][:2])],
-        )
-        points = index.points
+        index = bin_points(points, taken, world.layers)
+        points, windows = index.points, plan.windows[bounds[number] : bounds[number + 1]]
         if number == 0:
             _refuse_if(np.diff(index.starts).max() > MOST_IN_A_CELL)
             world = _with_likelier_field(index, windows, round_, world)
@@ -89,7 +87,7 @@ def find_paths(hits: Collection, plan: Plan, world: World, judge: Judge) -> tupl
             lengths, steps = _accept(found.table, found.steps, order, taken)
             counts.append(lengths)
             paths.append(steps)
-    return offsets_of(np.concatenate(counts)), np.concatenate(paths, dtype=STEP)
+    return offsets_of(np.concatenate(counts)), joined(paths)
 
 
 def _refuse_if(too_dense: bool) -> None:

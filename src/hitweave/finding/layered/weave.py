@@ -12,6 +12,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, offsets_of
 from hitweave.events.events import Events
+from hitweave.events.records import joined
 from hitweave.finding.finder import Found
 from hitweave.finding.layered import candidates
 from hitweave.finding.layered.plan import LINK, ROUND, WINDOW, Plan
@@ -42,8 +43,7 @@ class LayeredWeave:
             paths.append(steps)
         by_event = offsets_of(np.array(counts, np.int64))
         track_id = np.arange(by_event[-1]) - np.repeat(by_event[:-1], counts)
-        steps = paths[1] if len(events) == 1 else np.concatenate(paths, dtype=STEP)
-        return Found(by_event, track_id, offsets_of(np.concatenate(lengths)), steps)
+        return Found(by_event, track_id, offsets_of(np.concatenate(lengths)), joined(paths))
 
     def refine(self, events: Events, detector: Detector, labels: Array) -> Found:
         return self.find(
