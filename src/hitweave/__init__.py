@@ -7,11 +7,13 @@ if TYPE_CHECKING:
     from hitweave.errors import InputError
     from hitweave.running.bench import bench
     from hitweave.running.calibrate import calibrate
+    from hitweave.running.compare import compare
     from hitweave.running.demo import demo
     from hitweave.running.evaluate import evaluate
     from hitweave.running.pileup import pileup
     from hitweave.running.reconstruct import reconstruct
     from hitweave.running.regress import regress
+    from hitweave.running.search import search
     from hitweave.running.simulate import simulate
     from hitweave.running.train import train
 
@@ -20,11 +22,13 @@ __all__ = [
     "InputError",
     "bench",
     "calibrate",
+    "compare",
     "demo",
     "evaluate",
     "pileup",
     "reconstruct",
     "regress",
+    "search",
     "simulate",
     "train",
 ]

@@ -143,6 +143,51 @@ def evaluate(
         print_evaluation(evaluation)
 
 
+def compare(
+    inputs: Annotated[
+        list[Path] | None,
+        Argument(metavar="[INPUT...]", help="Hits with truth. Default: new simulated events."),
+    ] = None,
+    detector: Annotated[
+        str | None,
+        Option("--detector", "-d", metavar="NAME|FILE", help="Default: the input's, else redvid."),
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME|PATH",
+            help="A finder; may be repeated. Default: weave and, for redvid, the four networks.",
+        ),
+    ] = None,
+    generator: Annotated[
+        list[str] | None,
+        Option(help="A set to simulate; may be repeated. Default for redvid: 10-50, 1-20 and 3."),
+    ] = None,
+    calibration: Calibration = None,
+    field: Field = None,
+    events: Events = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Score and time finders on the same events."""
+    from hitweave.cli.compare_printing import print_comparison
+
+    comparison = hitweave.compare(
+        inputs or (),
+        detector=detector,
+        models=model or (),
+        generators=generator or (),
+        calibration=calibration,
+        field=field,
+        events=selection(events),
+        seed=seed,
+    )
+    if as_json:
+        print_json(comparison.to_dict())
+    else:
+        print_comparison(comparison)
+
+
 def calibrate(
     inputs: Inputs,
     output: Annotated[Path, Option("--output", "-o", help="A calibration, .toml.")],
@@ -226,6 +271,43 @@ def train(
         print(f"Wrote {folder}: use it with --model {folder}")
 
 
+def search(
+    output: Annotated[Path, Option("--output", "-o", help="A folder: a new one, or to resume.")],
+    minutes: Annotated[float, Option(help="The CPU time for training and scoring.")],
+    ladder: Annotated[
+        Path | None, Option(metavar="FILE", help="Levels in TOML. Default: 2D lines to TrackML.")
+    ] = None,
+    designs: Annotated[int, Option(help="How many start in each round.")] = 16,
+    rounds: Annotated[int, Option(help="Each round's designs follow from those before.")] = 1,
+    finder: Annotated[
+        list[str] | None,
+        Option(metavar="NAME|PATH", help="Score this too: weave, a model or module:Class."),
+    ] = None,
+    top_only: Annotated[
+        bool, Option("--top-only", help="Put the top level in place of every other.")
+    ] = False,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Search for a network's design, up a ladder of difficulty."""
+    from hitweave.cli.search_printing import print_search
+
+    found = hitweave.search(
+        output,
+        minutes=minutes,
+        ladder=ladder,
+        designs=designs,
+        rounds=rounds,
+        finders=finder or (),
+        top_only=top_only,
+        seed=seed,
+    )
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        print_search(found, output)
+
+
 def pileup(
     output: Annotated[Path, Option("--output", "-o", help="A folder that holds no events.")],
     mean: Annotated[float, Option(help="The mean number of soft collisions.")] = 200,
@@ -277,4 +359,4 @@ def bench(
         print_benchmark(figures)
 
 
-COMMANDS = (demo, simulate, reconstruct, evaluate, calibrate, train, pileup, bench)
+COMMANDS = (demo, simulate, reconstruct, evaluate, compare, calibrate, train, search, pileup, bench)

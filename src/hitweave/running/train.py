@@ -58,8 +58,7 @@ def train(
     loaded = _detector(files, detector, calibration, field, start_from)
     if loaded is not None and loaded.reduced and kind not in LEARNED:
         raise InputError(f"weave needs no training for the reduced detector '{loaded.name}'.")
-    if not all(map(find_spec, _EXTRA)):
-        raise InputError("Training needs an extra: in hitweave's folder, pip install '.[train]'.")
+    require_training()
     from hitweave.training.layered import train_layered
     from hitweave.training.learned.designs import design_for, train_design
     from hitweave.training.loop import Budget, command_line
@@ -107,6 +106,11 @@ def train(
     else:
         raise InputError(f"A model for space points has no part '{kind}': train 'weave'.")
     return Path(out)
+
+
+def require_training(*more: str) -> None:
+    if not all(map(find_spec, (*_EXTRA, *more))):
+        raise InputError("Training needs an extra: in hitweave's folder, pip install '.[train]'.")
 
 
 def _detector(

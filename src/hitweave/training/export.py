@@ -58,16 +58,22 @@ def export(network: torch.nn.Module, graph: onnx.ModelProto, check: Inputs) -> b
 def import_weights(
     network: torch.nn.Module, path: Path, renewed: Sequence[str] | None = None
 ) -> None:
+    graph, names = onnx.load(path, load_external_data=False).graph, network.state_dict().keys()
+    stored = {tensor.name: to_array(tensor) for tensor in graph.initializer if tensor.name in names}
+    set_weights(network, stored, path, renewed)
+
+
+def set_weights(
+    network: torch.nn.Module, stored: Inputs, path: Path, renewed: Sequence[str] | None
+) -> None:
     """For another detector, give `renewed`: these, buffers and resized layers are not imported."""
-    graph = onnx.load(path, load_external_data=False).graph
-    stored = {tensor.name: tensor for tensor in graph.initializer}
     wanted = network.state_dict()
-    fitting = {k for k in wanted if k in stored and stored[k].dims == list(wanted[k].shape)}
+    fitting = {k for k in wanted if k in stored and stored[k].shape == wanted[k].shape}
     if not wanted.keys() <= (fitting if renewed is None else stored.keys()):
         raise InputError(f"{path} has other layers than this version of hitweave trains.")
     if renewed is not None:
         fitting -= {*renewed, *dict(network.named_buffers())}
-    network.load_state_dict({k: torch.tensor(to_array(stored[k])) for k in fitting}, strict=False)
+    network.load_state_dict({k: torch.tensor(stored[k]) for k in fitting}, strict=False)
 
 
 def _frozen(network: torch.nn.Module) -> torch.nn.Module:

@@ -6,7 +6,7 @@ import platform
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ _WARM_UP_STEPS = 50  # also after resuming, while the optimisers refill their av
 _FINE_TUNING = 0.3  # of the learning rate: the full one would undo much of an earlier run
 _DECAY = 0.7  # the share of a run over which the learning rate falls to zero
 
+Store = Callable[[float, int], object]  # saves the networks, given the progress and the steps
+
 _log = logging.getLogger("hitweave")
 
 
@@ -44,6 +46,17 @@ class Budget:
         return (time.monotonic() - self.started) / self.seconds
 
 
+class CpuBudget(Budget):
+    """This process's CPU time from the first step on, which a busy machine does not shorten."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self.started = seconds, 0.0
+
+    def spent(self) -> float:
+        self.started = self.started or time.process_time()
+        return (time.process_time() - self.started) / self.seconds
+
+
 def train(
     task: Task,
     detector: Detector,
@@ -55,22 +68,32 @@ def train(
     start_from: str | Path | None = None,
 ) -> Model:
     """Train into the folder `out`, or resume the unfinished run of the same `command` there."""
-    cuda = torch.cuda.is_available()
-    cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} thread(s)"
-    hardware = torch.cuda.get_device_name() if cuda else cpu
-    run = Training(command=command, seed=seed, hardware=hardware, progress=0, steps=0)
     start = None if start_from is None else load_model(start_from)
-    checkpoint = Checkpoint(task, detector, Path(out), run, start)
-    learner = _Learner(task, checkpoint, budget)
+    checkpoint = Checkpoint(task, detector, Path(out), new_run(command, seed), start)
+    trained = all(checkpoint.history.values()) and not checkpoint.moved
+    fit(task, budget, checkpoint.run, _FINE_TUNING if trained else 1.0, checkpoint.save)
+    return load_model(Path(out))
+
+
+def new_run(command: str, seed: int, steps: int = 0) -> Training:
+    cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} thread(s)"
+    hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else cpu
+    return Training(command=command, seed=seed, hardware=hardware, progress=0, steps=steps)
+
+
+def fit(
+    task: Task, budget: Budget, run: Training, pace: float = 1.0, store: Store | None = None
+) -> int:
+    """Go on with `run`, at `pace` times the task's learning rate. Returns its number of steps."""
+    learner = _Learner(task, budget, run, pace, store)
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
-    trainer = lightning.Trainer(
-        accelerator="cuda" if cuda else "cpu", devices=1, max_epochs=1, barebones=True
-    )
+    accelerator = "cuda" if torch.cuda.is_available() else "cpu"
+    trainer = lightning.Trainer(accelerator=accelerator, devices=1, max_epochs=1, barebones=True)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")  # advice for Lightning's own users
-        trainer.fit(learner, task.batches(checkpoint.run.steps))
+        trainer.fit(learner, task.batches(run.steps))
     learner.save(1.0)
-    return load_model(Path(out))
+    return learner.steps
 
 
 def command_line(
@@ -108,15 +131,16 @@ def _has_bfloat16() -> bool:
 
 
 class _Learner(lightning.LightningModule):
-    def __init__(self, task: Task, checkpoint: Checkpoint, budget: Budget) -> None:
+    def __init__(
+        self, task: Task, budget: Budget, run: Training, pace: float, store: Store | None
+    ) -> None:
         super().__init__()
         self.automatic_optimization = False  # there are two optimisers
         self.task, self.networks = task, task.networks
-        self.checkpoint, self.budget = checkpoint, budget
-        self.steps, self.saved = checkpoint.run.steps, time.monotonic()
+        self.budget, self.run, self.store = budget, run, store
+        self.steps, self.saved = run.steps, time.monotonic()
         self.halved = task.bfloat16 and _has_bfloat16()
-        trained = all(checkpoint.history.values()) and not checkpoint.moved
-        self.peak_rate = task.learning_rate * (_FINE_TUNING if trained else 1.0)
+        self.peak_rate = task.learning_rate * pace
         self.reserve = 0.0  # the share of the budget that the last save will take
         self.recent: dict[str, list[float]] = defaultdict(list)
 
@@ -138,7 +162,7 @@ class _Learner(lightning.LightningModule):
         return batch  # the task does it: a batch may need NumPy between two networks
 
     def training_step(self, batch: Any, index: int) -> None:
-        progress = self.checkpoint.run.progress + self.budget.spent()
+        progress = self.run.progress + self.budget.spent()
         left = max(1 - self.reserve - progress, 0.0)
         rate = self.peak_rate * min((index + 1) / _WARM_UP_STEPS, left / _DECAY, 1.0)
 
@@ -152,7 +176,7 @@ class _Learner(lightning.LightningModule):
             if not math.isfinite(value := term.item()):
                 raise FloatingPointError(
                     f"Training stopped: '{name}' is {value} in batch {self.steps} of seed "
-                    f"{self.checkpoint.run.seed}. The last checkpoint, if any, is untouched."
+                    f"{self.run.seed}. The last checkpoint, if any, is untouched."
                 )
             self.recent[name].append(value)
         if whole:
@@ -170,8 +194,9 @@ class _Learner(lightning.LightningModule):
             self.reserve = self.budget.spent() - before
 
     def save(self, progress: float) -> None:
-        self.checkpoint.save(progress, self.steps)
-        means = ", ".join(f"{name} {sum(v) / len(v):.4f}" for name, v in self.recent.items())
-        _log.info("Trained %.0f%%, %d batches: %s", 100 * progress, self.steps, means)
+        if self.store is not None:
+            self.store(progress, self.steps)
+            means = ", ".join(f"{name} {sum(v) / len(v):.4f}" for name, v in self.recent.items())
+            _log.info("Trained %.0f%%, %d batches: %s", 100 * progress, self.steps, means)
         self.recent.clear()
         self.saved = time.monotonic()

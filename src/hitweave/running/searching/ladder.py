@@ -1,0 +1,99 @@
+"""What a ladder's TOML file may say, and the events of its levels."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, ValidationError, model_validator
+
+from hitweave.detectors.detector import Detector, build_detector, load_detector
+from hitweave.detectors.layers import PLANE
+from hitweave.detectors.reduced import Reduced
+from hitweave.detectors.settings import Settings
+from hitweave.errors import InputError
+from hitweave.events.events import Events
+from hitweave.pipeline.finders import LEARNED
+from hitweave.simulation.simulate import simulate_events
+from hitweave.training.learned.samples import Pool
+from hitweave.training.samples import labelled
+
+SHIPPED = Path(__file__).with_suffix(".toml")
+# The first simulated event of each use. Models tune below these numbers, and train above them.
+TUNING, RANKING, FINAL = 10**6, 2 * 10**6, 3 * 10**6
+FINAL_EVENTS = 200
+
+Tracks = Annotated[int, Field(ge=1, le=200)]
+Size = Annotated[float, Field(ge=0.1, le=8)]
+Depth = Annotated[int, Field(ge=1, le=8)]
+Rate = Annotated[float, Field(gt=0, le=1)]
+
+
+class Level(Settings):
+    name: str
+    detector: str
+    tracks: tuple[Tracks, Tracks] = (10, 50)
+    reduced: dict[str, Any] = {}  # noqa: RUF012 (changes to the detector's table of that name)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.tracks[0] > self.tracks[1]:
+            raise ValueError("tracks is a range, from the lower end to the higher")
+        return self
+
+
+class Ladder(Settings):
+    """`docs/search.md` explains each key."""
+
+    levels: Annotated[tuple[Level, ...], Field(min_length=1, max_length=20)]
+    kinds: Annotated[tuple[str, ...], Field(min_length=1)] = ("encdec", "enccla", "encreg", "unet")
+    sizes: Annotated[tuple[Size, ...], Field(min_length=1)] = (0.5, 1.0, 1.5)
+    depths: Annotated[tuple[Depth, ...], Field(min_length=1)] = (1, 2, 3)
+    learning_rates: tuple[Rate, Rate] = (1e-3, 2e-2)
+    keep: Annotated[float, Field(gt=0, le=1)] = 0.5
+    events: Annotated[int, Field(ge=2, le=1000)] = 30
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not set(self.kinds) <= LEARNED.keys():
+            raise ValueError(f"kinds are among {', '.join(LEARNED)}")
+        if self.learning_rates[0] > self.learning_rates[1]:
+            raise ValueError("learning_rates is a range, from the lower end to the higher")
+        return self
+
+
+def detector_of(level: Level, ladder: Path) -> Detector:
+    """A description's path counts from the ladder's folder."""
+    beside, where = ladder.parent / level.detector, f"{ladder}, level '{level.name}'"
+    detector = load_detector(beside if beside.is_file() else level.detector)
+    if not len(detector.layers) or (detector.layers["kind"] == PLANE).any():
+        raise InputError(f"{where}: the networks need barrels or discs, unlike '{detector.name}'.")
+    if not level.reduced:
+        return detector
+    if detector.reduced is None:
+        raise InputError(f"{where}: '{detector.name}' has no [reduced] table to change.")
+    try:
+        reduced = Reduced.model_validate(detector.reduced.model_dump() | level.reduced)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, ["reduced", *first["loc"]]))
+        raise InputError(f"{where}: {key}: {first['msg']}.") from None
+    return build_detector(detector.description.model_copy(update={"reduced": reduced}))
+
+
+def level_events(level: Level, detector: Detector, count: int, first: int, seed: int) -> Events:
+    """Simulated particles with their share of the noise, dealt into events of the level's size."""
+    random, parts, size = np.random.default_rng([seed, first]), [], 200 if detector.reduced else 1
+    for start in itertools.count(first, size):
+        parts.append(
+            labelled(simulate_events(detector, events=range(start, start + size), seed=seed))
+        )
+        particles = sum(len(part.particles or ()) for part in parts)
+        if particles >= count * level.tracks[1]:
+            break
+        if len(parts) == 1000 and not particles:
+            raise InputError(f"No particle of the level '{level.name}' leaves a hit.")
+    events = Pool(Events.concatenate(parts), random).cut(random, level.tracks).slice(0, count)
+    hits = events.hits
+    return replace(events, hits=hits.with_columns(hit_id=np.arange(len(hits))))

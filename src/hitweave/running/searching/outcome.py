@@ -1,0 +1,48 @@
+"""What a search reports."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from hitweave.detectors.settings import Settings
+from hitweave.running.measure import Measured
+
+
+class Visit(Settings):
+    """One entrant on one level. It has a `score` or a `failure`."""
+
+    score: float | None = None
+    failure: str | None = None
+    steps: int = 0  # of training, on this level and those below
+    cpu_seconds: float = 0.0  # on this level, scoring included
+
+
+class Entrant(Settings):
+    """A design, or a finder that was entered as it is."""
+
+    name: str
+    design: dict[str, str | int | float] | None = None
+    visits: tuple[Visit, ...] = ()  # from the lowest level to the one that it reached
+    model: str | None = None  # the folder of a design that finished the top level
+    final: Measured | None = None  # on new events of the top level
+    on_front: bool = False  # whether no other is both as good and as fast
+
+
+class Search(Settings):
+    levels: tuple[str, ...]
+    entrants: tuple[Entrant, ...]
+    best: str  # the design with the highest score on the top level's ranking events
+    ranking_events: int
+    cpu_seconds: float  # of the designs' visits
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def to_arrow(self) -> pa.Table:
+        """A row for each entrant."""
+        return pa.Table.from_pylist(self.to_dict()["entrants"])
+
+
+def beats(one: Measured, other: Measured) -> bool:
+    no_worse = one.score >= other.score and one.ms_per_event <= other.ms_per_event
+    return no_worse and (one.score, one.ms_per_event) != (other.score, other.ms_per_event)
