@@ -218,3 +218,18 @@ def test_lines_are_learned_too(kind, smaller):
 def test_a_grid_that_cannot_be_halved_often_enough_is_refused(samples):
     with pytest.raises(InputError, match="multiples of"):
         task_class("unet")(design_of("unet", slopes=100), samples)
+
+
+def test_encdec_beats_a_straight_line():
+    finder, events = shipped("encdec"), simulated("50", 5)
+    learned = score(finder, events)
+    straight = [0.0, 0.0, 0.0, 0.004, 0.8, 0.0]
+    finder.predict = lambda event, tracks, lengths: np.tile(straight, (len(tracks), 1))
+    assert learned > score(finder, events) + 0.04
+
+
+def test_unet_beats_its_own_input():
+    finder, events = shipped("unet"), simulated("50", 10)
+    learned = score(finder, events)
+    finder.segment = lambda grids: np.where(grids.repeat(2, axis=1) > 0.25, 99.0, -99.0)
+    assert learned > score(finder, events) + 0.04
