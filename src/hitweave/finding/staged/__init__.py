@@ -1,0 +1,1 @@
+"""The staged chain: the classical finder that the others are compared with."""

@@ -1,0 +1,106 @@
+"""The strip stages: from wire tracks into the strips, strips alone, and back out to the wires."""
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection
+from hitweave.events.events import Events
+from hitweave.events.schema import CDC
+from hitweave.finding.candidates import find_candidates
+from hitweave.finding.groups import paths_of_groups
+from hitweave.finding.inward import extend_inward, follower_medium, rarity
+from hitweave.finding.rules import Rules
+from hitweave.finding.staged.cuts import good_points, good_wires
+from hitweave.finding.staged.triplets import link_triplets
+from hitweave.fitting.helix_fit import fit_paths
+from hitweave.fitting.measurements import measurements_of
+from hitweave.fitting.medium import Medium, medium_of
+from hitweave.physics.units import PION_MASS
+
+MOST_POINTS = 10_000  # in an event, after the cuts
+_ENOUGH_INWARD = 4.0
+_RULES = Rules(enough=15.0)
+_WIRE_BELIEF = -0.7
+_SURE_OVERLAP = 8  # wires that a strip track and a wire track share if they are one particle's
+
+
+def add_strips(labels: Array, events: Events, detector: Detector) -> Array:
+    """From the track of each wire hit (-1 for none) to that of each wire hit and strip point.
+
+    Hits are in measured order. Tracks are numbered anew.
+    """
+    hits, points = events.hits, good_points(events)
+    labels = np.where(hits["subdetector"] == CDC, labels, -1)
+    if not points.any():
+        return labels
+    if np.bincount(hits.group[points]).max() > MOST_POINTS:
+        raise InputError(f"The strip stages take up to {MOST_POINTS:,} points in time an event.")
+    measurements, medium = measurements_of(events, detector), medium_of(detector, PION_MASS)
+    found = paths_of_groups(labels, hits, measurements, medium)
+    fits, _ = fit_paths(found.steps, found.step_offsets, measurements, medium)
+    belief = rarity(hits, points, detector)
+    gained = extend_inward(found, fits, hits, measurements, belief, medium, _ENOUGH_INWARD)
+
+    track = np.full(len(hits), -1)  # counted through the batch
+    track[found.steps["hit"]] = np.repeat(np.arange(len(fits)), np.diff(found.step_offsets))
+    track[gained.steps["hit"]] = gained.track
+
+    free = points & ~_sharing_a_cluster(hits, measurements, gained.steps["hit"])
+    belief = rarity(hits, free, detector)
+    belief[good_wires(events, detector) & ~np.isin(track, gained.track)] = _WIRE_BELIEF
+    rows, candidate = _strip_tracks(free, belief, hits, measurements, medium)
+    return _from_zero(_merged(track, rows, len(fits) + candidate), hits)
+
+
+def _sharing_a_cluster(hits: Collection, measurements: Array, taken: Array) -> Array:
+    """The taken points and their ghosts."""
+    sensor = hits.group * (measurements["element"].max() + 1) + measurements["element"]
+    sharing = np.zeros(len(hits), bool)
+    sharing[taken] = True
+    for cluster in (hits["cluster_u"], hits["cluster_v"]):
+        key = sensor * 2**32 + cluster
+        sharing |= np.isin(key, key[taken]) & (cluster >= 0)
+    return sharing
+
+
+def _strip_tracks(
+    free: Array, belief: Array, hits: Collection, measurements: Array, medium: Medium
+) -> tuple[Array, Array]:
+    """Follow triplets of free points through the strips and out. Gives hits and their tracks."""
+    rows = np.flatnonzero(free).astype(np.int32)
+    by_event = np.searchsorted(rows, hits.offsets)
+    first, second, score = link_triplets(measurements[rows], by_event, medium.field)
+    link_offsets = np.searchsorted(hits.group[rows[first]], np.arange(len(hits.offsets)))
+    candidates, steps = find_candidates(
+        measurements, hits.offsets, belief, rows[first], rows[second], score, link_offsets,
+        follower_medium(medium), _RULES,
+    )  # fmt: skip
+    candidate = np.repeat(np.arange(len(candidates)), candidates["stop"] - candidates["start"])
+    has_points = np.bincount(candidate, free[steps["hit"]])[candidate] >= 2
+    return steps["hit"][has_points], candidate[has_points]
+
+
+def _merged(track: Array, rows: Array, strip_track: Array) -> Array:
+    """Strip tracks take their free hits, and the whole of a wire track that they run along."""
+    owned = track[rows] >= 0
+    pairs = np.stack([track[rows[owned]], strip_track[owned]])
+    (wire_track, taker), shared = np.unique(pairs, axis=1, return_counts=True)
+    size = np.bincount(track[track >= 0])
+    same = np.flatnonzero(shared >= np.minimum(size[wire_track] / 2, _SURE_OVERLAP))
+    same = same[np.argsort(shared[same], kind="stable")]  # the largest share is written last
+    becomes = np.append(np.arange(len(size)), -1)
+    becomes[wire_track[same]] = taker[same]
+    merged = becomes[track]
+    merged[rows[~owned]] = strip_track[~owned]
+    return merged
+
+
+def _from_zero(track: Array, hits: Collection) -> Array:
+    """Number each event's tracks from 0, so that no label depends on the rest of the batch."""
+    rows, span = np.flatnonzero(track >= 0), track.max() + 1
+    event = hits.group[rows]
+    keys, place = np.unique(event * span + track[rows], return_inverse=True)
+    labels = np.full(len(track), -1)
+    labels[rows] = place - np.searchsorted(keys, event * span)
+    return labels
