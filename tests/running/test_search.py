@@ -162,6 +162,15 @@ def test_a_design_finds_the_same_in_memory_as_once_exported(tmp_path):
     np.testing.assert_allclose(ours.logits, exported.logits, atol=1e-3)
 
 
+def test_a_finalist_that_fails_its_export_is_reported(tmp_path, monkeypatch):
+    course = Course([shipped_rung(0, events=2)], tmp_path, "")
+    choices = {"kind": "unet", "size": 0.25, "depth": 1, "learning_rate": 0.01}
+    visit = course.visit(0, choices, [], 0.02)
+    monkeypatch.setattr(Student, "export", lambda *_: np.testing.assert_allclose(1, 2))
+    entrant = course.finish(0, choices, [visit])
+    assert (entrant.model, entrant.visits[0].failure) == (None, "ONNX differs from torch.")
+
+
 def test_an_entered_model_may_refuse_any_level_but_the_top(tmp_path, monkeypatch):
     monkeypatch.setattr("hitweave.running.searching.course.FINAL_EVENTS", 2)
     rungs = [shipped_rung(0, events=2), shipped_rung(2, events=2)]

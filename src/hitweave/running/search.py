@@ -70,6 +70,8 @@ def search(
         )
         trained = [course.finish(number, *entry) for number, entry in enumerate(climbed)]
     trained.sort(key=lambda one: (-len(one.visits), not one.final, -(one.visits[-1].score or 0)))
+    if trained[0].final is None:
+        raise InputError(f"No finalist could be exported: {trained[0].visits[-1].failure}")
     found = Search(
         levels=tuple(level.name for level in steps.levels),
         entrants=_with_front([*trained, *others]),

@@ -113,7 +113,11 @@ class Course:
         model = self.out / "models" / name
         if not (model / CARD).exists():
             student = self._student(name, design, top.samples(2 * top.n_events), visits)
-            student.export(model, self.command)
+            try:
+                student.export(model, self.command)
+            except AssertionError:  # the other finalists are still worth having
+                failed = visits[-1].model_copy(update={"failure": "ONNX differs from torch."})
+                return entrant.model_copy(update={"visits": (*visits[:-1], failed)})
         return entrant.model_copy(update={"model": str(model), "final": self._final(model)})
 
     def enter(self, finder: str) -> Entrant:

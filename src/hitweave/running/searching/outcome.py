@@ -9,7 +9,7 @@ from hitweave.running.measure import Measured
 
 
 class Visit(Settings):
-    """One entrant on one level. It has a `score` or a `failure`."""
+    """One entrant on one level. Without a `failure` it has a `score`."""
 
     score: float | None = None
     failure: str | None = None
