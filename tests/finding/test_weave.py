@@ -108,7 +108,8 @@ def test_a_muon_gives_one_track_with_its_momentum(belle2, weave, vertex, momentu
         np.hypot(*momentum[:2]), rel=tolerance
     )
     assert tracks["pz"][0] == pytest.approx(momentum[2], abs=0.05)
-    assert (hits["track_id"][hits["subdetector"] == PXD] == -1).all()
+    pixel = hits["subdetector"] == PXD
+    assert (hits["particle_id"][pixel & (hits["track_id"] >= 0)] == 1).all()
 
     true_time = dict(zip(hits["hit_id"], hits["true_time"], strict=True))
     times = np.array([true_time[hit] for hit in result.track_hits["hit_id"][:40]])

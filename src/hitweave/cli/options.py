@@ -34,7 +34,8 @@ Field = Annotated[
     Option(metavar="TESLA", help="A uniform field in place of the detector's; 0 for none."),
 ]
 Model = Annotated[
-    str, Option(metavar="NAME|PATH", help="weave, a model folder, or your own module:Class.")
+    str,
+    Option(metavar="NAME|PATH", help="weave, baseline, a model folder, or your own module:Class."),
 ]
 Events = Annotated[
     str | None,

@@ -18,7 +18,7 @@ from hitweave.kernel import Record, inline, kernel
 from hitweave.physics.helix import arc_to_point, turned_round
 
 _RULES = Rules()
-_MOST_POINTS = 12  # that one track gains
+_MOST_POINTS = 12  # that one track may gain
 _MIRROR = np.array([-1.0, 1.0, 1.0, -1.0, -1.0])  # of the five parameters, when a track turns round
 _CAUTION = 2.0  # times a fit's covariance, which knows nothing of tails
 

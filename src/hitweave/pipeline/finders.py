@@ -19,6 +19,7 @@ from hitweave.events.events import Events
 from hitweave.finding.finder import Finder
 from hitweave.finding.layered.weave import KIND, LayeredWeave
 from hitweave.finding.spiral import weave as spiral
+from hitweave.finding.staged import baseline
 from hitweave.finding.weave.weave import Weave
 from hitweave.models.folder import Model, load_model, shipped_for
 
@@ -38,6 +39,8 @@ def load_finder(name: str | Path, detector: Detector) -> tuple[Finder, str]:
         return _Guarded(_users_finder(*name.split(":"))), name
     if name in ("weave", spiral.NAME) and detector.reduced:
         return spiral.SpiralWeave(), spiral.NAME
+    if name == baseline.NAME:
+        return baseline.Baseline(detector), baseline.NAME
     model = load_model(shipped_for(name, detector))
     model.require({}, detector)
     if model.card.kind in LEARNED:

@@ -1,4 +1,4 @@
-"""Hits in, fitted tracks out: order, find, fit."""
+"""Hits in, fitted tracks out: order, find, fit, attach pixels."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from hitweave.events.order import measured_order
 from hitweave.events.schema import OBSERVED
 from hitweave.finding.finder import Finder, Found, Refiner
 from hitweave.finding.groups import paths_of_groups
+from hitweave.finding.pixels import attach_pixels
 from hitweave.finding.spiral.groups import fit_groups
 from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.measurements import measurements_of
@@ -80,6 +81,9 @@ def fit_tracks(events: Events, found: Array | Found, detector: Detector, medium:
     if not isinstance(found, Found):
         found = paths_of_groups(found, hits, measurements, medium)
     fits, fitted_hits = fit_paths(found.steps, found.step_offsets, measurements, medium)
+    found, fits, fitted_hits = attach_pixels(
+        found, fits, fitted_hits, hits, measurements, detector, medium
+    )
     rows = found.steps["hit"]
     return replace(
         events,

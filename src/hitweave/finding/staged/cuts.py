@@ -7,9 +7,8 @@ from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.schema import CDC, SVD
 
-_ADC = (12, 700)  # below lies cross-talk, and above electrons that spiral along a wire
-_LEAST_TOT = 2
-_WIRE_TIMES = (-12.0, 600.0)  # ns
+_ADC = (5, 800)  # below lies cross-talk, and above electrons that spiral along a wire
+_WIRE_TIMES = (-10.0, 560.0)  # ns
 _STRIP_TIME, _STRIP_COINCIDENCE = 20.0, 14.0  # ns: after the collision; between u and v
 
 
@@ -20,7 +19,7 @@ def good_wires(events: Events, detector: Detector) -> Array:
         (hits["subdetector"] == CDC)
         & (hits["adc"] >= _ADC[0])
         & (hits["adc"] <= _ADC[1])
-        & ((hits["tot"] >= _LEAST_TOT) | (hits["tot"] < 0))
+        & (hits["tot"] != 0)  # a readout without it gives -1
         & (time > _WIRE_TIMES[0])
         & (time < _WIRE_TIMES[1])
     )

@@ -20,9 +20,9 @@ from hitweave.physics.units import PION_MASS
 
 MOST_POINTS = 10_000  # in an event, after the cuts
 _ENOUGH_INWARD = 4.0
-_RULES = Rules(enough=15.0)
-_WIRE_BELIEF = -0.7
-_SURE_OVERLAP = 8  # wires that a strip track and a wire track share if they are one particle's
+_RULES = Rules(enough=18.0)
+_WIRE_BELIEF = -0.7  # the log of the probability that a particle made a wire hit
+_SURE_WIRES = 8  # so many on a strip track's way out are not there by chance
 
 
 def add_strips(labels: Array, events: Events, detector: Detector) -> Array:
@@ -46,22 +46,34 @@ def add_strips(labels: Array, events: Events, detector: Detector) -> Array:
     track[found.steps["hit"]] = np.repeat(np.arange(len(fits)), np.diff(found.step_offsets))
     track[gained.steps["hit"]] = gained.track
 
-    free = points & ~_sharing_a_cluster(hits, measurements, gained.steps["hit"])
+    clusters, free = _clusters(hits, measurements), points.copy()
+    for keys in clusters:  # the taken points leave, and their ghosts with them
+        free[points] &= ~np.isin(keys[points], keys[gained.steps["hit"]])
     belief = rarity(hits, free, detector)
     belief[good_wires(events, detector) & ~np.isin(track, gained.track)] = _WIRE_BELIEF
     rows, candidate = _strip_tracks(free, belief, hits, measurements, medium)
-    return _from_zero(_merged(track, rows, len(fits) + candidate), hits)
+    stay = _without_overlaps(rows, candidate, free, clusters)
+    return _from_zero(_merged(track, rows[stay], len(fits) + candidate[stay]), hits)
 
 
-def _sharing_a_cluster(hits: Collection, measurements: Array, taken: Array) -> Array:
-    """The taken points and their ghosts."""
+def _clusters(hits: Collection, measurements: Array) -> Array:
+    """Two rows of keys that no other cluster of the batch has. An unknown one is its hit's own."""
     sensor = hits.group * (measurements["element"].max() + 1) + measurements["element"]
-    sharing = np.zeros(len(hits), bool)
-    sharing[taken] = True
-    for cluster in (hits["cluster_u"], hits["cluster_v"]):
-        key = sensor * 2**32 + cluster
-        sharing |= np.isin(key, key[taken]) & (cluster >= 0)
-    return sharing
+    cluster = np.stack([hits["cluster_u"], hits["cluster_v"]])
+    return np.where(cluster >= 0, sensor * 2**32 + cluster, -1 - np.arange(len(hits)))
+
+
+def _without_overlaps(rows: Array, track: Array, free: Array, clusters: Array) -> Array:
+    """Which hits stay. The u clusters of one particle and the v of another make a ghost track.
+
+    Tracks come best first. One needs points whose clusters no better one has, or wires instead.
+    """
+    own = free[rows]
+    for keys in clusters[:, rows]:
+        _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+        own &= track[first][place] == track
+    points, wires = np.bincount(track, free[rows]), np.bincount(track, ~free[rows])
+    return ((points >= 2) & ((np.bincount(track, own) >= 2) | (wires >= _SURE_WIRES)))[track]
 
 
 def _strip_tracks(
@@ -76,9 +88,8 @@ def _strip_tracks(
         measurements, hits.offsets, belief, rows[first], rows[second], score, link_offsets,
         follower_medium(medium), _RULES,
     )  # fmt: skip
-    candidate = np.repeat(np.arange(len(candidates)), candidates["stop"] - candidates["start"])
-    has_points = np.bincount(candidate, free[steps["hit"]])[candidate] >= 2
-    return steps["hit"][has_points], candidate[has_points]
+    lengths = candidates["stop"] - candidates["start"]
+    return steps["hit"], np.repeat(np.arange(len(candidates)), lengths)
 
 
 def _merged(track: Array, rows: Array, strip_track: Array) -> Array:
@@ -87,7 +98,7 @@ def _merged(track: Array, rows: Array, strip_track: Array) -> Array:
     pairs = np.stack([track[rows[owned]], strip_track[owned]])
     (wire_track, taker), shared = np.unique(pairs, axis=1, return_counts=True)
     size = np.bincount(track[track >= 0])
-    same = np.flatnonzero(shared >= np.minimum(size[wire_track] / 2, _SURE_OVERLAP))
+    same = np.flatnonzero(shared >= np.minimum(size[wire_track] / 2, _SURE_WIRES))
     same = same[np.argsort(shared[same], kind="stable")]  # the largest share is written last
     becomes = np.append(np.arange(len(size)), -1)
     becomes[wire_track[same]] = taker[same]

@@ -9,6 +9,7 @@ from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.finding.candidates import find_candidates
 from hitweave.finding.finder import Found
+from hitweave.finding.inward import follower_medium
 from hitweave.finding.rules import Rules
 from hitweave.finding.weave.evidence import Evidence, gather_evidence
 from hitweave.finding.weave.links import Links, score_links
@@ -44,8 +45,7 @@ def propose(
     if labels is not None:
         grouped = (labels[first] == labels[second]) & (labels[first] >= 0)
         first, second, score = first[grouped], second[grouped], score[grouped]
-    # The follower takes every track for a pion, and allows for being wrong.
-    medium = medium_of(detector, PION_MASS)._replace(scattering=2.0, loss_doubt=0.7)
+    medium = follower_medium(medium_of(detector, PION_MASS))
     linked = (first, second, score, np.searchsorted(hits.group[first], every_event))
     candidates, steps = find_candidates(measurements, hits.offsets, belief, *linked, medium, _RULES)
     evidence = gather_evidence(candidates, steps, measurements, hits["adc"], links, medium.field)
