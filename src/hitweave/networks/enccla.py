@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from hitweave.networks.encoders import Encoded, PairEncoder, PlainEncoder, short_way
+from hitweave.networks.encoders import Encoded, PairEncoder, PlainEncoder, logsigmoid, short_way
 
 
 class PlainClassifier(nn.Module):
@@ -45,7 +45,7 @@ class PairClassifier(nn.Module):
     def depths(self, encoded: Encoded) -> Tensor:
         low, high = self.edges[:, :-1], self.edges[:, 1:]
         gaps = short_way(encoded.parameters.T).T[..., None] - (low + high) / 2
-        sharpness = torch.sigmoid(self.error(encoded.state) - 2)
+        sharpness = logsigmoid(self.error(encoded.state) - 2).exp()
         return (torch.where(high > low, (high - low) / 2, -1e6) - gaps.abs()) * sharpness[..., None]
 
     def logits(self, encoded: Encoded) -> Tensor:

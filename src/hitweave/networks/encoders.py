@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid, relu
+from torch.nn.functional import relu, softplus
 
 from hitweave.networks.tables import Table
 
@@ -87,7 +87,7 @@ class PairEncoder(nn.Module):
         # Weights that depend on the neighbour alone give all the hits of a track one mean.
         weight, reach = self.pull(state).split(1, -1)
         logits = logsigmoid(link) + table.gather(weight.contiguous())[..., 0] + mask
-        parameters, inverse = rough, torch.sigmoid(reach.T) / errors
+        parameters, inverse = rough, logsigmoid(reach.T).exp() / errors
         for _ in range(_ROUNDS):
             steps = steps_to_neighbours(parameters)
             distance = (steps.detach() * inverse).square().sum(0)
@@ -123,6 +123,11 @@ def short_way(differences: Tensor) -> Tensor:
     """Differences of the three parameters, along the first axis, with the azimuth's within pi."""
     polar, azimuth, turn = differences
     return torch.stack([polar, azimuth - math.tau * torch.round(azimuth.detach() / math.tau), turn])
+
+
+def logsigmoid(logits: Tensor) -> Tensor:
+    """Torch's is exported through ONNX Runtime's sigmoid, which is coarse near 0 and reaches it."""
+    return -softplus(-logits)
 
 
 def _softmax(logits: Tensor) -> Tensor:
