@@ -17,8 +17,10 @@ lint: .venv/all-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+REDVID := encdec enccla encreg unet
+
 # Shipped weights are replaced only once their training has finished.
-models: model-weave model-trackml
+models: model-weave model-trackml $(REDVID:%=model-%)
 
 SHIPPED := src/hitweave/models
 SAMPLES := $(if $(HITWEAVE_TEST_DATA),displaced_low displaced_high bbbar_low)
@@ -31,6 +33,13 @@ model-trackml: .venv/all-installed
 	test -d build/pileup200 || $(BIN)/hitweave pileup --mean 200 --events 10 --seed 100 -o build/pileup200
 	$(BIN)/hitweave train weave -d trackml --data build/pileup200 --minutes 8 -o build/weave-trackml
 	cp build/weave-trackml/* $(SHIPPED)/weave-trackml/
+
+model-encdec: MINUTES := 6
+model-enccla model-encreg: MINUTES := 10
+model-unet: MINUTES := 12
+$(REDVID:%=model-%): model-%: .venv/all-installed
+	$(BIN)/hitweave train $* -d redvid --minutes $(MINUTES) -o build/$*
+	cp build/$*/* $(SHIPPED)/$*/
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -30,7 +30,7 @@ class Structure(Settings):
     track_type: str = "physical"  # or that of a reduced detector
 
     def differences(self, other: Self) -> list[str]:
-        """Layers of space points may move a little, as alignment moves them. Reduced ones may not."""
+        """Layers of space points may move a little, as in alignment. Reduced ones may not."""
         differing = [name for name, value in self if value != getattr(other, name)]
         ours, theirs = np.reshape(self.layers, (-1, 2)), np.reshape(other.layers, (-1, 2))
         if (
