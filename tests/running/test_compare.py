@@ -86,7 +86,8 @@ def test_another_detector_has_weave_alone_and_nothing_published():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"detector": "belle2"}, "needs a detector with layers"),
+        ({"background": [0, 2]}, "need a detector of wires and strips"),
+        ({"plot": "picture.png"}, "need a detector of wires and strips"),
         ({"generators": ["3", "many"]}, "not 'many'"),
         ({"inputs": "events.csv", "generators": "3"}, "not both"),
         ({"events": 0, "models": "weave"}, "no event"),

@@ -1,6 +1,7 @@
 """Plots of an evaluation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,21 @@ from hitweave.evaluation.axes import AXES, POINT_AXES, Axis, Bin
 from hitweave.evaluation.evaluate import Evaluation
 from hitweave.evaluation.majority import MIN_HITS
 from hitweave.evaluation.points import EFFICIENCY_NAMES, PointEvaluation
+from hitweave.evaluation.tallies import Rate
+from hitweave.events.collection import Array
 from hitweave.reporting.saving import save_figure
 
-STYLES = (("o", "#0072b2"), ("s", "#e69f00"), ("^", "#009e73"))
+Style = dict[str, Any]  # Matplotlib's keywords for a line
+
+STYLES = (
+    ("o", "#0072b2"),
+    ("s", "#e69f00"),
+    ("^", "#009e73"),
+    ("D", "#cc79a7"),
+    ("v", "#d55e00"),
+    ("P", "#56b4e9"),
+    ("X", "#000000"),
+)
 _ONE_SIGMA = 0.6827
 _SERIES = {"efficiency": "Matched", "whole": "Whole"}
 
@@ -38,7 +51,10 @@ def draw_efficiency(evaluation: Evaluation | PointEvaluation) -> Figure:
     figure = Figure(figsize=(max(4.3 * len(axes), 7), 4.2), layout="constrained")
     panels = figure.subplots(1, len(axes), sharey=True, squeeze=False)[0]
     for panel, axis in zip(panels, axes, strict=True):
-        _draw_bins(panel, evaluation.binned[axis.name], series)
+        for (name, label), (marker, colour) in zip(series.items(), STYLES, strict=False):
+            cells: Sequence[Bin[Any]] = evaluation.binned[axis.name]
+            bins = [replace(cell, figures=getattr(cell.figures, name)) for cell in cells]
+            draw_bins(panel, bins, {"marker": marker, "color": colour, "label": label, "ls": ""})
         panel.set(xlabel=axis.label, ylim=(-0.02, 1.03))
         panel.grid(alpha=0.25)
     panels[0].set_ylabel(f"Share of {counted}")
@@ -48,17 +64,22 @@ def draw_efficiency(evaluation: Evaluation | PointEvaluation) -> Figure:
     return figure
 
 
-def _draw_bins(panel: Axes, bins: Sequence[Bin[Any]], series: dict[str, str]) -> None:
-    filled = [cell for cell in bins if getattr(cell.figures, next(iter(series))).total]
+def draw_bins(panel: Axes, bins: Sequence[Bin[Rate]], style: Style) -> None:
     # An open last bin is drawn as wide as the one before it.
     end = 2 * bins[-1].low - bins[-2].low
-    low = np.array([cell.low for cell in filled])
-    high = np.array([end if cell.high is None else cell.high for cell in filled])
-    for (name, label), (marker, colour) in zip(series.items(), STYLES, strict=False):
-        rates = [getattr(cell.figures, name) for cell in filled]
-        value = np.array([rate.value for rate in rates])
-        # Unlike the plain binomial error, this interval does not vanish at 0 or 1.
-        limits = [binomtest(r.count, r.total).proportion_ci(_ONE_SIGMA, "wilson") for r in rates]
-        bars = np.abs(np.reshape(limits, (-1, 2)).T - value)
-        centre, reach = (low + high) / 2, (high - low) / 2
-        panel.errorbar(centre, value, bars, reach, marker, color=colour, label=label, ms=4, lw=1)
+    low = np.array([cell.low for cell in bins])
+    high = np.array([end if cell.high is None else cell.high for cell in bins])
+    draw_rates(panel, (low + high) / 2, [cell.figures for cell in bins], style, (high - low) / 2)
+
+
+def draw_rates(
+    panel: Axes, at: Array, rates: Sequence[Rate], style: Style, reach: Array | None = None
+) -> None:
+    """Those with samples, with 68% Wilson intervals, which do not vanish at 0 or 1."""
+    filled = [k for k, rate in enumerate(rates) if rate.total]
+    rates = [rates[k] for k in filled]
+    value = np.array([rate.value for rate in rates])
+    limits = [binomtest(r.count, r.total).proportion_ci(_ONE_SIGMA, "wilson") for r in rates]
+    bars = np.abs(np.reshape(limits, (-1, 2)).T - value)
+    across = None if reach is None else reach[filled]
+    panel.errorbar(at[filled], value, bars, across, ms=4, lw=1, **style)

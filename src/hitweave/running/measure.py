@@ -23,21 +23,36 @@ class Measured:
     ms_per_event: float  # CPU time on one thread, to find and to fit
 
 
+@dataclass
+class Timed:
+    """A reconstruction that counts its own CPU time."""
+
+    reconstruction: Reconstruction
+    events: int = 0
+    seconds: float = 0.0
+
+    def __call__(self, batch: Events) -> Events:
+        if not self.events:
+            self.reconstruction(batch.slice(0, 2))  # loads the kernels
+        started = time.process_time()
+        found = self.reconstruction(batch)
+        self.seconds += time.process_time() - started
+        self.events += len(batch)
+        return found
+
+    @property
+    def ms_per_event(self) -> float:
+        return 1e3 * self.seconds / self.events
+
+
 def measure(reconstruction: Reconstruction, batches: Iterable[Events]) -> Measured:
-    scores: list[float] = []
-    seconds = 0.0
+    timed, detector = Timed(reconstruction), reconstruction.detector
     with threadpool_limits(1):
-        for batch in batches:
-            if not scores:
-                reconstruction(batch.slice(0, 2))  # loads the kernels
-            started = time.process_time()
-            found = reconstruction(batch)
-            seconds += time.process_time() - started
-            scores += scores_of(found, reconstruction.detector)
+        scores = [score for batch in batches for score in scores_of(timed(batch), detector)]
     if not (n := len(scores)):
         raise InputError("There is no event to measure on.")
     error = float(np.std(scores, ddof=1) / n**0.5) if n > 1 else None
-    return Measured(n, float(np.mean(scores)), error, 1e3 * seconds / n)
+    return Measured(n, float(np.mean(scores)), error, timed.ms_per_event)
 
 
 def scores_of(found: Events, detector: Detector) -> list[float]:
