@@ -1,5 +1,6 @@
 import json
 import sys
+from functools import cache
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -15,6 +16,7 @@ from hitweave.pipeline.finders import load_finder
 from hitweave.reporting.comparison import draw_comparison
 from hitweave.running.comparing.sets import Simulated, with_dead_wires
 from hitweave.running.comparing.wires import usual_finders, usual_generators
+from hitweave.running.inputs import load_setup
 
 FINDERS = ["baseline", "weave"]
 
@@ -22,6 +24,16 @@ FINDERS = ["baseline", "weave"]
 class Nothing:
     def find(self, events, detector):
         return np.full(len(events.hits), -1)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_detector():
+    """Each newly loaded detector takes a second to transport its background."""
+    once = cache(load_setup)
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("compare", "simulate"):
+            patch.setattr(f"hitweave.running.{module}.load_setup", once)
+        yield
 
 
 @pytest.fixture(scope="module")
