@@ -40,7 +40,7 @@ class Checkpoint:
             for model in filter(None, (present, start))
             for name, entry in model.card.networks.items()
             if name not in task.networks
-        }
+        } | dict(task.frozen)
         if present and (unfinished := self._unfinished(present)):
             self.run = unfinished
             self._load(present)
@@ -74,7 +74,7 @@ class Checkpoint:
     def _load(self, model: Model) -> None:
         """A network that the model does not have yet keeps its random weights."""
         shared = [name for name in self.task.networks if name in model.card.networks]
-        if model.card.kind != self.task.kind:
+        if model.card.kind not in (self.task.kind, *self.task.related):
             raise InputError(f"{model.folder} holds a model of the kind '{model.card.kind}'.")
         differing = model.card.structure.differences(structure_of(self.detector))
         self.moved = self.task.portable and bool(differing)

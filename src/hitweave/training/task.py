@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from hitweave.events.collection import Array
-from hitweave.models.card import Features
+from hitweave.models.card import Features, Network
 from hitweave.models.folder import Model
 
 
@@ -22,6 +22,8 @@ class Task(ABC):
     features: Mapping[str, Features]  # by network
     thresholds: Mapping[str, dict[str, float]] = {}  # by network
     files: Mapping[str, bytes] = {}  # that the model folder needs beside its networks
+    frozen: Mapping[str, tuple[Network, bytes]] = {}  # another model's networks, to copy as they are
+    related: tuple[str, ...] = ()  # other kinds of model that it may start from
     learning_rate: float = 4e-3
     optimiser: str = "muon"  # or "adam" or "adamw", as torch sets them up
     parts: int = 1  # the batches whose gradients make one step, where memory cannot hold them all

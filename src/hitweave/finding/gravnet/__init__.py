@@ -1,0 +1,1 @@
+"""The BAT and CAT Finders: GravNet with object condensation, on wires and strips."""

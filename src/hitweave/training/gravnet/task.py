@@ -1,0 +1,176 @@
+"""Train `bat` or `cat`, on simulated events and on labelled files."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from hitweave.events.collection import Array, Collection
+from hitweave.events.events import Events
+from hitweave.events.schema import SVD
+from hitweave.finding.gravnet.bat import Bat
+from hitweave.finding.gravnet.condense import Cuts, condense
+from hitweave.finding.gravnet.inputs import NETWORK, Graph, features_of, graph_of
+from hitweave.finding.learned.design import DESIGN, Design
+from hitweave.finding.weave.links import FEATURES as STEM
+from hitweave.models.folder import Model, network_path
+from hitweave.networks.condensation import (
+    condensation_losses,
+    cross_entropy,
+    parameter_losses,
+    weighted_mean,
+)
+from hitweave.networks.gravnet import Outputs, PaperNetwork
+from hitweave.networks.segment_gravnet import HIT_NEIGHBOURS, Pairs, SegmentNetwork
+from hitweave.simulation.simulate import simulate_events
+from hitweave.training.gravnet import truth
+from hitweave.training.samples import HELD_OUT, Samples, drop_parts, labelled
+from hitweave.training.task import Task
+
+_LOT = 32  # new events at a time
+_REUSE = 4  # of an event, on average: making it costs more than learning from it
+_KEPT = 20_000  # events to draw batches from
+_SOURCES = ("displaced", "mixture", "file", "displaced", "mixture")
+_AT_ONCE = 4  # events of the published network, which takes 0.3 GB for each
+_ALL_SEEDS = Cuts(beta=0.0, isolation=0.7, distance=0.7, least_hits=0)
+# Of the terms in the shipped preset. The published network gives each a weight of 1.
+_WEIGHTS = {"attraction": 0.1, "repulsion": 0.3, "beta": 0.1, "noise": 0.1}
+_WEIGHTS |= dict.fromkeys(("momentum", "start", "charge"), 0.05)
+
+
+class GravNetTask(Task):
+    related = ("bat", "cat")
+
+    def __init__(self, design: Design, samples: Samples, stem: Model | None) -> None:
+        """The shipped preset needs a `stem`: a model with weave's link networks."""
+        torch.manual_seed(samples.seed)
+        self.design, self.samples, self.stem = design, samples, stem
+        self.kind, self.features = design.kind, features_of(design.kind, design.preset)
+        self.learning_rate, self.optimiser = design.learning_rate, design.optimiser
+        self.files = {DESIGN: design.model_dump_json().encode()}
+        self.thresholds = {NETWORK: Cuts()._asdict()}
+        self.network: PaperNetwork | SegmentNetwork
+        if stem is None:
+            inputs = len(self.features[NETWORK].names["hits"])
+            self.network = PaperNetwork(inputs, design.width, design.depth)
+            self.parts = -(-design.batch // _AT_ONCE)
+        else:
+            self.network = SegmentNetwork(design.width, design.depth)
+            stem.require(STEM, samples.detector)
+            self.frozen = {
+                name: (stem.card.networks[name], network_path(stem.folder, name).read_bytes())
+                for name in STEM
+            }
+        self.networks = nn.ModuleDict({NETWORK: self.network})
+
+    def graph(self, events: Events) -> Graph:
+        graph = graph_of(events, self.samples.detector, self.kind, self.stem)
+        return truth.with_truth(graph, events)
+
+    def _new_events(self, lot: int, random: np.random.Generator) -> Events:
+        samples, source = self.samples, _SOURCES[lot % len(_SOURCES)]
+        first = HELD_OUT + lot * _LOT
+        if source == "file" and samples.files:
+            return samples.from_a_file(_LOT, random)
+        if source != "displaced":
+            return samples.simulated(first, _LOT)
+        numbers, seed = range(first, first + _LOT), samples.seed
+        pairs = simulate_events(samples.detector, source, events=numbers, seed=seed, vary=True)
+        return labelled(pairs)
+
+    def batches(self, first_step: int) -> Iterator[Graph]:
+        random = np.random.default_rng([self.samples.seed, first_step])
+        size = self.design.batch // self.parts
+        kept: deque[Graph] = deque(maxlen=_KEPT)
+        for lot in itertools.count(first_step):
+            graph = self.graph(drop_parts(self._new_events(lot, random), random))
+            kept.extend(map(graph.event, range(_LOT)))
+            for _ in range(max(_LOT * _REUSE // size, 1)):
+                # The square favours new events, or the first would be seen far more often.
+                ages = len(kept) * random.random(size) ** 2
+                yield Graph.concatenate([kept[-1 - int(age)] for age in ages])
+
+    def _tensor(self, values: Array) -> Tensor:
+        return torch.as_tensor(values, device=next(self.network.parameters()).device)
+
+    def losses(self, batch: Graph) -> dict[str, Tensor]:
+        hits, arrays = batch.hits, batch.inputs()
+        inputs = {name: self._tensor(values) for name, values in arrays.items()}
+        sizes = hits.counts.tolist()
+        strips = hits["subdetector"] == SVD
+        weight = self._tensor(np.where(strips, self.design.options["strip_weight"], 1)).float()
+        if isinstance(self.network, PaperNetwork):
+            return self._published(self.network(**inputs, sizes=sizes), hits, weight)
+        outputs, pairs = self.network.with_pairs(
+            **inputs, sizes=sizes, segment_sizes=batch.segments.counts.tolist()
+        )
+        losses = {k: _WEIGHTS[k] * v for k, v in self._published(outputs, hits, weight).items()}
+        return losses | {
+            "pairs": self._pair_loss(pairs, hits, arrays, weight),
+            "seeds": self._seed_loss(outputs, hits, weight),
+        }
+
+    def _published(self, outputs: Outputs, hits: Collection, weight: Tensor) -> dict[str, Tensor]:
+        particle, sizes = self._tensor(hits["particle_id"]), hits.counts.tolist()
+        beta, weight = outputs.beta, weight * (particle >= 0)
+        potentials = condensation_losses(
+            beta, beta.atanh() + 1, outputs.cluster, particle, weight, sizes
+        )
+        return potentials | parameter_losses(outputs, self._tensor(hits["parameters"]), weight)
+
+    def _pair_loss(
+        self, pairs: list[Pairs], hits: Collection, arrays: dict[str, Array], weight: Tensor
+    ) -> Tensor:
+        """Which neighbouring segments one particle made. A pair weighs as its lighter segment."""
+        members, share = arrays["members"], arrays["share"]
+        particle = self._tensor(truth.segment_particles(hits["particle_id"], members, share))
+        mass = (weight[self._tensor(members)] * self._tensor(share > 0)).sum(1).sqrt()
+        terms = []
+        for other, real, logit in pairs:
+            same = (particle[other] == particle[:, None]) & (particle[:, None] > 0)
+            entropy = binary_cross_entropy_with_logits(logit, same.float(), reduction="none")
+            terms.append(weighted_mean(entropy, real * mass[other].minimum(mass[:, None])))
+        return 2 * torch.stack(terms).mean()
+
+    def _seed_loss(
+        self, outputs: Outputs, hits: Collection, weight: Tensor
+    ) -> Tensor:
+        """Beta as the probability that a hit's cluster is its particle's track, and no clone."""
+        beta, cluster = (values.detach().cpu().numpy() for values in outputs[:2])
+        predicted = hits.with_columns(beta=beta, cluster=cluster, weight=np.ones(len(hits)))
+        seed = condense(predicted, _ALL_SEEDS)
+        good = self._tensor(truth.on_matched_tracks(hits, seed))
+        size = self._tensor(np.bincount(seed + 1)[seed + 1])
+        return weighted_mean(cross_entropy(outputs.beta, good), weight / size.sqrt())
+
+    def example(self, size: int) -> dict[str, dict[str, Array]]:
+        """No more hits than neighbours, or rounding might make ONNX and torch choose others."""
+        graph = self.graph(self.samples.held_out["simulated"].slice(0, 8))
+        n, random = HIT_NEIGHBOURS - 4 + 2 * size, np.random.default_rng(size)
+        example = {}
+        for name, values in graph.inputs().items():
+            rows, whole = n - 2 * (name in graph.segments), values.dtype.kind == "i"
+            drawn = random.integers(n - 2, size=rows * values[0].size) if whole else values
+            example[name] = np.resize(drawn, (rows, *values.shape[1:]))
+        return {NETWORK: example}
+
+    def _predicted(self, model: Model) -> dict[str, Collection]:
+        finder, samples = Bat(model), self.samples
+        return {k: finder.predict(v, samples.detector) for k, v in samples.held_out.items()}
+
+    def tuned(self, model: Model) -> dict[str, dict[str, float]]:
+        """On the files' held-out events, if there are any."""
+        held_out = self.samples.held_out
+        own = {name: events for name, events in held_out.items() if name != "simulated"}
+        return {NETWORK: truth.best_cuts(own or held_out, self._predicted(model))._asdict()}
+
+    def figures(self, model: Model) -> dict[str, dict[str, float]]:
+        figures, cuts = {}, Bat(model).cuts
+        for sample, predicted in self._predicted(model).items():
+            own = truth.group_figures(self.samples.held_out[sample], predicted, cuts)
+            figures |= {f"{sample}: {name}": value for name, value in own.items()}
+        return {NETWORK: figures}
