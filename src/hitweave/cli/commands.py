@@ -249,7 +249,7 @@ def calibrate(
 
 def train(
     kind: Annotated[
-        str, Argument(help="weave (parts: links, ranker), enccla, encreg, encdec, unet.")
+        str, Argument(help="weave (parts: links, ranker), bat, cat, enccla, encreg, encdec, unet.")
     ],
     output: Annotated[Path, Option("--output", "-o", help="The model's folder.")],
     minutes: Annotated[float, Option(help="How long to train.")],

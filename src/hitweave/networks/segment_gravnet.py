@@ -105,7 +105,7 @@ class _SegmentBlock(nn.Module):
 
 
 class SegmentNetwork(nn.Module):
-    """A segment's cluster coordinates start as a code of its place, and move towards its track's."""
+    """A segment's cluster coordinates start as a code of its place, and move to its track's."""
 
     def __init__(self, width: int, depth: int) -> None:
         super().__init__()

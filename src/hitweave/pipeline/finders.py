@@ -24,6 +24,7 @@ from hitweave.finding.weave.weave import Weave
 from hitweave.models.folder import Model, load_model, shipped_for
 
 _KINDS: dict[str, Callable[[Model], Finder]] = {"weave": Weave, KIND: LayeredWeave}
+GRAVNET = {"bat": "bat:Bat", "cat": "cat:Cat"}  # loaded on use, from `hitweave.finding.gravnet`
 # Loaded on use: where each class lies under `hitweave.finding.learned`.
 LEARNED = {
     "encdec": "encdec:EncDec",
@@ -43,9 +44,9 @@ def load_finder(name: str | Path, detector: Detector) -> tuple[Finder, str]:
         return baseline.Baseline(detector), baseline.NAME
     model = load_model(shipped_for(name, detector))
     model.require({}, detector)
-    if model.card.kind in LEARNED:
-        finder_class = pkgutil.resolve_name(f"hitweave.finding.learned.{LEARNED[model.card.kind]}")
-        return finder_class(model), model.hash
+    for package, classes in (("learned", LEARNED), ("gravnet", GRAVNET)):
+        if place := classes.get(model.card.kind):
+            return pkgutil.resolve_name(f"hitweave.finding.{package}.{place}")(model), model.hash
     if model.card.kind not in _KINDS:
         raise InputError(f"The model {name} is of the unknown kind '{model.card.kind}'.")
     return _KINDS[model.card.kind](model), model.hash

@@ -13,10 +13,10 @@ from hitweave.formats.opening import open_source
 from hitweave.formats.selection import Selection
 from hitweave.formats.table import Table
 from hitweave.models.folder import CARD, load_model
-from hitweave.pipeline.finders import LEARNED
+from hitweave.pipeline.finders import GRAVNET, LEARNED
 from hitweave.running.inputs import choose_setup, load_setup, open_inputs, trained_for
 
-_KINDS = ("weave", "links", "ranker", *LEARNED)
+_KINDS = ("weave", "links", "ranker", *GRAVNET, *LEARNED)
 _EXTRA = ("torch", "lightning", "onnx", "onnxscript")
 
 
@@ -39,7 +39,8 @@ def train(
     `kind` is "weave" or, for wires and strips, one of its parts: "links" or "ranker". Given
     labelled space points and no `detector`, it works the detector out from them and `field`.
     `start_from` is a model to fine-tune. "enccla", "encreg", "encdec" and "unet" train on `data`
-    alone if there is any, and have the `preset` "paper" beside the shipped one.
+    alone if there is any, and have the `preset` "paper" beside the shipped one, as do "bat"
+    and "cat".
     """
     started = time.monotonic()
     if kind not in _KINDS:
@@ -50,25 +51,29 @@ def train(
         raise InputError(f"Training needs a positive number of minutes, not {minutes}.")
     if seed < 0:
         raise InputError(f"The seed cannot be {seed}.")
-    if preset is not None and kind not in LEARNED:
-        raise InputError(f"Only {', '.join(LEARNED)} have presets.")
+    if preset is not None and kind not in (*GRAVNET, *LEARNED):
+        raise InputError(f"Only {', '.join([*GRAVNET, *LEARNED])} have presets.")
     if kind in LEARNED and not data and detector is None:
         detector = trained_for(load_model(start_from).folder).detector if start_from else "redvid"
     files = [Path(file) for file in ([data] if isinstance(data, str | Path) else data)]
     loaded = _detector(files, detector, calibration, field, start_from)
-    if loaded is not None and loaded.reduced and kind not in LEARNED:
+    if loaded is not None and loaded.reduced and kind not in (*GRAVNET, *LEARNED):
         raise InputError(f"weave needs no training for the reduced detector '{loaded.name}'.")
     require_training()
+    from hitweave.training.gravnet.presets import continued_design, train_gravnet
     from hitweave.training.layered import train_layered
     from hitweave.training.learned.designs import design_for, train_design
     from hitweave.training.loop import Budget, command_line
     from hitweave.training.weave import train_weave
 
-    if kind in LEARNED:
+    if kind in (*GRAVNET, *LEARNED):
         if loaded is None:
             raise InputError(f"{kind} needs the detector of these hits, so name it with -d.")
-        train_design(
-            design_for(kind, preset, start_from),
+        design, run = (
+            (continued_design, train_gravnet) if kind in GRAVNET else (design_for, train_design)
+        )
+        run(
+            design(kind, preset, start_from),
             loaded,
             Path(out),
             budget=Budget(minutes, started),

@@ -22,7 +22,9 @@ class Task(ABC):
     features: Mapping[str, Features]  # by network
     thresholds: Mapping[str, dict[str, float]] = {}  # by network
     files: Mapping[str, bytes] = {}  # that the model folder needs beside its networks
-    frozen: Mapping[str, tuple[Network, bytes]] = {}  # another model's networks, to copy as they are
+    frozen: Mapping[
+        str, tuple[Network, bytes]
+    ] = {}  # another model's networks, to copy as they are
     related: tuple[str, ...] = ()  # other kinds of model that it may start from
     learning_rate: float = 4e-3
     optimiser: str = "muon"  # or "adam" or "adamw", as torch sets them up

@@ -46,7 +46,9 @@ def labels_of(predicted: Collection, cuts: Cuts, n_hits: int) -> Array:
     """Each hit's track, counted from 0 in its event, or -1."""
     seed = condense(predicted, cuts)
     taken, seeds = seed >= 0, np.unique(seed[seed >= 0])
-    track = np.searchsorted(seeds, seed) - np.searchsorted(seeds, predicted.offsets)[predicted.group]
+    track = (
+        np.searchsorted(seeds, seed) - np.searchsorted(seeds, predicted.offsets)[predicted.group]
+    )
     labels = np.full(n_hits, -1)
     labels[predicted["row"][taken]] = track[taken]
     return labels

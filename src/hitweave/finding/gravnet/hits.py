@@ -1,4 +1,4 @@
-"""The hits that a network sees: the union of the features of wires and strips, padded with zeros."""
+"""What a network sees of a hit: the union of wire and strip features, padded with zeros."""
 
 from dataclasses import replace
 

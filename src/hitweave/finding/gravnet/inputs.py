@@ -27,7 +27,19 @@ SEGMENT_FEATURES = (
     *[f"{cut}_{name}" for cut in _CUTS for name in ("size", "outward")],
     "crowd",
 )
-SHAPE = ("x", "y", "tx", "ty", "back", "front", "bend", "stereo", "superlayer", "loose_x", "loose_y")
+SHAPE = (
+    "x",
+    "y",
+    "tx",
+    "ty",
+    "back",
+    "front",
+    "bend",
+    "stereo",
+    "superlayer",
+    "loose_x",
+    "loose_y",
+)
 _HIT_INPUTS = ("hits", "position", "segment")
 
 

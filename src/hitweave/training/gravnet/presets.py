@@ -15,7 +15,7 @@ from hitweave.training.loop import Budget, train
 from hitweave.training.samples import Samples
 
 _PRESETS: dict[str, dict[str, Any]] = {
-    "shipped": {"width": 48, "depth": 4, "learning_rate": 6e-3, "batch": 16},
+    "shipped": {"width": 48, "depth": 4, "learning_rate": 6e-3, "batch": 8},
     "paper": {"width": 126, "depth": 4, "learning_rate": 5e-4, "batch": 16, "optimiser": "adam"},
 }
 

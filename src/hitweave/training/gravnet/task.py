@@ -32,7 +32,7 @@ from hitweave.training.samples import HELD_OUT, Samples, drop_parts, labelled
 from hitweave.training.task import Task
 
 _LOT = 32  # new events at a time
-_REUSE = 4  # of an event, on average: making it costs more than learning from it
+_REUSE = 5  # of an event, on average: making it costs more than learning from it
 _KEPT = 20_000  # events to draw batches from
 _SOURCES = ("displaced", "mixture", "file", "displaced", "mixture")
 _AT_ONCE = 4  # events of the published network, which takes 0.3 GB for each
@@ -65,6 +65,7 @@ class GravNetTask(Task):
                 name: (stem.card.networks[name], network_path(stem.folder, name).read_bytes())
                 for name in STEM
             }
+        self.predicted: dict[str, Collection] = {}  # by `tuned`, and kept for `figures`
         self.networks = nn.ModuleDict({NETWORK: self.network})
 
     def graph(self, events: Events) -> Graph:
@@ -136,9 +137,7 @@ class GravNetTask(Task):
             terms.append(weighted_mean(entropy, real * mass[other].minimum(mass[:, None])))
         return 2 * torch.stack(terms).mean()
 
-    def _seed_loss(
-        self, outputs: Outputs, hits: Collection, weight: Tensor
-    ) -> Tensor:
+    def _seed_loss(self, outputs: Outputs, hits: Collection, weight: Tensor) -> Tensor:
         """Beta as the probability that a hit's cluster is its particle's track, and no clone."""
         beta, cluster = (values.detach().cpu().numpy() for values in outputs[:2])
         predicted = hits.with_columns(beta=beta, cluster=cluster, weight=np.ones(len(hits)))
@@ -158,19 +157,16 @@ class GravNetTask(Task):
             example[name] = np.resize(drawn, (rows, *values.shape[1:]))
         return {NETWORK: example}
 
-    def _predicted(self, model: Model) -> dict[str, Collection]:
-        finder, samples = Bat(model), self.samples
-        return {k: finder.predict(v, samples.detector) for k, v in samples.held_out.items()}
-
     def tuned(self, model: Model) -> dict[str, dict[str, float]]:
         """On the files' held-out events, if there are any."""
-        held_out = self.samples.held_out
+        finder, held_out, detector = Bat(model), self.samples.held_out, self.samples.detector
+        self.predicted = {name: finder.predict(v, detector) for name, v in held_out.items()}
         own = {name: events for name, events in held_out.items() if name != "simulated"}
-        return {NETWORK: truth.best_cuts(own or held_out, self._predicted(model))._asdict()}
+        return {NETWORK: truth.best_cuts(own or held_out, self.predicted)._asdict()}
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
         figures, cuts = {}, Bat(model).cuts
-        for sample, predicted in self._predicted(model).items():
+        for sample, predicted in self.predicted.items():
             own = truth.group_figures(self.samples.held_out[sample], predicted, cuts)
             figures |= {f"{sample}: {name}": value for name, value in own.items()}
         return {NETWORK: figures}

@@ -14,9 +14,9 @@ from hitweave.finding.gravnet.condense import Cuts
 from hitweave.finding.gravnet.inputs import Graph
 
 _PARAMETERS = ("px", "py", "pz", "vx", "vy", "vz", "charge")
-_PURITY_WORTH = 3.0  # when cuts are tuned, where efficiency is worth 1
+_PURITY_WORTH = 5.0  # when cuts are tuned, where efficiency is worth 1
 _TRIED = {
-    "beta": (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95),
+    "beta": (0.1, 0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9),
     "isolation": (0.3, 0.5, 0.7, 0.9, 1.1),
     "distance": (0.15, 0.3, 0.5, 0.7, 0.9),
     "least_hits": (5, 6, 7, 8, 10, 12),

@@ -1,0 +1,90 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hitweave.errors import InputError
+from hitweave.evaluation.evaluate import evaluate_events
+from hitweave.events.collection import Collection
+from hitweave.events.events import Events
+from hitweave.events.order import measured_order
+from hitweave.events.schema import CDC, SVD
+from hitweave.finding.gravnet.bat import Bat
+from hitweave.finding.gravnet.condense import Cuts, condense
+from hitweave.finding.gravnet.inputs import MAX_HITS, graph_of
+from hitweave.finding.gravnet.segments import segments_of
+from hitweave.finding.weave.links import Links
+from hitweave.models.folder import load_model
+from hitweave.pipeline.reconstruct import Reconstruction
+from hitweave.simulation.simulate import simulate_events
+
+
+@pytest.fixture(scope="module")
+def events(belle2):
+    events = simulate_events(belle2, "displaced", events=range(60), seed=11)
+    return only(events, measured_order(events.hits))
+
+
+def only(events, rows):
+    return replace(events, hits=events.hits.take(rows))
+
+
+def test_seeds_go_by_beta_and_isolation_and_hits_to_the_nearest():
+    place = np.array([0.0, 0.2, 0.45, 0.7, 0.8, 1.4, 3.0, 0.0, 0.1], np.float32)
+    beta = np.array([0.9, 0.8, 0.1, 0.6, 0.2, 0.2, 0.9, 0.1, 0.5], np.float32)
+    columns = {"beta": beta, "cluster": place[:, None], "weight": np.ones(9)}
+    seeds = condense(Collection(np.array([0, 7, 7, 9]), columns), Cuts(0.3, 0.5, 0.5, 2))
+    assert seeds.tolist() == [0, 0, 3, 3, 3, -1, -1, 8, 8]
+
+
+def test_one_false_link_does_not_join_two_segments():
+    first, second = np.array([[0, 2, 1, 0, 3], [1, 3, 2, 3, 4]])
+    links = Links(np.ones(5), first, second, np.array([0.99, 0.99, 0.9, 0.05, 0.99]))
+    assert segments_of(links, np.array([0, 0, 0, 0, 1])).tolist() == [0, 0, 1, 1, 2]
+
+
+@pytest.mark.parametrize(("model", "purity"), [("bat", 0.95), ("cat", 0.9)])
+def test_displaced_tracks_are_found_whole_with_their_strips(events, belle2, model, purity):
+    found = Reconstruction(belle2, model)(events)
+    figures = evaluate_events([found], belle2).overall
+    assert figures.efficiency.value > 0.75
+    assert figures.purity.value > purity
+    assert figures.hit_efficiency.value > 0.85
+    points = (found.hits["subdetector"] == SVD) & (found.hits["particle_id"] > 0)
+    assert (found.hits["track_id"][points] >= 0).mean() > 0.5
+
+
+def test_hit_order_and_batch_change_nothing(events, belle2):
+    reconstruct, batch = Reconstruction(belle2, "bat"), events.slice(0, 5)
+    shuffled = np.lexsort((np.random.default_rng(0).random(len(batch.hits)), batch.hits.group))
+    whole = reconstruct(batch).slice(3, 4)
+    alone = reconstruct(only(batch, shuffled).slice(3, 4))
+    assert len(whole.tracks) > 0
+    np.testing.assert_array_equal(alone.hits["track_id"], whole.hits["track_id"])
+    np.testing.assert_array_equal(alone.tracks["px"], whole.tracks["px"])
+
+
+@pytest.mark.parametrize("model", ["bat", "cat"])
+def test_empty_events_and_fewer_hits_than_neighbours_give_no_tracks(events, belle2, model):
+    first, reconstruct = events.slice(0, 1), Reconstruction(belle2, model)
+    wires = np.flatnonzero((first.hits["particle_id"] == 1) & (first.hits["subdetector"] == CDC))
+    parts = [only(first, wires[:n]) for n in (0, 1, 3)]
+    assert len(parts[2].hits) == 3
+    for batch in (parts[0], Events.concatenate(parts)):
+        assert len(reconstruct(batch).tracks) == 0
+
+
+def test_the_network_of_cat_sees_no_strips_and_no_tot(events, belle2):
+    finder, batch = Bat(load_model("cat")), events.slice(0, 3)
+    wires = only(batch, np.flatnonzero(batch.hits["subdetector"] == CDC))
+    wires = replace(wires, hits=wires.hits.with_columns(tot=wires.hits["tot"] + 3))
+    ours, theirs = (finder.predict(part, belle2)["beta"] for part in (batch, wires))
+    assert len(ours) > 100
+    np.testing.assert_array_equal(ours, theirs)
+
+
+def test_too_large_an_event_is_refused_with_the_limit(events, belle2):
+    first = events.slice(0, 1)
+    rows = np.flatnonzero(first.hits["subdetector"] == CDC)
+    with pytest.raises(InputError, match="limit is 8,192"):
+        graph_of(only(first, np.sort(np.resize(rows, MAX_HITS + 1))), belle2, "bat", None)

@@ -1,0 +1,114 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import hitweave
+from hitweave.errors import InputError
+from hitweave.events.events import Events
+from hitweave.finding.gravnet.bat import OUTPUTS, Bat
+from hitweave.finding.gravnet.condense import Cuts
+from hitweave.models.folder import load_model
+from hitweave.simulation.simulate import simulate_events
+from hitweave.training.export import import_weights
+from hitweave.training.gravnet.presets import continued_design, gravnet_design
+from hitweave.training.gravnet.task import GravNetTask
+from hitweave.training.gravnet.truth import group_figures
+from hitweave.training.samples import Samples, labelled
+
+
+@pytest.fixture(scope="module")
+def samples(belle2):
+    return Samples(belle2, [], None, 0)
+
+
+def task_of(samples, kind, preset):
+    stem = load_model("weave") if preset == "shipped" else None
+    return GravNetTask(gravnet_design(kind, preset), samples, stem)
+
+
+def only(events, rows):
+    return replace(events, hits=events.hits.take(rows))
+
+
+def test_the_paper_preset_has_the_published_size(samples):
+    network = task_of(samples, "cat", "paper").network
+    assert sum(p.numel() for p in network.parameters()) == 798_193
+
+
+def test_the_paper_preset_overfits_a_few_events(samples, belle2):
+    events = labelled(simulate_events(belle2, "displaced", events=range(3), seed=3, background=0.1))
+    events = only(events, np.arange(0, len(events.hits), 5))
+    task = task_of(samples, "bat", "paper")
+    graph, optimiser = task.graph(events), torch.optim.Adam(task.network.parameters(), 1e-3)
+
+    def figures():
+        with torch.no_grad():
+            out = task.network(torch.as_tensor(graph.hits["hits"]), graph.hits.counts.tolist())
+        columns = {"beta": out.beta.numpy(), "cluster": out.cluster.numpy()}
+        predicted = graph.hits.with_columns(**columns, weight=np.ones(len(graph.hits)))
+        return group_figures(events, predicted, Cuts(0.3, 0.5, 0.4, 3))
+
+    before = figures()
+    for _ in range(100):
+        optimiser.zero_grad()
+        sum(task.losses(graph).values()).backward()
+        optimiser.step()
+    after = figures()
+    print(len(graph.hits), before, after)
+    assert before["efficiency"] < 0.4
+    assert after["efficiency"] > 0.7
+    assert after["purity"] > 0.9
+    assert after["hit efficiency"] > 0.9
+
+
+@pytest.mark.parametrize("preset", ["shipped", "paper"])
+@pytest.mark.parametrize("n_hits", [0, 1, 5, 100])
+@pytest.mark.parametrize("particles", [False, True])
+def test_bare_batches_give_finite_losses_and_gradients(samples, belle2, preset, n_hits, particles):
+    events = labelled(simulate_events(belle2, "prompt", events=range(2), seed=1, background=0))
+    events = only(events, np.arange(n_hits))
+    if not particles:
+        hits = events.hits.with_columns(particle_id=np.zeros(n_hits, np.int64))
+        events = replace(events, hits=hits)
+    task = task_of(samples, "bat", preset)
+    losses = task.losses(task.graph(events))
+    sum(losses.values()).backward()
+    assert all(term.isfinite() for term in losses.values())
+    assert all(p.grad.isfinite().all() for p in task.network.parameters() if p.grad is not None)
+    assert particles or losses["attraction"] == losses["beta"] == losses["momentum"] == 0
+
+
+def test_shipped_onnx_gives_what_torch_does_on_a_batch(samples, belle2):
+    model, task = load_model("bat"), task_of(samples, "bat", "shipped")
+    import_weights(task.network, model.folder / "gravnet.onnx")
+    events = samples.held_out["simulated"].slice(0, 6)
+    graph, predicted = task.graph(events), Bat(model).predict(events, belle2)
+    inputs = {name: torch.as_tensor(values) for name, values in graph.inputs().items()}
+    sizes = [part.counts.tolist() for part in graph]
+    with torch.no_grad():
+        expected, _ = task.network.with_pairs(**inputs, sizes=sizes[0], segment_sizes=sizes[1])
+    for name, values in zip(OUTPUTS, expected, strict=True):
+        # Rounding may swap the farthest neighbour of a few hits.
+        assert np.isclose(predicted[name], values, 1e-2, 1e-2).mean() > 0.98
+
+
+def test_the_command_trains_a_usable_paper_model(tmp_path, belle2, monkeypatch):
+    monkeypatch.setattr("hitweave.training.samples.HELD_OUT", 8)
+    folder = hitweave.train("bat", tmp_path, minutes=0.001, detector="belle2", preset="paper")
+    model = load_model(folder)
+    assert model.card.networks["gravnet"].training[-1].progress == 1
+    events = labelled(simulate_events(belle2, "prompt", events=range(1), seed=1))
+    few = Events.concatenate([only(events, np.arange(n)) for n in (0, 1, 7)])
+    predicted = Bat(model).predict(few, belle2)
+    assert predicted.counts.tolist() == [0, 1, 7]
+    assert np.isfinite(predicted["cluster"]).all()
+    with pytest.raises(InputError, match="is bat, preset 'paper'"):
+        continued_design("cat", None, folder)
+
+
+def test_cat_starts_from_bat_and_other_detectors_are_refused(tmp_path):
+    assert continued_design("cat", None, "bat").kind == "cat"
+    with pytest.raises(InputError, match="bat needs wires"):
+        hitweave.train("bat", tmp_path, minutes=1, detector="redvid")
