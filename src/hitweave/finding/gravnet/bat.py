@@ -30,7 +30,7 @@ class Bat:
         graph = graph_of(events, detector, kind, self.model if preset == "shipped" else None)
         rows = graph.hits["row"]
         # One event a call, so that no result depends on the batch.
-        filled = np.flatnonzero(graph.hits.counts)
+        filled = np.flatnonzero(graph.hits.counts).tolist()
         parts = [self.model.run(NETWORK, **graph.event(k).inputs()) for k in filled]
         none = [np.zeros(shape, np.float32) for shape in (0, (0, 3), (0, 3), (0, 3), 0)]
         outputs = map(np.concatenate, zip(*parts or [none], strict=True))

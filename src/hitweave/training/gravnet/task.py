@@ -165,7 +165,8 @@ class GravNetTask(Task):
         return {NETWORK: truth.best_cuts(own or held_out, self.predicted)._asdict()}
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
-        figures, cuts = {}, Bat(model).cuts
+        figures: dict[str, float] = {}
+        cuts = Bat(model).cuts
         for sample, predicted in self.predicted.items():
             own = truth.group_figures(self.samples.held_out[sample], predicted, cuts)
             figures |= {f"{sample}: {name}": value for name, value in own.items()}
