@@ -66,8 +66,8 @@ def test_hit_order_and_batch_change_nothing(events, belle2):
 
 @pytest.mark.parametrize("model", ["bat", "cat"])
 def test_empty_events_and_fewer_hits_than_neighbours_give_no_tracks(events, belle2, model):
-    first, reconstruct = events.slice(0, 1), Reconstruction(belle2, model)
-    wires = np.flatnonzero((first.hits["particle_id"] == 1) & (first.hits["subdetector"] == CDC))
+    first, reconstruct = events.slice(3, 4), Reconstruction(belle2, model)
+    wires = np.flatnonzero((first.hits["particle_id"] > 0) & (first.hits["subdetector"] == CDC))
     parts = [only(first, wires[:n]) for n in (0, 1, 3)]
     assert len(parts[2].hits) == 3
     for batch in (parts[0], Events.concatenate(parts)):

@@ -48,17 +48,16 @@ def test_the_paper_preset_overfits_a_few_events(samples, belle2):
             out = task.network(torch.as_tensor(graph.hits["hits"]), graph.hits.counts.tolist())
         columns = {"beta": out.beta.numpy(), "cluster": out.cluster.numpy()}
         predicted = graph.hits.with_columns(**columns, weight=np.ones(len(graph.hits)))
-        return group_figures(events, predicted, Cuts(0.3, 0.5, 0.4, 3))
+        return group_figures(events, predicted, Cuts(0.3, 0.5, 0.4, 1))
 
     before = figures()
-    for _ in range(100):
+    for _ in range(160):
         optimiser.zero_grad()
         sum(task.losses(graph).values()).backward()
         optimiser.step()
     after = figures()
-    print(len(graph.hits), before, after)
     assert before["efficiency"] < 0.4
-    assert after["efficiency"] > 0.7
+    assert after["efficiency"] > 0.85
     assert after["purity"] > 0.9
     assert after["hit efficiency"] > 0.9
 

@@ -285,7 +285,8 @@ def train(
     if as_json:
         print_json(figures)
     else:
-        last = figures.get("ranker") or figures.get("links") or next(iter(figures.values()))
+        leading = [figures.get(name) for name in ("gravnet", "ranker", "links")]
+        last = next(filter(None, leading), next(iter(figures.values())))
         print("On held-out events:" if last else "No event could be held out.")
         for name, value in last.items():
             print(f"  {name} {value:g}")
