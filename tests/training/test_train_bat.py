@@ -15,6 +15,7 @@ from hitweave.training.export import import_weights
 from hitweave.training.gravnet.presets import continued_design, gravnet_design
 from hitweave.training.gravnet.task import GravNetTask
 from hitweave.training.gravnet.truth import group_figures
+from hitweave.training.loop import Budget, fit, new_run
 from hitweave.training.samples import Samples, labelled
 
 
@@ -111,3 +112,10 @@ def test_cat_starts_from_bat_and_other_detectors_are_refused(tmp_path):
     assert continued_design("cat", None, "bat").kind == "cat"
     with pytest.raises(InputError, match="bat needs wires"):
         hitweave.train("bat", tmp_path, minutes=1, detector="redvid")
+
+
+def test_a_nan_stops_training_and_names_the_batch(samples):
+    task = task_of(samples, "bat", "shipped")
+    task.network.head[1].bias.data[:] = torch.nan
+    with pytest.raises(FloatingPointError, match="is nan in batch 0"):
+        fit(task, Budget(1), new_run("", 0))
