@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint models model-weave model-trackml
+.PHONY: demo test lint models model-weave model-bat model-cat model-trackml
 
 demo: .venv/core-installed
 	$(BIN)/hitweave demo
@@ -20,7 +20,7 @@ lint: .venv/all-installed
 REDVID := encdec enccla encreg unet
 
 # Shipped weights are replaced only once their training has finished.
-models: model-weave model-trackml $(REDVID:%=model-%)
+models: model-weave model-bat model-cat model-trackml $(REDVID:%=model-%)
 
 SHIPPED := src/hitweave/models
 SAMPLES := $(if $(HITWEAVE_TEST_DATA),displaced_low displaced_high bbbar_low)
@@ -28,6 +28,14 @@ DATA := $(SAMPLES:%=--data $(HITWEAVE_TEST_DATA)/belle2/geant4/%-hits.parquet) -
 model-weave: .venv/all-installed
 	$(BIN)/hitweave train weave -d belle2 $(DATA) --minutes 55 -o build/weave
 	cp build/weave/* $(SHIPPED)/weave/
+
+# Both build on the shipped weave, and cat starts from the shipped bat.
+DISPLACED := $(subst --data $(HITWEAVE_TEST_DATA)/belle2/geant4/bbbar_low-hits.parquet,,$(DATA))
+model-bat: OPTIONS := --minutes 15
+model-cat: OPTIONS := --from bat --seed 1 --minutes 4
+model-bat model-cat: model-%: .venv/all-installed
+	$(BIN)/hitweave train $* -d belle2 $(DISPLACED) $(OPTIONS) -o build/$*
+	cp build/$*/* $(SHIPPED)/$*/
 
 model-trackml: .venv/all-installed
 	test -d build/pileup200 || $(BIN)/hitweave pileup --mean 200 --events 10 --seed 100 -o build/pileup200

@@ -12,6 +12,7 @@ from hitweave.finding.finder import Found
 from hitweave.finding.follow import MOST_STEPS, follow
 from hitweave.finding.road import make_pool
 from hitweave.finding.rules import Rules
+from hitweave.finding.trace import MIRROR
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP, helix_of, keep_helix, reverse
 from hitweave.kernel import Record, inline, kernel
@@ -19,7 +20,6 @@ from hitweave.physics.helix import arc_to_point, turned_round
 
 _RULES = Rules()
 _MOST_POINTS = 12  # that one track may gain
-_MIRROR = np.array([-1.0, 1.0, 1.0, -1.0, -1.0])  # of the five parameters, when a track turns round
 _CAUTION = 2.0  # times a fit's covariance, which knows nothing of tails
 
 
@@ -62,7 +62,7 @@ def extend_inward(
     """
     tips = np.zeros(len(fits), BRANCH)
     tips["helix"] = fits["first"]
-    tips["covariance"] = _CAUTION * fits["covariance"] * np.outer(_MIRROR, _MIRROR)
+    tips["covariance"] = _CAUTION * fits["covariance"] * np.outer(MIRROR, MIRROR)
     starts = found.steps[found.step_offsets[:-1]]
     track, steps = _walk(
         tips, fits["status"] == FITTED, starts, found.offsets, measurements, hits.offsets, belief,

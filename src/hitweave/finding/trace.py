@@ -14,7 +14,7 @@ from hitweave.physics.helix import turned_round
 
 _MOST_WALKS = 5
 _FORGET = 12.0  # a walk back meets the same hits, so it must not be too sure of them
-_MIRROR = (-1.0, 1.0, 1.0, -1.0, -1.0)  # of the five parameters, when a track turns round
+MIRROR = (-1.0, 1.0, 1.0, -1.0, -1.0)  # of the five parameters, when a track turns round
 
 
 @inner
@@ -70,7 +70,7 @@ def _turn_round(branch: Record, doubts: Doubts) -> None:
     keep_helix(branch.helix, turned_round(helix_of(branch.helix)))
     for i in range(5):
         for j in range(5):
-            branch.covariance[i, j] *= _FORGET * _MIRROR[i] * _MIRROR[j]
+            branch.covariance[i, j] *= _FORGET * MIRROR[i] * MIRROR[j]
     # What was never measured stays as unsure as it was, and no more.
     update(branch.covariance, (0.0, 1.0, 0.0, 0.0, 0.0), (1.3 * doubts.z) ** 2)
     update(branch.covariance, (0.0, 0.0, 0.0, 1.0, 0.0), (1.3 * doubts.dip) ** 2)

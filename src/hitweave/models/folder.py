@@ -1,7 +1,7 @@
 """A model is a folder: `card.json`, an ONNX file for each network, and the tables it names."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,14 +49,13 @@ class Model:
             )
 
 
-def load_model(name: str | Path) -> Model:
-    """Load a shipped model by name, or a model folder."""
+def load_model(name: str | Path, others: Sequence[str] = ()) -> Model:
+    """Load a shipped model by name, or a model folder. A refusal also offers `others`."""
     shipped = sorted(card.parent.name for card in _SHIPPED.glob(f"*/{CARD}"))
     folder = _SHIPPED / name if name in shipped else Path(name)
     if not (folder / CARD).is_file():
-        raise InputError(
-            f"The model '{name}' is neither a folder with {CARD} nor one of: {', '.join(shipped)}."
-        )
+        names = ", ".join(sorted([*shipped, *others]))
+        raise InputError(f"The model '{name}' is neither a folder with {CARD} nor one of: {names}.")
     card = read_card(folder)
     sessions = {
         network: open_session(_checked(network_path(folder, network), entry.sha256))

@@ -42,7 +42,7 @@ def load_finder(name: str | Path, detector: Detector) -> tuple[Finder, str]:
         return spiral.SpiralWeave(), spiral.NAME
     if name == baseline.NAME:
         return baseline.Baseline(detector), baseline.NAME
-    model = load_model(shipped_for(name, detector))
+    model = load_model(shipped_for(name, detector), [baseline.NAME])
     model.require({}, detector)
     for package, classes in (("learned", LEARNED), ("gravnet", GRAVNET)):
         if place := classes.get(model.card.kind):
