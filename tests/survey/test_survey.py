@@ -2,6 +2,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from layouts import LAYOUTS, X, Z, beam, cylinders, events_of, planes
 
@@ -172,3 +173,25 @@ def test_useless_input_is_refused():
             survey(replace(events, hits=hits.with_columns(**columns)), 0.0, "toy")
     with pytest.raises(InputError, match="no labels"):
         survey(replace(events, hits=hits.only(["x", "y", "z"])), 0.0, "toy")
+
+
+@pytest.mark.parametrize(
+    "distance",
+    [
+        lambda x, y, z: np.sqrt(x**2 + y**2 + z**2),
+        lambda x, y, z: np.hypot(y, z),
+        lambda x, y, z: np.hypot(x, y) + 0.5 * z,
+    ],
+    ids=["spheres", "barrels_round_x", "cones"],
+)
+def test_other_curved_surfaces_are_refused(distance):
+    rng = np.random.default_rng(0)
+    directions = rng.normal(size=(1500, 3))
+    directions = directions[distance(*directions.T) > 0.4 * np.linalg.norm(directions, axis=1)]
+    units = directions / distance(*directions.T)[:, None]
+    points = (units[:, None] * np.arange(50, 300, 50)[:, None]).reshape(-1, 3)
+    points += rng.normal(0, 0.02, points.shape)
+    columns = {"event_id": np.zeros(len(points), int), **dict(zip("xyz", points.T, strict=True))}
+    table = pa.table(columns | {"particle_id": np.arange(len(points)) // 5 + 1})
+    with pytest.raises(InputError, match="no surfaces"):
+        survey(events_of(table), 0.0, "curved")

@@ -12,9 +12,15 @@ import pytest
 from layouts import LAYOUTS
 
 import hitweave
+from hitweave.detectors.description import Description, Layer
+from hitweave.detectors.detector import build_detector
 from hitweave.errors import InputError
+from hitweave.events.collection import Collection
+from hitweave.finding.layered.plan import LINK
+from hitweave.finding.layered.rounds import world_of
 from hitweave.models.folder import read_card
 from hitweave.training.loop import Budget
+from hitweave.training.windows import learn_plan
 
 TELESCOPE = """
 name = "mine"
@@ -114,6 +120,29 @@ def test_a_plan_that_names_no_layer_is_refused(barrel, tmp_path):
     (folder / "card.json").write_text(json.dumps(card))
     with pytest.raises(InputError, match="not a plan"):
         hitweave.reconstruct(LAYOUTS["barrel"].table(1), model=folder)
+
+
+def test_a_plan_links_each_of_many_planes_to_the_next():
+    n_planes, random = 200, np.random.default_rng(0)
+    planes = [
+        Layer(centre=(0, 0, 10.0 * k), size=(40, 40), resolution=(0.01, 0.01), radiation_lengths=0)
+        for k in range(1, n_planes + 1)
+    ]
+    detector = build_detector(Description(name="stack", field=(0, 0, 0), layers=planes))
+    layer, particle = (
+        np.tile(np.arange(n_planes, dtype=np.int32), 50),
+        np.arange(50).repeat(n_planes),
+    )
+    x, y = random.uniform(-9, 9, (2, 50))[:, particle] + random.normal(0, 0.01, (2, len(layer)))
+    columns = {"x": x, "y": y, "z": 10.0 * (layer + 1), "layer": layer, "particle_id": particle + 1}
+    # Half of the tracks start late, so that seeds use the last planes too.
+    hits = Collection(np.array([0, len(x)]), columns).take(
+        np.flatnonzero(layer >= 190 * (particle % 2))
+    )
+    plan = learn_plan(hits, world_of(detector, np.zeros(0, LINK)))
+    assert plan.links.tolist() == [(k, k + 1) for k in range(n_planes - 1)]
+    assert set(plan.windows["other"] - plan.windows["layer"]) == {-2, -1, 1, 2}
+    assert plan.windows["layer"].max() > 190
 
 
 def test_a_description_alone_is_enough(tmp_path):

@@ -11,6 +11,7 @@ from hitweave.fitting.chains import dot, unit
 from hitweave.survey.trails import Trails
 
 Z_AXIS = np.eye(3)[2]
+_MANY_SHEETS, _HITS_A_FACET = 150, 50
 _FEWEST = 5  # hits on a sheet
 # Shares of the step in height from a sheet to its tracks' next hits.
 _STAGGER = 0.3  # parts further apart than this are different layers
@@ -49,6 +50,12 @@ def find_sheets(trails: Trails) -> list[Sheet]:
         raise InputError(
             "The hits lie on no surfaces: it takes three or more barrels round the z axis, discs"
             " or planes, and most hits of tracks on them."
+        )
+    # Enough small planes cover any curved surface, but teach nothing of the way between them.
+    if len(sheets) > _MANY_SHEETS and _count(sheets) < _HITS_A_FACET * len(sheets):
+        raise InputError(
+            f"The hits lie on no surfaces but {len(sheets)} small facets, as those of cones,"
+            " spheres or barrels round another axis than z do."
         )
     return sheets
 

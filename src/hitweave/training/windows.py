@@ -208,7 +208,7 @@ def _windows(
     fewest = max(_RARE * len(seeds), min(len(seeds) // 1500, _STRAY))
     for outward in (0, 1):
         others = points[seeds[:, 2 * outward]]
-        pair = middles["layer"] * n_layers + others["layer"]
+        pair = middles["layer"].astype(np.int64) * n_layers + others["layer"]
         for key in np.flatnonzero(np.bincount(pair) > fewest):
             layer, other = divmod(key, n_layers)
             own = np.flatnonzero(pair == key)
