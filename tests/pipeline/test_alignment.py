@@ -16,7 +16,7 @@ from hitweave.events.schema import POINT
 from hitweave.pipeline.align import align_layers
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.simulation.simulate import simulate_events
-from hitweave.survey.survey import survey, to_toml
+from hitweave.survey.survey import survey
 
 TELESCOPE = LAYOUTS["telescope"]
 STACKS = {
@@ -126,7 +126,7 @@ def test_calibrate_writes_an_alignment_that_loads(tmp_path):
     layout = STACKS["pencil"]
     table = layout.misaligned(errors(layout)).table(seed=1).drop_columns("particle_id")
     pyarrow.csv.write_csv(table, tmp_path / "hits.csv")
-    (tmp_path / "detector.toml").write_text(to_toml(nominal("pencil").description))
+    (tmp_path / "detector.toml").write_text(nominal("pencil").description.to_toml())
     hitweave.calibrate(
         tmp_path / "hits.csv", tmp_path / "run.toml", detector=tmp_path / "detector.toml"
     )

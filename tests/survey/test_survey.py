@@ -11,7 +11,7 @@ from hitweave.detectors.detector import build_detector, load_detector
 from hitweave.detectors.layers import BARREL, DISC, PLANE, nearest_layer
 from hitweave.errors import InputError
 from hitweave.formats.read import read_events
-from hitweave.survey.survey import survey, to_toml
+from hitweave.survey.survey import survey
 
 
 @cache
@@ -134,7 +134,7 @@ def test_the_order_of_rows_and_the_ids_do_not_matter():
 
 @pytest.mark.parametrize("name", ["solenoid", "telescope", "spectrometer"])
 def test_a_description_comes_back_from_toml(name, tmp_path):
-    (tmp_path / "detector.toml").write_text(to_toml(surveyed(name)))
+    (tmp_path / "detector.toml").write_text(surveyed(name).to_toml())
     assert Description.read(tmp_path / "detector.toml") == surveyed(name)
 
 

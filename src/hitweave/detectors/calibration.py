@@ -4,7 +4,6 @@ from itertools import pairwise
 from typing import Annotated, Self
 
 import numpy as np
-import tomli_w
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from hitweave.detectors.settings import Settings
@@ -53,9 +52,6 @@ class Calibration(Settings):
         if len({entry.layer for entry in self.alignment}) < len(self.alignment):
             raise ValueError("a layer can have only one alignment")
         return self
-
-    def to_toml(self) -> str:
-        return tomli_w.dumps(self.model_dump(exclude_defaults=True))
 
     def relation_of(self, layer: Array) -> Array:
         """The index of each layer's drift relation."""

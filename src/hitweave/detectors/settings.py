@@ -1,9 +1,10 @@
-"""Read a TOML file into a checked model."""
+"""A checked model that is read from TOML and written to it."""
 
 import tomllib
 from pathlib import Path
 from typing import Self
 
+import tomli_w
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from hitweave.errors import InputError
@@ -24,3 +25,6 @@ class Settings(BaseModel):
             raise InputError(f"{path}: {key}: {first['msg']}.") from None
         except (OSError, ValueError) as error:
             raise InputError(f"{path} cannot be read as TOML: {error}.") from None
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.model_dump(exclude_defaults=True))

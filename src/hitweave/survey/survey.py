@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import tomli_w
 
 from hitweave.detectors.alignment import alignment_of
 from hitweave.detectors.calibration import Calibration
@@ -73,10 +72,6 @@ def survey(events: Events, field: float | None, name: str) -> Survey:
     )
     alignment = alignment_of(moves) if moves.any() else ()
     return Survey(description, Calibration(name="nominal", alignment=alignment))
-
-
-def to_toml(description: Description) -> str:
-    return tomli_w.dumps(description.model_dump(exclude_defaults=True))
 
 
 def _steady(trails: Trails, polar: bool) -> Array:

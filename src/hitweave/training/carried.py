@@ -2,7 +2,6 @@
 
 from hitweave.detectors.detector import Detector, is_shipped
 from hitweave.models.folder import CALIBRATION, DESCRIPTION
-from hitweave.survey.survey import to_toml
 
 
 def carried(detector: Detector) -> dict[str, bytes]:
@@ -10,9 +9,9 @@ def carried(detector: Detector) -> dict[str, bytes]:
     if is_shipped(detector):
         return {}
     if detector.reduced:  # it has no calibration
-        return {DESCRIPTION: to_toml(detector.description).encode()}
+        return {DESCRIPTION: detector.description.to_toml().encode()}
     description = detector.description.model_copy(update={"calibration": CALIBRATION})
     return {
-        DESCRIPTION: to_toml(description).encode(),
+        DESCRIPTION: description.to_toml().encode(),
         CALIBRATION: detector.calibration.to_toml().encode(),
     }

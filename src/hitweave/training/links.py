@@ -65,14 +65,11 @@ class LinksTask(Task):
                 if self.samples.files and random.random() < _FROM_FILES / (1 - _FROM_FILES):
                     yield drop_parts(self.samples.from_a_file(_BATCH, random), random)
 
-    def _tensor(self, values: Array) -> Tensor:
-        return torch.as_tensor(values, device=next(self.networks.parameters()).device)
-
     def _padded(self, values: Array) -> Tensor:
         """Add zeros up to one of a few lengths: each new shape compiles a bfloat16 kernel."""
         grain = max(2 ** (len(values).bit_length() - 3), 512)
         extra = np.zeros((grain - len(values) % grain, *values.shape[1:]), values.dtype)
-        return self._tensor(np.concatenate([values, extra]))
+        return self.tensor(np.concatenate([values, extra]))
 
     def _filter(self, events: Events, keep: float) -> _Filtered:
         nodes, offsets = make_nodes(events, self.detector), events.hits.offsets
@@ -80,7 +77,7 @@ class LinksTask(Task):
         wires, strips = self._padded(inputs.wires), self._padded(inputs.strips)
         logit, state = self.networks["filter"](wires, strips)
         real = np.r_[: len(inputs.wires), len(wires) : len(wires) + len(inputs.strips)]
-        logit = logit.float().index_select(0, self._tensor(real))
+        logit = logit.float().index_select(0, self.tensor(real))
         passed = survivors(logit.detach().sigmoid().cpu().numpy(), inputs.rows, keep)
         kept = inputs.rows[passed]
         graph = build_graph(nodes, offsets, inputs.slots, kept)
@@ -102,7 +99,7 @@ class LinksTask(Task):
 
     def _entropy(self, logit: Tensor, truth: Array, weight: float | Array) -> Tensor:
         """Summed, not averaged, so that a hit weighs the same in a full batch and an empty one."""
-        target, weights = (self._tensor(np.asarray(v, np.float32)) for v in (truth, weight))
+        target, weights = (self.tensor(np.asarray(v, np.float32)) for v in (truth, weight))
         logit = logit[: len(truth)].float()
         total = binary_cross_entropy_with_logits(logit, target, weights, reduction="sum")
         return total / (1000 * _BATCH)

@@ -80,7 +80,7 @@ class PointRankerTask(Task):
             truth = verdicts(found, hits["particle_id"])
             with torch.no_grad():
                 belief = (
-                    self.networks["ranker"](self._tensor(found.features)).sigmoid().cpu().numpy()
+                    self.networks["ranker"](self.tensor(found.features)).sigmoid().cpu().numpy()
                 )
             easy = (belief[:, 1] > _EASY) & (truth[:, 0] == 1)
             weight = np.where(easy, (random.random(len(easy)) < _EASY_SHARE) / _EASY_SHARE, 1)
@@ -90,11 +90,8 @@ class PointRankerTask(Task):
         find_paths(hits, self.plan, self.world, judge)
         return np.concatenate(rows)
 
-    def _tensor(self, values: Array) -> Tensor:
-        return torch.as_tensor(values, device=next(self.networks.parameters()).device)
-
     def losses(self, batch: Array) -> dict[str, Tensor]:
-        features, truth, weight = self._tensor(batch).split([N_FEATURES, 2, 1], dim=1)
+        features, truth, weight = self.tensor(batch).split([N_FEATURES, 2, 1], dim=1)
         logits = self.networks["ranker"](features + self.blur * torch.randn_like(features))
         entropy = binary_cross_entropy_with_logits(logits, truth, weight, reduction="none").mean(0)
         return {"clean": entropy[0], "match": entropy[1]}

@@ -94,11 +94,10 @@ class RankerTask(Task):
                 )
 
     def losses(self, batch: Collection) -> dict[str, Tensor]:
-        device = next(self.networks.parameters()).device
         arrays = _inputs(batch) | {
             name: batch[name].astype(np.float32) for name in ("target", "known")
         }
-        tensors = {name: torch.as_tensor(values, device=device) for name, values in arrays.items()}
+        tensors = {name: self.tensor(values) for name, values in arrays.items()}
         target, known = tensors.pop("target"), tensors.pop("known")
         logits = self.networks["ranker"](**tensors)
         entropy = binary_cross_entropy_with_logits(logits, target, known, reduction="none")

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from hitweave.events.collection import Array
@@ -33,6 +34,10 @@ class Task(ABC):
     renewed: tuple[str, ...] = ()  # the weights that then start afresh, with all buffers
     architecture: Hashable = None  # if given, tasks that share it share their traced graphs
     bfloat16: bool = False  # whether `losses` may run in it; on a CPU it pays only for few shapes
+
+    def tensor(self, values: Array) -> Tensor:
+        """On the networks' device."""
+        return torch.as_tensor(values, device=next(self.networks.parameters()).device)
 
     @abstractmethod
     def batches(self, first_step: int) -> Iterator[Any]:

@@ -54,9 +54,9 @@ LAST_LOOK, _SPARSE = (
 )
 _A_BIN, _MOST_BINS = 150, 10  # tracks for each bin of t, and bins for a pair of layers
 _RARE = 2e-4  # windows that fewer of a round's seeds use are not worth their time
+_STRAY = 4  # nor, among thousands of seeds, are those of so few tracks
 _ENOUGH = 3000  # seeds, for windows that need no guessing
 _FARTHEST = 0.8  # a track that misses the source by more of its distance hardly flies outward
-_STRAY = 4  # nor, among thousands of seeds, are those of so few tracks
 
 
 class _Tracks(NamedTuple):

@@ -36,7 +36,6 @@ class Candidates(NamedTuple):
     table: Array
     steps: Array  # a step's `hit` is its row in the event
     features: Array
-    n_seeds: int
     work: float
 
 
@@ -52,7 +51,7 @@ def find_candidates(
     table, steps = np.empty(room, CANDIDATE), np.empty(room, STEP)
     features = np.empty((len(table), N_FEATURES), np.float32)
     owner = np.full(len(points), -1, np.int32)  # the best candidate so far that has the point
-    n = n_steps = n_seeds = low = high = 0
+    n = n_steps = low = high = 0
     work, bending = 0.0, round_.pointing == 0 and world.medium.field != 0
     for b in range(0, len(points), stride):
         middle = points[b]
@@ -77,7 +76,7 @@ def find_candidates(
                 owner[a] == owner[b] == owner[c] or table[owner[b]].score > _SURE
             ):
                 continue
-            n_seeds, work = n_seeds + 1, work + _WALK_WORK
+            work += _WALK_WORK
             if n == len(table):
                 break
             steps = with_room(steps, n_steps, 2 * MOST_MARKS)
@@ -94,7 +93,7 @@ def find_candidates(
                 n, n_steps = n + 1, found.stop
         if work > MOST_WORK:
             break
-    return Candidates(table[:n], steps[:n_steps], features[:n], n_seeds, work)
+    return Candidates(table[:n], steps[:n_steps], features[:n], work)
 
 
 @inner

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from hitweave.detectors.detector import Detector
-from hitweave.detectors.layers import BARREL, in_frame
+from hitweave.detectors.layers import BARREL
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.records import joined
@@ -34,12 +34,12 @@ def world_of(detector: Detector, links: Array) -> World:
     # Every track is taken for a pion, with room for being wrong.
     medium = medium_of(detector, PION_MASS)._replace(loss_doubt=1.0)
     medium = medium._replace(surfaces=medium.surfaces[:0], gas=medium.gas[:0])
-    layers, source = in_frame(detector.layers, medium.frame), detector.description.source
+    layers, source = medium.layers.copy(), detector.description.source
     variance = medium.frame**2 @ np.square(source.spread)
     # A track's impact lies across both the field and its flight.
     facing = np.abs(layers["normal"][:, :2]).sum(axis=0)
     across = variance[facing.argmin()] if facing.any() else variance[:2].mean()
-    place = np.array([*(medium.frame @ source.centre), across, variance[2]])
+    place = np.array([*medium.source, across, variance[2]])
     _add_passive_matter(layers, detector)
     return World(layers, neighbours(links, len(layers)), place, medium)
 

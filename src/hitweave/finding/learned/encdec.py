@@ -16,6 +16,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.finding.learned.base import LearnedFinder, Thresholds
 from hitweave.finding.learned.coordinates import HIT_FEATURES, cylindrical, extent, hit_features
 from hitweave.finding.learned.design import Design
+from hitweave.finding.learned.parameters import wrapped
 from hitweave.models.card import Features
 
 POINT_FEATURES = (
@@ -41,10 +42,6 @@ def points_of(hits: Collection, detector: Detector) -> Array:
     r, theta, z = cylindrical(hits, detector)
     distance = 10 * np.hypot(r, z) / math.hypot(*extent(detector))
     return np.stack([distance, np.arctan2(r, z), theta], axis=1)
-
-
-def wrapped(angle: Array) -> Array:
-    return (angle + math.pi) % math.tau - math.pi
 
 
 def point_features(tracks: Array) -> Array:

@@ -17,7 +17,7 @@ from hitweave.evaluation.evaluate import evaluate_events
 from hitweave.evaluation.matching import RULE
 from hitweave.finding.staged import baseline
 from hitweave.models.card import structure_of
-from hitweave.models.folder import CARD, read_card
+from hitweave.models.folder import read_card
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.running.comparing.sets import Batches, Simulated, first_batch, with_dead_wires
 from hitweave.running.measure import Timed
@@ -112,10 +112,7 @@ def usual_finders(detector: Detector) -> list[str]:
     """The shipped finders that suit the detector. If none does, weave's refusal says why."""
     shipped, structure = Path(hitweave.models.__file__).parent, structure_of(detector)
     suitable = [
-        name
-        for name in _MODELS
-        if (shipped / name / CARD).is_file()
-        and not read_card(shipped / name).structure.differences(structure)
+        name for name in _MODELS if not read_card(shipped / name).structure.differences(structure)
     ]
     return [baseline.NAME, *suitable] if len(detector.wires) else suitable or ["weave"]
 

@@ -95,15 +95,12 @@ class GravNetTask(Task):
                 ages = len(kept) * random.random(size) ** 2
                 yield Graph.concatenate([kept[-1 - int(age)] for age in ages])
 
-    def _tensor(self, values: Array) -> Tensor:
-        return torch.as_tensor(values, device=next(self.network.parameters()).device)
-
     def losses(self, batch: Graph) -> dict[str, Tensor]:
         hits, arrays = batch.hits, batch.inputs()
-        inputs = {name: self._tensor(values) for name, values in arrays.items()}
+        inputs = {name: self.tensor(values) for name, values in arrays.items()}
         sizes = hits.counts.tolist()
         strips = hits["subdetector"] == SVD
-        weight = self._tensor(np.where(strips, self.design.options["strip_weight"], 1)).float()
+        weight = self.tensor(np.where(strips, self.design.options["strip_weight"], 1)).float()
         if isinstance(self.network, PaperNetwork):
             return self._published(self.network(**inputs, sizes=sizes), hits, weight)
         outputs, pairs = self.network.with_pairs(
@@ -116,20 +113,20 @@ class GravNetTask(Task):
         }
 
     def _published(self, outputs: Outputs, hits: Collection, weight: Tensor) -> dict[str, Tensor]:
-        particle, sizes = self._tensor(hits["particle_id"]), hits.counts.tolist()
+        particle, sizes = self.tensor(hits["particle_id"]), hits.counts.tolist()
         beta, weight = outputs.beta, weight * (particle >= 0)
         potentials = condensation_losses(
             beta, beta.atanh() + 1, outputs.cluster, particle, weight, sizes
         )
-        return potentials | parameter_losses(outputs, self._tensor(hits["parameters"]), weight)
+        return potentials | parameter_losses(outputs, self.tensor(hits["parameters"]), weight)
 
     def _pair_loss(
         self, pairs: list[Pairs], hits: Collection, arrays: dict[str, Array], weight: Tensor
     ) -> Tensor:
         """Which neighbouring segments one particle made. A pair weighs as its lighter segment."""
         members, share = arrays["members"], arrays["share"]
-        particle = self._tensor(truth.segment_particles(hits["particle_id"], members, share))
-        mass = (weight[self._tensor(members)] * self._tensor(share > 0)).sum(1).sqrt()
+        particle = self.tensor(truth.segment_particles(hits["particle_id"], members, share))
+        mass = (weight[self.tensor(members)] * self.tensor(share > 0)).sum(1).sqrt()
         terms = []
         for other, real, logit in pairs:
             same = (particle[other] == particle[:, None]) & (particle[:, None] > 0)
@@ -142,8 +139,8 @@ class GravNetTask(Task):
         beta, cluster = (values.detach().cpu().numpy() for values in outputs[:2])
         predicted = hits.with_columns(beta=beta, cluster=cluster, weight=np.ones(len(hits)))
         seed = condense(predicted, _ALL_SEEDS)
-        good = self._tensor(truth.on_matched_tracks(hits, seed))
-        size = self._tensor(np.bincount(seed + 1)[seed + 1])
+        good = self.tensor(truth.on_matched_tracks(hits, seed))
+        size = self.tensor(np.bincount(seed + 1)[seed + 1])
         return weighted_mean(cross_entropy(outputs.beta, good), weight / size.sqrt())
 
     def example(self, size: int) -> dict[str, dict[str, Array]]:

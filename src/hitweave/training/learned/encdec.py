@@ -18,8 +18,8 @@ from hitweave.finding.learned.encdec import (
     Encoded,
     decoder_inputs,
     points_of,
-    wrapped,
 )
+from hitweave.finding.learned.parameters import wrapped
 from hitweave.networks.encdec import Decoder, Encoder
 from hitweave.training.learned.samples import padded, particle_rows
 from hitweave.training.learned.task import LearnedTask

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import torch
 
 from hitweave.evaluation.score import Grade, grade
-from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.finding.learned.base import LearnedFinder, Thresholds
 from hitweave.finding.learned.design import DESIGN, Design
@@ -56,10 +55,6 @@ class LearnedTask(Task):
     def accuracies(self, finder: Any, events: Events, inferred: list[Any]) -> dict[str, float]:
         """The kind's own figures. `inferred` is the finder's, for each of the events."""
         return {}
-
-    def tensor(self, values: Array) -> torch.Tensor:
-        """On the networks' device."""
-        return torch.from_numpy(values).to(next(self.networks.parameters()).device)
 
     def batches(self, first_step: int) -> Iterator[Any]:
         size = -(-self.design.batch // self.parts)
