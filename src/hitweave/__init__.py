@@ -8,14 +8,17 @@ if TYPE_CHECKING:
     from hitweave.running.bench import bench
     from hitweave.running.calibrate import calibrate
     from hitweave.running.compare import compare
+    from hitweave.running.convert import convert
     from hitweave.running.demo import demo
     from hitweave.running.evaluate import evaluate
     from hitweave.running.pileup import pileup
     from hitweave.running.reconstruct import reconstruct
     from hitweave.running.regress import regress
     from hitweave.running.search import search
+    from hitweave.running.show import show
     from hitweave.running.simulate import simulate
     from hitweave.running.train import train
+    from hitweave.running.validate import validate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,14 +26,17 @@ __all__ = [
     "bench",
     "calibrate",
     "compare",
+    "convert",
     "demo",
     "evaluate",
     "pileup",
     "reconstruct",
     "regress",
     "search",
+    "show",
     "simulate",
     "train",
+    "validate",
 ]
 
 

@@ -6,13 +6,18 @@ import logging
 import os
 import signal
 import sys
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 from hitweave import __version__
-from hitweave.cli.commands import COMMANDS
 from hitweave.errors import InputError
+
+COMMANDS = (
+    *("demo", "simulate", "reconstruct", "evaluate", "show", "compare", "convert", "validate"),
+    *("calibrate", "train", "search", "pileup", "bench"),
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -21,8 +26,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in COMMANDS:
-    app.command()(command)
+for name in COMMANDS:
+    app.command()(resolve_name(f"hitweave.cli.commands.{name}:{name}"))
 
 
 def _print_version(asked: bool) -> None:

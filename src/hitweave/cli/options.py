@@ -42,6 +42,9 @@ Events = Annotated[
     Option(metavar="N|A:B", help="The first N events, or those with ids from A to B, without B."),
 ]
 Threads = Annotated[int, Option(help="How many batches of events to work on at once.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+]
 Seed = Annotated[int, Option(help="The seed of the random numbers.")]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from hitweave.detectors.calorimeter import Calorimeter
 from hitweave.detectors.layers import BARREL, DISC, LAYER
 from hitweave.detectors.layers import PLANE as FLAT
 from hitweave.detectors.reduced import Reduced
@@ -190,6 +191,7 @@ class Description(Settings):
     surfaces: tuple[Surface, ...] = ()
     layers: tuple[Layer, ...] = ()
     source: Source = Source()
+    calorimeter: Calorimeter | None = None
     reduced: Reduced | None = None
 
     @model_validator(mode="before")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hitweave.detectors.calibration import Calibration
+from hitweave.detectors.calorimeter import Calorimeter
 from hitweave.detectors.description import Description, FieldProfile, Readout
 from hitweave.detectors.geometry import (
     SENSOR,
@@ -48,6 +49,10 @@ class Detector:
     def reduced(self) -> Reduced | None:
         """Set if this is one of REDVID's kind: unitless, with no physics."""
         return self.description.reduced
+
+    @property
+    def calorimeter(self) -> Calorimeter | None:
+        return self.description.calorimeter
 
     def wire_time(self, tdc: Array, t0: Array) -> Array:
         """Drift, flight and wire delay together, in ns after the collision."""

@@ -41,6 +41,11 @@ class Collection:
         """The group that each row belongs to."""
         return np.repeat(np.arange(len(self.offsets) - 1), self.counts)
 
+    @property
+    def place(self) -> Array:
+        """Each row's number within its group."""
+        return np.arange(len(self)) - np.repeat(self.offsets[:-1], self.counts)
+
     def with_columns(self, **columns: Array) -> Self:
         return type(self)(self.offsets, {**self.columns, **columns})
 
@@ -58,6 +63,10 @@ class Collection:
         offsets = self.offsets[start : stop + 1]
         rows = slice(offsets[0], offsets[-1])
         return type(self)(offsets - offsets[0], {k: v[rows] for k, v in self.columns.items()})
+
+    @classmethod
+    def empty(cls, groups: int, schema: Mapping[str, Any]) -> Self:
+        return cls(np.zeros(groups + 1, np.int64), {k: np.zeros(0, t) for k, t in schema.items()})
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

@@ -1,7 +1,7 @@
 """A batch of events: what every stage takes and returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -20,9 +20,13 @@ class Events:
     particles: Collection | None = None
     tracks: Collection | None = None
     track_hits: Collection | None = None  # grouped by track, in order of flight
+    flow: Mapping[str, Collection] = field(default_factory=dict, kw_only=True)  # see `flow.py`
 
     def __len__(self) -> int:
         return len(self.event_id)
+
+    def with_flow(self, **collections: Collection) -> Self:
+        return replace(self, flow={**self.flow, **collections})
 
     def slice(self, start: int, stop: int) -> Self:
         stop = min(stop, len(self))
@@ -37,6 +41,7 @@ class Events:
             particles=None if self.particles is None else self.particles.slice(start, stop),
             tracks=None if tracks is None else tracks.slice(start, stop),
             track_hits=track_hits,
+            flow={name: rows.slice(start, stop) for name, rows in self.flow.items()},
         )
 
     @classmethod
@@ -47,4 +52,6 @@ class Events:
             if getattr(parts[0], name) is not None
         }
         event_id = np.concatenate([part.event_id for part in parts])
-        return cls(parts[0].source, event_id, np.concatenate([p.t0 for p in parts]), **collections)
+        t0 = np.concatenate([part.t0 for part in parts])
+        flow = {k: Collection.concatenate([p.flow[k] for p in parts]) for k in parts[0].flow}
+        return cls(parts[0].source, event_id, t0, **collections, flow=flow)

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from hitweave.events.collection import Array, Collection
+from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
+from hitweave.events.flow import DEPOSIT, LABELS, SINGLE, STORED
 from hitweave.events.schema import (
     FIT_STATUSES,
     HITS,
@@ -42,6 +43,7 @@ def to_arrow(events: Events, origin: StoredEvents | None = None) -> pa.Table:
         known = {k: _array(particles[k], t) for k, t in particle_schema(particles).items()}
         others = _unknown(events, origin, "particles", "particle_id")
         columns["particles"] = _structs(particles.offsets, known | others)
+    columns |= {name: _flow(name, events.flow) for name in STORED if name in events.flow}
     if origin is not None and "events" in origin.unknown:
         others = origin.unknown["events"]
         columns |= {name: others[name] for name in others.column_names}
@@ -67,6 +69,7 @@ def _hits(hits: Collection) -> dict[str, pa.Array]:
     columns = {k: _array(given[k], t, used.get(k)) for k, t in HITS.items() if k in given}
     for name in (name for name in TRUE_STATE if name in hits):
         columns[name] = _array(hits[name], np.float64, ~np.isnan(hits[name]))
+    columns |= {k: _array(hits[k], t) for k, t in (DEPOSIT | LABELS).items() if k in hits}
     return columns | {"subdetector": pa.array(SUBDETECTORS).take(columns["subdetector"])}
 
 
@@ -79,6 +82,22 @@ def _tracks(tracks: Collection, track_hits: Collection) -> dict[str, pa.Array]:
     for name, dtype in hit_schema.items():
         columns[TRACK_HIT_LISTS[name]] = _lists(track_hits.offsets, _array(track_hits[name], dtype))
     return columns
+
+
+def _flow(name: str, flow: Mapping[str, Collection]) -> pa.Array:
+    rows, schema = flow[name], STORED[name] | LABELS
+    columns = {k: _array(v, schema.get(k, v.dtype.type)) for k, v in rows.columns.items()}
+    if name == "candidates":
+        columns["cluster_ids"] = _clusters_behind(rows, flow["clusters"])
+    structs = _structs(rows.offsets, columns)
+    return structs.flatten() if name in SINGLE else structs
+
+
+def _clusters_behind(candidates: Collection, clusters: Collection) -> pa.Array:
+    owned = np.flatnonzero(clusters["candidate"] >= 0)
+    owner = (candidates.offsets[clusters.group] + clusters["candidate"])[owned]
+    ids = clusters["cluster_id"][owned[np.argsort(owner, kind="stable")]]
+    return _lists(offsets_of(np.bincount(owner, minlength=len(candidates))), _array(ids, np.int64))
 
 
 def _unknown(

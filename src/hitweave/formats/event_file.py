@@ -14,6 +14,7 @@ import pyarrow as pa
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.flow import DEPOSIT, LABELS, SINGLE, STORED
 from hitweave.events.schema import (
     FIT_STATUSES,
     TRACK_EXTRAS,
@@ -112,8 +113,13 @@ def _events(rows: Rows, detector: Detector | None) -> StoredEvents:
         hits = hits.with_columns(
             **{k: hit_rows.numbers(k, np.float64, v) for k, v in given.items()}
         )
+    flow = {}
+    if "cells" in rows or "helices" in rows:
+        flow = {name: _flow(rows, name) for name in STORED if name in rows}
+        more = {k: hit_rows.numbers(k, t) for k, t in (DEPOSIT | LABELS).items() if k in hit_rows}
+        hits = hits.with_columns(**more)
     unknown = {
-        "events": unknown_columns(rows.table, _COLUMNS),
+        "events": unknown_columns(rows.table, [*_COLUMNS, *flow]),
         "hits": unknown_columns(hit_rows.table, hits.columns),
     }
     particles = tracks = track_hits = None
@@ -127,7 +133,19 @@ def _events(rows: Rows, detector: Detector | None) -> StoredEvents:
         tracks, track_hits = _tracks(_structs(rows, "tracks"))
     t0 = rows.numbers("t0", np.float64) if "t0" in rows else np.zeros(len(rows))
     source = str(rows.column("source")[0].as_py())
-    return StoredEvents(source, rows.event_id, t0, hits, particles, tracks, track_hits, unknown)
+    collections = (hits, particles, tracks, track_hits)
+    return StoredEvents(source, rows.event_id, t0, *collections, unknown, flow=flow)
+
+
+def _flow(rows: Rows, name: str) -> Collection:
+    if name in SINGLE:
+        column = rows.column(name)
+        lists = pa.ListArray.from_arrays(np.arange(len(column) + 1, dtype=np.int32), column)
+        rows = replace(rows, table=pa.table({name: lists}))
+    items = _structs(rows, name)
+    plain = (field for field in items.table.schema if pa.types.is_primitive(field.type))
+    schema = {f.name: f.type.to_pandas_dtype() for f in plain} | STORED[name]
+    return Collection(items.offsets, {k: items.numbers(k, t) for k, t in schema.items()})
 
 
 def _tracks(rows: Rows) -> tuple[Collection, Collection]:

@@ -105,4 +105,6 @@ class Job:
 def without_tracks(events: Events) -> Events:
     """Forget an earlier reconstruction."""
     hits = events.hits.only([name for name in events.hits.columns if name != "track_id"])
-    return Events(events.source, events.event_id, events.t0, hits, events.particles)
+    return Events(
+        events.source, events.event_id, events.t0, hits, events.particles, flow=events.flow
+    )

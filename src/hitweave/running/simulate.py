@@ -11,6 +11,7 @@ from hitweave.errors import InputError
 from hitweave.formats.arrow import to_arrow
 from hitweave.formats.redvid import DELIMITER, write_redvid
 from hitweave.formats.write import is_submission
+from hitweave.pipeline.simulated import completed
 from hitweave.running.inputs import choose_setup, load_setup, run_metadata
 from hitweave.running.result import Progress, Result, save
 from hitweave.running.threads import ordered_map
@@ -63,6 +64,8 @@ def simulate(
             pileup=pileup,
             vary=vary,
         )
+        if loaded.calorimeter:
+            made = completed(made, loaded, seed, vary)
         return to_arrow(replace(made, source=f"{generator}-seed{seed}"))
 
     options = {"generator": generator, "seed": seed, "background": background, "vary": vary}

@@ -1,0 +1,83 @@
+"""`hitweave compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import hitweave
+from hitweave.cli.options import (
+    Calibration,
+    Events,
+    Field,
+    Json,
+    Seed,
+    selection,
+)
+from hitweave.cli.printing import print_json
+
+
+def compare(
+    inputs: Annotated[
+        list[Path] | None,
+        Argument(metavar="[INPUT...]", help="Hits with truth. Default: new simulated events."),
+    ] = None,
+    detector: Annotated[
+        str | None,
+        Option("--detector", "-d", metavar="NAME|FILE", help="Default: the input's, else redvid."),
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME|PATH",
+            help="A finder; may be repeated. Default: all that are shipped for the detector.",
+        ),
+    ] = None,
+    generator: Annotated[
+        list[str] | None,
+        Option(
+            help="A set to simulate; may be repeated."
+            " Default: displaced, prompt and bbbar for belle2; 10-50, 1-20 and 3 for redvid."
+        ),
+    ] = None,
+    refine: Annotated[
+        bool, Option("--refine", help="Add each finder as weave refines it. On layers, always.")
+    ] = False,
+    background: Annotated[
+        list[float] | None,
+        Option(metavar="LEVEL", help="Scan the background: 0 none, 1 low, 4 high. Repeat it."),
+    ] = None,
+    dead_wires: Annotated[
+        list[float] | None,
+        Option(metavar="SHARE", help="Scan the share of dead wires, from 0 to 1. Repeat it."),
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(help="Save a picture of the efficiency and the scans.")
+    ] = None,
+    calibration: Calibration = None,
+    field: Field = None,
+    events: Events = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Grade and time finders on the same events."""
+    from hitweave.cli.compare_printing import print_comparison
+
+    comparison = hitweave.compare(
+        inputs or (),
+        detector=detector,
+        models=model or (),
+        generators=generator or (),
+        refine=refine,
+        background=background or (),
+        dead_wires=dead_wires or (),
+        plot=plot,
+        calibration=calibration,
+        field=field,
+        events=selection(events),
+        seed=seed,
+    )
+    if as_json:
+        print_json(comparison.to_dict())
+    else:
+        print_comparison(comparison)

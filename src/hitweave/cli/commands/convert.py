@@ -1,0 +1,5 @@
+"""`hitweave convert`."""
+
+
+def convert() -> None:
+    raise NotImplementedError

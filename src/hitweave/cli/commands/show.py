@@ -1,0 +1,5 @@
+"""`hitweave show`."""
+
+
+def show() -> None:
+    raise NotImplementedError

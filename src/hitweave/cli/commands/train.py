@@ -1,0 +1,64 @@
+"""`hitweave train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import hitweave
+from hitweave.cli.options import (
+    Calibration,
+    Detector,
+    Events,
+    Field,
+    Json,
+    Seed,
+    selection,
+)
+from hitweave.cli.printing import print_json
+
+
+def train(
+    kind: Annotated[
+        str, Argument(help="weave (parts: links, ranker), bat, cat, enccla, encreg, encdec, unet.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", help="The model's folder.")],
+    minutes: Annotated[float, Option(help="How long to train.")],
+    detector: Detector = None,
+    data: Annotated[list[Path] | None, Option(help="Events with truth; may be repeated.")] = None,
+    events: Events = None,
+    start_from: Annotated[
+        str | None, Option("--from", metavar="MODEL", help="A model to fine-tune.")
+    ] = None,
+    preset: Annotated[str | None, Option(help="shipped, or paper: the published network.")] = None,
+    calibration: Calibration = None,
+    field: Field = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Train a model."""
+    folder = hitweave.train(
+        kind,
+        output,
+        minutes=minutes,
+        detector=detector,
+        calibration=calibration,
+        field=field,
+        data=data or (),
+        events=selection(events),
+        start_from=start_from,
+        preset=preset,
+        seed=seed,
+    )
+    from hitweave.models.folder import read_card
+
+    figures = {name: network.figures for name, network in read_card(folder).networks.items()}
+    if as_json:
+        print_json(figures)
+    else:
+        leading = [figures.get(name) for name in ("gravnet", "ranker", "links")]
+        last = next(filter(None, leading), next(iter(figures.values())))
+        print("On held-out events:" if last else "No event could be held out.")
+        for name, value in last.items():
+            print(f"  {name} {value:g}")
+        print(f"Wrote {folder}: use it with --model {folder}")

@@ -1,0 +1,5 @@
+"""`hitweave validate`."""
+
+
+def validate() -> None:
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Particle flow: from tracks and calorimeter hits to particles and jets."""

@@ -1,0 +1,36 @@
+"""Four-momenta as columns (pt, eta, phi, energy) and as rows of px, py, pz, energy."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from hitweave.events.collection import Array, Collection
+
+_ALONG_BEAM = 1e-9  # GeV: a smaller pt counts as this, so that eta stays finite
+
+
+def cartesian(rows: Collection | Mapping[str, Array]) -> Array:
+    pt, phi = rows["pt"], rows["phi"]
+    parts = (pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(rows["eta"]), rows["energy"])
+    return np.stack(parts, axis=1, dtype=np.float64)
+
+
+def polar(vectors: Array) -> dict[str, Array]:
+    px, py, pz, energy = vectors.T
+    pt = np.hypot(px, py)
+    eta = np.arcsinh(pz / np.maximum(pt, _ALONG_BEAM))
+    return {"pt": pt, "eta": eta, "phi": np.arctan2(py, px), "energy": energy.copy()}
+
+
+def visible(particles: Collection) -> Array:
+    """The sum of each event's four-momenta."""
+    group, events = particles.group, len(particles.offsets) - 1
+    sums = [np.bincount(group, part, events) for part in cartesian(particles).T]
+    return np.stack(sums, axis=1, dtype=np.float64)
+
+
+def missing_momentum(particles: Collection) -> Collection:
+    """For each event, the massless vector that balances the particles' momenta."""
+    momentum = -visible(particles)[:, :3]
+    vectors = np.column_stack([momentum, np.linalg.norm(momentum, axis=1)])
+    return Collection(np.arange(len(vectors) + 1), polar(vectors))
