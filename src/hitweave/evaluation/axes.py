@@ -50,6 +50,8 @@ POINT_AXES = (
     Axis("eta", "|eta|", (0, 0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, inf)),
     Axis("displacement", "Transverse displacement (mm)", (0, 2, 20, 50, 100, 200, inf)),
 )
+ENERGY = Axis("energy", "Energy (GeV)", (0, 0.2, 0.5, 1, 2, 5, 10, 20, 50, inf))
+JET_PT = Axis("pt", "True jet pT (GeV)", (0, 10, 20, 40, 60, 100, inf))
 
 
 def slots_of(x: Array, y: Array, px: Array, py: Array, pz: Array) -> Array:

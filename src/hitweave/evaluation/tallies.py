@@ -2,10 +2,12 @@
 
 Each tally's `add` takes `slots`, a row of bin numbers for each sample, so one sample fills the
 overall figure and a bin of every axis at once. A figure without samples is None, never NaN or 0.
+All sums are of integers, so no figure depends on how the events were shared out.
 """
 
 import math
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from hitweave.events.collection import Array
 PULL_WINDOW = 5.0
 # 200 steps a decade, so a quantile is rounded up by 1.2% at most. Powers of ten are among them.
 _SIZES = np.concatenate([[0.0], 10.0 ** (np.arange(-7 * 200, 4 * 200 + 1) / 200), [np.inf]])
+_UNIT = 2**36  # a mean's values are summed in steps of one over this
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,29 @@ class Resolution:
     total: int
 
 
-class RateTally:
+class Tally:
+    """Its attributes are counts, lists of samples, sets, other tallies, or dicts of these."""
+
+    def merge(self, other: Self) -> Self:
+        """Take in the tally of other events."""
+        _merged(vars(self), vars(other))
+        return self
+
+
+def _merged(ours: Any, theirs: Any) -> Any:
+    if isinstance(ours, Tally):
+        return ours.merge(theirs)
+    if isinstance(ours, dict):
+        for name, value in theirs.items():
+            ours[name] = _merged(ours[name], value) if name in ours else value
+    elif isinstance(ours, set):
+        ours |= theirs
+    else:
+        ours += theirs
+    return ours
+
+
+class RateTally(Tally):
     def __init__(self, n_slots: int) -> None:
         self._counts = np.zeros((n_slots, 2), np.int64)
 
@@ -79,24 +104,27 @@ class RateTally:
         return Rate.of(passed, passed + failed)
 
 
-class MeanTally:
+class MeanTally(Tally):
     """For values of order one, whose plain sums of squares lose no precision that matters."""
 
     def __init__(self, n_slots: int) -> None:
-        self._sums = np.zeros((n_slots, 3))
+        self._sums = np.zeros((n_slots, 3), object)  # Python's integers never overflow
 
     def add(self, slots: Array, values: Array) -> None:
-        np.add.at(self._sums, slots, values[:, None, None] ** np.arange(3))
+        powers = np.rint(_UNIT * np.vander(values, 3, increasing=True)).astype(np.int64)
+        sums = np.zeros(self._sums.shape, np.int64)
+        np.add.at(sums, slots, powers[:, None])
+        self._sums += sums.astype(object)
 
     def figure(self, slot: int) -> Mean:
-        n, first, second = self._sums[slot].tolist()
+        n, first, second = (total / _UNIT for total in self._sums[slot])
         if n < 2:
             return Mean(first if n else None, None, None, int(n))
         deviation = math.sqrt(max(second - first**2 / n, 0.0) / (n - 1))
         return Mean(first / n, deviation / math.sqrt(n), deviation, int(n))
 
 
-class PullTally:
+class PullTally(Tally):
     def __init__(self, n_slots: int) -> None:
         self._core, self._outside = MeanTally(n_slots), RateTally(n_slots)
 
@@ -112,7 +140,7 @@ class PullTally:
         return Pull(core.value, core.error, width, width_error, self._outside.figure(slot))
 
 
-class ResolutionTally:
+class ResolutionTally(Tally):
     def __init__(self, n_slots: int) -> None:
         self._counts = np.zeros((n_slots, len(_SIZES)), np.int64)
 
