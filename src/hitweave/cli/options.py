@@ -42,6 +42,7 @@ Events = Annotated[
     Option(metavar="N|A:B", help="The first N events, or those with ids from A to B, without B."),
 ]
 Threads = Annotated[int, Option(help="How many batches of events to work on at once.")]
+Device = Annotated[str, Option(metavar="cpu|cuda", help="Where the networks run.")]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 ]

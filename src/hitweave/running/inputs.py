@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 from hitweave.detectors.detector import Detector, load_detector
 from hitweave.errors import InputError
-from hitweave.flow.targets import with_targets
 from hitweave.formats.defaults import Setup, implied_setup
 from hitweave.formats.event_file import is_event_file
 from hitweave.formats.flat import particles_file
@@ -61,7 +60,11 @@ class Inputs:
                     )
                 if isinstance(events, int):
                     events -= len(batch)
-                yield with_targets(batch, self.detector) if "generated" in batch.flow else batch
+                if "generated" in batch.flow:
+                    from hitweave.flow.targets import with_targets
+
+                    batch = with_targets(batch, self.detector)
+                yield batch
 
 
 def open_inputs(

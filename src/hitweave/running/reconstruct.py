@@ -1,4 +1,4 @@
-"""Find and fit the tracks in files."""
+"""Reconstruct the tracks or the particles in files."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
@@ -14,6 +14,8 @@ from hitweave.formats.groups import open_groups, true_groups
 from hitweave.formats.read import BATCH_HITS
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
+from hitweave.formats.write import is_submission
+from hitweave.pipeline.kinds import is_flow
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.running.inputs import Input, Inputs, open_inputs, run_metadata
 from hitweave.running.result import Progress, Result, save
@@ -25,14 +27,16 @@ def reconstruct(
     out: str | Path | None = None,
     *,
     detector: str | Path | None = None,
-    model: str | Path = "weave",
+    model: str | Path | None = None,
     groups: str | Path | None = None,
     refine: bool = False,
+    flow_inputs: str | None = None,
     mass: str = "pion",
     calibration: str | Path | None = None,
     field: float | None = None,
     events: Selection = None,
     threads: int = 1,
+    device: str = "cpu",
     batch_hits: int = BATCH_HITS,
     progress: Progress | None = None,
 ) -> Result:
@@ -44,7 +48,8 @@ def reconstruct(
     a number (the first so many) or a range of event ids. `field`, in tesla, is a uniform one in
     place of the detector's.
     """
-    job = Job(open_inputs(inputs, detector, calibration, model, field), model, groups, mass, refine)
+    opened = open_inputs(inputs, detector, calibration, model, field)
+    job = Job(opened, model, groups, mass, refine, flow_inputs, device)
     return job.run(out, events=events, threads=threads, batch_hits=batch_hits, progress=progress)
 
 
@@ -54,14 +59,38 @@ class Job:
     def __init__(
         self,
         inputs: Inputs,
-        model: str | Path = "weave",
+        model: str | Path | None = None,
         groups: str | Path | None = None,
         mass: str = "pion",
         refine: bool = False,
+        flow_inputs: str | None = None,
+        device: str = "cpu",
     ) -> None:
         self.inputs, self.groups = inputs, groups
+        if model is None:
+            tracking = groups is not None or refine or not inputs.detector.calorimeter
+            model = "weave" if tracking else "flow"
+        self.flow = is_flow(model)
+        if self.flow:
+            if groups is not None or refine:
+                raise InputError(
+                    f"--groups and --refine are for tracks, and {model} finds particles."
+                )
+            from hitweave.pipeline.flow import FlowReconstruction
+
+            self.reconstruction = FlowReconstruction(inputs.detector, model, flow_inputs, device)
+            self.options = {"model": str(model), "inputs": flow_inputs}
+            return
+        if flow_inputs is not None:
+            raise InputError(f"--inputs is for particle flow, and {model} finds tracks.")
         finder = str(model) if groups is None or refine else None
-        self.reconstruction = Reconstruction(inputs.detector, finder, mass=mass, refine=refine)
+        self.reconstruction = Reconstruction(
+            inputs.detector,
+            finder,
+            mass=mass,
+            refine=refine,
+            **({} if device == "cpu" else {"device": device}),
+        )
         self.options = {
             "model": finder,
             "groups": groups and str(groups),
@@ -78,6 +107,8 @@ class Job:
         batch_hits: int = BATCH_HITS,
         progress: Progress | None = None,
     ) -> Result:
+        if self.flow and out is not None and is_submission(Path(out)):
+            raise InputError(f"{out}: particles need an output whose name ends in .parquet.")
         inputs, model_hash = self.inputs, self.reconstruction.model_hash
         metadata = run_metadata(
             inputs.setup, inputs.detector, model_hash, **self.options, events=events

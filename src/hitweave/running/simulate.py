@@ -11,7 +11,6 @@ from hitweave.errors import InputError
 from hitweave.formats.arrow import to_arrow
 from hitweave.formats.redvid import DELIMITER, write_redvid
 from hitweave.formats.write import is_submission
-from hitweave.pipeline.simulated import completed
 from hitweave.running.inputs import choose_setup, load_setup, run_metadata
 from hitweave.running.result import Progress, Result, save
 from hitweave.running.threads import ordered_map
@@ -19,6 +18,7 @@ from hitweave.simulation.simulate import simulate_events, usual_generator
 from hitweave.simulation.source import Emitter
 
 _BATCH_EVENTS, _BATCH_PARTICLES = 32, 4000
+_BATCH_WITH_CELLS = 4  # such an event has 10,000 cells
 
 
 def simulate(
@@ -50,7 +50,9 @@ def simulate(
     if as_text and not loaded.reduced:
         raise InputError(f"{out}: simulated events need an output whose name ends in .parquet.")
     generator, size = generator or usual_generator(loaded), _BATCH_EVENTS
-    if generator == "source" and not loaded.reduced:
+    if loaded.calorimeter:
+        size = _BATCH_WITH_CELLS
+    elif generator == "source" and not loaded.reduced:
         size = min(size, 1 + int(_BATCH_PARTICLES / Emitter(loaded, pileup).per_event))
 
     def batch(start: int) -> pa.Table:
@@ -65,6 +67,8 @@ def simulate(
             vary=vary,
         )
         if loaded.calorimeter:
+            from hitweave.pipeline.simulated import completed
+
             made = completed(made, loaded, seed, vary)
         return to_arrow(replace(made, source=f"{generator}-seed{seed}"))
 

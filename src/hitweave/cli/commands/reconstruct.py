@@ -9,11 +9,11 @@ import hitweave
 from hitweave.cli.options import (
     Calibration,
     Detector,
+    Device,
     Events,
     Field,
     Inputs,
     Json,
-    Model,
     Threads,
     selection,
 )
@@ -27,7 +27,14 @@ def reconstruct(
         Path, Option("--output", "-o", help="An event file, .parquet, or each hit's track, .csv.")
     ],
     detector: Detector = None,
-    model: Model = "weave",
+    model: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|PATH",
+            help="A shipped model, a model folder, or your own module:Class."
+            " Default: flow for a detector with a calorimeter, else weave.",
+        ),
+    ] = None,
     groups: Annotated[
         str | None,
         Option(metavar="FILE|truth", help="Fit these groups of hits, and find none."),
@@ -35,14 +42,24 @@ def reconstruct(
     refine: Annotated[
         bool, Option("--refine", help="Let weave follow and resolve the groups anew.")
     ] = False,
+    flow_inputs: Annotated[
+        str | None,
+        Option(
+            "--inputs",
+            metavar="objects|hits|chain",
+            help="What particle flow starts from: the file's tracks and clusters (the default"
+            " if it has them), raw hits, or our own tracks and clusters.",
+        ),
+    ] = None,
     mass: Annotated[str, Option(help="The particle whose mass the fit assumes.")] = "pion",
     calibration: Calibration = None,
     field: Field = None,
     events: Events = None,
     threads: Threads = 1,
+    device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
-    """Find and fit tracks."""
+    """Find and fit tracks, or reconstruct particles and jets."""
     load_arrow_without_pandas()
     with progress_bar("Reconstructing") as progress:
         result = hitweave.reconstruct(
@@ -52,11 +69,13 @@ def reconstruct(
             model=model,
             groups=groups,
             refine=refine,
+            flow_inputs=flow_inputs,
             mass=mass,
             calibration=calibration,
             field=field,
             events=selection(events),
             threads=threads,
+            device=device,
             progress=progress,
         )
     print_result(result, as_json)

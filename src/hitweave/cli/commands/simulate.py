@@ -26,6 +26,7 @@ def simulate(
         Option(
             help="displaced, prompt, v0, bbbar, mixture or source; for a reduced detector"
             " source, mixture, or a number of tracks such as 3 or 50-100."
+            " With a calorimeter: z, ww, zh, ttbar, jets or mixture."
             " Default: source for a detector with layers, else displaced."
         ),
     ] = None,
