@@ -14,26 +14,41 @@ CALLER = (
 )
 
 
-def test_the_cache_serves_a_second_process_but_not_an_edited_callee(tmp_path):
-    package = tmp_path / "hitweave"
-    package.mkdir()
+def run(folder, value, **environment):
+    """The result of a tiny package in `folder`, and whether it had to compile."""
+    package = folder / "hitweave"
+    package.mkdir(parents=True, exist_ok=True)
     shutil.copy(Path(hitweave.__file__).with_name("kernel.py"), package)
     (package / "__init__.py").touch()
     (package / "caller.py").write_text(CALLER)
+    (package / "callee.py").write_text(CALLEE.format(value))
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", "from hitweave.caller import twice; print(twice())"],
+        cwd=folder,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert not (package / "__pycache__").exists()
+    return int(done.stdout), "Compiling" in done.stderr
 
-    def run(value):
-        (package / "callee.py").write_text(CALLEE.format(value))
-        done = subprocess.run(
-            [sys.executable, "-B", "-c", "from hitweave.caller import twice; print(twice())"],
-            cwd=tmp_path,
-            env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")},
-            capture_output=True,
-            text=True,
-            check=True,
-        )
-        return int(done.stdout), "Compiling" in done.stderr
 
-    assert [run(1), run(1), run(20)] == [(2, True), (2, False), (40, True)]
+def test_the_cache_serves_another_installation_but_not_an_edited_callee(tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    runs = [run(tmp_path / name, n, **cache) for name, n in (("a", 1), ("b", 1), ("a", 20))]
+    assert runs == [(2, True), (2, False), (40, True)]
+
+
+def test_with_no_home_the_cache_is_a_temporary_folder_that_nobody_else_can_write(tmp_path):
+    homeless = {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": "", "HOME": os.devnull}
+    homeless["TMPDIR"] = str(tmp_path)
+    assert [run(tmp_path, 1, **homeless) for _ in range(2)] == [(2, True), (2, False)]
+    (own,) = tmp_path.glob("hitweave-*")
+    assert own.stat().st_mode & 0o777 == 0o700
+    own.chmod(0o777)
+    assert run(tmp_path, 1, **homeless) == (2, True)
+    assert list(tmp_path.glob("hitweave-*")) == [own]
 
 
 def test_the_package_imports_only_in_the_form_that_the_cache_follows():

@@ -1,16 +1,22 @@
 """Compile functions with Numba, with a cache that notices edits to the files they import."""
 
+import atexit
 import hashlib
 import logging
 import os
 import re
+import shutil
+import stat
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
-from numba.core import event
+import numpy as np
+from numba.core import caching, event
 from platformdirs import user_cache_dir
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -39,18 +45,48 @@ def inline(function: Function) -> Function:
 
 def _compile(function: Function, **options: Any) -> Function:
     # Numba checks only the function's own file, and would serve old code after a callee changed.
-    root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("hitweave")
     config: Any = numba.config
-    previous = config.CACHE_DIR
-    config.CACHE_DIR = str(Path(root, _fingerprint(function.__module__)))
+    previous = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+    config.CACHE_DIR = str(_cache_root() / _fingerprint(function.__module__))
+    config.CACHE_LOCATOR_CLASSES = f"{__name__}._Locator"
     try:
         # Fused multiply-adds only: the rest of fastmath would make `isnan` false.
         compiled = numba.njit(
             cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, **options
         )(function)
     finally:
-        config.CACHE_DIR = previous
+        config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = previous
     return cast(Function, compiled)
+
+
+class _Locator(caching.UserProvidedCacheLocator):
+    """Leaves the source's path out of the cache's, so that like installations share it."""
+
+    @classmethod
+    def get_suitable_cache_subpath(cls, py_file: str) -> str:
+        return f"numba-{numba.__version__}-numpy-{np.__version__}"
+
+
+@cache
+def _cache_root() -> Path:
+    """A batch node may have no home to write to. The cache holds code, so it must stay private."""
+    with suppress(OSError):
+        return _writable(Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("hitweave")))
+    with suppress(OSError, AttributeError):  # Windows has no `getuid`
+        own = Path(tempfile.gettempdir(), f"hitweave-kernels-{os.getuid()}")
+        own.mkdir(0o700, exist_ok=True)
+        found = own.lstat()
+        if stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o22:
+            return _writable(own)
+    passing = tempfile.mkdtemp(prefix="hitweave-")
+    atexit.register(shutil.rmtree, passing, ignore_errors=True)
+    return Path(passing)
+
+
+def _writable(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
+    return folder
 
 
 @cache
