@@ -34,7 +34,7 @@ LEARNED = {
 }
 
 
-def load_finder(name: str | Path, detector: Detector) -> tuple[Finder, str]:
+def load_finder(name: str | Path, detector: Detector, device: str = "cpu") -> tuple[Finder, str]:
     """A shipped model, a model folder or `module:Class`; and what identifies it in the output."""
     if isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name):
         return _Guarded(_users_finder(*name.split(":"))), name
@@ -42,7 +42,9 @@ def load_finder(name: str | Path, detector: Detector) -> tuple[Finder, str]:
         return spiral.SpiralWeave(), spiral.NAME
     if name == baseline.NAME:
         return baseline.Baseline(detector), baseline.NAME
-    model = load_model(shipped_for(name, detector), [baseline.NAME])
+    model = load_model(
+        shipped_for(name, detector), [baseline.NAME], *([device] * (device != "cpu"))
+    )
     model.require({}, detector)
     for package, classes in (("learned", LEARNED), ("gravnet", GRAVNET)):
         if place := classes.get(model.card.kind):

@@ -33,6 +33,7 @@ class Reconstruction:
         model: str | Path | None = "weave",
         mass: str = "pion",
         refine: bool = False,
+        device: str = "cpu",
     ) -> None:
         if mass not in MASSES:
             raise InputError(f"The mass hypothesis '{mass}' is not one of: {', '.join(MASSES)}.")
@@ -40,12 +41,12 @@ class Reconstruction:
         self.finder: Finder | None = None
         self.model_hash: str | None = None
         if model is not None:
-            self.finder, self.model_hash = load_finder(model, detector)
+            self.finder, self.model_hash = load_finder(model, detector, device)
         self.refiner: Refiner | None = None
         if refine:
             # A weave model refines with its own weights, which may be the only ones that suit.
             own = isinstance(self.finder, Refiner)
-            weave = self.finder if own else load_finder("weave", detector)[0]
+            weave = self.finder if own else load_finder("weave", detector, device)[0]
             assert isinstance(weave, Refiner)
             self.refiner = weave
 
