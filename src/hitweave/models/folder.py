@@ -14,7 +14,12 @@ from hitweave.events.collection import Array
 from hitweave.models.card import Card, Features, structure_of
 
 CARD, DESCRIPTION, CALIBRATION = "card.json", "detector.toml", "calibration.toml"
+DEVICES = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _SHIPPED = Path(__file__).parent
+_NO_CUDA = (
+    "ONNX Runtime cannot use CUDA here: --device cuda needs an NVIDIA GPU, CUDA's libraries, and "
+    "the package onnxruntime-gpu in place of onnxruntime."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +54,7 @@ class Model:
             )
 
 
-def load_model(name: str | Path, others: Sequence[str] = ()) -> Model:
+def load_model(name: str | Path, others: Sequence[str] = (), device: str = "cpu") -> Model:
     """Load a shipped model by name, or a model folder. A refusal also offers `others`."""
     shipped = sorted(card.parent.name for card in _SHIPPED.glob(f"*/{CARD}"))
     folder = _SHIPPED / name if name in shipped else Path(name)
@@ -58,7 +63,7 @@ def load_model(name: str | Path, others: Sequence[str] = ()) -> Model:
         raise InputError(f"The model '{name}' is neither a folder with {CARD} nor one of: {names}.")
     card = read_card(folder)
     sessions = {
-        network: open_session(_checked(network_path(folder, network), entry.sha256))
+        network: open_session(_checked(network_path(folder, network), entry.sha256), device)
         for network, entry in card.networks.items()
     }
     files = {name: _checked(folder / name, sha256) for name, sha256 in card.files.items()}
@@ -91,10 +96,24 @@ def read_card(folder: Path) -> Card:
         raise InputError(f"{folder / CARD}: {key}: {first['msg']}.") from None
 
 
-def open_session(weights: bytes) -> onnxruntime.InferenceSession:
+def require_device(device: str) -> None:
+    if device not in DEVICES:
+        raise InputError(f"The device '{device}' is not one of: {', '.join(DEVICES)}.")
+    if DEVICES[device] not in onnxruntime.get_available_providers():
+        raise InputError(_NO_CUDA)
+
+
+def open_session(weights: bytes, device: str = "cpu") -> onnxruntime.InferenceSession:
     """A session that computes on its caller's thread, so that sums keep one order."""
+    require_device(device)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every size of event
     options.log_severity_level = 3  # errors only: it warns of each constant that it cannot fold
-    return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+    # TF32, which is on unless refused, keeps ten bits of each factor: enough to flip cuts.
+    provider = (DEVICES[device], {"use_tf32": "0"} if device == "cuda" else {})
+    session = onnxruntime.InferenceSession(weights, options, providers=[provider])
+    if DEVICES[device] not in session.get_providers():  # it falls back on the CPU by itself
+        raise InputError(_NO_CUDA)
+    session.disable_fallback()
+    return session
