@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from hitweave.detectors.detector import load_detector
+from hitweave.events.collection import Collection, offsets_of
 from hitweave.events.events import Events
-from hitweave.events.schema import SVD
+from hitweave.events.flow import DEPOSIT, LABELS, SINGLE, STORED
+from hitweave.events.schema import POINT, POINT_MEASUREMENTS, SVD, TRACK_HITS, TRACKS
 from hitweave.formats.read import read_events
 
 
@@ -88,3 +92,39 @@ def saved(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def events(hit_table, particle_table, saved, read):
+    """Five events, one of them empty, with four tracks, one of them not fitted."""
+    saved(particle_table, "sample-particles.parquet")
+    events = read(saved(hit_table.assign(t0=hit_table.event_id / 4)))
+    tracks = {name: np.arange(4).astype(dtype) for name, dtype in TRACKS.items()}
+    tracks["covariance"] = np.arange(100.0).reshape(4, 25)
+    tracks["px"][1] = tracks["covariance"][1] = np.nan
+    track_hits = {name: np.arange(9).astype(dtype) for name, dtype in TRACK_HITS.items()}
+    return replace(
+        events,
+        hits=events.hits.with_columns(track_id=np.arange(40) % 3 - 1),
+        tracks=Collection(offsets_of([2, 0, 0, 1, 1]), tracks),
+        track_hits=Collection(offsets_of([3, 0, 2, 4]), track_hits),
+    )
+
+
+@pytest.fixture
+def flow_events():
+    """Three events with every collection of particle flow. The second is empty."""
+
+    def rows(schema, counts=(3, 0, 2)):
+        numbers = np.arange(sum(counts)) + 1
+        columns = {
+            k: (numbers % 2 if t is np.bool_ else numbers).astype(t) for k, t in schema.items()
+        }
+        return Collection(offsets_of(counts), columns)
+
+    flow = {k: rows(v, (1, 1, 1) if k in SINGLE else (3, 0, 2)) for k, v in STORED.items()}
+    flow |= {name: rows(STORED[name] | LABELS) for name in ("cells", "helices", "clusters")}
+    flow["clusters"] = flow["clusters"].with_columns(candidate=np.array([1, 0, -1, 1, 1]))
+    hits = rows({"hit_id": np.int64} | POINT_MEASUREMENTS | DEPOSIT | LABELS)
+    hits = hits.with_columns(subdetector=np.full(5, POINT, np.int8), layer=np.full(5, -1, np.int32))
+    return Events("flow", np.array([4, 6, 9]), np.zeros(3), hits, flow=flow)

@@ -9,31 +9,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from hitweave.errors import InputError
-from hitweave.events.collection import Collection, offsets_of
-from hitweave.events.schema import TRACK_HITS, TRACKS
 from hitweave.formats import write
 from hitweave.formats.arrow import no_events, to_arrow
 from hitweave.formats.event_file import read_metadata
 from hitweave.formats.opening import open_table
 from hitweave.formats.read import read_events
 from hitweave.formats.write import write_events
-
-
-@pytest.fixture
-def events(hit_table, particle_table, saved, read):
-    """Five events, one of them empty, with four tracks, one of them not fitted."""
-    saved(particle_table, "sample-particles.parquet")
-    events = read(saved(hit_table.assign(t0=hit_table.event_id / 4)))
-    tracks = {name: np.arange(4).astype(dtype) for name, dtype in TRACKS.items()}
-    tracks["covariance"] = np.arange(100.0).reshape(4, 25)
-    tracks["px"][1] = tracks["covariance"][1] = np.nan
-    track_hits = {name: np.arange(9).astype(dtype) for name, dtype in TRACK_HITS.items()}
-    return replace(
-        events,
-        hits=events.hits.with_columns(track_id=np.arange(40) % 3 - 1),
-        tracks=Collection(offsets_of([2, 0, 0, 1, 1]), tracks),
-        track_hits=Collection(offsets_of([3, 0, 2, 4]), track_hits),
-    )
 
 
 @pytest.fixture
@@ -152,7 +133,7 @@ def test_an_input_is_never_replaced(events, path):
         write_events(link, [to_arrow(events)], {}, [path])
 
 
-@pytest.mark.parametrize("name", ["missing/out.parquet", "out.root", "folder.parquet"])
+@pytest.mark.parametrize("name", ["missing/out.parquet", "out.h5", "folder.parquet"])
 def test_impossible_outputs(events, tmp_path, name):
     (tmp_path / "folder.parquet").mkdir()
     with pytest.raises(InputError, match=name):

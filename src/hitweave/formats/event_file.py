@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.events.collection import Array, Collection, offsets_of
-from hitweave.events.flow import DEPOSIT, LABELS, SINGLE, STORED
+from hitweave.events.collection import Array, Collection
+from hitweave.events.flow import DEPOSIT, LABELS, STORED
 from hitweave.events.schema import (
     FIT_STATUSES,
     TRACK_EXTRAS,
@@ -22,10 +22,12 @@ from hitweave.events.schema import (
     TRUE_STATE,
 )
 from hitweave.events.spirals import track_schemas
+from hitweave.formats.flow_columns import has_flow, read_flow
 from hitweave.formats.grouping import batches
 from hitweave.formats.hits import read_hits, read_particles
 from hitweave.formats.ids import IdSet
-from hitweave.formats.rows import Rows, event_ids, is_valid
+from hitweave.formats.nested import list_items, results, struct_rows
+from hitweave.formats.rows import Rows, event_ids
 from hitweave.formats.selection import Selection, check_size, selected
 from hitweave.formats.stored import StoredEvents, unknown_columns
 from hitweave.formats.table import Table
@@ -68,7 +70,7 @@ def read_event_file(
         start += len(chunk)
         for _, part in _by_source(chunk if wanted.all() else chunk.filter(wanted)):
             ids = event_ids(table.path, part, "event_id", 0)  # checked above
-            n_hits = np.diff(_flatten(_per_event(table.path, part, ids), "hits")[0])
+            n_hits = np.diff(list_items(_per_event(table.path, part, ids), "hits")[0])
             check_size(table.path, ids, n_hits, detector)
             for batch in batches(n_hits, batch_hits):
                 yield _events(_per_event(table.path, part[batch], ids[batch]), detector)
@@ -104,7 +106,7 @@ def _per_event(path: Path, table: pa.Table, event_id: Array) -> Rows:
 
 
 def _events(rows: Rows, detector: Detector | None) -> StoredEvents:
-    hit_rows = _structs(rows, "hits")
+    hit_rows = struct_rows(rows, "hits")
     hits = read_hits(hit_rows, detector)
     if "track_id" in hit_rows:
         hits = hits.with_columns(track_id=hit_rows.numbers("track_id", np.int64))
@@ -113,39 +115,27 @@ def _events(rows: Rows, detector: Detector | None) -> StoredEvents:
         hits = hits.with_columns(
             **{k: hit_rows.numbers(k, np.float64, v) for k, v in given.items()}
         )
-    flow = {}
-    if "cells" in rows or "helices" in rows:
-        flow = {name: _flow(rows, name) for name in STORED if name in rows}
+    flow, unknown = {}, {}
+    if has_flow(rows.table.schema) or (detector and detector.calorimeter and "cells" in rows):
+        for name in filter(rows.__contains__, STORED):
+            flow[name], unknown[name] = read_flow(rows, name)
         more = {k: hit_rows.numbers(k, t) for k, t in (DEPOSIT | LABELS).items() if k in hit_rows}
         hits = hits.with_columns(**more)
-    unknown = {
-        "events": unknown_columns(rows.table, [*_COLUMNS, *flow]),
-        "hits": unknown_columns(hit_rows.table, hits.columns),
-    }
+    unknown["events"] = unknown_columns(rows.table, [*_COLUMNS, *flow])
+    unknown["hits"] = unknown_columns(hit_rows.table, hits.columns)
     particles = tracks = track_hits = None
     if "particles" in rows:
-        particle_rows = _structs(rows, "particles")
+        particle_rows = struct_rows(rows, "particles")
         particles = read_particles(particle_rows)
         order = np.lexsort([particle_rows.numbers("particle_id", np.int64), particle_rows.group])
         if (others := unknown_columns(particle_rows.table, particles.columns)).num_columns:
             unknown["particles"] = others.take(order)
     if "tracks" in rows:
-        tracks, track_hits = _tracks(_structs(rows, "tracks"))
+        tracks, track_hits = _tracks(struct_rows(rows, "tracks"))
     t0 = rows.numbers("t0", np.float64) if "t0" in rows else np.zeros(len(rows))
     source = str(rows.column("source")[0].as_py())
     collections = (hits, particles, tracks, track_hits)
     return StoredEvents(source, rows.event_id, t0, *collections, unknown, flow=flow)
-
-
-def _flow(rows: Rows, name: str) -> Collection:
-    if name in SINGLE:
-        column = rows.column(name)
-        lists = pa.ListArray.from_arrays(np.arange(len(column) + 1, dtype=np.int32), column)
-        rows = replace(rows, table=pa.table({name: lists}))
-    items = _structs(rows, name)
-    plain = (field for field in items.table.schema if pa.types.is_primitive(field.type))
-    schema = {f.name: f.type.to_pandas_dtype() for f in plain} | STORED[name]
-    return Collection(items.offsets, {k: items.numbers(k, t) for k, t in schema.items()})
 
 
 def _tracks(rows: Rows) -> tuple[Collection, Collection]:
@@ -159,8 +149,8 @@ def _tracks(rows: Rows) -> tuple[Collection, Collection]:
             rows.refuse(np.diff(offsets) != 25, name, "does not have 25 numbers")
             columns[name] = values.reshape(-1, 25)
         elif name not in columns:
-            columns[name] = _results(rows, name, dtype)
-    columns |= {name: _results(rows, name, np.float64) for name in TRACK_EXTRAS if name in rows}
+            columns[name] = results(rows, name, dtype)
+    columns |= {name: results(rows, name, np.float64) for name in TRACK_EXTRAS if name in rows}
     lists = {name: _lists(rows, TRACK_HIT_LISTS[name], t) for name, t in hit_schema.items()}
     offsets = lists["hit_id"][0]
     for name, (own, _) in lists.items():
@@ -171,34 +161,7 @@ def _tracks(rows: Rows) -> tuple[Collection, Collection]:
     return Collection(rows.offsets, columns), Collection(offsets, ordered_hits)
 
 
-def _results(rows: Rows, name: str, dtype: Any) -> Array:
-    """Unlike a measurement, a result may be NaN: that is how a failed fit reads."""
-    if name not in rows or np.dtype(dtype).kind != "f":
-        return rows.numbers(name, dtype)
-    values, given = rows.parse(name)
-    return np.where(given, values, np.nan).astype(dtype)
-
-
-def _flatten(rows: Rows, name: str) -> tuple[Array, pa.Array]:
-    """The offsets and the items of a column of lists."""
-    if name not in rows:
-        raise InputError(f"{rows.path}, event {rows.event_id[0]}: column '{name}' is missing.")
-    column = rows.column(name)
-    if not isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
-        raise InputError(f"{rows.path}: column '{name}' does not hold lists.")
-    rows.refuse(~is_valid(column), name, "has a null where a list is needed")
-    return offsets_of(column.value_lengths().to_numpy()), column.flatten()
-
-
-def _structs(rows: Rows, name: str) -> Rows:
-    offsets, items = _flatten(rows, name)
-    if not pa.types.is_struct(items.type):
-        raise InputError(f"{rows.path}: column '{name}' does not hold lists of structs.")
-    table = pa.table(items.flatten(), names=[field.name for field in items.type])
-    return replace(rows, table=table, offsets=offsets)
-
-
 def _lists(rows: Rows, name: str, dtype: Any) -> tuple[Array, Array]:
-    offsets, items = _flatten(rows, name)
+    offsets, items = list_items(rows, name)
     inner = replace(rows, table=pa.table({name: items}), offsets=offsets[rows.offsets])
-    return offsets, _results(inner, name, dtype)
+    return offsets, results(inner, name, dtype)

@@ -63,6 +63,8 @@ class Rows:
 
     def numbers(self, name: str, dtype: Any, used: Array | None = None) -> Array:
         """A fresh array. Rows that are not `used` get -1 or NaN, whatever the file has there."""
+        if np.dtype(dtype).kind == "b" and name in self:
+            return self.flags(name)
         blank = np.nan if np.dtype(dtype).kind == "f" else -1
         used = np.ones(len(self), bool) if used is None else used
         if not used.any():

@@ -10,7 +10,7 @@ from hitweave.events.events import Events
 
 @dataclass(frozen=True)
 class StoredEvents(Events):
-    """`unknown` has a table for "events", "hits" or "particles", row for row as they were read."""
+    """`unknown` has a table for "events" or a collection, row for row as they were read."""
 
     unknown: Mapping[str, pa.Table] = field(default_factory=dict)
 

@@ -1,4 +1,4 @@
-"""Write events, given as Arrow tables, to an event file or a submission."""
+"""Write events, given as Arrow tables, to an event file, a ROOT file or a submission."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,11 +11,13 @@ import pyarrow.csv
 
 from hitweave import __version__
 from hitweave.errors import InputError
+from hitweave.extras import require
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.event_file import FORMAT_VERSION, METADATA_KEY
 from hitweave.formats.footer import write_parquet
 from hitweave.formats.groups import submitted_ids
 from hitweave.formats.ids import IdSet
+from hitweave.formats.root_file import write_root
 from hitweave.formats.text import open_bytes
 
 # A row group waits in memory. Smaller ones give other programs a longer footer to hold.
@@ -34,15 +36,28 @@ def is_submission(path: Path) -> bool:
     return path.name.lower().endswith((".csv", ".csv.gz"))
 
 
+def is_root_output(path: Path) -> bool:
+    return path.suffix.lower() == ".root"
+
+
+def check_output(path: Path) -> None:
+    """Refuse, before any work, an output that cannot be written in the format of its name."""
+    if is_root_output(path):
+        require("root", "uproot")
+    elif not is_submission(path) and path.suffix.lower() != ".parquet":
+        raise InputError(f"{path}: an output's name must end in .parquet, .root, .csv or .csv.gz.")
+
+
 def write_events(
     path: Path, tables: Iterable[pa.Table], metadata: Mapping[str, Any], inputs: Iterable[Path] = ()
 ) -> None:
     """`tables` come from `to_arrow`, and there is at least one. No file in `inputs` is replaced."""
-    if not is_submission(path) and path.suffix.lower() != ".parquet":
-        raise InputError(f"{path}: an output's name must end in .parquet, .csv or .csv.gz.")
+    check_output(path)
     with atomic_output(path, inputs) as partial:
         if is_submission(path):
             _write_submission(partial, tables)
+        elif is_root_output(path):
+            write_root(partial, _row_groups(described(tables, metadata)))
         else:
             write_parquet(partial, _row_groups(described(tables, metadata)), **_PARQUET)
 

@@ -1,0 +1,60 @@
+"""Columns of lists and of structs, from Arrow to checked rows and back."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, offsets_of
+from hitweave.formats.rows import Rows, is_valid
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def list_items(rows: Rows, name: str) -> tuple[Array, pa.Array]:
+    """The offsets and the items of a column of lists."""
+    if name not in rows:
+        raise InputError(f"{rows.path}, event {rows.event_id[0]}: column '{name}' is missing.")
+    column = rows.column(name)
+    if not is_list(column.type):
+        raise InputError(f"{rows.path}: column '{name}' does not hold lists.")
+    rows.refuse(~is_valid(column), name, "has a null where a list is needed")
+    return offsets_of(column.value_lengths().to_numpy()), column.flatten()
+
+
+def struct_rows(rows: Rows, name: str) -> Rows:
+    offsets, items = list_items(rows, name)
+    if not pa.types.is_struct(items.type):
+        raise InputError(f"{rows.path}: column '{name}' does not hold lists of structs.")
+    table = pa.table(items.flatten(), names=[field.name for field in items.type])
+    return replace(rows, table=table, offsets=offsets)
+
+
+def results(rows: Rows, name: str, dtype: Any) -> Array:
+    """Unlike a measurement, a result may be NaN: that is how a failed fit reads."""
+    if name not in rows or np.dtype(dtype).kind != "f":
+        return rows.numbers(name, dtype)
+    values, given = rows.parse(name)
+    return np.where(given, values, np.nan).astype(dtype)
+
+
+def as_array(values: Array, dtype: type, valid: Array | None = None) -> pa.Array:
+    values = np.ascontiguousarray(values, dtype)
+    if valid is None:
+        return pa.array(values)
+    # `pa.array(mask=...)` sets the bits one by one, at several times the cost.
+    buffers = [pa.py_buffer(np.packbits(valid, bitorder="little")), pa.py_buffer(values)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(dtype), len(values), buffers)
+
+
+def as_lists(offsets: Array, items: pa.Array) -> pa.Array:
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), items)
+
+
+def as_structs(offsets: Array, columns: Mapping[str, pa.Array]) -> pa.Array:
+    return as_lists(offsets, pa.StructArray.from_arrays(list(columns.values()), list(columns)))
