@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint models model-weave model-bat model-cat model-trackml
+.PHONY: demo test lint docs models model-weave model-bat model-cat model-trackml
 
 demo: .venv/core-installed
 	$(BIN)/hitweave demo
@@ -16,6 +16,9 @@ lint: .venv/all-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/all-installed
+	$(BIN)/mkdocs build --strict
 
 REDVID := encdec enccla encreg unet
 
@@ -58,6 +61,6 @@ $(BIN)/python:
 	touch $@
 
 .venv/all-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[train,generate,bench,dev]'
+	$(INSTALL) '.[dev]'
 	$(BIN)/python -m compileall -q src
 	touch $@ .venv/core-installed

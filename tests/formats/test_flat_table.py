@@ -194,7 +194,7 @@ def test_limits(hit_table, saved, read, monkeypatch):
     with pytest.raises(InputError, match=r"event 3: .*wire hits than the limit of 5"):
         read(saved(hit_table))
     monkeypatch.setattr(selection, "MAX_HITS", 9)
-    with pytest.raises(InputError, match=r"event 3: .*10 hits, more than the limit of 9"):
+    with pytest.raises(InputError, match=r"event 3: .*more rows than the limit of 9"):
         read(saved(hit_table))
 
 

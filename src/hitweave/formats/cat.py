@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hitweave.detectors.detector import Detector
-from hitweave.formats.flat import event_times, hit_rows, numbered
+from hitweave.formats.flat import event_times, numbered
 from hitweave.formats.grouping import grouped
 from hitweave.formats.hits import particles_on_hits, read_hits
-from hitweave.formats.selection import Selection
+from hitweave.formats.selection import Selection, hit_limit
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 
@@ -30,8 +30,8 @@ def is_cat(table: Table) -> bool:
 def read_cat(
     table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
-    with grouped(table, "evt_id") as found:
-        for rows in hit_rows(found, detector, events, batch_hits):
+    with grouped(table, "evt_id", hit_limit(detector)) as found:
+        for rows in found.rows(batch_hits, events):
             rows = replace(numbered(rows), spelling=_SPELLING)
             hits = read_hits(rows, detector)
             if (particles := particles_on_hits(rows, hits)) is not None:

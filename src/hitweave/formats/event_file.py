@@ -28,7 +28,7 @@ from hitweave.formats.hits import read_hits, read_particles
 from hitweave.formats.ids import IdSet
 from hitweave.formats.nested import list_items, results, struct_rows
 from hitweave.formats.rows import Rows, event_ids
-from hitweave.formats.selection import Selection, check_size, selected
+from hitweave.formats.selection import Selection, check_size, hit_limit, selected
 from hitweave.formats.stored import StoredEvents, unknown_columns
 from hitweave.formats.table import Table
 
@@ -71,7 +71,7 @@ def read_event_file(
         for _, part in _by_source(chunk if wanted.all() else chunk.filter(wanted)):
             ids = event_ids(table.path, part, "event_id", 0)  # checked above
             n_hits = np.diff(list_items(_per_event(table.path, part, ids), "hits")[0])
-            check_size(table.path, ids, n_hits, detector)
+            check_size(table.path, ids, n_hits, hit_limit(detector), "hits")
             for batch in batches(n_hits, batch_hits):
                 yield _events(_per_event(table.path, part[batch], ids[batch]), detector)
 

@@ -11,12 +11,12 @@ import pyarrow as pa
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
 from hitweave.events.schema import PARTICLES
-from hitweave.formats.grouping import Grouped, grouped
+from hitweave.formats.grouping import grouped
 from hitweave.formats.hits import read_hits, read_particles
 from hitweave.formats.lookup import lookup
 from hitweave.formats.opening import open_table
 from hitweave.formats.rows import Rows
-from hitweave.formats.selection import Selection, check_size
+from hitweave.formats.selection import Selection, hit_limit
 from hitweave.formats.stored import StoredEvents, unknown_columns
 from hitweave.formats.table import Table
 
@@ -38,14 +38,14 @@ def read_flat(
 ) -> Iterator[StoredEvents]:
     truth = particles_file(table.path)
     with (
-        grouped(table, "event_id") as hits,
+        grouped(table, "event_id", hit_limit(detector)) as hits,
         lookup(open_table(truth), read_particles, PARTICLES)
         if truth
         else nullcontext() as particles,
     ):
         if particles is not None:
             hits = hits.with_empty(particles.events_outside(hits.ids()))
-        for rows in hit_rows(hits, detector, events, batch_hits):
+        for rows in hits.rows(batch_hits, events):
             checked = read_hits(rows, detector)
             known = {*checked.columns, "track_id", "event_id", "t0"}
             yield StoredEvents(
@@ -56,15 +56,6 @@ def read_flat(
                 particles=None if particles is None else particles.fetch(rows.event_id),
                 unknown={"hits": unknown_columns(rows.table, known)},
             )
-
-
-def hit_rows(
-    hits: Grouped, detector: Detector | None, events: Selection, batch_hits: int
-) -> Iterator[Rows]:
-    """Batches of those events, once it is known that none is too large to hold."""
-    for entries in hits.entries(events):
-        check_size(hits.table.path, entries["event_id"], entries["count"], detector)
-    return hits.rows(batch_hits, events)
 
 
 def numbered(rows: Rows) -> Rows:

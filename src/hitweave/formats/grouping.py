@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from hitweave.events.collection import Array, offsets_of
 from hitweave.formats.ids import IdSet
+from hitweave.formats.points import MAX_POINTS
 from hitweave.formats.rows import Rows, event_ids
-from hitweave.formats.selection import Selection, selected
+from hitweave.formats.selection import Selection, check_size, selected
 from hitweave.formats.sorting import sorted_copy
 from hitweave.formats.table import Table
 
@@ -87,14 +88,19 @@ def batches(counts: Array, batch_rows: int) -> Iterator[slice]:
 
 
 @contextmanager
-def grouped(table: Table, key: str, *, rising: bool = False) -> Iterator[Grouped]:
-    """The table as it is if its events lie together, and rise if they must; else a sorted copy."""
+def grouped(
+    table: Table, key: str, limit: int = MAX_POINTS, *, rising: bool = False
+) -> Iterator[Grouped]:
+    """The table as it is if its events lie together, and rise if they must; else a sorted copy.
+
+    It is refused as soon as an event has more than `limit` rows.
+    """
     table.require(key)
     with TemporaryDirectory(prefix="hitweave-") as folder:
         index = Path(folder, "index")
-        found = _index(table, key, index)
+        found = _index(table, key, index, limit)
         if found is None or (rising and not found.rising):
-            found = _index(sorted_copy(table, key, Path(folder)), key, index)
+            found = _index(sorted_copy(table, key, Path(folder)), key, index, limit)
         assert found is not None
         yield found
 
@@ -109,7 +115,7 @@ def _runs(starts: Array, counts: Array) -> Iterator[tuple[int, int]]:
         )
 
 
-def _index(table: Table, key: str, path: Path) -> Grouped | None:
+def _index(table: Table, key: str, path: Path, limit: int) -> Grouped | None:
     """One pass over the event ids. None as soon as an event comes back after another."""
     seen, rising, n_rows = IdSet(), True, 0
     last = np.zeros(0, _ENTRY)  # the latest event, which the next chunk may continue
@@ -124,6 +130,7 @@ def _index(table: Table, key: str, path: Path) -> Grouped | None:
             entries["event_id"], entries["start"] = ids[firsts], n_rows + firsts
             entries, n_rows = np.concatenate([last, entries]), n_rows + len(ids)
             entries["count"] = np.diff(entries["start"], append=n_rows)
+            check_size(table.path, entries["event_id"], entries["count"], limit)
             rising &= bool((entries["event_id"][1:] > entries["event_id"][:-1]).all())
             file.write(entries[:-1].tobytes())
             last = entries[-1:]

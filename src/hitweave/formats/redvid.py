@@ -17,12 +17,11 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.schema import HITS
 from hitweave.events.spirals import COEFFS, CONSTS
 from hitweave.formats.atomic import atomic_output
-from hitweave.formats.flat import hit_rows
 from hitweave.formats.grouping import grouped
 from hitweave.formats.points import coordinate, point_columns
 from hitweave.formats.reduced_misfit import check_reduced, check_track_type
 from hitweave.formats.rows import Rows, find_rows, order_by_id
-from hitweave.formats.selection import Selection
+from hitweave.formats.selection import Selection, hit_limit
 from hitweave.formats.stored import StoredEvents, unknown_columns
 from hitweave.formats.table import Table
 from hitweave.formats.text import open_bytes
@@ -51,8 +50,8 @@ def read_redvid(
         )
     if "track_type" in table:  # nothing needs it, and text is slow to read
         table = replace(table, schema=table.schema.remove(table.schema.names.index("track_type")))
-    with grouped(table, "event_id") as found:
-        for rows in hit_rows(found, detector, events, batch_hits):
+    with grouped(table, "event_id", hit_limit(detector)) as found:
+        for rows in found.rows(batch_hits, events):
             r, theta, z = (coordinate(rows, name) for name in _POSITION)
             columns = point_columns(rows, r * np.cos(theta), r * np.sin(theta), z)
             columns["layer"] = _layers(rows, detector.reduced, detector.name)

@@ -27,10 +27,13 @@ def selected(event_id: Array, events: Selection, n_before: int) -> Array:
     return np.arange(len(event_id)) < events - n_before
 
 
-def check_size(path: Path, event_id: Array, n_hits: Array, detector: Detector | None) -> None:
-    limit = MAX_POINTS if takes_points(detector) else MAX_HITS
-    if n_hits.max(initial=0) > limit:
+def hit_limit(detector: Detector | None) -> int:
+    return MAX_POINTS if takes_points(detector) else MAX_HITS
+
+
+def check_size(path: Path, event_id: Array, counts: Array, limit: int, what: str = "rows") -> None:
+    if counts.max(initial=0) > limit:
         raise InputError(
-            f"{path}, event {event_id[n_hits.argmax()]}: column 'hit_id' has {n_hits.max():,} hits,"
-            f" more than the limit of {limit:,}."
+            f"{path}, event {event_id[counts.argmax()]}: it has more {what} than the limit of"
+            f" {limit:,}."
         )

@@ -15,6 +15,8 @@ from hitweave.errors import InputError
 from hitweave.formats.table import Table, named_schema, plain_name, reading
 
 _HEAD_BYTES, _BLOCK_BYTES = 1 << 16, 1 << 20
+# Hits compress 2 to 20 times. A gzip may reach 1,000, and so take hours or fill the disk.
+MAX_EXPANSION, _ANY_EXPANSION_BYTES = 100, 64 << 20
 _BLANK_LINE = re.compile(rb"\n[ \t,;|]+(?=[\r\n])")
 _LINE = re.compile(rb"[^\r\n]+")
 _UNTIDY = b" \t\v\f,"  # tidying takes as long as parsing, and is for cells with one of these
@@ -111,13 +113,25 @@ def _blocks(path: Path, start: int) -> Iterator[pa.Buffer]:
         rest = b"\n"
         while rest:
             more = stream.read(_BLOCK_BYTES)
+            _check_expansion(path, stream)
             lines = rest + (more or b"\n")
             end = lines.rfind(b"\n")
             end = max(end, lines.rfind(b"\r", end + 1))
             if len(lines) - end > _BLOCK_BYTES:
-                raise InputError(f"{path} has a line of over {_BLOCK_BYTES:,} bytes.")
+                raise InputError(
+                    f"{path} has a line longer than the limit of {_BLOCK_BYTES:,} bytes."
+                )
             yield _owned(memoryview(lines)[: end + 1])
             rest = lines[end:] if more else b""
+
+
+def _check_expansion(path: Path, stream: Any) -> None:
+    packed = getattr(stream, "fileobj", stream).tell()
+    if stream.tell() > max(MAX_EXPANSION * packed, _ANY_EXPANSION_BYTES):
+        raise InputError(
+            f"{path} expands more than the limit of {MAX_EXPANSION} times, so unpack it first"
+            " if it really is a table."
+        )
 
 
 def _owned(data: bytes | memoryview) -> pa.Buffer:

@@ -9,12 +9,12 @@ import numpy as np
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
-from hitweave.formats.flat import hit_rows, numbered
+from hitweave.formats.flat import numbered
 from hitweave.formats.grouping import grouped
 from hitweave.formats.hits import particles_on_hits, read_hits, read_particles
 from hitweave.formats.parts import KINEMATICS, POINTS, read_part, with_sizes, with_truth
 from hitweave.formats.points import has_plain_points, read_truth
-from hitweave.formats.selection import Selection
+from hitweave.formats.selection import Selection, hit_limit
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 
@@ -55,8 +55,8 @@ def is_reduced(table: Table) -> bool:
 def read_reduced(
     table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
-    with grouped(table, "event_id") as found:
-        for rows in hit_rows(found, detector, events, batch_hits):
+    with grouped(table, "event_id", hit_limit(detector)) as found:
+        for rows in found.rows(batch_hits, events):
             rows = replace(numbered(rows), spelling=_SPELLING)
             hits = read_hits(rows, detector)
             particles = particles_on_hits(rows, hits)
