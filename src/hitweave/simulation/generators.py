@@ -44,13 +44,13 @@ def _uniform(rng: Generator, low: float, high: float) -> float:
 
 
 @inline
-def _between(rng: Generator, low: int, high: int) -> int:
+def between(rng: Generator, low: int, high: int) -> int:
     """A whole number from `low` to `high`, both included."""
     return low + int((high - low + 1) * rng.random())
 
 
 @inline
-def _sign(rng: Generator) -> int:
+def either_sign(rng: Generator) -> int:
     return 1 if rng.random() < 0.5 else -1
 
 
@@ -82,17 +82,17 @@ def _species(rng: Generator) -> int:
     for pdg, share in ((KAON, 0.16), (ELECTRON, 0.06), (MUON, 0.045), (PROTON, 0.025)):
         draw -= share
         if draw < 0:
-            return pdg * _sign(rng)
-    return PION * _sign(rng)
+            return pdg * either_sign(rng)
+    return PION * either_sign(rng)
 
 
 @kernel
 def prompt(rng: Generator) -> Array:
     """One to ten muons from the origin."""
     particles, n = np.empty(_MOST, PARTICLE), ZERO
-    for _ in range(_between(rng, 1, 10)):
+    for _ in range(between(rng, 1, 10)):
         momentum = scaled(_accepted(rng), _any_momentum(rng))
-        n = add_particle(particles, n, MUON * _sign(rng), _ORIGIN, momentum, 0.0)
+        n = add_particle(particles, n, MUON * either_sign(rng), _ORIGIN, momentum, 0.0)
     return particles[:n]
 
 
@@ -100,7 +100,7 @@ def prompt(rng: Generator) -> Array:
 def displaced(rng: Generator) -> Array:
     """The BAT paper's one to five muon pairs, up to 1 m out and 90 degrees off the radial."""
     particles, n = np.empty(_MOST, PARTICLE), ZERO
-    for _ in range(_between(rng, 1, 5)):
+    for _ in range(between(rng, 1, 5)):
         outward, distance = _accepted(rng), _uniform(rng, 0.0, 1000.0)
         for pdg in (-MUON, MUON):
             direction = on_cone(rng, outward, math.cos(_uniform(rng, 0.0, 0.5 * math.pi)))
@@ -115,7 +115,7 @@ def displaced(rng: Generator) -> Array:
 def _singles(rng: Generator) -> Array:
     """Lone particles of any kind that start anywhere, some of them heading inward."""
     particles, n = np.empty(_MOST, PARTICLE), ZERO
-    for _ in range(_between(rng, 1, 8)):
+    for _ in range(between(rng, 1, 8)):
         outward, distance = _accepted(rng), _uniform(rng, 0.0, 1100.0)
         direction = on_cone(rng, outward, _uniform(rng, -0.4, 1.0))
         momentum, vertex = scaled(direction, _any_momentum(rng)), scaled(outward, distance)
@@ -143,8 +143,8 @@ def add_v0(
 def v0(rng: Generator) -> Array:
     """One to four K0S, Lambda or anti-Lambda of 0.2 to 4 GeV, decaying to charged particles."""
     particles, n = np.empty(_MOST, PARTICLE), ZERO
-    for _ in range(_between(rng, 1, 4)):
-        pdg = K_SHORT if rng.random() < 0.5 else LAMBDA * _sign(rng)
+    for _ in range(between(rng, 1, 4)):
+        pdg = K_SHORT if rng.random() < 0.5 else LAMBDA * either_sign(rng)
         n = add_v0(rng, particles, n, pdg, _ORIGIN, scaled(_accepted(rng), _uniform(rng, 0.2, 4.0)))
     return particles[:n]
 
@@ -160,7 +160,7 @@ def _boosted(rng: Generator, mass: float, typical: float, spread: float) -> Vect
 def _b_like(rng: Generator) -> Array:
     """What a pair of B mesons looks like to a tracker, without Pythia."""
     particles, n = np.empty(_MOST, PARTICLE), ZERO
-    for _ in range(_between(rng, 3, 8) + _between(rng, 3, 8) - 1):
+    for _ in range(between(rng, 3, 8) + between(rng, 3, 8) - 1):
         pdg = _species(rng)
         mass = properties(pdg)[0]
         momentum = _boosted(rng, mass, 0.37 if abs(pdg) == PION else 0.56, 0.75)
@@ -169,7 +169,7 @@ def _b_like(rng: Generator) -> Array:
         )
     for _ in range(int(1.8 * rng.random())):
         n = add_v0(rng, particles, n, K_SHORT, _ORIGIN, _boosted(rng, 0.5, 0.6, 0.5))
-    for _ in range(_between(rng, 5, 15)):
+    for _ in range(between(rng, 5, 15)):
         n = add_particle(particles, n, PHOTON, _ORIGIN, _boosted(rng, 0.0, 0.16, 0.95), 0.0)
     return particles[:n]
 

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 
 import numpy as np
-from numpy.random import Generator, SeedSequence, default_rng
+from numpy.random import Generator
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.records import joined
-from hitweave.events.schema import PARTICLES
 from hitweave.simulation.background import Pool, overlay, pool_of
+from hitweave.simulation.batches import collection_of, events_of, pair_keys, stream_of
 from hitweave.simulation.cells import cell_deposits
 from hitweave.simulation.generators import generator_named
 from hitweave.simulation.layers import POINT_HIT, Noise, layer_hits
@@ -48,6 +48,11 @@ def simulate_events(
     """
     generator = generator or usual_generator(detector)
     _check_level(background)
+    if detector.calorimeter:
+        from hitweave.simulation.flow.event import simulate_flow  # its kernels take time to load
+
+        _check_numbers(events, seed)
+        return simulate_flow(detector, generator, events, seed, background, pileup, vary)
     if pileup is not None and (generator != "source" or detector.reduced):
         raise InputError("Pile-up needs a detector with layers, and the generator 'source'.")
     if detector.reduced:
@@ -66,6 +71,8 @@ def simulate_events(
 
 
 def usual_generator(detector: Detector) -> str:
+    if detector.calorimeter:
+        return "jets"
     return "source" if len(detector.layers) else "displaced"
 
 
@@ -167,7 +174,7 @@ def _records(particles: Collection) -> Array:
             raise InputError(f"Particles need a column '{name}' of finite numbers.")
         table[name] = particles[name]
     ids = table["particle_id"]
-    if np.any(ids <= 0) or len(np.unique(_keys(particles.group, ids))) < len(ids):
+    if np.any(ids <= 0) or len(np.unique(pair_keys(particles.group, ids))) < len(ids):
         raise InputError("Each particle_id must be positive, and unique within its event.")
     for pdg in np.unique(table["pdg"]):
         if abs(pdg) not in TRANSPORTED:
@@ -175,11 +182,6 @@ def _records(particles: Collection) -> Array:
         own = table["pdg"] == pdg
         table["mass"][own], table["charge"][own], _ = properties(pdg)
     return table
-
-
-def _keys(event: Array, particle_id: Array) -> Array:
-    """One sortable number for each pair."""
-    return event + 1j * particle_id
 
 
 def _batch(
@@ -190,23 +192,6 @@ def _batch(
     hit_type: np.dtype,
 ) -> Events:
     _check_numbers(events, seed)
-    made = [make(default_rng(SeedSequence(seed, spawn_key=(event,))), event) for event in events]
-    hits = _collection([hits for hits, _ in made], hit_type)
-    hits = hits.with_columns(hit_id=np.arange(len(hits)) - hits.offsets[hits.group])
-    particles = _collection([particles for _, particles in made], PARTICLE).only(list(PARTICLES))
-
-    signal = np.flatnonzero(hits["particle_id"])
-    seen = _keys(hits.group[signal], hits["particle_id"][signal])
-    with_hit = np.isin(_keys(particles.group, particles["particle_id"]), seen)
-    particles = particles.take(np.flatnonzero(with_hit))
-    return Events(source, np.array(events, np.int64), np.zeros(len(events)), hits, particles)
-
-
-def _collection(parts: list[Array], dtype: np.dtype) -> Collection:
-    offsets = offsets_of(np.array([len(part) for part in parts], np.int64))
-    columns = {name: np.empty(offsets[-1], dtype[name]) for name in dtype.names or ()}
-    for first in range(0, len(parts), 4):  # a few events stay in the cache for all their columns
-        rows = joined(parts[first : first + 4])
-        for name, column in columns.items():
-            column[offsets[first] : offsets[first] + len(rows)] = rows[name]
-    return Collection(offsets, columns)
+    made = [make(stream_of(seed, event), event) for event in events]
+    hits = collection_of([hits for hits, _ in made], hit_type)
+    return events_of(source, events, hits, collection_of([rows for _, rows in made], PARTICLE))

@@ -10,12 +10,26 @@ from hitweave.simulation.vectors import Vector, dot, isotropic, moved, scaled
 
 ELECTRON, MUON, PHOTON, PION, KAON, PROTON = 11, 13, 22, 211, 321, 2212
 K_SHORT, LAMBDA = 310, 3122
+NEUTRINO, NEUTRAL_PION, K_LONG, NEUTRON = 12, 111, 130, 2112
 TRANSPORTED = (ELECTRON, MUON, PHOTON, PION, KAON, PROTON)
 
-_CODES = (*TRANSPORTED, K_SHORT, LAMBDA)
-_MASSES = (ELECTRON_MASS, MUON_MASS, 0.0, PION_MASS, KAON_MASS, PROTON_MASS, 0.497611, 1.115683)
-_CHARGES = (-1.0, -1.0, 0.0, 1.0, 1.0, 1.0, 0.0, 0.0)
-_C_TAU = (math.inf, math.inf, math.inf, 7804.5, 3711.0, math.inf, 26.84, 78.45)  # mm
+_CODES = (*TRANSPORTED, K_SHORT, LAMBDA, NEUTRINO, NEUTRAL_PION, K_LONG, NEUTRON)
+_MASSES = (
+    *(ELECTRON_MASS, MUON_MASS, 0.0, PION_MASS, KAON_MASS, PROTON_MASS),
+    *(0.497611, 1.115683, 0.0, 0.134977, 0.497611, 0.939565),
+)
+_CHARGES = (-1.0, -1.0, 0.0, 1.0, 1.0, 1.0, *[0.0] * 6)
+_C_TAU = (
+    math.inf,
+    math.inf,
+    math.inf,
+    7804.5,
+    3711.0,
+    math.inf,
+    26.84,
+    78.45,
+    *[math.inf] * 4,
+)  # mm
 
 
 @inner

@@ -34,7 +34,7 @@ from hitweave.simulation.interactions import (
 from hitweave.simulation.layers import end_at_layer, facing, point_on
 from hitweave.simulation.records import STEP, ZERO, along, time_after
 from hitweave.simulation.species import ELECTRON, PHOTON, PION, properties
-from hitweave.simulation.vectors import Vector, moved, norm, radius, scaled, tilted
+from hitweave.simulation.vectors import Vector, deflected, moved, norm, radius, scaled
 
 _LONGEST_STEP, _SHORTEST_STEP, _SAGITTA = 20.0, 3.0, 0.2  # mm
 _MOST_STEPS = 3000  # a particle with no pz would circle for ever
@@ -60,6 +60,7 @@ class World(NamedTuple):
     softest: float = 0.0
     longest_turn: float = math.inf
     decays: bool = True
+    sagitta: float = _SAGITTA
 
 
 def world_of(detector: Detector) -> World:
@@ -151,26 +152,18 @@ def _follow(
         ):
             break
         step = steps[n_steps]
-        _begin(step, particle, position, direction, momentum, time, world)
-        sheet, chord_start = _end_at_surface(step, chord_start, surfaces)
+        begin_step(step, particle, position, direction, momentum, time, world)
+        sheet, chord_start = end_at_surface(step, chord_start, surfaces)
         if among_layers:
-            sheet, chord_start = _end_among_layers(step, particle, sheet, chord_start, world)
+            sheet, chord_start = end_among_layers(step, particle, sheet, chord_start, world)
             turn += norm((step.wx, step.wy, step.wz)) * step.length
         n_steps += particle.charge != 0 and (step.layer >= 0 or not among_layers)
         position, direction = along(step, step.length)
         time = time_after(step, step.length)
 
-        lengths, electrons, excitation, layer = _matter(
-            step, position, direction, sheet, surfaces, gas
+        lengths, electrons, excitation, layer = matter_in(
+            step, position, direction, sheet, world.layers, surfaces, gas
         )
-        if step.layer >= 0:
-            own = world.layers[step.layer]
-            factor = 1 / max(abs(facing(own, position, direction)), 0.05)
-            lengths, electrons = (
-                lengths + factor * own.radiation_lengths,
-                electrons + factor * own.electrons,
-            )
-            excitation, layer = own.excitation, lengths
         if pdg == PHOTON:
             if hard and rng.random() < 7 / 9 * lengths:
                 return convert(rng, born, n, position, scaled(direction, momentum), time), n_steps
@@ -201,9 +194,7 @@ def _follow(
         angle = math.sqrt(scattering_variance(momentum, mass, lengths) * highland_factor(layer))
         if hard and abs(pdg) >= PION and rng.random() * _ELASTIC_LENGTH < electrons:
             angle = _ELASTIC_KICK / momentum
-        direction = tilted(
-            direction, 1.0, angle * rng.standard_normal(), angle * rng.standard_normal()
-        )
+        direction = deflected(rng, direction, angle)
         momentum = momentum_of(kinetic, mass)
     return n, n_steps
 
@@ -217,7 +208,7 @@ def _lost(world: World, position: Vector, direction: Vector) -> bool:
 
 
 @inline
-def _begin(
+def begin_step(
     step: Record,
     particle: Record,
     position: Vector,
@@ -233,7 +224,8 @@ def _begin(
     step.dx, step.dy, step.dz = direction
     axis = scaled(world.field, -BENDING * particle.charge / momentum)
     step.wx, step.wy, step.wz = axis
-    step.length = min(max(math.sqrt(8 * _SAGITTA / norm(axis)), _SHORTEST_STEP), world.longest_step)
+    chord = math.sqrt(8 * world.sagitta / norm(axis))
+    step.length = min(max(chord, _SHORTEST_STEP), world.longest_step)
     step.layer = -1
     _follow_profile(step, particle.charge, world)
 
@@ -251,7 +243,7 @@ def _follow_profile(step: Record, charge: float, world: World) -> None:
 
 
 @inline
-def _end_among_layers(
+def end_among_layers(
     step: Record, particle: Record, sheet: int, chord_start: Vector, world: World
 ) -> tuple[int, Vector]:
     """Cut a step at a layer, if that comes before the surface which ends it."""
@@ -269,7 +261,7 @@ def _end_among_layers(
 
 
 @inner
-def _end_at_surface(step: Record, start: Vector, surfaces: Array) -> tuple[int, Vector]:
+def end_at_surface(step: Record, start: Vector, surfaces: Array) -> tuple[int, Vector]:
     """Cut a step at the first surface; return its row or -1, and where the next chord starts.
 
     The cut step may end a little short of the surface. The next chord starts just beyond it
@@ -290,10 +282,29 @@ def _end_at_surface(step: Record, start: Vector, surfaces: Array) -> tuple[int, 
 
 
 @inline
-def _matter(
-    step: Record, position: Vector, direction: Vector, sheet: int, surfaces: Array, gas: Array
+def matter_in(
+    step: Record,
+    position: Vector,
+    direction: Vector,
+    sheet: int,
+    layers: Array,
+    surfaces: Array,
+    gas: Array,
 ) -> tuple[float, float, float, float]:
     """Radiation lengths, electrons and excitation energy in a step, and its layer's thickness."""
+    passive = _passive(step, position, direction, sheet, surfaces, gas)
+    if step.layer < 0:
+        return passive
+    own = layers[step.layer]
+    factor = 1 / max(abs(facing(own, position, direction)), 0.05)
+    lengths = passive[0] + factor * own.radiation_lengths
+    return lengths, passive[1] + factor * own.electrons, own.excitation, lengths
+
+
+@inline
+def _passive(
+    step: Record, position: Vector, direction: Vector, sheet: int, surfaces: Array, gas: Array
+) -> tuple[float, float, float, float]:
     r = radius(position)
     if sheet >= 0:
         surface = surfaces[sheet]

@@ -57,6 +57,12 @@ def tilted(axis: Vector, ahead: float, left: float, up: float) -> Vector:
     return scaled(result, 1 / norm(result))
 
 
+@inline
+def deflected(rng: Generator, axis: Vector, angle: float) -> Vector:
+    """A unit vector that is off a unit axis by a Gaussian `angle` in each projection."""
+    return tilted(axis, 1.0, angle * rng.standard_normal(), angle * rng.standard_normal())
+
+
 @kernel
 def on_cone(rng: Generator, axis: Vector, cosine: float) -> Vector:
     """A random unit vector at a given angle to a unit axis."""

@@ -1,0 +1,1 @@
+"""The fast simulation of a detector with calorimeters, for particle flow."""

@@ -1,0 +1,138 @@
+"""One event of a detector with calorimeters, from the generator's particles to cells and truth."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.random import Generator
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection
+from hitweave.events.events import Events
+from hitweave.events.flow import RAW_TRUTH
+from hitweave.simulation.batches import collection_of, events_of, stream_of
+from hitweave.simulation.flow.blocks import blocks_of
+from hitweave.simulation.flow.cascade import calorimeter_spots
+from hitweave.simulation.flow.conditions import Conditions, varied_conditions
+from hitweave.simulation.flow.generators import (
+    MOST_PILEUP,
+    Generate,
+    collisions_named,
+    move_to_laboratory,
+    with_pileup,
+)
+from hitweave.simulation.flow.hadrons import TRACED
+from hitweave.simulation.flow.helices import HELIX, TRACK_LINK, helices_from
+from hitweave.simulation.flow.readout import (
+    CELL,
+    CELL_LINK,
+    HIT_DEPOSIT,
+    cells_from,
+    hit_deposits,
+    readout_names,
+)
+from hitweave.simulation.flow.tracker import cross_tracker, tracker_of
+from hitweave.simulation.layers import POINT_HIT, Noise, layer_hits
+from hitweave.simulation.response import varied_layers
+
+_TABLES = {
+    "hits": POINT_HIT,
+    "deposits": HIT_DEPOSIT,
+    "particles": TRACED,
+    "cells": CELL,
+    "cell_links": CELL_LINK,
+    "helices": HELIX,
+    "track_links": TRACK_LINK,
+}
+_PILED_UP, _USUAL_PILEUP = 0.25, (0.5, 4.0)  # when varied: the share of events, and their mean
+
+
+class FlowSimulator:
+    """What is worked out once for a detector."""
+
+    def __init__(self, detector: Detector) -> None:
+        calorimeter = detector.calorimeter
+        if calorimeter is None or not len(detector.layers):
+            raise InputError(f"The detector '{detector.name}' needs both layers and calorimeters.")
+        self.detector, self.calorimeter = detector, calorimeter
+        ecal = calorimeter.ecal
+        self.world = tracker_of(detector, ecal.radius[0], ecal.endcap_z[0])
+        self.blocks = blocks_of(calorimeter)
+        self.names = readout_names(detector.layers, ecal.radius[0])
+        self.tilts = np.tan([layer.tilt for layer in detector.description.layers])
+
+    def generated(
+        self, rng: Generator, generate: Generate, pileup: float | None, vary: bool
+    ) -> Array:
+        rows, source = generate(rng, self.calorimeter), self.detector.description.source
+        if pileup is None and vary and rng.random() < _PILED_UP:
+            pileup = rng.uniform(*_USUAL_PILEUP)
+        rows = with_pileup(rng, rows, pileup or 0.0)
+        vertex = rng.normal(source.centre, source.spread)
+        move_to_laboratory(rows, self.calorimeter.crossing_angle, vertex)
+        return rows
+
+    def event(self, rng: Generator, given: Array, level: float, vary: bool) -> dict[str, Array]:
+        detector, world, conditions = self.detector, self.world, Conditions()
+        if vary:
+            world = world._replace(layers=varied_layers(rng, world.layers))
+            conditions, level = varied_conditions(rng), rng.uniform(0.3, 2.0)
+        layers, field, noise = world.layers, world.field[2], detector.description.source.noise
+        particles, steps, arrivals = cross_tracker(
+            rng, given, world, detector.surfaces, detector.gas
+        )
+        noise_model = Noise(level * noise / (1 - noise), np.zeros(len(layers)), 1.0)
+        hits = layer_hits(rng, steps, layers, self.tilts, noise_model)
+        deposits = hit_deposits(rng, hits, particles, layers, self.names)
+        flight = np.lexsort((hits["true_time"], hits["particle_id"]))
+        signal = hits.take(flight[hits["particle_id"][flight] > 0])
+        helices = helices_from(rng, signal, particles, layers, field, conditions)
+        spots = calorimeter_spots(rng, arrivals, self.blocks, field, conditions)
+        cells = cells_from(spots, np.argsort(spots["key"]), self.blocks, conditions)
+        return dict(zip(_TABLES, (hits, deposits, particles, *cells, *helices), strict=True))
+
+
+_simulator = lru_cache(maxsize=4)(FlowSimulator)
+
+
+def simulate_flow(
+    detector: Detector,
+    generator: str,
+    numbers: range,
+    seed: int,
+    background: float,
+    pileup: float | None,
+    vary: bool,
+) -> Events:
+    if not 0 <= (pileup or 0) <= MOST_PILEUP:
+        raise InputError(f"With calorimeters, pile-up must be from 0 to {MOST_PILEUP:g}.")
+    generate, simulator, made = collisions_named(generator), _simulator(detector), []
+    for number in numbers:
+        rng = stream_of(seed, number)
+        given = simulator.generated(rng, generate, pileup, vary)
+        made.append(simulator.event(rng, given, background, vary))
+    return flow_events(generator, numbers, made)
+
+
+def flow_events(source: str, numbers: range, made: list[dict[str, Array]]) -> Events:
+    flow = {name: collection_of([m[name] for m in made], kind) for name, kind in _TABLES.items()}
+    hits, particles = flow.pop("hits"), flow.pop("particles")
+    events = events_of(
+        source, numbers, hits.with_columns(**flow.pop("deposits").columns), particles
+    )
+    return events.with_flow(**flow, **_truth(events.hits, particles))
+
+
+def _truth(hits: Collection, particles: Collection) -> dict[str, Collection]:
+    generated = particles.with_columns(
+        generator_status=particles["primary"].astype(np.int64), simulator_status=particles["status"]
+    )
+    lineage = particles.with_columns(child=particles.place).only(list(RAW_TRUTH["lineage"]))
+    links = Collection(
+        hits.offsets, {"hit_id": hits["hit_id"], "particle": hits["particle_id"] - 1}
+    )
+    return {
+        "generated": generated.only(list(RAW_TRUTH["generated"])),
+        "lineage": lineage.take(np.flatnonzero(lineage["parent"] >= 0)),
+        "hit_links": links.take(np.flatnonzero(links["particle"] >= 0)),
+    }
