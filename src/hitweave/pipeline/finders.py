@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable
 from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from hitweave.finding.layered.weave import KIND, LayeredWeave
 from hitweave.finding.spiral import weave as spiral
 from hitweave.finding.staged import baseline
 from hitweave.finding.weave.weave import Weave
-from hitweave.models.folder import Model, load_model, shipped_for
+from hitweave.models.folder import Model, load_model, require_device, shipped_for
 
 _KINDS: dict[str, Callable[[Model], Finder]] = {"weave": Weave, KIND: LayeredWeave}
 GRAVNET = {"bat": "bat:Bat", "cat": "cat:Cat"}  # loaded on use, from `hitweave.finding.gravnet`
@@ -36,22 +37,26 @@ LEARNED = {
 
 def load_finder(name: str | Path, detector: Detector, device: str = "cpu") -> tuple[Finder, str]:
     """A shipped model, a model folder or `module:Class`; and what identifies it in the output."""
+    require_device(device)
     if isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name):
         return _Guarded(_users_finder(*name.split(":"))), name
     if name in ("weave", spiral.NAME) and detector.reduced:
         return spiral.SpiralWeave(), spiral.NAME
     if name == baseline.NAME:
         return baseline.Baseline(detector), baseline.NAME
-    model = load_model(
-        shipped_for(name, detector), [baseline.NAME], *([device] * (device != "cpu"))
-    )
+    model = load_model(shipped_for(name, detector), [baseline.NAME], device)
+    return _finder_of(model, detector), model.hash
+
+
+@lru_cache(maxsize=4)
+def _finder_of(model: Model, detector: Detector) -> Finder:
     model.require({}, detector)
     for package, classes in (("learned", LEARNED), ("gravnet", GRAVNET)):
         if place := classes.get(model.card.kind):
-            return pkgutil.resolve_name(f"hitweave.finding.{package}.{place}")(model), model.hash
+            return pkgutil.resolve_name(f"hitweave.finding.{package}.{place}")(model)
     if model.card.kind not in _KINDS:
-        raise InputError(f"The model {name} is of the unknown kind '{model.card.kind}'.")
-    return _KINDS[model.card.kind](model), model.hash
+        raise InputError(f"The model {model.folder} is of the unknown kind '{model.card.kind}'.")
+    return _KINDS[model.card.kind](model)
 
 
 def _users_finder(module: str, name: str) -> Finder:
