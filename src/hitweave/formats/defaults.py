@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from hitweave.formats import cat, redvid, trackml
 from hitweave.formats.event_file import is_event_file, read_metadata
+from hitweave.formats.flow_source import FlowSource
 from hitweave.formats.folder import Folder
 from hitweave.formats.table import Table
 
@@ -17,6 +18,8 @@ class Setup(NamedTuple):
 
 
 def implied_setup(source: Table | Folder) -> Setup:
+    if isinstance(source, FlowSource):
+        return Setup(source.detector)
     if isinstance(source, Folder) or trackml.is_reduced(source):
         return Setup(trackml.DETECTOR)
     if redvid.is_redvid(source):

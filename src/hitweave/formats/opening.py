@@ -8,8 +8,10 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from hitweave.errors import InputError
+from hitweave.formats.edm4hep.read import ROOT_MAGIC, edm4hep_source
 from hitweave.formats.folder import Folder, Listing, is_part_of_event
 from hitweave.formats.footer import MAGIC
+from hitweave.formats.root_file import is_own_root, root_table
 from hitweave.formats.table import Table, memory_table, parquet_table, reading
 from hitweave.formats.text import column_names, text_table
 
@@ -31,8 +33,10 @@ def open_table(source: Source) -> Table:
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     with reading(path), path.open("rb") as file:
-        is_parquet = file.read(4) == MAGIC
-    return parquet_table(path) if is_parquet else text_table(path, _EVENT_KEYS)
+        magic = file.read(4)
+    if magic == ROOT_MAGIC:
+        return root_table(path) if is_own_root(path) else edm4hep_source(path)
+    return parquet_table(path) if magic == MAGIC else text_table(path, _EVENT_KEYS)
 
 
 def gathered(sources: Sequence[Source]) -> list[Source]:

@@ -10,6 +10,7 @@ from hitweave.formats.acts import is_acts_truth, read_acts_event
 from hitweave.formats.cat import is_cat, read_cat
 from hitweave.formats.event_file import is_event_file, read_event_file
 from hitweave.formats.flat import read_flat
+from hitweave.formats.flow_source import FlowSource
 from hitweave.formats.folder import Folder
 from hitweave.formats.opening import Source, open_source
 from hitweave.formats.redvid import is_redvid, read_redvid
@@ -35,10 +36,18 @@ def read_events(
     source = open_source(path)
     if isinstance(source, Folder):
         return _batched(_folder_events(source, detector, events), batch_hits)
+    if isinstance(source, FlowSource):
+        return source.read(detector, events, batch_hits)
     if is_redvid(source):
         return read_redvid(source, detector, events, batch_hits)
     read = read_event_file if is_event_file(source) else read_cat if is_cat(source) else read_flat
     return (read_reduced if is_reduced(source) else read)(source, detector, events, batch_hits)
+
+
+def count_entries(source: Source) -> int | None:
+    """How many events there are, if their ids are their entry numbers from 0."""
+    opened = open_source(source)
+    return opened.n_entries if isinstance(opened, FlowSource) else None
 
 
 def _folder_events(

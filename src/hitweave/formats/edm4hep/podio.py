@@ -1,0 +1,172 @@
+"""podio's layout of collections in a ROOT tree, as its releases since 2021 have written it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.extras import require
+
+# Where the names and ids of the collections stand: the tree, and the start of both branches' paths.
+_ID_TABLES = (
+    ("podio_metadata", "events___CollectionTypeInfo", "name", "collectionID"),
+    ("podio_metadata", "events___idTable", "m_names", "m_collectionIDs"),
+    ("metadata", "CollectionIDs", "m_names", "m_collectionIDs"),
+)
+# A relation's earlier names. The oldest files number each collection's relations.
+_FORMERLY = {
+    "from": ("rec", 0),
+    "to": ("sim", 1),
+    "particle": ("MCParticle", 0),
+    "parents": (0,),
+    "daughters": (1,),
+    "clusters": (0,),
+    "tracks": (1,),
+    "hits": (1,),
+}
+
+
+@dataclass(frozen=True)
+class PodioFile:
+    path: Path
+    n_entries: int
+    branches: Mapping[str, Any]  # by their own names, such as "MCParticles.PDG"
+    collections: frozenset[str]
+    ids: Mapping[str, int]
+
+    def __contains__(self, collection: str) -> bool:
+        return collection in self.collections
+
+    def first_of(self, *collections: str) -> str:
+        """The one of these names that the file uses."""
+        for name in collections:
+            if name in self:
+                return name
+        raise InputError(f"{self.path}: the branch '{collections[0]}' is missing.")
+
+    def relation(self, collection: str, name: str) -> str:
+        spelled = (name, *_FORMERLY.get(name, ()))
+        return self.first_of(
+            *(f"{collection}#{n}" if isinstance(n, int) else f"_{collection}_{n}" for n in spelled)
+        )
+
+
+@contextmanager
+def reading_root(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # uproot and each decompressor have errors of their own
+        cause = " ".join(str(error).split("\n")[0].split()).rstrip(".") or type(error).__name__
+        raise InputError(f"{path} cannot be read, and may be cut short: {cause}.") from None
+
+
+def open_podio(path: Path) -> PodioFile:
+    status = path.stat()
+    return _opened(path, status.st_ino, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=2)  # a run opens its input several times, and a tree takes long to parse
+def _opened(path: Path, *stamp: int) -> PodioFile:
+    require("root", "uproot")
+    import uproot
+
+    with reading_root(path):
+        options = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
+        file = uproot.open(path, array_cache=None, **options)
+        if "events" not in file or not isinstance(tree := file["events"], uproot.TTree):
+            raise InputError(f"{path} has no TTree named 'events', as an EDM4hep file must have.")
+        branches = {b.name.rpartition("/")[2]: b for b in tree.itervalues(recursive=True)}
+        collections = frozenset(name.partition(".")[0] for name in branches)
+        return PodioFile(path, tree.num_entries, branches, collections, _collection_ids(file))
+
+
+def _collection_ids(file: Any) -> dict[str, int]:
+    for tree, table, *members in _ID_TABLES:
+        paths = file[tree].keys() if tree in file else []
+        found = [p for end in members for p in paths if p.startswith(table) and p.endswith(end)]
+        if len(found) == 2:
+            names, ids = (
+                [item for entry in file[tree][p].array(library="np") for item in _listed(entry)]
+                for p in found
+            )
+            return {str(name): int(i) % 2**32 for name, i in zip(names, ids, strict=True)}
+    return {}
+
+
+def _listed(entry: Any) -> list[Any]:
+    return [entry] if np.isscalar(entry) else list(entry)
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Entries `start` to `stop` of a file."""
+
+    file: PodioFile
+    start: int
+    stop: int
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def read(self, collection: str, **members: str) -> Collection:
+        """Members under our names, as finite float64 or as int64."""
+        offsets, columns = None, {}
+        for name, member in members.items():
+            if (branch := self.file.branches.get(f"{collection}.{member}")) is None:
+                raise InputError(
+                    f"{self.file.path}: the branch '{collection}.{member}' is missing."
+                )
+            if offsets is not None and not offsets[-1]:
+                values = np.zeros(0, branch.interpretation.content.to_dtype)
+            else:
+                with reading_root(self.file.path):
+                    lists = branch.array(entry_start=self.start, entry_stop=self.stop, library="np")
+                    values, own = np.concatenate(lists), offsets_of(np.array([*map(len, lists)]))
+                if offsets is not None and (own != offsets).any():
+                    self.refuse(np.arange(len(self)), (own != offsets)[1:], f"{collection} is torn")
+                offsets = own
+            columns[name] = values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
+        assert offsets is not None
+        rows = Collection(offsets, columns)
+        for name, member in members.items():
+            if rows[name].dtype.kind == "f" and not (finite := np.isfinite(rows[name])).all():
+                self.refuse(rows.group, ~finite, f"{collection}.{member} is not finite")
+        return rows
+
+    def spelling(self, collection: str, *members: str) -> str | None:
+        """The one of these members that the collection has."""
+        return next((m for m in members if f"{collection}.{m}" in self.file.branches), None)
+
+    def pointers(self, collection: str, relation: str) -> Collection:
+        """The `index` of each related object, negative for none, and its collection's `id`."""
+        rows = self.read(self.file.relation(collection, relation), index="index", id="collectionID")
+        return rows.with_columns(id=rows["id"] % 2**32)
+
+    def spans(self, collection: str, relation: str, items: Collection) -> Collection:
+        """For a relation to many: each `row` of `items` that is used, and its `owner`'s row."""
+        spans = self.read(collection, begin=f"{relation}_begin", end=f"{relation}_end")
+        counts, group = spans["end"] - spans["begin"], spans.group
+        broken = (counts < 0) | ((counts > 0) & (spans["end"] > items.counts[group]))
+        self.refuse(group, broken, f"{collection} has {relation} that do not exist")
+        used = Collection(offsets_of(counts), {})
+        row = (items.offsets[group] + spans["begin"])[used.group] + used.place
+        return Collection(used.offsets[spans.offsets], {"owner": used.group, "row": row})
+
+    def rows_in(self, target: Collection, group: Array, index: Array, name: str) -> Array:
+        """The rows that indices within their events stand for, or -1."""
+        beyond = index >= target.counts[group]
+        self.refuse(group, beyond, f"{name} points beyond the end of a collection")
+        return np.where(index >= 0, target.offsets[group] + index, -1)
+
+    def refuse(self, group: Array, bad: Array, problem: str) -> None:
+        if bad.any():
+            event = self.start + group[bad.argmax()]
+            raise InputError(f"{self.file.path}, event {event}: {problem}.")

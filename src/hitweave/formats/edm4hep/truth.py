@@ -1,0 +1,102 @@
+"""The simulated particles, and their links to hits, cells and tracks."""
+
+import numpy as np
+
+from hitweave.events.collection import Collection
+from hitweave.events.flow import RAW_TRUTH
+from hitweave.events.schema import PARTICLES
+from hitweave.formats.edm4hep.deposits import TRACKERS, Deposits
+from hitweave.formats.edm4hep.objects import MOMENTA
+from hitweave.formats.edm4hep.podio import Entries
+from hitweave.formats.joining import joined
+
+SIMULATED, CELL_LINKS, TRACK_LINKS = "MCParticles", "CalohitMCTruthLink", "SiTracksMCTruthLink"
+
+_OVERLAY, _MADE_IN_SIMULATION = 1 << 23, 1 << 30  # bits of a particle's simulatorStatus
+_BY_SECONDARY = 1 << 30  # of a simulated hit's quality: it was left by a child that was not saved
+
+
+def read_generated(entries: Entries) -> Collection:
+    rows = entries.read(
+        SIMULATED,
+        pdg="PDG",
+        generator_status="generatorStatus",
+        simulator_status="simulatorStatus",
+        charge="charge",
+        mass="mass",
+        **MOMENTA,
+    )
+    return rows.with_columns(ispu=(rows["simulator_status"] & _OVERLAY != 0).astype(np.float64))
+
+
+def read_lineage(entries: Entries, generated: Collection) -> Collection:
+    """From the lists of daughters. Files converted from LCIO in 2021 filled only the parents."""
+    for relation, ends in (("daughters", ("parent", "child")), ("parents", ("child", "parent"))):
+        pointers = entries.pointers(SIMULATED, relation)
+        used = entries.spans(SIMULATED, relation, pointers)
+        index = pointers["index"][used["row"]]
+        entries.rows_in(generated, used.group, index, SIMULATED)
+        pairs = dict(zip(ends, (generated.place[used["owner"]], index), strict=True))
+        if len(used) or f"{SIMULATED}#0" not in entries.file:
+            break
+    return Collection(used.offsets, pairs).take(np.flatnonzero(index >= 0))
+
+
+def read_cell_links(entries: Entries, generated: Collection, cells: Deposits) -> Collection:
+    links = _links(entries, CELL_LINKS, generated)
+    links = links.with_columns(
+        cell_id=cells.pointed_at(entries, entries.pointers(CELL_LINKS, "from"))
+    )
+    return links.take(np.flatnonzero(links["cell_id"] >= 0))
+
+
+def read_track_links(entries: Entries, generated: Collection) -> Collection:
+    links = _links(entries, TRACK_LINKS, generated)
+    return links.with_columns(track_id=entries.pointers(TRACK_LINKS, "from")["index"])
+
+
+def _links(entries: Entries, name: str, generated: Collection) -> Collection:
+    links, particles = entries.read(name, weight="weight"), entries.pointers(name, "to")
+    entries.refuse(np.arange(len(entries)), links.counts != particles.counts, f"{name} is torn")
+    entries.rows_in(generated, particles.group, particles["index"], name)
+    return links.with_columns(particle=particles["index"].clip(-1))
+
+
+def read_hit_links(entries: Entries, generated: Collection, hits: Deposits) -> Collection:
+    """With `direct`: whether the particle itself left the hit."""
+    parts = [Collection.empty(len(entries), RAW_TRUTH["hit_links"] | {"direct": np.bool_})]
+    for part in (name for name, rows in hits.parts.items() if len(rows)):
+        links, simulated = TRACKERS[part]
+        if links not in entries.file or simulated not in entries.file:
+            continue
+        measured, sources = entries.pointers(links, "from"), entries.pointers(links, "to")
+        particles = entries.pointers(simulated, "particle")
+        entries.rows_in(generated, particles.group, particles["index"], simulated)
+        rows = entries.rows_in(particles, sources.group, sources["index"], links)
+        direct = np.ones(len(particles), bool)
+        if entries.spelling(simulated, "quality"):
+            direct = entries.read(simulated, bits="quality")["bits"] & _BY_SECONDARY == 0
+        columns = {
+            "hit_id": hits.places(entries, part, measured.group, measured["index"]),
+            "particle": np.append(particles["index"], -1)[rows],
+            "direct": np.append(direct, False)[rows],
+        }
+        real = np.flatnonzero((columns["hit_id"] >= 0) & (columns["particle"] >= 0))
+        parts.append(Collection(measured.offsets, columns).take(real))
+    return joined(parts)
+
+
+def tracking_truth(
+    entries: Entries, generated: Collection, links: Collection, hits: Collection
+) -> tuple[Collection, Collection]:
+    """The hits with their `particle_id`, which counts the event's MCParticles from 1, and those."""
+    links = links.take(np.flatnonzero(links["direct"]))
+    particle_id = np.zeros(len(hits), np.int64)
+    particle_id[hits.offsets[links.group] + links["hit_id"]] = links["particle"] + 1
+    particles = generated.with_columns(
+        **entries.read(SIMULATED, **{f"v{axis}": f"vertex.{axis}" for axis in "xyz"}).columns,
+        particle_id=generated.place + 1,
+        primary=generated["simulator_status"] & _MADE_IN_SIMULATION == 0,
+    )
+    seen = np.unique(generated.offsets[links.group] + links["particle"])
+    return hits.with_columns(particle_id=particle_id), particles.only(list(PARTICLES)).take(seen)

@@ -1,0 +1,103 @@
+"""Files of particle flow that are no tables, and the checks that they are this detector's."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from hitweave.detectors.detector import Detector, load_detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection
+from hitweave.events.flow import DEPOSIT, LABELS
+from hitweave.formats.grouping import batches
+from hitweave.formats.points import read_points
+from hitweave.formats.rows import Rows, find_rows
+from hitweave.formats.selection import Selection, check_size, hit_limit
+from hitweave.formats.stored import StoredEvents
+from hitweave.formats.table import Table
+
+Reader: TypeAlias = Callable[[Detector | None, Selection, int], Iterator[StoredEvents]]
+
+SHIPPED = ("cld", "clic")
+BENDING = 3e-4  # GeV for each tesla and mm of radius, rounded as in MLPF's data sets
+
+_FIELD_TOLERANCE = 0.05
+_FEWEST_TRACKS = 3
+
+
+@dataclass(frozen=True)
+class FlowSource(Table):
+    """It has no columns. Its events' ids are their entry numbers."""
+
+    detector: str | None  # where the file leaves no doubt
+    n_entries: int
+    read: Reader
+
+    @classmethod
+    def of(cls, path: Path, detector: str | None, n_entries: int, read: Reader) -> Self:
+        def refuse(names: object) -> Iterator[pa.Table]:
+            raise InputError(f"{path} holds events of particle flow, not a table.")
+
+        return cls(path, pa.schema([]), refuse, detector, n_entries, read)
+
+
+def flow_detector(path: Path, given: Detector | None, implied: str | None) -> Detector:
+    if given is None and implied is not None:
+        return load_detector(implied)
+    if given is None or given.calorimeter is None:
+        names = " or ".join(f"-d {name}" for name in ([implied] if implied else SHIPPED))
+        raise InputError(f"{path} is of a detector with calorimeters, so it needs {names}.")
+    return given
+
+
+def detector_of_barrel(radius: Array) -> str | None:
+    """From the distances of cells in the ECAL's barrel to the axis."""
+    return next((name for name in SHIPPED if _in_barrel(radius, load_detector(name))), None)
+
+
+def _in_barrel(radius: Array, detector: Detector) -> bool:
+    assert detector.calorimeter is not None
+    inner, outer = detector.calorimeter.ecal.radius
+    return bool(0.97 * inner <= np.median(radius) <= 1.05 * outer)
+
+
+def check_barrel(path: Path, radius: Array, detector: Detector) -> None:
+    if len(radius) and not _in_barrel(radius, detector):
+        other = detector_of_barrel(radius)
+        raise InputError(
+            f"{path}: its ECAL barrel, about {np.median(radius):.0f} mm from the axis, is not that"
+            f" of the detector '{detector.name}'" + (f", so use -d {other}." if other else ".")
+        )
+
+
+def check_field(path: Path, particles: Collection, helices: Collection, detector: Detector) -> None:
+    """Particles on tracks know their momenta, whatever field the tracks were read with."""
+    rows = find_rows(particles.group, particles["track_id"], helices.group, helices["track_id"])
+    if (rows >= 0).sum() >= _FEWEST_TRACKS:
+        bending = particles["pt"][rows >= 0] * np.abs(helices["omega"][rows[rows >= 0]])
+        check_tesla(path, float(np.median(bending)) / BENDING, detector)
+
+
+def check_tesla(path: Path, tesla: float, detector: Detector) -> None:
+    if abs(tesla - abs(detector.field[2])) > _FIELD_TOLERANCE * tesla:
+        raise InputError(
+            f"{path}: its tracks were fitted in {tesla:.2g} T, and the detector '{detector.name}'"
+            f" has {abs(detector.field[2]):.2g} T, so name its own with -d or --field."
+        )
+
+
+def space_points(path: Path, event_id: Array, hits: Collection, detector: Detector) -> Collection:
+    """Tracker hits on the detector's layers, with their deposits and any labels."""
+    check_size(path, event_id, hits.counts, hit_limit(detector), "hits")
+    table = pa.table({name: hits[name] for name in ("hit_id", *"xyz")})
+    points = read_points(Rows(path, table, event_id, hits.offsets), detector)
+    return points.with_columns(**hits.only([*DEPOSIT, *LABELS]).columns)
+
+
+def in_batches(events: StoredEvents, batch_hits: int) -> Iterator[StoredEvents]:
+    """Cells count as hits here."""
+    sizes = events.hits.counts + (events.flow["cells"].counts if "cells" in events.flow else 0)
+    return (events.slice(part.start, part.stop) for part in batches(sizes, batch_hits))
