@@ -14,14 +14,15 @@ from hitweave.simulation.vectors import Vector
 # Lengths are in mm, averaged over absorber and sensor. `electrons` is Z/A times g/cm2 in each mm.
 # `mip` is the most likely signal of a track that crosses a sensor squarely, in calibrated GeV.
 # `sensor` is its place within a layer, and `em` the response to an electromagnetic shower.
+# `plateau` is the factor on `mip` for a fast muon; the last two are the response to slow neutrons.
 _MATTER = (
     "radiation_length", "interaction_length", "moliere", "electrons", "excitation", "sensor",
-    "mip", "threshold", "em",
+    "mip", "threshold", "em", "plateau", "neutrons", "neutron_spot",
 )  # fmt: skip
-_TUNGSTEN = (9.0, 200.0, 19.0, 0.345, 6.0e-7, 0.475, 5.6e-3, 1.88e-3, 1.0)
-_STEEL = (23.0, 225.0, 24.0, 0.285, 2.8e-7, 0.792, 26e-3, 11.5e-3, 1.08)
-_YOKE = (21.0, 210.0, 22.0, 0.3, 2.9e-7, 0.1, 5.5e-5, 3.5e-5, 3e-4)
-_COIL = (190.0, 850.0, 90.0, 0.06, 1.7e-7, 0.5, 1.0, math.inf, 0.0)
+_TUNGSTEN = (9.0, 200.0, 19.0, 0.345, 6.0e-7, 0.475, 5.6e-3, 1.88e-3, 0.99, 1.3, 0.72, 3.6e-3)
+_STEEL = (23.0, 225.0, 24.0, 0.285, 2.8e-7, 0.792, 26e-3, 11.5e-3, 1.12, 1.05, 1.0, 11.5e-3)
+_YOKE = (21.0, 210.0, 22.0, 0.3, 2.9e-7, 0.1, 5.5e-5, 3.5e-5, 3e-4, 1.2, 1e-4, 4e-5)
+_COIL = (190.0, 850.0, 90.0, 0.06, 1.7e-7, 0.5, 1.0, math.inf, 0.0, 1.0, 0.0, 1.0)
 
 # A block lies between two prisms round the z axis, on both sides of z = 0. `h` is the distance
 # from the axis along the normal of the nearest side. A barrel's layers follow h, an end cap's |z|.

@@ -135,7 +135,9 @@ def _walk(
             if length == sensor and kinetic > 0:
                 # The density effect ends the relativistic rise in a thin sensor.
                 ionisation = (loss / least) ** 0.85 if momentum < 3 * mass else 1.0
-                signal = conditions.mip * ionisation * (1 + 0.1 * (momentum > 30 * mass))
+                signal = (
+                    conditions.mip * ionisation * (block.plateau if momentum > 60 * mass else 1)
+                )
                 n = _cross_sensor(rng, spots, n, blocks, place, at, cosine, signal, time)
             if abs(pdg) == MUON and waiting < last_delta:
                 rate = landau_width(momentum, mass, block.electrons * length) / _DELTA_CUT

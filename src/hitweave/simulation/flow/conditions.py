@@ -22,7 +22,7 @@ class Conditions(NamedTuple):
     track_faults: float = 1.0  # lost, split, cloned and failed tracks
 
 
-_SPREAD = Conditions(0.015, 0.04, 0.15, 0.1, 0.15, 0.15, 0.06, 0.1, 0.12, 0.15, 0.3, 0.25, 0.5)
+_SPREAD = Conditions(0.025, 0.05, 0.15, 0.1, 0.15, 0.15, 0.06, 0.1, 0.12, 0.15, 0.3, 0.25, 0.5)
 
 
 def varied_conditions(rng: Generator) -> Conditions:

@@ -44,6 +44,7 @@ _TABLES = {
     "helices": HELIX,
     "track_links": TRACK_LINK,
 }
+_FOLLOWING = 0.2  # the share of noise that lies where the particles' hits do
 _PILED_UP, _USUAL_PILEUP = 0.25, (0.5, 4.0)  # when varied: the share of events, and their mean
 
 
@@ -59,6 +60,10 @@ class FlowSimulator:
         self.world = tracker_of(detector, ecal.radius[0], ecal.endcap_z[0])
         self.blocks = blocks_of(calorimeter)
         self.names = readout_names(detector.layers, ecal.radius[0])
+        layers = detector.layers  # the calorimeter throws most stray hits back at the largest
+        middle = np.where(layers["radius"] > 0, layers["radius"], layers["t_high"] / 2)
+        self.areas = middle * (layers["t_high"] - layers["t_low"])
+        self.areas /= self.areas.sum()
         self.tilts = np.tan([layer.tilt for layer in detector.description.layers])
 
     def generated(
@@ -81,7 +86,7 @@ class FlowSimulator:
         particles, steps, arrivals = cross_tracker(
             rng, given, world, detector.surfaces, detector.gas
         )
-        noise_model = Noise(level * noise / (1 - noise), np.zeros(len(layers)), 1.0)
+        noise_model = Noise(level * noise / (1 - noise), self.areas, _FOLLOWING)
         hits = layer_hits(rng, steps, layers, self.tilts, noise_model)
         deposits = hit_deposits(rng, hits, particles, layers, self.names)
         flight = np.lexsort((hits["true_time"], hits["particle_id"]))

@@ -21,13 +21,14 @@ SPOT = np.dtype([("key", "i8"), ("particle", "i8"), ("energy", "f8"), ("delay", 
 
 _WINDOW = (-1.0, 10.0)  # ns of delay that the readout accepts
 _CRITICAL, _FALL = 0.033, 0.55  # the maximum is at ln(E / critical); the tail's slope; in X0
-_CORE, _CORE_GROWTH, _TAIL, _TAIL_SHARE = 0.07, 0.14, 0.8, 0.27  # radii in Moliere's
-_PARTIAL = 0.17  # the share of a shower's electrons that stop within a sensor
-_MEDIAN, _SPREAD = 0.85, 1.05  # of the log-normal part of a spot, in mips
+_CORE, _CORE_GROWTH, _TAIL, _TAIL_SHARE = 0.05, 0.085, 0.62, 0.26  # radii in Moliere's
+_PARTIAL = 0.27  # the share of a shower's electrons that stop within a sensor
+_MEDIAN, _SPREAD = 1.2, 1.0  # of the log-normal part of a spot, in mips
 _MEAN_SPOT = (0.9 + _MEDIAN * math.exp(_SPREAD**2 / 2)) * (1 - _PARTIAL / 2)
-_HALO, _STAR = 0.2, 0.12  # the shares of a nucleus's excitation that are seen far off and at it
-_NEAR, _FAR, _FAR_SHARE, _LATE = 30.0, 150.0, 0.55, 4.0  # mm, mm, and the far ones' delay in ns
-_SMALLEST_SPOT = 0.01  # GeV
+_HALO, _STAR = 0.7, 0.26  # the shares of a nucleus's excitation that are seen far off and at it
+_STAR_CHANCE = 0.22
+_NEAR, _FAR, _FAR_SHARE, _LATE = 35.0, 170.0, 0.7, 7.0  # mm, mm, and the far ones' delay in ns
+_SMALLEST_SPOT = 0.008  # GeV
 
 
 @inline
@@ -123,10 +124,11 @@ def evaporate(
 ) -> int:
     """A heavy fragment may reach the nearest sensor. Photons land nearby, neutrons far and late."""
     block = blocks[place[0]]
-    if rng.random() < 0.25:
-        signal = 4 * _STAR * min(excitation, 0.8) * block.em * rng.standard_exponential()
+    if rng.random() < _STAR_CHANCE:
+        signal = _STAR / _STAR_CHANCE * min(excitation, 0.8) * block.em * rng.standard_exponential()
         n = add_spot(spots, n, block, place, at, signal, time)
-    for _ in range(rng.poisson(_HALO * conditions.halo * excitation / _SMALLEST_SPOT)):
+    seen = _HALO * conditions.halo * excitation * rng.standard_exponential()
+    for _ in range(rng.poisson(seen / _SMALLEST_SPOT)):
         far = rng.random() < _FAR_SHARE
         path = (_FAR if far else _NEAR) * conditions.hadron_width * rng.standard_gamma(1.3)
         spot = moved(at, isotropic(rng), path)
@@ -134,8 +136,8 @@ def evaporate(
         if there[0] < 0:
             continue
         block = blocks[there[0]]
-        unit = 0.75 * block.mip
-        if rng.random() * unit * _MEAN_SPOT < _SMALLEST_SPOT * block.em:
+        unit = block.neutron_spot
+        if rng.random() * unit * _MEAN_SPOT < _SMALLEST_SPOT * block.neutrons:
             when = time + path / LIGHT_SPEED + far * _LATE * rng.standard_exponential()
             n = add_spot(spots, n, block, there, spot, unit * _spot_size(rng), when)
     return n
