@@ -21,7 +21,7 @@ from hitweave.events.schema import FITTED
 from hitweave.formats.read import read_events
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.reporting.display import draw_event
-from hitweave.reporting.tables import print_evaluation
+from hitweave.reporting.terminal import print_report
 
 PLANES = (0.0, 100.0, 200.0, 300.0, 400.0)
 
@@ -33,7 +33,7 @@ def table(**columns):
 
 def printed(evaluation):
     output = io.StringIO()
-    print_evaluation(evaluation, console=Console(file=output, width=80))
+    print_report(evaluation, console=Console(file=output, width=80))
     return " ".join(output.getvalue().split())
 
 

@@ -1,20 +1,15 @@
-import io
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from matplotlib.image import imread
-from rich.console import Console
 
 from hitweave.errors import InputError
-from hitweave.evaluation.evaluate import evaluate_events
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import CDC, DIVERGED, FITTED
 from hitweave.reporting.display import draw_event, save_event
 from hitweave.reporting.placement import place
-from hitweave.reporting.plots import draw_efficiency, save_efficiency
-from hitweave.reporting.tables import print_evaluation
 
 RADIUS, TAN_LAMBDA = 300.0, 0.3
 PT = RADIUS * 0.299792458e-3 * 1.5
@@ -108,24 +103,3 @@ def test_bad_requests_are_refused_and_leave_nothing(belle2, curler, tmp_path):
         with pytest.raises(InputError, match=message):
             save_event(curler[0], index, belle2, tmp_path / name)
     assert not list(tmp_path.iterdir())
-
-
-def test_a_perfect_bin_still_has_an_error_bar(belle2, curler):
-    matched = draw_efficiency(evaluate_events([curler[0]], belle2)).axes[0].containers[0]
-    np.testing.assert_allclose(matched[0].get_xydata(), [[5, 1]])
-    np.testing.assert_allclose(matched[2][1].get_segments(), [[[5, 0.5], [5, 1]]], atol=1e-3)
-
-
-def test_an_empty_evaluation_can_be_plotted(belle2, tmp_path):
-    save_efficiency(evaluate_events([], belle2), tmp_path / "efficiency.pdf")
-    assert (tmp_path / "efficiency.pdf").read_bytes().startswith(b"%PDF")
-
-
-@pytest.mark.parametrize(("n_events", "efficiency"), [(0, "- 0/0"), (1, "1.0000 ± 0.0000 1/1")])
-def test_tables_show_figures_and_leave_names_alone(belle2, curler, n_events, efficiency):
-    evaluation = evaluate_events([curler[0]] * n_events, replace(belle2, name="[/bold] :smile:"))
-    output = io.StringIO()
-    print_evaluation(evaluation, console=Console(file=output, width=80))
-    text = " ".join(output.getvalue().split())
-    assert "[/bold] :smile:" in text
-    assert f"Efficiency {efficiency}" in text

@@ -75,7 +75,7 @@ def test_a_file_without_parameters_has_no_class_accuracy_and_one_without_truth_i
 def test_the_command_prints_the_published_figures_as_context():
     words = ["compare", "--model", "unet", "--generator", "1-20", "--events", "2"]
     printed = CliRunner().invoke(app, words).stdout
-    assert all(text in printed for text in ("set '1-20', 2 events", "0.977", "empty mask"))
+    assert all(text in printed for text in ("Set '1-20', 2 events", "0.977", "empty mask"))
 
 
 def test_another_detector_has_weave_alone_and_nothing_published():
@@ -87,7 +87,9 @@ def test_another_detector_has_weave_alone_and_nothing_published():
     ("options", "message"),
     [
         ({"background": [0, 2]}, "need a detector of wires and strips"),
-        ({"plot": "picture.png"}, "need a detector of wires and strips"),
+        ({"out": "report.txt"}, "must end in"),
+        ({"models": ["weave", "flow"]}, "not both"),
+        ({"flow_inputs": "hits"}, "is for particle flow"),
         ({"generators": ["3", "many"]}, "not 'many'"),
         ({"inputs": "events.csv", "generators": "3"}, "not both"),
         ({"events": 0, "models": "weave"}, "no event"),

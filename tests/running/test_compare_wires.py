@@ -8,12 +8,13 @@ import pytest
 from typer.testing import CliRunner
 
 import hitweave
-from hitweave.cli.compare_printing import print_comparison
 from hitweave.cli.main import app
 from hitweave.evaluation.axes import Bin
 from hitweave.events.schema import CDC
 from hitweave.pipeline.finders import load_finder
-from hitweave.reporting.comparison import draw_comparison
+from hitweave.reporting.charts import draw_chart
+from hitweave.reporting.reports import picture_of, report_of
+from hitweave.reporting.terminal import print_report
 from hitweave.running.comparing.sets import Simulated, with_dead_wires
 from hitweave.running.comparing.wires import usual_finders, usual_generators
 from hitweave.running.inputs import load_setup
@@ -22,7 +23,10 @@ FINDERS = ["baseline", "weave"]
 
 
 class Nothing:
+    seen = 0
+
     def find(self, events, detector):
+        Nothing.seen += len(events)
         return np.full(len(events.hits), -1)
 
 
@@ -113,24 +117,24 @@ def test_each_file_is_a_set_and_the_range_applies_to_each(scanned, files):
         assert read["figures"]["efficiency"] == vars(row.figures.efficiency)
 
 
-def test_the_picture_shows_the_figures(scanned, belle2):
-    panels = np.reshape(draw_comparison(scanned, belle2).axes, (2, 5))
-    assert [p.get_xlabel() for p in panels[:, 0]] == ["Transverse displacement (mm)", "pT (GeV)"]
+def test_the_picture_shows_the_figures(scanned):
+    panels = np.reshape(draw_chart(picture_of(report_of(scanned))).axes, (2, 9))
+    assert [p.get_xlabel() for p in panels[0, :2]] == ["Transverse displacement (mm)", "pT (GeV)"]
     bins = scanned.rows[0].figures.binned_efficiency["displacement"]
     drawn = panels[0, 0].containers[0].lines[0].get_ydata()
     assert list(drawn) == [cell.figures.value for cell in bins if cell.figures.total]
     assert panels[0, 0].lines[-1].get_xdata()[0] == pytest.approx(135, abs=3)  # the last strips
     rows = [row for row in scanned.rows_of("prompt", "background") if row.label == "weave"]
-    drawn = panels[1, 2].containers[2].lines[0].get_xydata().tolist()
+    drawn = panels[1, 4].containers[2].lines[0].get_xydata().tolist()
     assert drawn == [[1, rows[0].figures.purity.value], [3, rows[1].figures.purity.value]]
 
 
 def test_the_tables_mark_the_published_figures(scanned, capsys):
-    print_comparison(scanned)
+    print_report(scanned)
     printed = capsys.readouterr().out
     ours, published = printed.split("on its own displaced muons")
     rate = scanned.rows[-1].figures.efficiency
-    assert "set 'prompt', 4 events: share of dead wires" in ours
+    assert "Set 'prompt', 4 events: share of dead wires" in ours
     assert f"{rate.value:.4f} ± {rate.error:.4f}" in ours and "0.7469 ± 0.0007" in published
     assert scanned.to_arrow().num_rows == 2 * 4 * 4
 
@@ -148,6 +152,13 @@ def test_a_users_finder_without_tracks_has_no_purity(tmp_path):
         (0, None)
     ] * 2
     assert found.published == {} and (tmp_path / "picture.png").read_bytes()[1:4] == b"PNG"
+
+
+def test_a_finder_runs_once_for_both_of_its_rows(monkeypatch):
+    monkeypatch.setattr(Nothing, "seen", 0)
+    options = {"models": f"{__name__}:Nothing", "generators": "prompt", "refine": True, "events": 5}
+    assert len(hitweave.compare(detector="belle2", **options).rows) == 2
+    assert Nothing.seen == 5 + 2  # two events load the kernels
 
 
 def test_the_usual_finders_are_all_that_load(belle2):

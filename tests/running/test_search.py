@@ -9,12 +9,12 @@ from typer.testing import CliRunner
 
 import hitweave
 from hitweave.cli.main import app
+from hitweave.evaluation.comparison import Measured
+from hitweave.evaluation.search import Visit, beats
 from hitweave.pipeline.finders import load_finder
-from hitweave.running.measure import Measured
 from hitweave.running.searching.course import Course, Rung
 from hitweave.running.searching.halving import climb
 from hitweave.running.searching.ladder import SHIPPED, Ladder, Level, detector_of
-from hitweave.running.searching.outcome import Visit, beats
 from hitweave.training.learned.designs import design_of
 from hitweave.training.learned.student import Student
 from hitweave.training.loop import CpuBudget
@@ -208,6 +208,7 @@ def test_a_killed_search_resumes_and_repeats_no_visit(resumed):
     )
     assert all(one.visits[1].steps > one.visits[0].steps for one in designs[:2])
     assert json.loads((out / "search.json").read_text()) == found.to_dict()
+    assert found.best in (out / "search.html").read_text() and "<svg" in found._repr_html_()
     assert (out / "search.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -2,11 +2,13 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hitweave.evaluation.reportable import Reportable
     from hitweave.running.result import Result
 
 
@@ -14,11 +16,25 @@ def print_json(figures: Mapping[str, Any]) -> None:
     print(json.dumps(figures, indent=2, allow_nan=False))
 
 
+def print_figures(result: "Reportable", as_json: bool, written: Sequence[Path | None] = ()) -> None:
+    from hitweave.reporting.terminal import print_report
+
+    if as_json:
+        print_json(result.to_dict())
+        return
+    print_report(result)
+    if names := [str(path) for path in written if path]:
+        print(f"Wrote {', '.join(names)}.")
+
+
 def print_result(result: "Result", as_json: bool) -> None:
     if as_json:
         print_json(result.to_dict())
         return
     tracks = f", {result.n_tracks:,} tracks" if "model" in result.metadata["options"] else ""
+    if result.n_candidates is not None:
+        tracks = tracks * (result.n_tracks > 0)
+        tracks += f", {result.n_candidates:,} candidates, {result.n_jets or 0:,} jets"
     print(
         f"Wrote {result.path}: {result.n_events:,} events, {result.n_hits:,} hits{tracks}"
         f" ({result.metadata['detector']}, calibration {result.metadata['calibration']})."

@@ -85,6 +85,11 @@ def bins_of(axes: Sequence[Axis], figures: Callable[[int], T]) -> dict[str, list
     }
 
 
+def only(bins: Sequence[Bin[Any]], name: str) -> list[Bin[Any]]:
+    """The same bins, with just one of their figures."""
+    return [Bin(cell.low, cell.high, getattr(cell.figures, name)) for cell in bins]
+
+
 def rows_of(overall: Any, binned: Mapping[str, Sequence[Bin[Any]]]) -> list[dict[str, Any]]:
     """A row for the whole sample, with `axis` "overall", then a row for each bin."""
     rows = [{"axis": "overall", "low": None, "high": None, **asdict(overall)}]

@@ -1,7 +1,7 @@
 """The figures of merit of reconstructed events. `docs/metrics.md` defines each."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from hitweave.evaluation.matching import (
     pick,
     track_column,
 )
+from hitweave.evaluation.reportable import Reportable
 from hitweave.evaluation.residuals import PARAMETERS, start_residuals
 from hitweave.evaluation.tallies import (
     Mean,
@@ -30,6 +31,7 @@ from hitweave.evaluation.tallies import (
     RateTally,
     Resolution,
     ResolutionTally,
+    Tally,
 )
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
@@ -59,17 +61,13 @@ class Figures:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Reportable):
     detector: str
     events: int
     matching: str  # the rule, in words
     pull_truth: list[str]  # what the five parameters were compared with, in words
     overall: Figures
     binned: dict[str, list[Bin[Figures]]]  # by the name of the axis
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data that is valid JSON: a figure that does not exist is None."""
-        return asdict(self)
 
     def to_arrow(self) -> pa.Table:
         """A row for the whole sample, with `axis` "overall", then a row for each bin."""
@@ -78,23 +76,28 @@ class Evaluation:
 
 def evaluate_events(batches: Iterable[Events], detector: Detector) -> Evaluation:
     """Grade reconstructed events against their truth, holding one batch at a time."""
-    tallies, n_events = _Tallies(), 0
+    tally = WireTally()
     for events in batches:
-        tallies.add(events, detector)
-        n_events += len(events)
-    truth, overall = sorted(tallies.pull_truth), tallies.figures(OVERALL)
-    return Evaluation(detector.name, n_events, RULE, truth, overall, bins_of(AXES, tallies.figures))
+        tally.add(events, detector)
+    return tally.evaluation(detector)
 
 
-class _Tallies:
+class WireTally(Tally):
     def __init__(self) -> None:
+        self.events = 0
         self.rates = {f.name: RateTally(_N_SLOTS) for f in fields(Figures) if f.type is Rate}
         self.means = {f.name: MeanTally(_N_SLOTS) for f in fields(Figures) if f.type is Mean}
         self.resolutions = {k: ResolutionTally(_N_SLOTS) for k in ("pt", "pt_long", *PARAMETERS)}
         self.pulls = {name: PullTally(_N_SLOTS) for name in PARAMETERS}
         self.pull_truth: set[str] = set()
 
-    def figures(self, slot: int) -> Figures:
+    def evaluation(self, detector: Detector) -> Evaluation:
+        overall, binned = self._figures(OVERALL), bins_of(AXES, self._figures)
+        return Evaluation(
+            detector.name, self.events, RULE, sorted(self.pull_truth), overall, binned
+        )
+
+    def _figures(self, slot: int) -> Figures:
         plain: dict[str, Any] = {**self.rates, **self.means}
         return Figures(
             **{name: tally.figure(slot) for name, tally in plain.items()},
@@ -109,28 +112,33 @@ class _Tallies:
         particle_slots = slots_of(*(truth[name] for name in ("vx", "vy", "px", "py", "pz")))
         wanted = truth["primary"] & (matching.particles.hit_weight > 0)
         self.rates["efficiency"].add(particle_slots[wanted], matching.particles.track[wanted] >= 0)
-        self.rates["whole"].add(particle_slots[wanted], matching.particles.whole[wanted])
+        self.events += len(events)
 
         # A track is binned with its main source; only the background has no truth to offer.
         start = ("x", "y", "px", "py", "pz")
         slots = slots_of(*(track_column(events, tracks.row, name) for name in start))
         signal = tracks.particle >= 0
         slots[signal] = particle_slots[tracks.particle[signal]]
-        fitted = track_column(events, tracks.row, "status") == FITTED
-        self._add_verdicts(matching, slots, fitted)
+        self._add_verdicts(matching, slots)
+        if events.tracks is None:  # groups alone: what needs a fit is unknown, and not zero
+            return
+        fitted, matched = (
+            track_column(events, tracks.row, "status") == FITTED,
+            tracks.verdict == MATCHED,
+        )
+        right_charge = matching.particles.right_charge[tracks.particle[matched]]
+        self.rates["whole"].add(particle_slots[wanted], matching.particles.whole[wanted])
+        self.rates["unfitted"].add(slots, ~fitted)
+        self.rates["charge_efficiency"].add(slots[matched], right_charge)
         self._add_pt_errors(events, matching, slots, fitted)
-        if events.tracks is not None:
-            self._add_pulls(events, matching, slots, fitted, detector)
+        self._add_pulls(events, matching, slots, fitted, detector)
 
-    def _add_verdicts(self, matching: Matching, slots: Array, fitted: Array) -> None:
+    def _add_verdicts(self, matching: Matching, slots: Array) -> None:
         tracks = matching.tracks
         matched, clone = tracks.verdict == MATCHED, tracks.verdict == CLONE
         self.rates["purity"].add(slots, matched)
         self.rates["fakes"].add(slots, np.isin(tracks.verdict, (GHOST, BACKGROUND)))
-        self.rates["unfitted"].add(slots, ~fitted)
         self.rates["clones"].add(slots[matched | clone], clone[matched | clone])
-        right_charge = matching.particles.right_charge[tracks.particle[matched]]
-        self.rates["charge_efficiency"].add(slots[matched], right_charge)
         self.means["hit_efficiency"].add(slots[matched], tracks.hit_efficiency[matched])
         self.means["hit_purity"].add(slots[matched], tracks.hit_purity[matched])
 

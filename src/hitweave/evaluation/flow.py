@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ from hitweave.evaluation.axes import OVERALL
 from hitweave.evaluation.flow_particles import ParticleFigures, ParticleTally
 from hitweave.evaluation.flow_sums import SUMS, TRUE_JETS, JetFigures, SumFigures, SumTally
 from hitweave.evaluation.pairing import RULE
+from hitweave.evaluation.reportable import Reportable
 from hitweave.evaluation.tallies import Rate, Tally
 from hitweave.events.events import Events
 from hitweave.events.flow import CLASS_NAMES, MOMENTUM
@@ -38,7 +38,7 @@ class FlowFigures:
 
 
 @dataclass(frozen=True)
-class FlowEvaluation:
+class FlowEvaluation(Reportable):
     events: int
     matching: str  # the rules, in words
     candidates: FlowFigures | None
@@ -48,10 +48,6 @@ class FlowEvaluation:
     def sides(self) -> dict[str, FlowFigures]:
         """Those of the two that the events have."""
         return {name: figures for name in SIDES if (figures := getattr(self, name))}
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data that is valid JSON: a figure that does not exist is None."""
-        return asdict(self)
 
     def to_arrow(self) -> pa.Table:
         """A row for each side."""
@@ -87,7 +83,7 @@ class FlowTally(Tally):
         self.events = 0
         self.sides: defaultdict[str, _Side] = defaultdict(_Side)
 
-    def add(self, events: Events) -> None:
+    def add(self, events: Events, detector: object = None) -> None:
         flow, names = events.flow, [name for name in SIDES if name in events.flow]
         if "targets" not in flow:
             raise InputError(f"{events.source} has no truth to compare with: it needs targets.")
@@ -101,7 +97,7 @@ class FlowTally(Tally):
             side.particles.add(flow[name], flow["targets"])
             side.sums.add(flow[name], flow)
 
-    def evaluation(self) -> FlowEvaluation:
+    def evaluation(self, detector: object = None) -> FlowEvaluation:
         sides = (self.sides[name].figures() if name in self.sides else None for name in SIDES)
         return FlowEvaluation(self.events, RULE, *sides)
 

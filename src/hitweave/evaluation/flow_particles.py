@@ -6,18 +6,12 @@ import numpy as np
 
 from hitweave.evaluation.axes import ENERGY, OVERALL, Bin, bins_of, count_slots, slots_on
 from hitweave.evaluation.pairing import match_particles
-from hitweave.evaluation.tallies import Rate, RateTally, Resolution, ResolutionTally, Tally
+from hitweave.evaluation.tallies import Rate, RateTally, Resolution, ResolutionTally, Score, Tally
 from hitweave.events.collection import Array, Collection
 from hitweave.events.flow import CLASS_NAMES, CLASSES
 from hitweave.flow.pileup import is_pileup
 
 _N_BINS = count_slots([ENERGY])
-
-
-@dataclass(frozen=True)
-class Score:
-    value: float | None
-    error: float | None
 
 
 @dataclass(frozen=True)

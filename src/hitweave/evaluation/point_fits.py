@@ -16,6 +16,7 @@ from hitweave.evaluation.tallies import (
     RateTally,
     Resolution,
     ResolutionTally,
+    Tally,
 )
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
@@ -33,31 +34,31 @@ class FitFigures:
     pulls: dict[str, Pull]
 
 
-class FitTallies:
-    def __init__(self, detector: Detector) -> None:
-        self.detector, self.bends = detector, bool(detector.field.any())
-        parameters = PARAMETERS if self.bends else PARAMETERS[:-1]
+class FitTally(Tally):
+    def __init__(self) -> None:
         self.unfitted, self.charge, self.compared = RateTally(1), RateTally(1), RateTally(1)
-        self.resolutions = {k: ResolutionTally(1) for k in (*["pt"] * self.bends, *parameters)}
-        self.pulls = {name: PullTally(1) for name in parameters}
+        self.resolutions = {name: ResolutionTally(1) for name in ("pt", *PARAMETERS)}
+        self.pulls = {name: PullTally(1) for name in PARAMETERS}
 
-    def figures(self) -> FitFigures:
+    def figures(self, detector: Detector | None) -> FitFigures:
+        parameters = _parameters(detector)
+        resolved = [*["pt"] * bends(detector), *parameters]
         return FitFigures(
             unfitted=self.unfitted.figure(OVERALL),
             charge_efficiency=self.charge.figure(OVERALL),
             compared=self.compared.figure(OVERALL),
-            resolutions={name: tally.figure(OVERALL) for name, tally in self.resolutions.items()},
-            pulls={name: tally.figure(OVERALL) for name, tally in self.pulls.items()},
+            resolutions={name: self.resolutions[name].figure(OVERALL) for name in resolved},
+            pulls={name: self.pulls[name].figure(OVERALL) for name in parameters},
         )
 
-    def add(self, events: Events, matching: Majorities) -> None:
-        if events.tracks is None:
+    def add(self, events: Events, matching: Majorities, detector: Detector | None) -> None:
+        if events.tracks is None or detector is None:
             return
         tracks, particles = matching.tracks, matching.particles
         row, particle = tracks.row[tracks.matched], tracks.particle[tracks.matched]
         fitted = track_column(events, row, "status") == FITTED
         _add(self.unfitted, ~fitted)
-        if self.bends:
+        if bends(detector):
             ours = [track_column(events, row, name) for name in ("charge", "px", "py")]
             true = [particle_column(events, particles, k)[particle] for k in ("charge", "px", "py")]
             _add(self.charge, (ours[0] * true[0] > 0)[np.isfinite(true[0])])
@@ -66,11 +67,19 @@ class FitTallies:
         if events.particles is not None and has_true_states(events):
             listed = particles.row[particle]
             wanted, hit_row = fitted & (listed >= 0), pick(particles.row, matching.hit_particle, -1)
-            found = residuals_of(events, row[wanted], listed[wanted], hit_row, self.detector)
+            found = residuals_of(events, row[wanted], listed[wanted], hit_row, detector)
             _add(self.compared, np.arange(fitted.sum()) < len(found.track))
-            for k, name in enumerate(self.pulls):
+            for k, name in enumerate(_parameters(detector)):
                 _add(self.resolutions[name], found.residual[:, k])
                 _add(self.pulls[name], found.pull[:, k])
+
+
+def bends(detector: Detector | None) -> bool:
+    return detector is not None and bool(detector.field.any())
+
+
+def _parameters(detector: Detector | None) -> tuple[str, ...]:
+    return PARAMETERS if bends(detector) else PARAMETERS[:-1]
 
 
 def _add(tally: RateTally | ResolutionTally | PullTally, values: Array) -> None:

@@ -1,8 +1,7 @@
 """The figures of merit for a detector of space points. `docs/metrics.md` defines each."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields
 
 import numpy as np
 import pyarrow as pa
@@ -26,9 +25,10 @@ from hitweave.evaluation.majority import (
     true_pt,
 )
 from hitweave.evaluation.matching import pick, track_column
-from hitweave.evaluation.point_fits import FitFigures, FitTallies
+from hitweave.evaluation.point_fits import FitFigures, FitTally, bends
+from hitweave.evaluation.reportable import Reportable
 from hitweave.evaluation.score import event_scores
-from hitweave.evaluation.tallies import Mean, MeanTally, Rate, RateTally
+from hitweave.evaluation.tallies import Mean, MeanTally, Rate, RateTally, Tally
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 
@@ -52,8 +52,8 @@ class PointFigures(Efficiencies):
 
 
 @dataclass(frozen=True)
-class PointEvaluation:
-    detector: str
+class PointEvaluation(Reportable):
+    detector: str | None
     events: int
     matching: str  # the rule, in words
     score: Mean  # TrackML's, over events
@@ -73,73 +73,75 @@ class PointEvaluation:
             if any(cell.figures.double_majority.total for cell in self.binned[axis.name])
         ]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data that is valid JSON: a figure that does not exist is None."""
-        return asdict(self)
-
     def to_arrow(self) -> pa.Table:
         """A row for the whole sample, then one for each cut (`axis` "pt_cut") and each bin."""
         return pa.Table.from_pylist(rows_of(self.overall, {"pt_cut": self.pt_cuts, **self.binned}))
 
 
-def evaluate_points(batches: Iterable[Events], detector: Detector) -> PointEvaluation:
+def evaluate_points(batches: Iterable[Events], detector: Detector | None) -> PointEvaluation:
     """Grade events whose hits have `track_id` and `particle_id`, holding one batch at a time."""
-    above = {field.name: RateTally(len(PT_CUTS) + 1) for field in fields(PointFigures)}
-    binned = {field.name: RateTally(count_slots(POINT_AXES)) for field in fields(Efficiencies)}
-    score, fits, weights = MeanTally(1), FitTallies(detector), set()
-    n_events = n_hits = n_unlabelled = 0
+    tally = PointTally()
     for events in batches:
+        tally.add(events, detector)
+    return tally.evaluation(detector)
+
+
+class PointTally(Tally):
+    def __init__(self) -> None:
+        self.above = {field.name: RateTally(len(PT_CUTS) + 1) for field in fields(PointFigures)}
+        self.binned = {f.name: RateTally(count_slots(POINT_AXES)) for f in fields(Efficiencies)}
+        self.score, self.fits = MeanTally(1), FitTally()
+        self.weights: set[str] = set()
+        self.hits = self.unlabelled = 0
+
+    def add(self, events: Events, detector: Detector | None) -> None:
         matching = match_majorities(events)
         scores, origin = event_scores(events, matching, detector)
-        score.add(np.full((len(events), 1), OVERALL), scores)
-        weights.add(origin)
-        _add_particles(events, matching, above, binned)
-        _add_tracks(events, matching, above, detector)
-        fits.add(events, matching)
-        n_events, n_hits = n_events + len(events), n_hits + len(events.hits)
-        n_unlabelled += int((matching.hit_particle < 0).sum())
+        self.score.add(np.full((len(events), 1), OVERALL), scores)
+        self.weights.add(origin)
+        self._add_particles(events, matching)
+        self._add_tracks(events, matching, detector)
+        self.fits.add(events, matching, detector)
+        self.hits += len(events.hits)
+        self.unlabelled += int((matching.hit_particle < 0).sum())
 
-    overall, *cuts = (PointFigures(**_figures(above, slot)) for slot in range(len(PT_CUTS)))
-    return PointEvaluation(
-        detector=detector.name,
-        events=n_events,
-        matching=RULE,
-        score=score.figure(OVERALL),
-        weights=sorted(weights),
-        unlabelled=Rate.of(n_unlabelled, n_hits),
-        overall=overall,
-        pt_cuts=[Bin(low, None, cut) for low, cut in zip(PT_CUTS[1:], cuts, strict=True)],
-        binned=bins_of(POINT_AXES, lambda slot: Efficiencies(**_figures(binned, slot))),
-        fit=fits.figures(),
-    )
+    def evaluation(self, detector: Detector | None) -> PointEvaluation:
+        overall, *cuts = (PointFigures(**_figures(self.above, k)) for k in range(len(PT_CUTS)))
+        score = self.score.figure(OVERALL)
+        return PointEvaluation(
+            detector=None if detector is None else detector.name,
+            events=score.total,
+            matching=RULE,
+            score=score,
+            weights=sorted(self.weights),
+            unlabelled=Rate.of(self.unlabelled, self.hits),
+            overall=overall,
+            pt_cuts=[Bin(low, None, cut) for low, cut in zip(PT_CUTS[1:], cuts, strict=True)],
+            binned=bins_of(POINT_AXES, lambda slot: Efficiencies(**_figures(self.binned, slot))),
+            fit=self.fits.figures(detector),
+        )
 
+    def _add_particles(self, events: Events, matching: Majorities) -> None:
+        particles, counted = matching.particles, matching.particles.counted
+        pt = true_pt(events, particles)[counted]
+        vx, vy, pz = (particle_column(events, particles, k)[counted] for k in ("vx", "vy", "pz"))
+        with np.errstate(divide="ignore", invalid="ignore"):  # along the beam, eta is infinite
+            eta = np.arcsinh(np.abs(pz) / pt)
+        slots = slots_on(POINT_AXES, particles.n_hits[counted], pt, eta, np.hypot(vx, vy))
+        for name, tally in self.binned.items():
+            found = getattr(particles, name)[counted]
+            self.above[name].add(_cut_slots(pt), found)
+            tally.add(slots, found)
 
-def _add_particles(
-    events: Events, matching: Majorities, above: dict[str, RateTally], binned: dict[str, RateTally]
-) -> None:
-    particles, counted = matching.particles, matching.particles.counted
-    pt = true_pt(events, particles)[counted]
-    vx, vy, pz = (particle_column(events, particles, k)[counted] for k in ("vx", "vy", "pz"))
-    with np.errstate(divide="ignore", invalid="ignore"):  # along the beam, eta is infinite
-        eta = np.arcsinh(np.abs(pz) / pt)
-    slots = slots_on(POINT_AXES, particles.n_hits[counted], pt, eta, np.hypot(vx, vy))
-    for name in binned:
-        found = getattr(particles, name)[counted]
-        above[name].add(_cut_slots(pt), found)
-        binned[name].add(slots, found)
-
-
-def _add_tracks(
-    events: Events, matching: Majorities, above: dict[str, RateTally], detector: Detector
-) -> None:
-    tracks = matching.tracks
-    pt = pick(true_pt(events, matching.particles), tracks.particle, np.nan)
-    if detector.field.any():  # a fake is as stiff as it looks, whoever gave it its hits
-        fitted = np.hypot(*(track_column(events, tracks.row, name) for name in ("px", "py")))
-        pt = np.where(np.isnan(fitted), pt, fitted)
-    slots = _cut_slots(pt[tracks.counted])
-    above["fakes"].add(slots, ~tracks.matched[tracks.counted])
-    above["duplicates"].add(slots, tracks.duplicate[tracks.counted])
+    def _add_tracks(self, events: Events, matching: Majorities, detector: Detector | None) -> None:
+        tracks = matching.tracks
+        pt = pick(true_pt(events, matching.particles), tracks.particle, np.nan)
+        if bends(detector):  # a fake is as stiff as it looks, whoever gave it its hits
+            fitted = np.hypot(*(track_column(events, tracks.row, name) for name in ("px", "py")))
+            pt = np.where(np.isnan(fitted), pt, fitted)
+        slots = _cut_slots(pt[tracks.counted])
+        self.above["fakes"].add(slots, ~tracks.matched[tracks.counted])
+        self.above["duplicates"].add(slots, tracks.duplicate[tracks.counted])
 
 
 def _cut_slots(pt: Array) -> Array:

@@ -41,6 +41,12 @@ class Rate:
 
 
 @dataclass(frozen=True)
+class Score:
+    value: float | None
+    error: float | None
+
+
+@dataclass(frozen=True)
 class Mean:
     """The mean of `total` values, with its standard error, and their standard deviation."""
 
@@ -68,6 +74,7 @@ class Resolution:
     value: float | None
     failed: int  # how many are infinite
     total: int
+    error: float | None = None  # half of the span between the quantiles one binomial error away
 
 
 class Tally:
@@ -152,6 +159,9 @@ class ResolutionTally(Tally):
     def figure(self, slot: int) -> Resolution:
         below = np.cumsum(self._counts[slot])
         total = int(below[-1])
-        value = float(_SIZES[np.searchsorted(100 * below, 68 * total)])
-        known = total > 0 and math.isfinite(value)
-        return Resolution(value if known else None, int(self._counts[slot, -1]), total)
+        ranks = 68 * total + math.sqrt(68 * 32 * total) * np.array([-1, 0, 1])
+        low, value, high = _SIZES.take(np.searchsorted(100 * below, ranks), mode="clip").tolist()
+        failed = int(self._counts[slot, -1])
+        if not total or math.isinf(value):
+            return Resolution(None, failed, total)
+        return Resolution(value, failed, total, (high - low) / 2 if high < math.inf else None)

@@ -1,4 +1,4 @@
-"""What all printed tables share."""
+"""Figures as the text of a table's cells."""
 
 from typing import Any
 
@@ -6,28 +6,15 @@ from rich import box
 from rich.table import Table
 
 from hitweave.evaluation.axes import Bin
-from hitweave.evaluation.tallies import Mean, Pull, Rate, Resolution
-
-_PARAMETERS = {
-    "u": "u (mm)",
-    "z": "z (mm)",
-    "phi": "phi (rad)",
-    "tan_lambda": "tan lambda",
-    "q_over_pt": "q/pT (1/GeV)",
-}
+from hitweave.evaluation.tallies import Mean, Rate, Resolution, Score
 
 
-def pull_table(resolutions: dict[str, Resolution], pulls: dict[str, Pull]) -> Table:
-    table = new_table("At the first hit", "Error, 68%", "Pull mean", "Pull width", "Outside")
-    for name, pull in pulls.items():
-        table.add_row(
-            _PARAMETERS[name],
-            size(resolutions[name], ".3g"),
-            plus_minus(pull.mean, pull.mean_error, ".2f"),
-            plus_minus(pull.width, pull.width_error, ".2f"),
-            number(pull.outside.value, ".1%"),
-        )
-    return table
+def of_events(count: int) -> str:
+    return f"{count:,} event{'s' * (count != 1)}"
+
+
+def of_set(name: str, events: int) -> str:
+    return f"Set '{name}', {of_events(events)}"
 
 
 def span(cell: Bin[Any]) -> str:
@@ -49,7 +36,7 @@ def plus_minus(value: float | None, error: float | None, spec: str) -> str:
     return number(value, spec) + ("" if error is None else f" ± {error:{spec}}")
 
 
-def estimate(figure: Rate | Mean, spec: str = ".4f") -> str:
+def estimate(figure: Rate | Mean | Score, spec: str = ".4f") -> str:
     return plus_minus(figure.value, figure.error, spec)
 
 

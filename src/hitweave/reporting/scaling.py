@@ -2,24 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from matplotlib.figure import Figure
 
-from hitweave.reporting.plots import STYLES
+from hitweave.reporting.charts import draw_chart
+from hitweave.reporting.report import Chart, Panel, Series
+from hitweave.reporting.series import looks
 
 
 def draw_scaling(
     pileup: Sequence[float], curves: Mapping[str, Sequence[tuple[float, float]]]
 ) -> Figure:
     """Each curve has the CPU seconds an event and the TrackML score at each pile-up."""
-    figure = Figure(figsize=(10, 4.2), layout="constrained")
-    panels = figure.subplots(1, 2)
-    for (label, points), (marker, colour) in zip(curves.items(), STYLES, strict=False):
-        for panel, values in zip(panels, zip(*points, strict=True), strict=True):
-            panel.plot(pileup, values, marker=marker, color=colour, label=label)
-    panels[0].set(ylabel="CPU seconds an event, one thread", yscale="log")
-    panels[1].set(ylabel="TrackML score")
-    for panel in panels:
-        panel.set_xlabel("Pile-up")
-        panel.grid(alpha=0.25, which="both")
-    panels[0].legend()
-    return figure
+    seconds, scores = (
+        [
+            Series(look, np.array(pileup), np.array(curves[label])[:, k], kind="line")
+            for label, look in looks(curves).items()
+        ]
+        for k in range(2)
+    )
+    timing = Panel("Pile-up", "CPU seconds an event, one thread", seconds, log="y")
+    return draw_chart(Chart([timing, Panel("Pile-up", "TrackML score", scores)]))

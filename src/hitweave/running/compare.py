@@ -1,6 +1,6 @@
-"""Grade and time finders on the same events."""
+"""Grade and time finders, or kinds of particle flow, on the same events."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,10 @@ import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.evaluation.comparison import WireComparison
+from hitweave.evaluation.comparison import FlowComparison, PointComparison, WireComparison
 from hitweave.formats.selection import Selection
+from hitweave.pipeline.kinds import is_flow
+from hitweave.reporting.reports import Outputs, report_files
 from hitweave.running.comparing import points, wires
 from hitweave.running.comparing.sets import Batches, Simulated, read, set_of_each
 from hitweave.running.inputs import Input, choose_setup, load_setup, open_inputs
@@ -18,11 +20,13 @@ from hitweave.running.inputs import Input, choose_setup, load_setup, open_inputs
 
 def compare(
     inputs: Input | Sequence[Input] = (),
+    out: Outputs = None,
     *,
     detector: str | Path | None = None,
     models: str | Path | Sequence[str | Path] = (),
     generators: str | Sequence[str] = (),
     refine: bool = False,
+    flow_inputs: str | None = None,
     background: float | Sequence[float] = (),
     dead_wires: float | Sequence[float] = (),
     plot: str | Path | None = None,
@@ -30,50 +34,65 @@ def compare(
     field: float | None = None,
     events: Selection = None,
     seed: int = 0,
-) -> points.Comparison | WireComparison:
+) -> PointComparison | WireComparison | FlowComparison:
     """Each of `models` on labelled inputs, or on 200 new events of each of `generators`.
 
-    With no argument it gives the REDVID paper's Table 2, and with `detector="belle2"` the BAT
-    Finder paper's Table 1. For wires and strips, `refine` adds each finder as weave refines it,
-    `background` and `dead_wires` are the points of two scans, and `plot` names a picture to save.
+    With no argument it gives the REDVID paper's Table 2, with `detector="belle2"` the BAT Finder
+    paper's Table 1, and with `detector="cld"` the kinds of particle flow. For wires and strips,
+    `refine` adds each finder as weave refines it, and `background` and `dead_wires` are the points
+    of two scans. `out` names a page (.html), the figures (.json) or both, and `plot` a picture.
     """
-    sources, names = _listed(inputs), _listed(generators)
+    sources, names, chosen = _listed(inputs), _listed(generators), _listed(models)
     if sources and names:
         raise InputError("A comparison takes input files or generators, and not both.")
     opened = open_inputs(sources, detector, calibration, field=field) if sources else None
-    setup = choose_setup(detector or "redvid", calibration, field=field)
+    usual = "cld" if any(map(is_flow, chosen)) else "redvid"
+    setup = choose_setup(detector or usual, calibration, field=field)
     loaded = opened.detector if opened else load_setup(setup)
     scans = wires.Scans(_listed(background), _listed(dead_wires), seed)
+    if len(loaded.layers) and (scans.background or scans.dead_wires):
+        raise InputError(
+            f"Scans need a detector of wires and strips, such as belle2, and not '{loaded.name}'."
+        )
+    run: Callable[[dict[str, Batches]], PointComparison | WireComparison | FlowComparison]
+    generate: Callable[[], list[str]]
+    if _compares_flow(loaded, chosen, flow_inputs, refine):
+        from hitweave.running.comparing import flow
+
+        run = partial(flow.compare_flow, loaded, models=chosen, inputs=flow_inputs)
+        generate = flow.usual_generators
+    elif len(loaded.layers):
+        run = partial(points.compare_points, loaded, models=chosen)
+        generate = partial(points.usual_generators, loaded)
+    else:
+        run = partial(wires.compare_wires, loaded, models=chosen, refine=refine, scans=scans)
+        generate = wires.usual_generators
+
     sets: dict[str, Batches]
     if not opened:
-        sets = {name: Simulated(loaded, name, events, seed) for name in names or _usual(loaded)}
+        sets = {name: Simulated(loaded, name, events, seed) for name in names or generate()}
     elif len(loaded.layers):  # their events often come one to a file
         sets = {"input": partial(read, opened, events)}
     else:
         sets = set_of_each(opened, events)
-
-    if len(loaded.layers):
-        if scans.background or scans.dead_wires or plot is not None:
-            raise InputError(
-                f"Scans and the picture need a detector of wires and strips, such as belle2,"
-                f" and not '{loaded.name}'."
-            )
-        return points.compare_points(loaded, sets, _listed(models))
-    run = partial(wires.compare_wires, loaded, sets, _listed(models), refine, scans)
-    if plot is None:
-        return run()
-
-    from hitweave.reporting.comparison import draw_comparison  # matplotlib is slow to import
-    from hitweave.reporting.saving import picture_file
-
-    with picture_file(plot) as save:
-        comparison = run()
-        save(draw_comparison(comparison, loaded))
+    files = [file for model in chosen for file in Path(model).glob("*")]
+    with report_files(out, plot, [*files, *(opened.files if opened else ())]) as save:
+        save(comparison := run(sets))
     return comparison
 
 
-def _usual(detector: Detector) -> list[str]:
-    return points.usual_generators(detector) if len(detector.layers) else wires.usual_generators()
+def _compares_flow(
+    detector: Detector, models: Sequence[str | Path], flow_inputs: str | None, refine: bool
+) -> bool:
+    kinds = set(map(is_flow, models)) or {detector.calorimeter is not None}
+    if len(kinds) > 1:
+        raise InputError("A comparison takes track finders or kinds of particle flow, not both.")
+    (flow,) = kinds
+    if flow and refine:
+        raise InputError("--refine is for track finders, and not for particle flow.")
+    if flow_inputs is not None and not flow:
+        raise InputError("--inputs is for particle flow, and not for track finders.")
+    return flow
 
 
 def _listed(given: Any) -> list[Any]:

@@ -1,52 +1,145 @@
-"""Grade reconstructed files against their truth."""
+"""Grade reconstructed files, or another program's tracks, against their truth."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial, reduce
 from pathlib import Path
+from threading import Lock
 
+import pyarrow as pa
+
+from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.evaluation.evaluate import Evaluation, evaluate_events
-from hitweave.evaluation.points import PointEvaluation, evaluate_points
+from hitweave.evaluation.grades import AnyEvaluation, Grades
 from hitweave.events.events import Events
-from hitweave.formats.opening import open_source
+from hitweave.formats.groups import open_groups
+from hitweave.formats.labels import has_only_labels, has_tracks, needs_no_detector, read_labelled
+from hitweave.formats.opening import Source, open_source, open_table
 from hitweave.formats.selection import Selection
-from hitweave.formats.table import Table
-from hitweave.running.inputs import Input, open_inputs
+from hitweave.reporting.reports import Outputs, report_files
+from hitweave.running.inputs import Input, Inputs, open_inputs
+from hitweave.running.result import Progress, Result
+from hitweave.running.threads import ordered_map
+
+BATCH_HITS = 131_072  # a batch costs a tally of a few MB, whatever its size
 
 
 def evaluate(
     inputs: Input | Sequence[Input],
+    out: Outputs = None,
     *,
+    groups: Input | None = None,
     detector: str | Path | None = None,
     calibration: str | Path | None = None,
     events: Selection = None,
     plot: str | Path | None = None,
-) -> Evaluation | PointEvaluation:
-    """Efficiency, fakes, resolutions and pulls of what `reconstruct` made from events with truth.
+    threads: int = 1,
+    progress: Progress | None = None,
+) -> AnyEvaluation:
+    """Efficiency, fakes and resolutions of what was reconstructed from events with truth.
 
-    A detector with `layers` is graded by TrackML's rules, and any other by Belle II's.
-    `plot` names a picture of the efficiency to save.
+    Particles are graded by MLPF's rules, space points by TrackML's, and wires by Belle II's.
+    `groups` is another program's table of `event_id, hit_id, track_id`, for the hits in `inputs`.
+    `out` names a page (.html), the figures (.json) or both, and `plot` a picture.
     """
-    opened = open_inputs(inputs, detector, calibration)
-    for table in map(open_source, opened.sources):
-        if isinstance(table, Table) and "track_id" in table and "particle_id" not in table:
-            raise InputError(
-                f"{table.path} holds no truth: to grade its tracks, evaluate the output of"
-                f" `hitweave reconstruct HITS --groups {table.path} -o OUT.parquet`."
+    hits, answer = _hits_and_answer(inputs, groups)
+    opened = open_inputs(hits, detector, calibration)
+    if isinstance(answer, str | Path):
+        answer = Path(answer).absolute()
+    if answer is not None and len(opened.sources) > 1:
+        raise InputError("A table of tracks can be graded against one input only.")
+    tables = [open_source(source) for source in opened.sources]
+    # Unless its user names a detector, a table of points is graded by its labels alone.
+    bare = all(map(needs_no_detector if detector is None else has_only_labels, tables))
+    if bare and detector is not None and not len(opened.detector.layers):
+        bare = False  # hits are weighed by their kind, so the reader asks for it
+    used = opened.detector if detector is not None or not bare else None
+
+    def grade(run: Inputs, answer: Source | None, events: Selection) -> Iterator[Grades]:
+        make = partial(_grader, answer, threads, progress)
+        with ExitStack() as stack:
+            yield make(used, stack)(
+                read_labelled(open_table(run.sources[0]), events, BATCH_HITS)
+                if bare
+                else run.batches(events, BATCH_HITS)
             )
 
-    def reconstructed() -> Iterator[Events]:
-        for batch in opened.batches(events):
-            if batch.tracks is None:
-                raise InputError(f"{batch.source} has no tracks yet: reconstruct it first.")
-            yield batch
-
-    evaluation = (
-        evaluate_points(opened.batches(events), opened.detector)
-        if len(opened.detector.layers)
-        else evaluate_events(reconstructed(), opened.detector)
-    )
-    if plot is not None:
-        from hitweave.reporting.plots import save_efficiency  # matplotlib is slow to import
-
-        save_efficiency(evaluation, plot)
+    runs = [(opened, answer)]
+    if answer is None and (bare or any(map(has_tracks, tables))):
+        runs = [
+            (replace(opened, sources=[source]), _own_tracks(source) if has_tracks(table) else None)
+            for source, table in zip(opened.sources, tables, strict=True)
+        ]
+    read = [*opened.files, *([answer] if isinstance(answer, Path) else [])]
+    with report_files(out, plot, read) as save:
+        grades = Grades()
+        for run in runs:
+            left = events - grades.events if isinstance(events, int) else events
+            reduce(Grades.merge, grade(*run, left), grades)
+        save(evaluation := grades.evaluation(used))
+    if answer is not None and grades.trackless:
+        logging.getLogger("hitweave").warning(
+            "The table has no track in %d of the %d events, so all their particles count as lost.",
+            *(grades.trackless, grades.events),
+        )
     return evaluation
+
+
+def _hits_and_answer(
+    inputs: Input | Sequence[Input], groups: Input | None
+) -> tuple[list[Input], Source | None]:
+    """A table of tracks with no truth may also stand among the inputs."""
+    given = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    hits, answers = [], [] if groups is None else [_source(groups)]
+    for item in given:
+        source = _source(item)
+        is_table = isinstance(source, pa.Table) or Path(str(source)).is_file()
+        table = open_source(source) if is_table else None
+        if has_tracks(table) and "particle_id" not in table:
+            answers.append(source)
+            if len(given) == 1:
+                raise InputError(
+                    f"{table.path} holds no truth: to grade its tracks, name the hits that have it,"
+                    f" as in `hitweave evaluate HITS --groups {table.path}`."
+                )
+        else:
+            hits.append(item)
+    if len(answers) > 1:
+        raise InputError("There are several tables of tracks: evaluate one at a time.")
+    return hits, answers[0] if answers else None
+
+
+def _source(item: Input) -> Source:
+    return item.path or item.table if isinstance(item, Result) else item
+
+
+def _own_tracks(source: Source) -> Source:
+    return Path(source).absolute() if isinstance(source, str | Path) else source
+
+
+def _grader(
+    answer: Source | None,
+    threads: int,
+    progress: Progress | None,
+    detector: Detector | None,
+    stack: ExitStack,
+) -> Callable[[Iterable[Events]], Grades]:
+    def prepared(batch: Events) -> Events:
+        if progress is not None:
+            progress(batch.hits.counts)
+        if groups_of is None:
+            return batch
+        with one_reader:
+            hits = batch.hits.with_columns(track_id=groups_of(batch))
+        return Events(batch.source, batch.event_id, batch.t0, hits, batch.particles)
+
+    def grade(batches: Iterable[Events]) -> Grades:
+        work = partial(Grades.of, detector=detector)
+        with closing(ordered_map(work, map(prepared, batches), threads)) as parts:
+            return reduce(Grades.merge, parts, Grades())
+
+    groups_of = None if answer is None else stack.enter_context(open_groups(answer))
+    one_reader = Lock()  # a worker's threads share the table's file
+    return grade

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
+from hitweave.evaluation.search import Entrant, Search, beats
 from hitweave.pipeline.finders import load_finder
-from hitweave.running.searching.folder import PICTURE, REPORT, claim, write_json
+from hitweave.reporting.reports import report_files
+from hitweave.running.searching.folder import REPORTS, claim
 from hitweave.running.searching.ladder import SHIPPED, Ladder, detector_of
-from hitweave.running.searching.outcome import Entrant, Search, beats
 from hitweave.running.train import require_training
 
 MOST_DESIGNS = 1000
@@ -79,8 +80,8 @@ def search(
         ranking_events=steps.events,
         cpu_seconds=sum(visit.cpu_seconds for one in trained for visit in one.visits),
     )
-    write_json(out / REPORT, found.to_dict())
-    _draw(found, out / PICTURE)
+    with report_files([out / name for name in REPORTS]) as save:
+        save(found)
     return found
 
 
@@ -97,20 +98,3 @@ def _with_front(entrants: Sequence[Entrant]) -> tuple[Entrant, ...]:
         else one
         for one in entrants
     )
-
-
-def _draw(found: Search, path: Path) -> None:
-    from hitweave.reporting.elimination import Climber, draw_search  # matplotlib is slow to import
-    from hitweave.reporting.saving import save_figure
-
-    climbers = [
-        Climber(
-            one.name,
-            str(one.design["kind"]) if one.design else one.name,
-            [visit.score for visit in one.visits],
-            (one.final.ms_per_event, one.final.score) if one.final else None,
-            one.on_front,
-        )
-        for one in found.entrants
-    ]
-    save_figure(draw_search(found.levels, climbers), path)

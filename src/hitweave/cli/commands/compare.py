@@ -1,6 +1,5 @@
 """`hitweave compare`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -14,14 +13,16 @@ from hitweave.cli.options import (
     Seed,
     selection,
 )
-from hitweave.cli.printing import print_json
+from hitweave.cli.printing import print_figures
+from hitweave.cli.report_options import Plot, Reports
 
 
 def compare(
     inputs: Annotated[
-        list[Path] | None,
+        list[str] | None,
         Argument(metavar="[INPUT...]", help="Hits with truth. Default: new simulated events."),
     ] = None,
+    output: Reports = None,
     detector: Annotated[
         str | None,
         Option("--detector", "-d", metavar="NAME|FILE", help="Default: the input's, else redvid."),
@@ -30,19 +31,25 @@ def compare(
         list[str] | None,
         Option(
             metavar="NAME|PATH",
-            help="A finder; may be repeated. Default: all that are shipped for the detector.",
+            help="A finder or a kind of particle flow; may be repeated."
+            " Default: all that are shipped for the detector.",
         ),
     ] = None,
     generator: Annotated[
         list[str] | None,
         Option(
             help="A set to simulate; may be repeated."
-            " Default: displaced, prompt and bbbar for belle2; 10-50, 1-20 and 3 for redvid."
+            " Default: displaced, prompt and bbbar for belle2; 10-50, 1-20 and 3 for redvid;"
+            " ttbar and z for cld."
         ),
     ] = None,
     refine: Annotated[
         bool, Option("--refine", help="Add each finder as weave refines it. On layers, always.")
     ] = False,
+    flow_inputs: Annotated[
+        str | None,
+        Option("--inputs", metavar="objects|hits|chain", help="What particle flow starts from."),
+    ] = None,
     background: Annotated[
         list[float] | None,
         Option(metavar="LEVEL", help="Scan the background: 0 none, 1 low, 4 high. Repeat it."),
@@ -51,24 +58,22 @@ def compare(
         list[float] | None,
         Option(metavar="SHARE", help="Scan the share of dead wires, from 0 to 1. Repeat it."),
     ] = None,
-    plot: Annotated[
-        Path | None, Option(help="Save a picture of the efficiency and the scans.")
-    ] = None,
+    plot: Plot = None,
     calibration: Calibration = None,
     field: Field = None,
     events: Events = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Grade and time finders on the same events."""
-    from hitweave.cli.compare_printing import print_comparison
-
+    """Grade and time finders, or kinds of particle flow, on the same events."""
     comparison = hitweave.compare(
         inputs or (),
+        output,
         detector=detector,
         models=model or (),
         generators=generator or (),
         refine=refine,
+        flow_inputs=flow_inputs,
         background=background or (),
         dead_wires=dead_wires or (),
         plot=plot,
@@ -77,7 +82,4 @@ def compare(
         events=selection(events),
         seed=seed,
     )
-    if as_json:
-        print_json(comparison.to_dict())
-    else:
-        print_comparison(comparison)
+    print_figures(comparison, as_json, [*(output or ()), plot])

@@ -1,36 +1,53 @@
 """`hitweave evaluate`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 import hitweave
-from hitweave.cli.options import (
-    Calibration,
-    Detector,
-    Events,
-    Json,
-    selection,
-)
-from hitweave.cli.printing import print_json
+from hitweave.cli.options import Calibration, Detector, Events, Json, Threads, selection
+from hitweave.cli.printing import print_figures, progress_bar
+from hitweave.cli.report_options import Plot, Reports
+from hitweave.cli.startup import load_arrow_without_pandas
 
 
 def evaluate(
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Reconstructed event files.")],
+    inputs: Annotated[
+        list[str],
+        Argument(metavar="INPUT...", help="Reconstructed events, or hits with their truth."),
+    ],
+    output: Reports = None,
+    groups: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Grade another program's event_id, hit_id, track_id."),
+    ] = None,
+    truth: Annotated[
+        str | None,
+        Option(metavar="HITS", help="The hits with truth, if INPUT is such a table."),
+    ] = None,
     detector: Detector = None,
     calibration: Calibration = None,
     events: Events = None,
-    plot: Annotated[Path | None, Option(help="Save a picture of the efficiency.")] = None,
+    plot: Plot = None,
+    threads: Threads = 1,
     as_json: Json = False,
 ) -> None:
-    """Grade tracks against the truth."""
-    from hitweave.reporting.tables import print_evaluation
-
-    evaluation = hitweave.evaluate(
-        inputs, detector=detector, calibration=calibration, events=selection(events), plot=plot
-    )
-    if as_json:
-        print_json(evaluation.to_dict())
-    else:
-        print_evaluation(evaluation)
+    """Grade tracks, or particles and jets, against the truth."""
+    if truth is not None:
+        if groups is not None or len(inputs) > 1:
+            raise hitweave.InputError("With --truth, name one table of tracks and no --groups.")
+        inputs, groups = [truth], inputs[0]
+    load_arrow_without_pandas()
+    with progress_bar("Evaluating") as progress:
+        evaluation = hitweave.evaluate(
+            inputs,
+            output,
+            groups=groups,
+            detector=detector,
+            calibration=calibration,
+            events=selection(events),
+            plot=plot,
+            threads=threads,
+            progress=progress,
+        )
+    print_figures(evaluation, as_json, [*(output or ()), plot])

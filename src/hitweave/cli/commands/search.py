@@ -10,7 +10,7 @@ from hitweave.cli.options import (
     Json,
     Seed,
 )
-from hitweave.cli.printing import print_json
+from hitweave.cli.printing import print_figures
 
 
 def search(
@@ -32,7 +32,7 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Search for a network's design, up a ladder of difficulty."""
-    from hitweave.cli.search_printing import print_search
+    from hitweave.running.searching.folder import REPORTS
 
     found = hitweave.search(
         output,
@@ -44,7 +44,7 @@ def search(
         top_only=top_only,
         seed=seed,
     )
-    if as_json:
-        print_json(found.to_dict())
-    else:
-        print_search(found, output)
+    print_figures(found, as_json, [output / name for name in REPORTS])
+    if not as_json:
+        model = next(one.model for one in found.entrants if one.name == found.best)
+        print(f"Use the best design with --model {model}")

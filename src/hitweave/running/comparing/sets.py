@@ -34,15 +34,27 @@ class Simulated:
         numbers = _EVENTS if self.events is None else self.events
         if not isinstance(numbers, range):
             numbers = range(_FIRST_EVENT, _FIRST_EVENT + numbers)
-        size = 1 if len(self.detector.layers) and not self.detector.reduced else 50
+        detector = self.detector
+        size = (
+            10
+            if detector.calorimeter
+            else 1
+            if len(detector.layers) and not detector.reduced
+            else 50
+        )
         for start in range(0, len(numbers), size):
-            yield simulate_events(
-                self.detector,
+            made = simulate_events(
+                detector,
                 self.generator,
                 events=numbers[start : start + size],
                 seed=self.seed,
                 background=self.background,
             )
+            if detector.calorimeter:
+                from hitweave.pipeline.simulated import completed
+
+                made = completed(made, detector, self.seed, vary=False)
+            yield made
 
 
 def read(inputs: Inputs, events: Selection) -> Iterator[Events]:

@@ -7,20 +7,19 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
+import numpy as np
 
 import hitweave.models
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.evaluation.comparison import Conditions, Performance, WireComparison, WireRow
-from hitweave.evaluation.evaluate import evaluate_events
+from hitweave.evaluation.evaluate import WireTally
 from hitweave.evaluation.matching import RULE
 from hitweave.finding.staged import baseline
 from hitweave.models.card import structure_of
 from hitweave.models.folder import read_card
-from hitweave.pipeline.reconstruct import Reconstruction
+from hitweave.running.comparing.contest import Contest, FinderEntry
 from hitweave.running.comparing.sets import Batches, Simulated, first_batch, with_dead_wires
-from hitweave.running.measure import Timed
 
 _MODELS = ("cat", "bat", "weave")
 # Table 1 of "Multi-Modal Track Reconstruction using Graph Neural Networks at Belle II".
@@ -80,25 +79,24 @@ def compare_wires(
                 f"{name} has no truth to compare with: it needs a particle_id on each hit,"
                 " and a table of particles."
             )
-    finders = {
-        (str(model), refined): Reconstruction(detector, model, refine=refined)
-        for model in models or usual_finders(detector)
-        for refined in ((False, True) if refine else (False,))
-    }
+    finders = models or usual_finders(detector)
+    entries = {str(model): FinderEntry(detector, model, refine) for model in finders}
+    contest, done = Contest(entries, WireTally, detector), {}
     rows: list[WireRow] = []
-    done: dict[tuple[str, Conditions], list[Performance]] = {}  # a scan may pass the usual point
     for name, scan, conditions, batches in points:
-        if (name, conditions) not in done:
-            done[name, conditions] = [_perform(finder, batches) for finder in finders.values()]
+        if (name, conditions) not in done:  # a scan may pass the usual point
+            done[name, conditions] = contest.run(batches())
             _log.info("Measured the set '%s'%s.", name, _where(scan, conditions))
         rows += [
-            WireRow(name, *finder, scan, conditions, figures)
-            for finder, figures in zip(finders, done[name, conditions], strict=True)
+            WireRow(name, finder, bool(refined), scan, conditions, Performance.of(*result))
+            for finder, results in done[name, conditions].items()
+            for refined, result in enumerate(results)
         ]
     # An input may well hold displaced pairs.
     like_paper = any(not isinstance(b, Simulated) or n == "displaced" for n, b in sets.items())
     published = _PUBLISHED if like_paper and detector.name == "belle2" else {}
-    return WireComparison(detector.name, RULE, tuple(rows), published)
+    radius = max(np.hypot(*detector.sensors["centre"].T[:2]).tolist(), default=None)
+    return WireComparison(detector.name, RULE, tuple(rows), published, radius)
 
 
 def usual_generators() -> list[str]:
@@ -115,13 +113,6 @@ def usual_finders(detector: Detector) -> list[str]:
         name for name in _MODELS if not read_card(shipped / name).structure.differences(structure)
     ]
     return [baseline.NAME, *suitable] if len(detector.wires) else suitable or ["weave"]
-
-
-def _perform(reconstruction: Reconstruction, batches: Batches) -> Performance:
-    timed = Timed(reconstruction)
-    with threadpool_limits(1):
-        evaluation = evaluate_events(map(timed, batches()), reconstruction.detector)
-    return Performance.of(evaluation, timed.ms_per_event)
 
 
 def _where(scan: str | None, conditions: Conditions) -> str:

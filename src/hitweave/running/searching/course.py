@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
+from hitweave.evaluation.comparison import Measured
+from hitweave.evaluation.search import Entrant, Visit
 from hitweave.events.events import Events
 from hitweave.finding.learned.design import Design
 from hitweave.models.folder import CARD
 from hitweave.pipeline.reconstruct import Reconstruction
-from hitweave.running.measure import Measured, measure, scores_of
+from hitweave.running.measure import mean_score, measure
 from hitweave.running.searching.folder import require_same, write_json
 from hitweave.running.searching.halving import Choices
 from hitweave.running.searching.ladder import (
@@ -27,7 +27,6 @@ from hitweave.running.searching.ladder import (
     Level,
     level_events,
 )
-from hitweave.running.searching.outcome import Entrant, Visit
 from hitweave.training.learned.designs import design_of
 from hitweave.training.learned.samples import TrackSamples
 from hitweave.training.learned.student import Student
@@ -91,7 +90,8 @@ class Course:
         try:
             student = self._student(name, design, samples, below)
             student.learn(seconds)
-            visit = Visit(score=_score(student, rung), steps=student.steps)
+            score, spread = _score(student, rung)
+            visit = Visit(score=score, error=spread, steps=student.steps)
         except (FloatingPointError, InputError) as error:
             visit = Visit(failure=str(error))
         else:
@@ -125,14 +125,14 @@ class Course:
         final, visits = self._final(finder), []
         for rung in self.rungs:
             try:
-                measured = measure(Reconstruction(rung.detector, finder), [rung.ranking])
-                visits.append(Visit(score=measured.score))
+                measured = measure(Reconstruction(rung.detector, finder), rung.ranking)
+                visits.append(Visit(score=measured.score, error=measured.error))
             except InputError as error:
                 visits.append(Visit(failure=str(error)))
         return Entrant(name=finder, visits=tuple(visits), final=final)
 
     def _final(self, finder: str | Path) -> Measured:
-        return measure(Reconstruction(self.rungs[-1].detector, finder), [self.rungs[-1].final])
+        return measure(Reconstruction(self.rungs[-1].detector, finder), self.rungs[-1].final)
 
     def _student(
         self, name: str, design: Design, samples: TrackSamples, visits: list[Visit]
@@ -159,7 +159,7 @@ def _design(choices: Choices, level: Level) -> Design:
     )
 
 
-def _score(student: Student, rung: Rung) -> float:
+def _score(student: Student, rung: Rung) -> tuple[float, float | None]:
     events = rung.ranking
     hits = events.hits.with_columns(track_id=student.finder().find(events, rung.detector))
-    return float(np.mean(scores_of(replace(events, hits=hits), rung.detector)))
+    return mean_score(replace(events, hits=hits), rung.detector)

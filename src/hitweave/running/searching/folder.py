@@ -8,7 +8,7 @@ from typing import Any
 from hitweave.errors import InputError
 from hitweave.formats.atomic import atomic_output
 
-PLAN, REPORT, PICTURE = "plan.json", "search.json", "search.png"
+PLAN, REPORTS = "plan.json", ("search.html", "search.json", "search.png")
 
 
 def claim(out: Path, plan: Mapping[str, Any]) -> None:

@@ -12,8 +12,8 @@ import optuna
 from optuna.trial import Trial, TrialState
 
 from hitweave.errors import InputError
+from hitweave.evaluation.search import Visit
 from hitweave.running.searching.ladder import Ladder
-from hitweave.running.searching.outcome import Visit
 
 FINALISTS = 2  # at least, so that the top level decides something
 _LEAST_SHARE = 0.25  # of a level's time, however long the scoring on those below took

@@ -5,13 +5,15 @@ from typing import Any
 import pyarrow as pa
 
 from hitweave.detectors.settings import Settings
-from hitweave.running.measure import Measured
+from hitweave.evaluation.comparison import Measured
+from hitweave.evaluation.reportable import Reportable
 
 
 class Visit(Settings):
     """One entrant on one level. Without a `failure` it has a `score`."""
 
     score: float | None = None
+    error: float | None = None  # the score's standard error
     failure: str | None = None
     steps: int = 0  # of training, on this level and those below
     cpu_seconds: float = 0.0  # on this level, scoring included
@@ -28,7 +30,7 @@ class Entrant(Settings):
     on_front: bool = False  # whether no other is both as good and as fast
 
 
-class Search(Settings):
+class Search(Settings, Reportable):
     levels: tuple[str, ...]
     entrants: tuple[Entrant, ...]
     best: str  # the design with the highest score on the top level's ranking events

@@ -1,0 +1,78 @@
+"""The report of a design search: who was dropped where, and the front of score against time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hitweave.evaluation.search import Entrant, Search
+from hitweave.reporting.cells import number, plus_minus
+from hitweave.reporting.report import Block, Chart, Panel, Report, Series, Table
+from hitweave.reporting.series import against_time, looks, points
+
+
+def report(found: Search) -> Report:
+    blocks: list[Block] = [_chart(found), _elimination(found), _finalists(found)]
+    for one in found.entrants:
+        visited = zip(found.levels, one.visits, strict=False)
+        blocks += [f"{one.name}, {level}: {v.failure}" for level, v in visited if v.failure]
+    blocks.append(f"Training and scoring took {found.cpu_seconds:.0f} CPU seconds.")
+    headlines = {"Best design": found.best}
+    for final in (one.final for one in found.entrants if one.name == found.best and one.final):
+        headlines["TrackML score"] = plus_minus(final.score, final.error, ".3f")
+        headlines["CPU ms an event"] = f"{final.ms_per_event:.2f}"
+    return Report("A search for a design", blocks, headlines)
+
+
+def _elimination(found: Search) -> Table:
+    rows = []
+    for one in found.entrants:
+        size = "{width} x {depth}".format(**one.design) if one.design else ""
+        rate = f"{one.design['learning_rate']:g}" if one.design else ""
+        scores = [number(visit.score, ".3f") for visit in one.visits]
+        rows.append((one.name, size, rate, *scores, *[""] * (len(found.levels) - len(scores))))
+    title = f"TrackML score on each level, on {found.ranking_events} events"
+    return Table(("Entrant", "Size", "Rate", *found.levels), rows, title)
+
+
+def _finalists(found: Search) -> Table:
+    finals = [(one, one.final) for one in found.entrants if one.final]
+    rows = [
+        (
+            one.name,
+            plus_minus(f.score, f.error, ".3f"),
+            f"{f.ms_per_event:.2f}",
+            "yes" * one.on_front,
+        )
+        for one, f in finals
+    ]
+    title = f"{found.levels[-1]}, on {finals[0][1].events} new events"
+    return Table(("Entrant", "TrackML score", "CPU ms an event", "On the front"), rows, title)
+
+
+def _chart(found: Search) -> Chart:
+    look = looks(sorted(map(_family, found.entrants)))
+    climbs, finals, front = [], [], []
+    for one in found.entrants:
+        own, scores = look[_family(one)], [(visit.score, visit.error) for visit in one.visits]
+        climbs.append(climb := replace(points(own, range(len(scores)), scores), kind="line"))
+        if (final := one.final) is None:
+            climbs.append(Series(own, climb.x[-1:], climb.y[-1:], kind="cross"))
+        else:
+            point = points(own, [final.ms_per_event], [(final.score, final.error)])
+            finals.append(replace(point, name=one.name))
+            front += [(final.ms_per_event, final.score)] * one.on_front
+    ms, score = np.reshape(sorted(front), (-1, 2)).T
+    last = against_time("TrackML score", {}, f"{found.levels[-1]}, new events")
+    panels = [
+        Panel("", "TrackML score", climbs, "Elimination", ticks=found.levels),
+        replace(last, series=[*finals, Series(None, ms, score)]),
+    ]
+    caption = (
+        "A cross ends a design that was dropped. A grey line joins the front: the finalists that no"
+        " other matches in both score and time. Bars are standard errors."
+    )
+    return Chart(panels, caption, main=True)
+
+
+def _family(one: Entrant) -> str:
+    return str(one.design["kind"]) if one.design else one.name

@@ -1,0 +1,85 @@
+"""The report of each kind of result, and the files that it can be saved as."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from hitweave.errors import InputError
+from hitweave.evaluation.comparison import FlowComparison, PointComparison, WireComparison
+from hitweave.evaluation.evaluate import Evaluation
+from hitweave.evaluation.flow import FlowEvaluation
+from hitweave.evaluation.points import PointEvaluation
+from hitweave.evaluation.reportable import Reportable, notebook_view
+from hitweave.evaluation.search import Search
+from hitweave.formats.atomic import atomic_output
+from hitweave.reporting import of_finders, of_flow, of_points, of_search, of_wires
+from hitweave.reporting.report import Chart, Report
+from hitweave.reporting.report_page import article, page
+
+Outputs: TypeAlias = str | Path | Sequence[str | Path] | None
+
+_PICTURES = (".png", ".pdf", ".svg")
+_REPORTS: dict[type, Callable[[Any], Report]] = {
+    Evaluation: of_wires.report,
+    PointEvaluation: of_points.report,
+    FlowEvaluation: of_flow.evaluation_report,
+    WireComparison: of_finders.wire_report,
+    PointComparison: of_finders.point_report,
+    FlowComparison: of_flow.comparison_report,
+    Search: of_search.report,
+}
+
+
+def report_of(result: Reportable) -> Report:
+    return _REPORTS[type(result)](result)
+
+
+notebook_view.register(Reportable, lambda result: article(report_of(result)))
+
+
+def picture_of(report: Report) -> Chart:
+    """The main charts as one."""
+    charts = [block for block in report.blocks if isinstance(block, Chart) and block.main]
+    panels = [panel for chart in charts for panel in chart.panels]
+    return Chart(panels)
+
+
+@contextmanager
+def report_files(
+    out: Outputs, plot: str | Path | None = None, inputs: Iterable[Path] = ()
+) -> Iterator[Callable[[Reportable], None]]:
+    """A function that saves a result as each suffix says. A bad path is refused before the work."""
+    paths = [Path(path) for path in ([out] if isinstance(out, str | Path) else out or ())]
+    for path in paths:
+        _require_suffix(path, "a report", (".html", ".json", *_PICTURES))
+    if plot is not None:
+        paths.append(_require_suffix(Path(plot), "a picture", _PICTURES))
+    inputs = list(inputs)
+    with ExitStack() as stack:
+        partials = [stack.enter_context(atomic_output(path, inputs)) for path in paths]
+
+        def save(result: Reportable) -> None:
+            for partial in partials:
+                _write(result, partial)
+
+        yield save
+
+
+def _require_suffix(path: Path, what: str, suffixes: Sequence[str]) -> Path:
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path}: {what}'s name must end in one of {', '.join(suffixes)}.")
+    return path
+
+
+def _write(result: Reportable, path: Path) -> None:
+    if path.suffix.lower() == ".json":
+        path.write_text(json.dumps(result.to_dict(), indent=1, allow_nan=False) + "\n", "utf-8")
+    elif path.suffix.lower() == ".html":
+        path.write_text(page(report_of(result)), "utf-8", "replace")
+    else:
+        from hitweave.reporting.charts import draw_chart
+
+        report = report_of(result)
+        draw_chart(picture_of(report), report.title).savefig(path, dpi=150)

@@ -1,0 +1,88 @@
+"""Figures and their errors as the series of a chart. Those with no value are left out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hitweave.evaluation.axes import Axis, Bin
+from hitweave.evaluation.spreads import Histogram
+from hitweave.evaluation.tallies import Rate, Resolution
+from hitweave.events.collection import Array
+from hitweave.reporting.report import Look, Panel, Series
+
+WILSON = "Vertical bars are 68% Wilson intervals."
+SHARE = (-0.02, 1.03)
+Estimate = tuple[float | None, float | None]  # a value and its error
+
+_LOGARITHMIC = ("pt", "energy")
+
+
+def looks(labels: Iterable[str]) -> dict[str, Look]:
+    return {label: Look(label, k) for k, label in enumerate(dict.fromkeys(labels))}
+
+
+def points(look: Look, at: Sequence[float] | Array, figures: Sequence[Rate | Estimate]) -> Series:
+    value, below, above = np.array([_with_bars(f) for f in figures], float).reshape(-1, 3).T
+    known = ~np.isnan(value)
+    return Series(
+        look, np.array(at, float)[known], value[known], np.array([below, above])[:, known]
+    )
+
+
+def binned(look: Look, axis: Axis, figures: Sequence[Rate | Estimate]) -> Series:
+    """An open end is drawn about as wide as the bin beside it."""
+    edges = np.array(axis.edges, float)
+    if axis.name in _LOGARITHMIC:
+        edges[0], edges[-1] = edges[1] / 2, 2 * edges[-2]
+        centres = np.sqrt(edges[:-1] * edges[1:])
+    else:
+        edges[-1] = min(edges[-1], 2 * edges[-2] - edges[-3])
+        centres = (edges[:-1] + edges[1:]) / 2
+    series = points(look, centres, figures)
+    reach = np.array([centres - edges[:-1], edges[1:] - centres])
+    return replace(series, reach=reach[:, np.isin(centres, series.x)])
+
+
+def figures_of(bins: Sequence[Bin[Any]], name: str = "") -> list[Any]:
+    """Each bin's figures, or the named one of them."""
+    return [getattr(cell.figures, name) if name else cell.figures for cell in bins]
+
+
+def percent(resolution: Resolution) -> Estimate:
+    value, error = (part and 100 * part for part in (resolution.value, resolution.error))
+    return value, error
+
+
+def along(axis: Axis, y_label: str, series: Sequence[Series], title: str = "") -> Panel:
+    return Panel(axis.label, y_label, series, title, "x" * (axis.name in _LOGARITHMIC))
+
+
+def shares_along(axis: Axis, y_label: str, series: Sequence[Series], title: str = "") -> Panel:
+    return replace(along(axis, y_label, series, title), y_limits=SHARE)
+
+
+def counted(look: Look, histogram: Histogram) -> Series:
+    counts = np.array(histogram.counts)
+    edges = np.linspace(histogram.low, histogram.high, len(counts) + 1)
+    return Series(look, edges, counts, np.sqrt(counts), kind="histogram")
+
+
+def _with_bars(figure: Rate | Estimate) -> tuple[float | None, ...]:
+    if not isinstance(figure, Rate):
+        return figure[0], figure[1], figure[1]
+    if figure.value is None:
+        return None, None, None
+    # Wilson's interval at one sigma, which does not vanish at 0 or 1.
+    value, n = figure.value, figure.total
+    centre, half = (n * value + 0.5) / (n + 1), (n * value * (1 - value) + 0.25) ** 0.5 / (n + 1)
+    return value, abs(value - centre + half), abs(centre + half - value)
+
+
+def against_time(
+    y_label: str, figures: Mapping[Look, tuple[float, Rate | Estimate]], title: str = ""
+) -> Panel:
+    """For each look, its CPU time and its figure."""
+    series = [points(look, [ms], [figure]) for look, (ms, figure) in figures.items()]
+    return Panel("CPU ms an event", y_label, series, title, log="x")
