@@ -1,8 +1,10 @@
 """A model is a folder: `card.json`, an ONNX file for each network, and the tables it names."""
 
 import hashlib
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import onnxruntime
@@ -11,7 +13,7 @@ from pydantic import ValidationError
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
-from hitweave.models.card import Card, Features, structure_of
+from hitweave.models.card import Card, Features, Structure, structure_of
 
 CARD, DESCRIPTION, CALIBRATION = "card.json", "detector.toml", "calibration.toml"
 DEVICES = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
@@ -46,7 +48,7 @@ class Model:
                     f"The '{name}' network of {self.folder} was trained on other features than "
                     "this version of hitweave computes, so it must be trained again."
                 )
-        if detector and (differing := self.card.structure.differences(structure_of(detector))):
+        if detector and (differing := _differences(self.card.structure, detector)):
             raise InputError(
                 f"The model {self.folder} was trained for the layers of '{self.card.detector}', "
                 f"and those of the detector '{detector.name}' differ in: {', '.join(differing)};"
@@ -56,11 +58,21 @@ class Model:
 
 def load_model(name: str | Path, others: Sequence[str] = (), device: str = "cpu") -> Model:
     """Load a shipped model by name, or a model folder. A refusal also offers `others`."""
-    shipped = sorted(card.parent.name for card in _SHIPPED.glob(f"*/{CARD}"))
-    folder = _SHIPPED / name if name in shipped else Path(name)
+    is_shipped = name in os.listdir(_SHIPPED) and (_SHIPPED / name / CARD).is_file()
+    folder = _SHIPPED / name if is_shipped else Path(name)
     if not (folder / CARD).is_file():
+        shipped = [card.parent.name for card in _SHIPPED.glob(f"*/{CARD}")]
         names = ", ".join(sorted([*shipped, *others]))
         raise InputError(f"The model '{name}' is neither a folder with {CARD} nor one of: {names}.")
+    with os.scandir(folder) as entries:
+        states = {entry.name: entry.stat() for entry in entries if entry.is_file()}
+    stamps = frozenset((file, s.st_size, s.st_ctime_ns) for file, s in states.items())
+    return _kept_model(folder, device, (folder / CARD).read_bytes(), stamps)
+
+
+@lru_cache(maxsize=4)
+def _kept_model(folder: Path, device: str, content: bytes, stamps: frozenset[object]) -> Model:
+    """The card's content fixes that of every other file. Their stamps show a damaged one."""
     card = read_card(folder)
     sessions = {
         network: open_session(_checked(network_path(folder, network), entry.sha256), device)
@@ -69,6 +81,11 @@ def load_model(name: str | Path, others: Sequence[str] = (), device: str = "cpu"
     files = {name: _checked(folder / name, sha256) for name, sha256 in card.files.items()}
     digest = hashlib.sha256(card.model_dump_json().encode()).hexdigest()[:16]
     return Model(folder, card, digest, sessions, files)
+
+
+@lru_cache(maxsize=8)
+def _differences(structure: Structure, detector: Detector) -> list[str]:
+    return structure.differences(structure_of(detector))
 
 
 def shipped_for(name: str | Path, detector: Detector) -> str | Path:
