@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import re
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -9,8 +8,8 @@ from typer import Argument, Option
 from hitweave.errors import InputError
 
 Inputs = Annotated[
-    list[Path],
-    Argument(metavar="INPUT...", help="Event files, flat hit tables or the CAT authors' CSV."),
+    list[str],  # a Path would mangle a URL
+    Argument(metavar="INPUT...", help="Files or folders of events, quoted patterns, or URLs."),
 ]
 Detector = Annotated[
     str | None,

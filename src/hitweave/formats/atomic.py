@@ -9,13 +9,17 @@ from secrets import token_hex
 from hitweave.errors import InputError
 
 
-@contextmanager
-def atomic_output(path: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
-    """A hidden name to write to, which replaces `path` if the block ends without an error."""
+def check_target(path: Path, inputs: Iterable[Path]) -> None:
     if path.exists() and not path.is_file():
         raise InputError(f"{path} cannot be written: it is not a file.")
     if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
         raise InputError(f"{path} is an input, so the output needs another name.")
+
+
+@contextmanager
+def atomic_output(path: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+    """A hidden name to write to, which replaces `path` if the block ends without an error."""
+    check_target(path, inputs)
     target = path.resolve()
     partial = target.with_name(f".partial-{token_hex(4)}-{path.name}")
     try:

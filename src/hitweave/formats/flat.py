@@ -24,13 +24,16 @@ _ENDINGS = (".parquet", ".csv", ".csv.gz", ".tsv", ".tsv.gz", ".txt", ".txt.gz")
 
 
 def particles_file(path: Path) -> Path | None:
-    """The truth beside a hit table, preferably in the same format."""
-    name, found, ending = path.name.rpartition("-hits")
-    if not found:
-        return None
+    """The truth beside a hit table."""
+    return next(filter(Path.is_file, map(path.with_name, particles_names(path.name))), None)
+
+
+def particles_names(hits_name: str) -> list[str]:
+    """The names that a hit table's truth may have, that in the same format first."""
+    name, found, ending = hits_name.rpartition("-hits")
     tag = ending.partition(".")[0]
-    candidates = [f"{name}-particles{end}" for end in (ending, *(tag + e for e in _ENDINGS))]
-    return next(filter(Path.is_file, map(path.with_name, candidates)), None)
+    endings = dict.fromkeys((ending, *(tag + end for end in _ENDINGS)))
+    return [f"{name}-particles{end}" for end in endings] if found else []
 
 
 def read_flat(
@@ -46,12 +49,12 @@ def read_flat(
         if particles is not None:
             hits = hits.with_empty(particles.events_outside(hits.ids()))
         for rows in hits.rows(batch_hits, events):
-            checked = read_hits(rows, detector)
+            checked = read_hits(rows, detector, t0 := event_times(rows))
             known = {*checked.columns, "track_id", "event_id", "t0"}
             yield StoredEvents(
                 source=table.path.name,
                 event_id=rows.event_id,
-                t0=event_times(rows),
+                t0=t0,
                 hits=checked,
                 particles=None if particles is None else particles.fetch(rows.event_id),
                 unknown={"hits": unknown_columns(rows.table, known)},

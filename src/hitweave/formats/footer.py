@@ -7,7 +7,7 @@ cannot take a footer in pieces. So we cut and join footers here, and Arrow does 
 import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from io import SEEK_END, BytesIO
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -21,6 +21,7 @@ from hitweave.formats.thrift import I64, LIST, STRUCT
 
 MAGIC = b"PAR1"
 PIECE_BYTES = 1 << 18  # of a footer as it is stored; Arrow needs ten times as much
+_COPY_BYTES = 1 << 20
 
 # Field numbers in the format's parquet.thrift.
 _NUM_ROWS, _ROW_GROUPS = 3, 4  # of FileMetaData
@@ -31,16 +32,33 @@ _PAGE_OFFSETS = (9, 10, 11)  # of ColumnMetaData
 
 def write_parquet(path: Path, tables: Iterable[pa.Table], **options: Any) -> None:
     """Write each table as a row group. There is at least one, and all have the same schema."""
-    n_rows = n_groups = 0
-    with path.open("wb") as file, TemporaryFile(dir=path.parent) as groups:
+    with path.open("wb") as file:
         file.write(MAGIC)
-        for table in tables:
-            shift = file.tell() - len(MAGIC)
-            fields = _append_pages(file, table, options)
+        # Unlike a loop, `map` lets go of a table before the next one is made.
+        append_footer(file, map(partial(_append_table, file, options), tables), path.parent)
+
+
+def append_pages(file: IO[bytes], part: IO[bytes]) -> dict[int, Any]:
+    """Copy the pages of a Parquet file with no page index. Returns its footer, moved with them."""
+    shift = file.tell() - len(MAGIC)
+    _seek_footer(part)
+    end, fields = part.tell(), dict(thrift.decode(part, STRUCT))
+    for start in range(part.seek(len(MAGIC)), end, _COPY_BYTES):
+        file.write(part.read(min(end - start, _COPY_BYTES)))
+    _, (_, groups) = fields[_ROW_GROUPS]
+    for group in groups:
+        _move(group, shift)
+    return fields
+
+
+def append_footer(file: IO[bytes], footers: Iterable[dict[int, Any]], scratch: Path) -> None:
+    """Join the footers of the file's pages. There is at least one, and all have one schema."""
+    n_rows = n_groups = 0
+    with TemporaryFile(dir=scratch) as groups:
+        for fields in footers:
             _, (_, own_groups) = fields[_ROW_GROUPS]
-            groups.writelines(thrift.encode(STRUCT, _moved(group, shift)) for group in own_groups)
-            n_rows, n_groups = n_rows + len(table), n_groups + len(own_groups)
-            del table  # or it would stay while the next one is made
+            groups.writelines(thrift.encode(STRUCT, group) for group in own_groups)
+            n_rows, n_groups = n_rows + fields[_NUM_ROWS][1], n_groups + len(own_groups)
         start = file.tell()
         head = {k: v for k, v in fields.items() if k < _NUM_ROWS} | {_NUM_ROWS: (I64, n_rows)}
         file.write(thrift.encode_fields(head) + thrift.field_head(_ROW_GROUPS, LIST, _NUM_ROWS))
@@ -67,18 +85,16 @@ def footer_pieces(path: Path) -> Iterator[pq.FileMetaData]:
             yield pq.read_metadata(pa.BufferReader(MAGIC + footer + _ending(len(footer))))
 
 
-def _append_pages(file: IO[bytes], table: pa.Table, options: dict[str, Any]) -> dict[int, Any]:
-    """Have Arrow write the table as a file of its own. Keep its pages, and return its footer."""
+def _append_table(file: IO[bytes], options: dict[str, Any], table: pa.Table) -> dict[int, Any]:
+    """Arrow writes the table as a file of its own."""
     with BytesIO() as alone:
         # A page index would hold offsets of its own.
         pq.write_table(table, alone, write_page_index=False, **options)
-        _seek_footer(alone)
-        file.write(alone.getbuffer()[len(MAGIC) : alone.tell()])
-        return dict(thrift.decode(alone, STRUCT))
+        return append_pages(file, alone)
 
 
-def _moved(group: dict[int, Any], shift: int) -> dict[int, Any]:
-    """A row group's entry, for pages that lie `shift` bytes further on."""
+def _move(group: dict[int, Any], shift: int) -> None:
+    """Change a row group's entry, for pages that lie `shift` bytes further on."""
     places = [(group, _GROUP_OFFSET)]
     _, (_, chunks) = group[_COLUMNS]
     for chunk in chunks:
@@ -88,7 +104,6 @@ def _moved(group: dict[int, Any], shift: int) -> dict[int, Any]:
         if number in fields and fields[number][1]:  # 0 stands for none
             fields[number] = (I64, fields[number][1] + shift)
     group.pop(_ORDINAL, None)  # optional, and only 16 bits
-    return group
 
 
 @dataclass(frozen=True)

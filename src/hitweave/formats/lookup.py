@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from tempfile import TemporaryFile
+from threading import Lock
 from typing import IO, Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class Lookup:
     offsets: Array  # of the blocks, in bytes
     dtype: np.dtype[Any]
     file: IO[bytes]
+    lock: Lock = field(default_factory=Lock)  # threads share the file's position
 
     def fetch(self, event_id: Array) -> Collection:
         """An event that the table lacks has no rows."""
@@ -47,8 +49,9 @@ class Lookup:
 
     def _block(self, number: int) -> Array:
         start, stop = self.offsets[number : number + 2]
-        self.file.seek(start)
-        return np.frombuffer(self.file.read(stop - start), self.dtype)
+        with self.lock:
+            self.file.seek(start)
+            return np.frombuffer(self.file.read(stop - start), self.dtype)
 
 
 @contextmanager

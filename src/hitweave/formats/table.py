@@ -71,16 +71,19 @@ def memory_table(table: pa.Table) -> Table:
     return Table(path, named_schema(path, table.schema), chunks)
 
 
-def parquet_table(path: Path) -> Table:
-    with reading(path), _parquet_file(path, next(footer_pieces(path))) as file:
+def parquet_table(
+    path: Path, piece: pq.FileMetaData | None = None, groups: Sequence[int] | None = None
+) -> Table:
+    """The whole file, or only those row `groups` of a `piece` of its footer."""
+    with reading(path), _parquet_file(path, piece or next(footer_pieces(path))) as file:
         schema = file.schema_arrow
 
     def chunks(names: Sequence[str]) -> Iterator[pa.Table]:
         with reading(path):
-            for footer in footer_pieces(path):
+            for footer in [piece] if piece else footer_pieces(path):
                 with _parquet_file(path, footer) as file:
-                    rows = _chunk_rows(footer)
-                    for batch in file.iter_batches(rows, columns=names, use_threads=False):
+                    rows = _chunk_rows(footer, groups)
+                    for batch in file.iter_batches(rows, groups, names, use_threads=False):
                         yield pa.Table.from_batches([batch])
 
     return Table(path, named_schema(path, schema), chunks)
@@ -91,10 +94,10 @@ def _parquet_file(path: Path, footer: pq.FileMetaData) -> pq.ParquetFile:
     return pq.ParquetFile(path, metadata=footer, pre_buffer=False, buffer_size=1 << 18)
 
 
-def _chunk_rows(footer: pq.FileMetaData) -> int:
+def _chunk_rows(footer: pq.FileMetaData, groups: Sequence[int] | None) -> int:
     """A row of an event file holds a whole event, so count values, not rows."""
     widest = 1
-    for group in map(footer.row_group, range(footer.num_row_groups)):
+    for group in map(footer.row_group, groups or range(footer.num_row_groups)):
         values = max(group.column(i).num_values for i in range(group.num_columns))
         widest = max(widest, values // max(group.num_rows, 1))
     return max(1, CHUNK_ROWS // widest)

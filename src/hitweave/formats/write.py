@@ -69,11 +69,15 @@ def described(tables: Iterable[pa.Table], metadata: Mapping[str, Any]) -> Iterat
     for table in tables:
         schema = schema or table.schema
         if table.schema != schema:
-            raise InputError(
-                f"{table['source'][0]} has other columns or truth than the inputs before it,"
-                " so it needs an output of its own."
-            )
+            raise other_columns(table["source"][0].as_py())
         yield table.replace_schema_metadata({METADATA_KEY: text})
+
+
+def other_columns(source: str) -> InputError:
+    return InputError(
+        f"{source} has other columns or truth than the inputs before it,"
+        " so it needs an output of its own."
+    )
 
 
 def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -1,7 +1,10 @@
 """A run's input files, with the detector and calibration that go with them."""
 
-from collections import defaultdict
-from collections.abc import Generator, Sequence
+import dataclasses
+import glob
+import os
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,11 +16,15 @@ from hitweave.formats.event_file import is_event_file
 from hitweave.formats.flat import particles_file
 from hitweave.formats.folder import Folder
 from hitweave.formats.ids import IdSet
-from hitweave.formats.opening import Source, gathered, open_source, open_table
+from hitweave.formats.opening import Source, gathered, open_source
 from hitweave.formats.read import BATCH_HITS, read_events
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
+from hitweave.formats.table import Table
 from hitweave.models.folder import CARD, DESCRIPTION, read_card
+from hitweave.pipeline.kept import kept_detector
+from hitweave.running.identity import tables_of
+from hitweave.running.remote import Downloads, is_url, without_secrets
 from hitweave.running.result import Result
 
 Input: TypeAlias = Source | Result
@@ -25,46 +32,112 @@ DEFAULT_DETECTOR = "belle2"
 
 
 @dataclass(frozen=True)
+class Located:
+    """Inputs on this machine. The copies of URLs last as long as this does."""
+
+    sources: Sequence[Source]
+    downloads: Downloads
+
+
+@dataclass(frozen=True)
 class Inputs:
     sources: Sequence[Source]
     setup: Setup
     detector: Detector
+    downloads: Downloads = dataclasses.field(default_factory=Downloads)
 
     @property
     def files(self) -> list[Path]:
         """All that the run reads, and so must not overwrite."""
+        named = (Path(name) for name in self.setup if isinstance(name, str))
+        return [*self.event_files, *named, *tables_of(self.setup, self.detector)]
+
+    @property
+    def event_files(self) -> list[Path]:
         paths = [Path(source) for source in self.sources if isinstance(source, str | Path)]
         truth = [file for path in paths if (file := particles_file(path))]
         folders = [source for source in self.sources if isinstance(source, Folder)]
         paths += [file for folder in folders for file in folder.files]
-        return [*paths, *truth, *(Path(name) for name in self.setup if isinstance(name, str))]
+        return [*paths, *truth]
+
+    def fetch(self, name: str | Path) -> Path:
+        """The full local path of one further file, such as a table of groups."""
+        found = self.downloads.fetch(str(name), alone=True) if is_url(name) else [Path(name)]
+        if len(found) > 1:
+            raise InputError(f"{without_secrets(str(name))} must name one file.")
+        return found[0].absolute()
+
+    def labelled(self) -> Iterator[tuple[Source, str | None]]:
+        """Each input, and its `source` if its name would not tell its events from another's."""
+        names, taken = Counter(map(_name, self.sources)), dict[str, str]()
+        for number, source in enumerate(self.sources):
+            if names[_name(source)] == 1 or (
+                not isinstance(source, Folder) and _is_event_file(source)
+            ):
+                yield source, None
+            elif _name(source) is None:
+                yield source, f"<table {number}>"
+            else:
+                label = self.downloads.shown(str(source))
+                apart = taken.setdefault(label, str(source)) == str(source)
+                yield source, label if apart else f"{label} <{number}>"  # only the query differs
 
     def batches(
         self, events: Selection, batch_hits: int = BATCH_HITS
     ) -> Generator[StoredEvents, None, None]:
         """A number of `events` counts across the inputs; a range applies to each."""
-        names = [_name(source) for source in self.sources]
-        seen: defaultdict[str, IdSet] = defaultdict(IdSet)
-        for number, (source, name) in enumerate(zip(self.sources, names, strict=True)):
-            # `source` and `event_id` must identify an event, even if files share a name.
-            rename = names.count(name) > 1 and (
-                isinstance(source, Folder) or not is_event_file(open_table(source))
-            )
-            for batch in read_events(source, self.detector, events=events, batch_hits=batch_hits):
-                if rename:
-                    batch = replace(batch, source=str(source) if name else f"<table {number}>")
-                if len(names) > 1 and (twice := seen[batch.source].add(batch.event_id)) is not None:
-                    raise InputError(
-                        f"{name or '<table>'}, event {twice}: columns 'source' and 'event_id'"
-                        " repeat those of an earlier input."
-                    )
-                if isinstance(events, int):
-                    events -= len(batch)
-                if "generated" in batch.flow:
-                    from hitweave.flow.targets import with_targets
+        repeats = Repeats(len(self.sources))
+        with self.downloads.naming_urls():
+            for source, label in self.labelled():
+                for batch in read_events(
+                    source, self.detector, events=events, batch_hits=batch_hits
+                ):
+                    repeats.refuse(label or batch.source, batch.event_id)
+                    if isinstance(events, int):
+                        events -= len(batch)
+                    yield prepared(batch, label, self.detector)
 
-                    batch = with_targets(batch, self.detector)
-                yield batch
+
+class Repeats:
+    """`source` and `event_id` must identify an event. Each reader checks only its own file."""
+
+    def __init__(self, n_inputs: int) -> None:
+        self.needed = n_inputs > 1
+        self.seen: defaultdict[str, IdSet] = defaultdict(IdSet)
+
+    def refuse(self, source: str, event_id: Any) -> None:
+        if self.needed and (twice := self.seen[source].add(event_id)) is not None:
+            raise InputError(
+                f"{source}, event {twice}: columns 'source' and 'event_id'"
+                " repeat those of an earlier input."
+            )
+
+
+def prepared(batch: StoredEvents, label: str | None, detector: Detector) -> StoredEvents:
+    """A batch as it was read, under its label and with the targets that its truth gives."""
+    if label is not None:
+        batch = replace(batch, source=label)
+    if "generated" not in batch.flow:
+        return batch
+    from hitweave.flow.targets import with_targets  # tracking starts sooner without it
+
+    return with_targets(batch, detector)
+
+
+def locate(inputs: Input | Sequence[Input]) -> Located:
+    """Expand patterns and fetch URLs. A table that is another's truth is no input of its own."""
+    downloads, found = Downloads(), list[Source]()
+    for item in inputs if isinstance(inputs, list | tuple) else [inputs]:
+        if isinstance(item, Result):
+            found.append(item.path or item.table)
+        elif is_url(item):
+            found += downloads.fetch(str(item))
+        else:
+            found += _matches(Path(item)) if isinstance(item, str | Path) else [item]
+    if not found:
+        raise InputError("There is no input file.")
+    truth = {particles_file(path) for path in found if isinstance(path, Path)}
+    return Located([s for s in found if not (isinstance(s, Path) and s in truth)], downloads)
 
 
 def open_inputs(
@@ -75,23 +148,20 @@ def open_inputs(
     field: float | None = None,
 ) -> Inputs:
     """What the user names comes first, then a model's own description, then what files imply."""
-    given = inputs if isinstance(inputs, list | tuple) else [inputs]
-    sources = [item.path or item.table if isinstance(item, Result) else item for item in given]
-    if not sources:
-        raise InputError("There is no input file.")
-    sources = gathered(sources)
-    tables = [open_source(source) for source in sources]
-    implied = [implied_setup(table) for table in tables]
-    if detector is None and model is not None and Path(model, CARD).is_file():
-        implied = [trained_for(Path(model), setup) for setup in implied]
-    setups = [choose_setup(detector, calibration, setup, field) for setup in implied]
-    for table, setup in zip(tables, setups, strict=True):
-        if setup != setups[0]:
-            raise InputError(
-                f"{table.path} and {tables[0].path} imply different detectors or calibrations,"
-                " so run them apart or name one of each."
-            )
-    return Inputs(sources, setups[0], load_setup(setups[0]))
+    located = locate(inputs)
+    with located.downloads.naming_urls():
+        sources = gathered(located.sources)
+        implied = [implied_setup(s if isinstance(s, Folder) else open_source(s)) for s in sources]
+        if detector is None and model is not None and Path(model, CARD).is_file():
+            implied = [trained_for(Path(model), setup) for setup in implied]
+        setups = [choose_setup(detector, calibration, setup, field) for setup in implied]
+        for source, setup in zip(sources, setups, strict=True):
+            if setup != setups[0]:
+                raise InputError(
+                    f"{_place(source)} and {_place(sources[0])} imply different detectors or"
+                    " calibrations, so run them apart or name one of each."
+                )
+    return Inputs(sources, setups[0], load_setup(setups[0]), located.downloads)
 
 
 def choose_setup(
@@ -109,7 +179,7 @@ def choose_setup(
 
 
 def load_setup(setup: Setup) -> Detector:
-    return load_detector(setup.detector or DEFAULT_DETECTOR, setup.calibration, setup.field)
+    return kept_detector(setup.detector or DEFAULT_DETECTOR, setup.calibration, setup.field)
 
 
 def run_metadata(
@@ -123,6 +193,23 @@ def run_metadata(
         "model_hash": model_hash,
         "options": {**setup._asdict(), **plain},
     }
+
+
+def _matches(path: Path) -> list[Path]:
+    """A file that exists is never taken for a pattern."""
+    if not glob.has_magic(str(path)) or os.path.lexists(path):
+        return [path]
+    if not (found := sorted(glob.glob(os.path.expanduser(path), recursive=True))):
+        raise InputError(f"No file matches {path}.")
+    return [*map(Path, found)]
+
+
+def _is_event_file(source: Source) -> bool:
+    return isinstance(table := open_source(source), Table) and is_event_file(table)
+
+
+def _place(source: Source) -> str:
+    return str(source) if _name(source) else "<table>"
 
 
 def _name(source: Source) -> str | None:

@@ -1,11 +1,16 @@
 """Reconstruct the tracks or the particles in files."""
 
+import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
+from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
@@ -15,11 +20,18 @@ from hitweave.formats.read import BATCH_HITS
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.write import is_submission
+from hitweave.models.folder import CARD, load_model
 from hitweave.pipeline.kinds import is_flow
 from hitweave.pipeline.reconstruct import Reconstruction
+from hitweave.running import identity
 from hitweave.running.inputs import Input, Inputs, open_inputs, run_metadata
-from hitweave.running.result import Progress, Result, save
-from hitweave.running.threads import ordered_map
+from hitweave.running.journal import Stopped
+from hitweave.running.remote import without_secrets
+from hitweave.running.result import Progress, Result
+from hitweave.running.runner import Scheduler, produce
+from hitweave.running.worker import Step
+
+_TRUTH = "truth"
 
 
 def reconstruct(
@@ -37,20 +49,58 @@ def reconstruct(
     events: Selection = None,
     threads: int = 1,
     device: str = "cpu",
+    scheduler: Scheduler = None,
     batch_hits: int = BATCH_HITS,
     progress: Progress | None = None,
 ) -> Result:
-    """Find and fit tracks. Without `out`, the result stays in memory.
+    """Find and fit tracks, or reconstruct particles. Without `out`, the result stays in memory.
 
-    An input is a path, an Arrow table or an earlier result. `model` is a name, a model folder or
-    "module:Class". `groups`, a table's path or "truth", takes the place of finding. With `refine`,
-    the groups of either only seed weave, which follows and resolves them anew. `events` is
-    a number (the first so many) or a range of event ids. `field`, in tesla, is a uniform one in
-    place of the detector's.
+    An input is a path, a pattern, a URL, an Arrow table or an earlier result. `model` is a name, a
+    model folder or "module:Class"; by default "flow" where the detector has a calorimeter, else
+    "weave". `groups`, a table's path or "truth", takes the place of finding. With `refine`,
+    the groups of either only seed weave, which follows and resolves them anew. Particle flow
+    starts from the `flow_inputs` "objects", "hits" or "chain". `events` is a number (the first so
+    many) or a range of event ids. `field`, in tesla, is a uniform one in place of the detector's.
+    `scheduler` is the address of a Dask scheduler, or a Client.
     """
     opened = open_inputs(inputs, detector, calibration, model, field)
-    job = Job(opened, model, groups, mass, refine, flow_inputs, device)
+    job = Job(opened, model, groups, mass, refine, flow_inputs, device, scheduler)
     return job.run(out, events=events, threads=threads, batch_hits=batch_hits, progress=progress)
+
+
+@dataclass(frozen=True)
+class _Method:
+    """How to reconstruct, in names and paths."""
+
+    model: str | None
+    groups: str | None
+    mass: str
+    refine: bool
+    flow_inputs: str | None
+    device: str
+
+    @property
+    def is_flow(self) -> bool:
+        return self.model is not None and is_flow(self.model)
+
+    def load(self, detector: Detector) -> Any:
+        if self.model is None or not self.is_flow:
+            return Reconstruction(detector, self.model, self.mass, self.refine, self.device)
+        from hitweave.pipeline.flow import FlowReconstruction  # tracking starts sooner without it
+
+        return FlowReconstruction(detector, self.model, self.flow_inputs, self.device)
+
+    def step(self, reconstruction: Any, _: Detector, stack: ExitStack) -> Step:
+        groups_of: Callable[[Events], Array] | None = None
+        if self.groups is not None:
+            true = self.groups == _TRUTH
+            groups_of = true_groups if true else stack.enter_context(open_groups(self.groups))
+
+        def table(read: StoredEvents) -> pa.Table:
+            groups = groups_of(read) if groups_of else None
+            return to_arrow(reconstruction(without_tracks(read), groups), read)
+
+        return table
 
 
 class Job:
@@ -65,38 +115,24 @@ class Job:
         refine: bool = False,
         flow_inputs: str | None = None,
         device: str = "cpu",
+        scheduler: Scheduler = None,
     ) -> None:
-        self.inputs, self.groups = inputs, groups
-        if model is None:
-            tracking = groups is not None or refine or not inputs.detector.calorimeter
-            model = "weave" if tracking else "flow"
-        self.flow = is_flow(model)
-        if self.flow:
-            if groups is not None or refine:
-                raise InputError(
-                    f"--groups and --refine are for tracks, and {model} finds particles."
-                )
-            from hitweave.pipeline.flow import FlowReconstruction
-
-            self.reconstruction = FlowReconstruction(inputs.detector, model, flow_inputs, device)
-            self.options = {"model": str(model), "inputs": flow_inputs}
-            return
-        if flow_inputs is not None:
-            raise InputError(f"--inputs is for particle flow, and {model} finds tracks.")
-        finder = str(model) if groups is None or refine else None
-        self.reconstruction = Reconstruction(
-            inputs.detector,
-            finder,
-            mass=mass,
-            refine=refine,
-            **({} if device == "cpu" else {"device": device}),
-        )
-        self.options = {
-            "model": finder,
-            "groups": groups and str(groups),
-            "refine": refine,
-            "mass": mass,
-        }
+        self.inputs, self.scheduler = inputs, scheduler
+        model = _chosen_model(model, inputs.detector, groups is not None, refine, flow_inputs)
+        self.options: dict[str, Any] = {"model": model, "inputs": flow_inputs}
+        if model is None or not is_flow(model):
+            shown = groups and without_secrets(str(groups))
+            self.options = {"model": model, "groups": shown, "refine": refine, "mass": mass}
+        self.tables = [] if groups is None or groups == _TRUTH else [inputs.fetch(groups)]
+        if self.tables and len(inputs.sources) > 1:
+            raise InputError(f"{self.options['groups']} can give the groups of one input only.")
+        if scheduler is not None and any(map(inputs.downloads.holds, self.tables)):
+            raise InputError("With a scheduler, --groups must be a file that the workers can see.")
+        groups = str(self.tables[0]) if self.tables else groups and _TRUTH
+        self.method = _Method(model, groups, mass, refine, flow_inputs, device)
+        # Where workers compute, this machine only checks the model, and may have no GPU.
+        here = replace(self.method, device="cpu") if scheduler and device == "cuda" else self.method
+        self.reconstruction = here.load(inputs.detector)
 
     def run(
         self,
@@ -107,30 +143,33 @@ class Job:
         batch_hits: int = BATCH_HITS,
         progress: Progress | None = None,
     ) -> Result:
-        if self.flow and out is not None and is_submission(Path(out)):
-            raise InputError(f"{out}: particles need an output whose name ends in .parquet.")
-        inputs, model_hash = self.inputs, self.reconstruction.model_hash
+        inputs, method, model_hash = self.inputs, self.method, self.reconstruction.model_hash
+        if out is not None and method.is_flow and is_submission(Path(out)):
+            raise InputError(f"{out} would hold only tracks, so particles need .parquet or .root.")
         metadata = run_metadata(
             inputs.setup, inputs.detector, model_hash, **self.options, events=events
         )
-        files = [*inputs.files, *([Path(self.groups)] if self.groups else [])]
-        with self._groups() as groups_of, closing(inputs.batches(events, batch_hits)) as batches:
-            work = ((batch, groups_of(batch)) for batch in batches)
-            with closing(ordered_map(self._batch, work, threads)) as tables:
-                return save(tables, out, metadata, inputs=files, progress=progress)
-
-    def _groups(self) -> AbstractContextManager[Callable[[Events], Array | None]]:
-        if self.groups is None:
-            return nullcontext(lambda events: None)
-        if self.groups == "truth":
-            return nullcontext(true_groups)
-        if len(self.inputs.sources) > 1:
-            raise InputError(f"{self.groups} can give the groups of one input only.")
-        return open_groups(self.groups)
-
-    def _batch(self, work: tuple[StoredEvents, Array | None]) -> pa.Table:
-        read, groups = work
-        return to_arrow(self.reconstruction(without_tracks(read), groups), read)
+        module = _users_module(model_hash) if out or self.scheduler else None
+        code = identity.users_code(module) if module else {}
+        state = identity.state_of(self.reconstruction.finder) if module else None
+        make = partial(method.step, self.reconstruction)
+        if self.scheduler is not None:
+            method = replace(method, model=method.model and _from_anywhere(method.model))
+            root = identity.import_root(module) if module else None
+            make = partial(_on_worker, method, model_hash, root, code)
+        return produce(
+            inputs,
+            events,
+            make,
+            out,
+            metadata,
+            batch_hits=batch_hits,
+            scheduler=self.scheduler,
+            threads=threads,
+            progress=progress,
+            also_read=self.tables,
+            depends_on=(method.device, code, state),
+        )
 
 
 def without_tracks(events: Events) -> Events:
@@ -139,3 +178,52 @@ def without_tracks(events: Events) -> Events:
     return Events(
         events.source, events.event_id, events.t0, hits, events.particles, flow=events.flow
     )
+
+
+def _chosen_model(
+    model: str | Path | None, detector: Detector, groups: bool, refine: bool, start: str | None
+) -> str | None:
+    """None if given groups are only to be fitted."""
+    named = model is not None
+    if model is None:
+        model = "flow" if detector.calorimeter and not (groups or refine) else "weave"
+    if is_flow(model):
+        if groups or refine:
+            raise InputError(f"--groups and --refine are for tracks, and {model} finds particles.")
+    elif start is not None:
+        raise InputError(f"--inputs is for particle flow, and {model} finds tracks.")
+    elif groups and not refine:
+        # A model folder may be there for the detector that it carries.
+        if named and model != "weave" and not Path(model, CARD).is_file():
+            raise InputError("--groups takes the place of --model, so give only one.")
+        return None
+    return str(model)
+
+
+def _from_anywhere(model: str) -> str:
+    """A shipped model's name outweighs a folder's."""
+    is_folder = Path(model, CARD).is_file() and load_model(model).folder == Path(model)
+    return str(Path(model).absolute()) if is_folder else model
+
+
+def _users_module(model_hash: str | None) -> str | None:
+    """A user's finder is identified by its `module:Class`."""
+    module, is_users, _ = (model_hash or "").partition(":")
+    return module if is_users else None
+
+
+def _on_worker(
+    method: _Method,
+    model_hash: str | None,
+    root: Path | None,
+    code: dict[str, str],
+    detector: Detector,
+    stack: ExitStack,
+) -> Step:
+    if root is not None and str(root) not in sys.path:
+        sys.path.append(str(root))
+    reconstruction, module = method.load(detector), _users_module(model_hash)
+    own = identity.users_code(module) if module else {}
+    if reconstruction.model_hash != model_hash or any(code.get(k, v) != v for k, v in own.items()):
+        raise Stopped(f"A worker holds another version of {method.model}: restart the workers.")
+    return method.step(reconstruction, detector, stack)

@@ -1,19 +1,24 @@
 """Simulate events into an event file."""
 
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
+from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.formats.arrow import to_arrow
 from hitweave.formats.redvid import DELIMITER, write_redvid
 from hitweave.formats.write import is_submission
-from hitweave.running.inputs import choose_setup, load_setup, run_metadata
-from hitweave.running.result import Progress, Result, save
-from hitweave.running.threads import ordered_map
+from hitweave.running.inputs import Inputs, choose_setup, load_setup, run_metadata
+from hitweave.running.result import Progress, Result
+from hitweave.running.runner import Run, Scheduler
+from hitweave.running.shares import Piece
+from hitweave.running.worker import Step
 from hitweave.simulation.simulate import simulate_events, usual_generator
 from hitweave.simulation.source import Emitter
 
@@ -34,12 +39,14 @@ def simulate(
     calibration: str | Path | None = None,
     field: float | None = None,
     threads: int = 1,
+    scheduler: Scheduler = None,
     progress: Progress | None = None,
 ) -> Result:
     """Simulate events with their truth. Without `out`, the result stays in memory.
 
     An event depends on the seed and its own number alone, so ranges of `events` can run apart.
-    A reduced detector's events may also go to a `.csv`, in REDVID's format.
+    A reduced detector's events may also go to a `.csv`, in REDVID's format. `scheduler` is the
+    address of a Dask scheduler, or a Client.
     """
     numbers = range(events) if isinstance(events, int) else events
     if not numbers:
@@ -49,35 +56,57 @@ def simulate(
     as_text = out is not None and is_submission(Path(out))
     if as_text and not loaded.reduced:
         raise InputError(f"{out}: simulated events need an output whose name ends in .parquet.")
-    generator, size = generator or usual_generator(loaded), _BATCH_EVENTS
-    if loaded.calorimeter:
-        size = _BATCH_WITH_CELLS
-    elif generator == "source" and not loaded.reduced:
-        size = min(size, 1 + int(_BATCH_PARTICLES / Emitter(loaded, pileup).per_event))
-
-    def batch(start: int) -> pa.Table:
-        own = numbers[start : start + size]
-        made = simulate_events(
-            loaded,
-            generator,
-            events=own,
-            seed=seed,
-            background=background,
-            pileup=pileup,
-            vary=vary,
-        )
-        if loaded.calorimeter:
-            from hitweave.pipeline.simulated import completed
-
-            made = completed(made, loaded, seed, vary)
-        return to_arrow(replace(made, source=f"{generator}-seed{seed}"))
-
+    generator = generator or usual_generator(loaded)
     options = {"generator": generator, "seed": seed, "background": background, "vary": vary}
     options |= {} if pileup is None else {"pileup": pileup}
     metadata = run_metadata(setup, loaded, None, **options, events=events)
-    with closing(ordered_map(batch, range(0, len(numbers), size), threads)) as tables:
-        if as_text and loaded.reduced:
-            write = partial(write_redvid, loaded.reduced)
-            saved = save(tables, out, metadata, progress=progress, write=write)
-            return replace(saved, delimiter=DELIMITER)
-        return save(tables, out, metadata, progress=progress)
+    inputs, make = Inputs([], setup, loaded), partial(_step, options)
+    run = Run(inputs, make, metadata, scheduler, threads, progress, depends_on=repr(numbers))
+    batch, n_batches = _sizes(loaded, generator, pileup, background)
+    shares = ([_Numbers(own, batch)] for own in _cut(numbers, batch * n_batches))
+    if as_text and loaded.reduced:
+        run.write = partial(write_redvid, loaded.reduced)
+        return replace(run.save(shares, out), delimiter=DELIMITER)
+    return run.save(shares, out)
+
+
+@dataclass(frozen=True)
+class _Numbers:
+    numbers: range
+    batch: int
+
+    def batches(self, detector: Detector) -> Iterable[range]:
+        return _cut(self.numbers, self.batch)
+
+    def for_worker(self, detector: Detector) -> Sequence[Piece]:
+        return [self]
+
+
+def _cut(numbers: range, size: int) -> Iterable[range]:
+    return (numbers[start : start + size] for start in range(0, len(numbers), size))
+
+
+def _sizes(
+    detector: Detector, generator: str, pileup: float | None, background: float
+) -> tuple[int, int]:
+    """The events in a batch, and the batches in a share, which should nearly fill a row group."""
+    if detector.calorimeter:
+        return _BATCH_WITH_CELLS, 4
+    if detector.reduced:
+        return _BATCH_EVENTS, 8
+    if generator == "source":
+        size = 1 + int(_BATCH_PARTICLES / Emitter(detector, pileup).per_event)
+        return min(size, _BATCH_EVENTS), max(2, min(2 * size // _BATCH_EVENTS, 32))
+    return _BATCH_EVENTS, 16 if background < 0.25 else 3 if background < 2 else 1
+
+
+def _step(options: dict[str, Any], detector: Detector, _: ExitStack) -> Step:
+    def table(numbers: range) -> pa.Table:
+        made = simulate_events(detector, events=numbers, **options)
+        if detector.calorimeter:
+            from hitweave.pipeline.simulated import completed  # tracking starts sooner without it
+
+            made = completed(made, detector, options["seed"], options["vary"])
+        return to_arrow(replace(made, source=f"{options['generator']}-seed{options['seed']}"))
+
+    return table

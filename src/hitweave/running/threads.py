@@ -1,11 +1,13 @@
 """Work on batches side by side, and keep their order."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from hitweave.errors import InputError
 
@@ -22,7 +24,7 @@ def ordered_map(
     """
     if threads < 1:
         raise InputError(f"The number of threads must be 1 or more, not {threads}.")
-    with threadpool_limits(1):
+    with _libraries(len(sys.modules)).limit(limits=1):
         if threads == 1:
             yield from map(work, items)
             return
@@ -37,3 +39,9 @@ def ordered_map(
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+@lru_cache(maxsize=1)
+def _libraries(n_modules: int) -> ThreadpoolController:
+    """Looking for them takes as long as an event does, and only an import brings a new one."""
+    return ThreadpoolController()

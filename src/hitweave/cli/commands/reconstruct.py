@@ -14,6 +14,7 @@ from hitweave.cli.options import (
     Field,
     Inputs,
     Json,
+    Scheduler,
     Threads,
     selection,
 )
@@ -24,7 +25,8 @@ from hitweave.cli.startup import load_arrow_without_pandas
 def reconstruct(
     inputs: Inputs,
     output: Annotated[
-        Path, Option("--output", "-o", help="An event file, .parquet, or each hit's track, .csv.")
+        Path,
+        Option("--output", "-o", help="Events as .parquet or .root, or each hit's track as .csv."),
     ],
     detector: Detector = None,
     model: Annotated[
@@ -57,6 +59,7 @@ def reconstruct(
     events: Events = None,
     threads: Threads = 1,
     device: Device = "cpu",
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Find and fit tracks, or reconstruct particles and jets."""
@@ -76,6 +79,7 @@ def reconstruct(
             events=selection(events),
             threads=threads,
             device=device,
+            scheduler=scheduler,
             progress=progress,
         )
     print_result(result, as_json)

@@ -11,6 +11,7 @@ from hitweave.cli.options import (
     Detector,
     Field,
     Json,
+    Scheduler,
     Seed,
     Threads,
     selection,
@@ -19,7 +20,9 @@ from hitweave.cli.printing import print_result, progress_bar
 
 
 def simulate(
-    output: Annotated[Path, Option("--output", "-o", help="An event file, or REDVID's .csv.")],
+    output: Annotated[
+        Path, Option("--output", "-o", help="Events as .parquet or .root, or REDVID's .csv.")
+    ],
     detector: Detector = None,
     generator: Annotated[
         str | None,
@@ -42,6 +45,7 @@ def simulate(
     calibration: Calibration = None,
     field: Field = None,
     threads: Threads = 1,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Simulate events, with their truth."""
@@ -58,6 +62,7 @@ def simulate(
             calibration=calibration,
             field=field,
             threads=threads,
+            scheduler=scheduler,
             progress=progress,
         )
     print_result(result, as_json)

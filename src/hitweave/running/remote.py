@@ -1,0 +1,175 @@
+"""Inputs given as URLs. Readers go over a file several times, so each is first copied here."""
+
+import os
+import re
+import shutil
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from tempfile import mkdtemp
+from typing import Any
+from urllib.parse import unquote
+
+from hitweave.errors import InputError
+from hitweave.extras import require
+from hitweave.formats.flat import particles_names
+from hitweave.formats.folder import is_part_of_event
+
+_URL = re.compile(r"([a-z][\w+]*::)*[a-z][\w+.-]+://", re.IGNORECASE)
+_HTTP = re.compile(r"https?://", re.IGNORECASE)
+# The second form is a password with a bare / ? or #, which shows as a port that is no number.
+_LOGIN = re.compile(r"(?<=://)([^/?#]*@|[^/?#:\[]*:(?!\d*(/|$)).*@)")
+_EVENT = re.compile(r"(.*event\d+)(-|-[\w-]+\.csv(\.gz)?)?")
+_EVENT_PARTS = (
+    *("hits", "cells", "truth", "labels", "measurements", "measurement-simhit-map", "particles"),
+    *("particles_simulated", "particles_selected"),
+)
+
+
+def is_url(name: object) -> bool:
+    return isinstance(name, str) and _URL.match(name) is not None
+
+
+def without_secrets(name: str) -> str:
+    """A URL without its login and query, which may hold a password or token. A path as it is."""
+    return _split_query(_LOGIN.sub("", name))[0] if is_url(name) else name
+
+
+class Downloads:
+    """The copies, which last as long as this does."""
+
+    def __init__(self) -> None:
+        self.root: Path | None = None
+        self._folders: dict[tuple[Any, str, str], Path] = {}
+        self._urls: dict[str, str] = {}  # of those folders, without secrets
+
+    def fetch(self, url: str, *, alone: bool = False) -> list[Path]:
+        """What a URL or a pattern names, with the truth beside it unless `alone`."""
+        require("scale", "fsspec", *(["aiohttp"] if _HTTP.search(url) else []))
+        try:
+            found = self._fetch(url, alone)
+        except InputError:
+            raise
+        except Exception as error:  # each kind of store has its own
+            raise InputError(f"{without_secrets(url)} cannot be read: {_cause(error)}.") from None
+        if not found:
+            raise InputError(f"No file matches {without_secrets(url)}.")
+        return found
+
+    def holds(self, path: Path) -> bool:
+        return self.root is not None and path.is_relative_to(self.root)
+
+    def shown(self, text: str) -> str:
+        """With the URL of each copy in place of its path."""
+        for folder, url in self._urls.items():
+            text = text.replace(folder, url)
+        return text
+
+    @contextmanager
+    def naming_urls(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            error.args = (self.shown(str(error)),)
+            raise
+
+    def _fetch(self, url: str, alone: bool) -> list[Path]:
+        import fsspec
+
+        http = _HTTP.match(url) is not None
+        store, path = fsspec.url_to_fs(url, **(_http_options() if http else {}))
+        path, query = _split_query(path)
+        is_pattern = re.search(r"\*" if http else r"[*?\[]", path)
+        found = []
+        for match in sorted(store.glob(path)) if is_pattern else [path]:
+            if isinstance(store, fsspec.get_filesystem_class("file")):
+                found.append(Path(match))
+            elif match.endswith("/") if http else store.isdir(match):  # HTTP has no folders
+                names = store.ls(match, detail=False)
+                for name in (name for name in names if is_part_of_event(Path(name))):
+                    self._copy(store, name, query)
+                found.append(self._folder(store, match.rstrip("/"), query))
+            else:
+                found.append(self._file(store, match, query, alone))
+        return found
+
+    def _file(self, store: Any, path: str, query: str, alone: bool) -> Path:
+        name = path.rpartition("/")[2]
+        parent, event = path.removesuffix(name), _EVENT.fullmatch(name)
+        is_prefix = (event is not None and not event[2]) or name.endswith("-")
+        if not is_prefix:
+            self._copy(store, path, query)
+        # Of each list, the first that exists. Many servers cannot list a folder.
+        wanted = [particles_names(name)]
+        if event:
+            ends = (".csv", ".csv.gz")
+            wanted += [[f"{event[1]}-{part}{end}" for end in ends] for part in _EVENT_PARTS]
+        for names in () if alone else wanted:
+            any(self._copy_if_there(store, parent + other, query) for other in names)
+        return self._local(store, path, query)
+
+    def _copy_if_there(self, store: Any, path: str, query: str) -> bool:
+        try:
+            self._copy(store, path, query)
+        except Exception as error:
+            # A token may open just one file. Any other failure must not pass for "no truth".
+            absent = isinstance(error, FileNotFoundError | PermissionError)
+            if absent or getattr(error, "status", None) in (401, 403):
+                return False
+            raise
+        return True
+
+    def _copy(self, store: Any, path: str, query: str) -> None:
+        if not (local := self._local(store, path, query)).exists():
+            partial = local.with_name(".partial")
+            store.get_file(path + query, str(partial))
+            partial.replace(local)
+
+    def _local(self, store: Any, path: str, query: str) -> Path:
+        parent, _, name = path.rpartition("/")
+        return self._folder(store, parent, query) / _plain(name)
+
+    def _folder(self, store: Any, path: str, query: str) -> Path:
+        """It keeps the name of the remote one, which is the `source` of a folder's events."""
+        if self.root is None:
+            self.root = Path(mkdtemp(prefix="hitweave-"))
+            weakref.finalize(self, shutil.rmtree, self.root, ignore_errors=True)
+        if (key := (store, path, query)) not in self._folders:
+            url = without_secrets(store.unstrip_protocol(path))
+            folder = self.root / str(len(self._folders)) / _plain(url)
+            folder.mkdir(parents=True)
+            self._folders[key], self._urls[str(folder)] = folder, url
+        return self._folders[key]
+
+
+def _split_query(url: str) -> tuple[str, str]:
+    """Outside HTTP a ? is a wildcard, unless a = follows."""
+    found = re.search(r"[?#]" if _HTTP.search(url) else r"\?.*=", url)
+    return (url[: found.start()], url[found.start() :]) if found else (url, "")
+
+
+def _plain(name: str) -> str:
+    """The last part of a remote path, which cannot lead out of a folder."""
+    return PurePosixPath(unquote(name).replace("\\", "/")).name.lstrip(".") or "file"
+
+
+def _http_options() -> dict[str, Any]:
+    from aiohttp import ClientTimeout
+
+    # By default a download may take five minutes in all.
+    return {"client_kwargs": {"timeout": ClientTimeout(sock_connect=10, sock_read=60)}}
+
+
+def _cause(error: Exception) -> str:
+    """Never the error's own text, which may quote the whole URL."""
+    if isinstance(error, FileNotFoundError) and not isinstance(error.__cause__, OSError):
+        return "it does not exist"
+    if status := getattr(error, "status", None):
+        return f"the server answered {status}"
+    if isinstance(error, ImportError):
+        return f"fsspec says '{' '.join(str(error).split())}'"
+    if str(error).startswith("Protocol not known"):
+        return "fsspec does not know its protocol"
+    number = getattr(error, "errno", None)
+    return os.strerror(number) if isinstance(number, int) and number > 0 else type(error).__name__
