@@ -35,7 +35,7 @@ TRACED = np.dtype(
 )
 MOST_PRODUCTS = 64  # of one collision
 _MOST_MESONS, _MOST_NUCLEONS = 20, 16
-_KICK = 0.33  # GeV across the projectile, in each projection
+_KICK = 0.36  # GeV across the projectile, in each projection
 _NUCLEON_ENERGY = 0.14  # GeV: the mean of those that are knocked out
 _KNOCKED_OUT = 0.55  # their share of what the nucleus gets
 

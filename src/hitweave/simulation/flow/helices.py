@@ -21,10 +21,10 @@ TRACK_LINK = np.dtype(list(RAW_TRUTH["track_links"].items()))
 
 _LOWEST_PT = 0.06
 _VERTEX_DETECTOR, _BEAM_PIPE = 110.0, 8.0  # mm
-_FOUND = (0.0, 0.0, 0.0, 0.2, 0.75, 0.9, 0.96)  # by the number of hits
+_FOUND = (0.0, 0.0, 0.0, 0.3, 0.8, 0.9, 0.96)  # by the number of hits
 _LATER_ARC = 0.25  # the chance that a curler's next half turn is found too
 # Chances for a particle from the beam line, and for one born among the vertex detector's layers.
-_LOST, _CLONE, _SPLIT, _OUTER_ONLY = (0.006, 0.03), (0.015, 0.15), (0.012, 0.1), (0.008, 0.15)
+_LOST, _CLONE, _SPLIT, _OUTER_ONLY = (0.006, 0.03), (0.02, 0.22), (0.015, 0.13), (0.01, 0.22)
 _WRONG_HIT, _FAILED = 0.03, 0.001
 
 
