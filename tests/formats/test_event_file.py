@@ -138,3 +138,19 @@ def test_impossible_outputs(events, tmp_path, name):
     (tmp_path / "folder.parquet").mkdir()
     with pytest.raises(InputError, match=name):
         write_events(tmp_path / name, [to_arrow(events)], {})
+
+
+def test_a_flipped_bit_never_changes_a_value(events, path, read):
+    columns = pq.read_metadata(path).row_group(0).to_dict()["columns"]
+    (x,) = (column for column in columns if column["path_in_schema"] == "hits.list.element.x")
+    content = bytearray(path.read_bytes())
+    content[x["data_page_offset"] + x["total_compressed_size"] - 7] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="integrity"):
+        read(path)
+
+
+def test_a_huge_row_is_refused_unread(path, read, monkeypatch):
+    monkeypatch.setattr("hitweave.formats.table._MAX_VALUES", 9)
+    with pytest.raises(InputError, match="more values in one field than the limit of 9"):
+        read(path)

@@ -116,7 +116,7 @@ def test_files_as_people_save_them(folder, read_points, change, monkeypatch):
         ("2-truth.csv", None, "only one of events 2 and 7 has 'particle_id'"),
         ("2-hits.csv", b"hit_id,x,y\n1,2,3\n", "column 'z' is missing"),
         ("2-hits.csv", b"hit_id,x,y,z\n1,2,3,\n", "column 'z' has a null"),
-        ("2-hits.csv", b"hit_id,x,y,z\n1,2,3,4\n2,3\n", "cannot be read"),
+        ("2-hits.csv", b"hit_id,x,y,z\n1,2,3,4\n2,3\n", "line 3: the row has 2 cells"),
         ("2-truth.csv", b"hit_id,id\n1,2\n", "column 'particle_id' is missing"),
         ("2-truth.csv", b"hit_id,particle_id\n1,5.8997e+17\n", "too large to hold exactly"),
         ("2-cells.csv", b"hit_id,ch0,ch1\n999,1,1\n", "no id of a hit"),

@@ -49,12 +49,16 @@ def test_every_way_of_saving_reads_the_same(
         assert_array_equal(events.hits[name], values)
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("line", [1, 2, 40])
-def test_a_short_row_is_never_skipped(hit_table, read, tmp_path, line):
+def test_a_short_row_is_named_by_its_line(hit_table, read, tmp_path, monkeypatch, line, end):
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 401)
     lines = hit_table.to_csv(index=False).splitlines()
     lines[line] = lines[line].rpartition(",")[0]
-    (tmp_path / "hits.csv").write_text("\n".join(lines))
-    with pytest.raises(InputError, match="Expected 22 columns, got 21"):
+    (tmp_path / "hits.csv").write_bytes(end.join(["Title", *lines[:1], "", *lines[1:]]).encode())
+    with pytest.raises(
+        InputError, match=f"line {line + 3}: the row has 21 cells, and the header 22"
+    ):
         read(tmp_path / "hits.csv")
 
 

@@ -33,8 +33,8 @@ def read_cat(
     with grouped(table, "evt_id", hit_limit(detector)) as found:
         for rows in found.rows(batch_hits, events):
             rows = replace(numbered(rows), spelling=_SPELLING)
-            hits = read_hits(rows, detector)
+            hits = read_hits(rows, detector, t0 := event_times(rows))
             if (particles := particles_on_hits(rows, hits)) is not None:
                 vertex = {name: particles[name] * _MM_PER_CM for name in ("vx", "vy", "vz")}
                 particles = particles.with_columns(**vertex)
-            yield StoredEvents(table.path.name, rows.event_id, event_times(rows), hits, particles)
+            yield StoredEvents(table.path.name, rows.event_id, t0, hits, particles)

@@ -107,7 +107,8 @@ def _per_event(path: Path, table: pa.Table, event_id: Array) -> Rows:
 
 def _events(rows: Rows, detector: Detector | None) -> StoredEvents:
     hit_rows = struct_rows(rows, "hits")
-    hits = read_hits(hit_rows, detector)
+    t0 = rows.numbers("t0", np.float64) if "t0" in rows else np.zeros(len(rows))
+    hits = read_hits(hit_rows, detector, t0)
     if "track_id" in hit_rows:
         hits = hits.with_columns(track_id=hit_rows.numbers("track_id", np.int64))
     if all(name in hit_rows for name in TRUE_STATE):
@@ -132,7 +133,6 @@ def _events(rows: Rows, detector: Detector | None) -> StoredEvents:
             unknown["particles"] = others.take(order)
     if "tracks" in rows:
         tracks, track_hits = _tracks(struct_rows(rows, "tracks"))
-    t0 = rows.numbers("t0", np.float64) if "t0" in rows else np.zeros(len(rows))
     source = str(rows.column("source")[0].as_py())
     collections = (hits, particles, tracks, track_hits)
     return StoredEvents(source, rows.event_id, t0, *collections, unknown, flow=flow)

@@ -18,9 +18,11 @@ from hitweave.events.schema import (
 from hitweave.events.spirals import particle_schema
 from hitweave.formats.points import has_plain_points, read_points, takes_points
 from hitweave.formats.rows import Rows, order_by_id
+from hitweave.physics.drift import DRIFT_TIMES
 
 # In one event. Finding needs 7 kB a wire hit, and time as the square of a sensor's points.
 MAX_HITS, MAX_WIRE_HITS, MAX_STRIP_POINTS = 200_000, 20_000, 40_000
+_MOST_CHARGE = 2000.0  # thousands of electrons: 80 times what a fast particle leaves
 SENSOR_MARGIN = 5.0  # mm: room for misalignment, but not for centimetres or another sensor
 
 
@@ -33,7 +35,8 @@ def measured_by(subdetector: Array) -> dict[str, Array]:
     }
 
 
-def read_hits(rows: Rows, detector: Detector | None) -> Collection:
+def read_hits(rows: Rows, detector: Detector | None, t0: Array | None = None) -> Collection:
+    """`t0` has the time of each event."""
     if detector is None or takes_points(detector):
         return read_points(rows, detector)
     if has_plain_points(rows):
@@ -41,7 +44,9 @@ def read_hits(rows: Rows, detector: Detector | None) -> Collection:
             f"{rows.path} holds space points, which the detector '{detector.name}' does not"
             " measure, so name theirs with -d, or a model trained on it with --model."
         )
-    return _read_wires_and_strips(rows, detector)
+    hits = _read_wires_and_strips(rows, detector)
+    _check_units(rows, hits, detector, np.zeros(len(rows)) if t0 is None else t0[rows.group])
+    return hits
 
 
 def _read_wires_and_strips(rows: Rows, detector: Detector) -> Collection:
@@ -124,6 +129,17 @@ def _check_wires(rows: Rows, hits: Collection, detector: Detector) -> None:
     n_wires = np.append(detector.wire_layers["n_wires"], 0).take(layer, mode="clip")
     no_wire = (wire < 0) | (wire >= n_wires)
     rows.refuse(on_wire & no_wire, "wire", "has {}, a wire that does not exist in its layer")
+
+
+def _check_units(rows: Rows, hits: Collection, detector: Detector, t0: Array) -> None:
+    """In another unit, times and charges would look like background, and give no track."""
+    on_wire, on_strip = hits["subdetector"] == CDC, hits["subdetector"] == SVD
+    late = np.abs(detector.wire_time(hits["tdc"], t0)) > DRIFT_TIMES[-1]
+    problem = "has {}, which puts it and most other wires over 1 us from the collision"
+    rows.refuse_if_usual(late, on_wire, "tdc", f"{problem} (tdc is in counts, and t0 in ns)")
+    for name in ("charge_u", "charge_v"):
+        problem = "has {}, but charges are in thousands of electrons"
+        rows.refuse_if_usual(hits[name] > _MOST_CHARGE, on_strip, name, problem)
 
 
 def _check_points(rows: Rows, hits: Collection, detector: Detector) -> None:

@@ -33,7 +33,10 @@ def check_reduced(rows: Rows, hits: Collection, detector: Detector) -> None:
     is_disc = np.array([shell.is_disc for shell in reduced.shells])[hits["layer"]]
     place = np.array([shell.place for shell in reduced.shells])[hits["layer"]]
     r, z, (sigma_r, _, sigma_z) = np.hypot(hits["x"], hits["y"]), hits["z"], reduced.hit_smearing
-    problem = f"has {{}}, which puts the hit far from its layer in the detector '{detector.name}'"
+    problem = (
+        f"has {{}}, which puts the hit far from its layer in the detector '{detector.name}'"
+        " (lengths may not be rescaled)"
+    )
     slack = _SLACK * np.abs(place)
     rows.refuse(is_disc & (np.abs(z - place) > _SIGMAS * sigma_z + slack), "z", problem)
     rows.refuse(~is_disc & (np.abs(r - place) > _SIGMAS * sigma_r + slack), "x", problem)

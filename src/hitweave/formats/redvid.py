@@ -32,6 +32,7 @@ _POSITION = ("hit_r", "hit_theta", "hit_z")
 _REQUIRED = ("event_id", "sub_detector_id", "sub_detector_type", "hit_id", *_POSITION)
 _LINE = ("r_0", "theta_0", "z_0", "r_d", "theta_d", "z_d")
 _KNOWN = {*_REQUIRED, *_LINE, *CONSTS, *COEFFS, *HITS}
+_MOST_RADIANS = 45.0  # a helix whose angle is not wrapped turns less than this
 _DECIMALS = 6  # as REDVID writes them
 _TYPES = {name.replace("_", gap): k for k, name in enumerate(SUB_DETECTORS) for gap in "_-"}
 
@@ -53,6 +54,9 @@ def read_redvid(
     with grouped(table, "event_id", hit_limit(detector)) as found:
         for rows in found.rows(batch_hits, events):
             r, theta, z = (coordinate(rows, name) for name in _POSITION)
+            in_degrees = (np.abs(theta) > _MOST_RADIANS) & (np.abs(theta).max() <= 361)
+            problem = "has {}, but angles are in radians"
+            rows.refuse_if_usual(in_degrees, theta != 0, "hit_theta", problem)
             columns = point_columns(rows, r * np.cos(theta), r * np.sin(theta), z)
             columns["layer"] = _layers(rows, detector.reduced, detector.name)
             if "track_id" in rows:

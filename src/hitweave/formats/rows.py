@@ -15,6 +15,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.formats.table import reading
 
 _MINUS = "\N{MINUS SIGN}"  # as spreadsheets write it in some locales
+_A_FEW = 5
 _TRUTH_VALUES = {"true": 1, "false": 0, "yes": 1, "no": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
 
 
@@ -56,6 +57,11 @@ class Rows:
             place = f"data row {self.n_before + row + 1}"
         column = self.spelling.get(name, name)
         raise InputError(f"{self.path}, {place}: column '{column}' {problem.format(shown)}.")
+
+    def refuse_if_usual(self, bad: Array, among: Array, name: str, problem: str) -> None:
+        """For a value that a few hits may have, but that on most betrays a wrong unit."""
+        if np.count_nonzero(bad := bad & among) > max(np.count_nonzero(among) / 2, _A_FEW):
+            self.refuse(bad, name, problem)
 
     def require(self, name: str) -> None:
         if name not in self:

@@ -15,8 +15,9 @@ from hitweave.errors import InputError
 from hitweave.formats.footer import footer_pieces
 
 CHUNK_ROWS = 32_768
+_MAX_VALUES = 10_000_000
 
-_DAMAGE: tuple[Any, ...] = (OSError, EOFError, isal_zlib.error, pa.ArrowException)
+_DAMAGE: tuple[Any, ...] = (OSError, EOFError, UnicodeError, isal_zlib.error, pa.ArrowException)
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def parquet_table(
 ) -> Table:
     """The whole file, or only those row `groups` of a `piece` of its footer."""
     with reading(path), _parquet_file(path, piece or next(footer_pieces(path))) as file:
-        schema = file.schema_arrow
+        schema = named_schema(path, file.schema_arrow)
 
     def chunks(names: Sequence[str]) -> Iterator[pa.Table]:
         with reading(path):
@@ -84,14 +85,21 @@ def parquet_table(
                 with _parquet_file(path, footer) as file:
                     rows = _chunk_rows(footer, groups)
                     for batch in file.iter_batches(rows, groups, names, use_threads=False):
+                        batch.validate(full=True)  # Arrow trusts a file's text to be UTF-8
                         yield pa.Table.from_batches([batch])
 
-    return Table(path, named_schema(path, schema), chunks)
+    return Table(path, schema, chunks)
 
 
 def _parquet_file(path: Path, footer: pq.FileMetaData) -> pq.ParquetFile:
     # Without these options a whole row group, or the whole file, is held in memory.
-    return pq.ParquetFile(path, metadata=footer, pre_buffer=False, buffer_size=1 << 18)
+    return pq.ParquetFile(
+        path,
+        metadata=footer,
+        pre_buffer=False,
+        buffer_size=1 << 18,
+        page_checksum_verification=True,
+    )
 
 
 def _chunk_rows(footer: pq.FileMetaData, groups: Sequence[int] | None) -> int:
@@ -100,4 +108,6 @@ def _chunk_rows(footer: pq.FileMetaData, groups: Sequence[int] | None) -> int:
     for group in map(footer.row_group, groups or range(footer.num_row_groups)):
         values = max(group.column(i).num_values for i in range(group.num_columns))
         widest = max(widest, values // max(group.num_rows, 1))
+    if widest > _MAX_VALUES:  # a row is read whole, and a tiny file can hold a huge one
+        raise OSError(f"a row has more values in one field than the limit of {_MAX_VALUES:,}")
     return max(1, CHUNK_ROWS // widest)

@@ -1,10 +1,9 @@
 """Delimited text, optionally compressed, as people and spreadsheets save it."""
 
-import csv
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,31 +11,25 @@ import pyarrow.csv
 from isal import igzip
 
 from hitweave.errors import InputError
-from hitweave.formats.table import Table, named_schema, plain_name, reading
+from hitweave.formats.header import LINE, Header, find_header
+from hitweave.formats.table import Table, named_schema, reading
 
 _HEAD_BYTES, _BLOCK_BYTES = 1 << 16, 1 << 20
 # Hits compress 2 to 20 times. A gzip may reach 1,000, and so take hours or fill the disk.
 MAX_EXPANSION, _ANY_EXPANSION_BYTES = 100, 64 << 20
-_BLANK_LINE = re.compile(rb"\n[ \t,;|]+(?=[\r\n])")
-_LINE = re.compile(rb"[^\r\n]+")
+_BLANK_LINES = re.compile(rb"\n[ \t,;|\r\n]+(?=[\r\n])")
 _UNTIDY = b" \t\v\f,"  # tidying takes as long as parsing, and is for cells with one of these
 _BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan")
 
 
-class _Header(NamedTuple):
-    end: int  # the byte at which the rows start
-    separator: str
-    names: list[str]
-
-
 def text_table(path: Path, keys: Sequence[str]) -> Table:
-    """Every column as text, from below the first line that names one of `keys`."""
+    """Every column as text, from below the header, which names one of `keys`."""
     header = _header(path, keys)
 
     def chunks(wanted: Sequence[str]) -> Iterator[pa.Table]:
         with reading(path):
-            for block in _blocks(path, header.end):
-                yield _texts(block, header, wanted)
+            for start, block in _blocks(path, header.end):
+                yield _texts(path, start, block, header, wanted)
 
     return Table(path, _schema(path, header), chunks)
 
@@ -50,24 +43,24 @@ def read_numbers(path: Path, dtypes: Mapping[str, Any], limit: int) -> pa.Table:
     names = _schema(path, header).names
     types = {name: pa.from_numpy_dtype(dtype) for name, dtype in dtypes.items() if name in names}
 
-    def whole(parse: Callable[[pa.Buffer], pa.Table]) -> pa.Table:
+    def whole(parse: Callable[[int, pa.Buffer], pa.Table]) -> pa.Table:
         parts, n_rows = [], 0
-        for block in _blocks(path, header.end):
-            parts.append(parse(block))
+        for start, block in _blocks(path, header.end):
+            parts.append(parse(start, block))
             if (n_rows := n_rows + len(parts[-1])) > limit:
                 raise InputError(f"{path} has more rows than the limit of {limit:,} for an event.")
         return pa.concat_tables(parts).combine_chunks()
 
     with reading(path):
         try:
-            return whole(lambda block: _parse(block, header, types, ()))
+            return whole(lambda _, block: _parse(block, header, types, ()))
         except pa.ArrowInvalid:
-            return whole(lambda block: _texts(block, header, list(types)))
+            return whole(lambda start, block: _texts(path, start, block, header, list(types)))
 
 
 def column_names(path: Path, keys: Sequence[str]) -> list[str]:
-    """Those of the first line that names one of `keys`, or none."""
-    header = _find_header(path, keys)
+    """Those of the header, which names one of `keys`, or none."""
+    header = _read_header(path, keys)
     return header.names if header else []
 
 
@@ -76,41 +69,33 @@ def open_bytes(path: Path, mode: str = "rb") -> Any:
     return (igzip.open if path.suffix.lower() == ".gz" else open)(path, mode)
 
 
-def _schema(path: Path, header: _Header) -> pa.Schema:
+def _schema(path: Path, header: Header) -> pa.Schema:
     return named_schema(path, pa.schema([(name, pa.string()) for name in header.names]))
 
 
-def _header(path: Path, keys: Sequence[str]) -> _Header:
-    if (header := _find_header(path, keys)) is None:
+def _header(path: Path, keys: Sequence[str]) -> Header:
+    if (header := _read_header(path, keys)) is None:
         raise InputError(
             f"{path}: column '{keys[0]}' is missing, or this is neither Parquet nor UTF-8 text."
         )
     return header
 
 
-def _find_header(path: Path, keys: Sequence[str]) -> _Header | None:
-    """Any title above it is passed over."""
+def _read_header(path: Path, keys: Sequence[str]) -> Header | None:
     with reading(path), open_bytes(path) as stream:
         head = stream.read(_HEAD_BYTES)
-    for line in _LINE.finditer(head):
-        text = line[0].decode("utf-8-sig", "replace").lstrip("#")
-        for separator in re.findall("[,;\t|]", text)[:1] or [" "]:
-            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
-            names = [plain_name(cell) for cell in cells]
-            if len(names) > (2 if separator == " " else 1) and any(key in names for key in keys):
-                return _Header(line.end(), separator, names)
-    return None
+    return find_header(head, keys)
 
 
-def _blocks(path: Path, start: int) -> Iterator[pa.Buffer]:
-    """Whole lines from byte `start` on, in Arrow's own memory.
+def _blocks(path: Path, start: int) -> Iterator[tuple[int, pa.Buffer]]:
+    """Whole lines from byte `start` on, in Arrow's own memory, and where each block starts.
 
     Arrow's streaming reader needs a Python callback to pass over blank rows, and its background
     thread aborts the process if it lets go of a Python object while Python exits.
     """
     with open_bytes(path) as stream:
         stream.read(start)
-        rest = b"\n"
+        rest, start = b"\n", start - 1
         while rest:
             more = stream.read(_BLOCK_BYTES)
             _check_expansion(path, stream)
@@ -121,8 +106,8 @@ def _blocks(path: Path, start: int) -> Iterator[pa.Buffer]:
                 raise InputError(
                     f"{path} has a line longer than the limit of {_BLOCK_BYTES:,} bytes."
                 )
-            yield _owned(memoryview(lines)[: end + 1])
-            rest = lines[end:] if more else b""
+            yield start, _owned(memoryview(lines)[: end + 1])
+            rest, start = lines[end:] if more else b"", start + end
 
 
 def _check_expansion(path: Path, stream: Any) -> None:
@@ -141,7 +126,7 @@ def _owned(data: bytes | memoryview) -> pa.Buffer:
 
 
 def _parse(
-    block: pa.Buffer, header: _Header, types: Mapping[str, pa.DataType], blanks: Sequence[str]
+    block: pa.Buffer, header: Header, types: Mapping[str, pa.DataType], blanks: Sequence[str]
 ) -> pa.Table:
     # Columns are read by position, since unnamed ones may repeat.
     positions = [str(position) for position in range(len(header.names))]
@@ -159,13 +144,37 @@ def _parse(
     return pyarrow.csv.read_csv(block, layout, dialect, cells).rename_columns(list(types))
 
 
-def _texts(block: pa.Buffer, header: _Header, wanted: Sequence[str]) -> pa.Table:
+def _texts(
+    path: Path, start: int, block: pa.Buffer, header: Header, wanted: Sequence[str]
+) -> pa.Table:
     """The cells of the lines that hold more than spaces and separators."""
-    text = _BLANK_LINE.sub(b"", block.to_pybytes())
-    table = _parse(_owned(text), header, dict.fromkeys(wanted, pa.string()), _BLANKS)
+    text = _BLANK_LINES.sub(b"", block.to_pybytes())
+    try:
+        table = _parse(_owned(text), header, dict.fromkeys(wanted, pa.string()), _BLANKS)
+    except pa.ArrowInvalid:
+        _name_ragged_line(path, start, block, header)
+        raise
     if text.isascii() and not any(c in text for c in _UNTIDY if chr(c) != header.separator):
         return table
     return pa.table([_tidy(column, header.separator) for column in table], names=wanted)
+
+
+def _name_ragged_line(path: Path, start: int, block: pa.Buffer, header: Header) -> None:
+    """Arrow knows neither the line's number in the file, nor of the blank ones above it."""
+    for line in LINE.finditer(block.to_pybytes()):
+        bare = re.sub(rb'"[^"]*"', b"", line[0])
+        n_cells, n_wanted = bare.count(header.separator.encode()) + 1, len(header.names)
+        if n_cells != n_wanted and line[0].strip(b" \t,;|"):
+            number, left = 1, start + line.start()
+            with open_bytes(path) as stream:
+                while above := stream.read(min(left, _BLOCK_BYTES)):
+                    number, left = (
+                        number + (above.count(b"\n") or above.count(b"\r")),
+                        left - len(above),
+                    )
+            raise InputError(
+                f"{path}, line {number}: the row has {n_cells} cells, and the header {n_wanted}."
+            )
 
 
 def _tidy(cells: pa.ChunkedArray, separator: str) -> pa.ChunkedArray:

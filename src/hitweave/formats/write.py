@@ -26,6 +26,7 @@ ROW_GROUP_BYTES = 16 << 20
 # Dictionaries and statistics of the nested columns cost time and footer space, and help nobody.
 _PARQUET = {
     "compression": "zstd",
+    "write_page_checksum": True,
     "use_dictionary": ["source"],
     "write_statistics": ["source", "event_id"],
 }
