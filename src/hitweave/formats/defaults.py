@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+from hitweave.errors import InputError
 from hitweave.formats import cat, redvid, trackml
 from hitweave.formats.event_file import is_event_file, read_metadata
 from hitweave.formats.flow_source import FlowSource
 from hitweave.formats.folder import Folder
+from hitweave.formats.mlpf.layouts import READ_ONLY
 from hitweave.formats.table import Table
 
 
@@ -19,6 +21,11 @@ class Setup(NamedTuple):
 
 def implied_setup(source: Table | Folder) -> Setup:
     if isinstance(source, FlowSource):
+        if source.detector in READ_ONLY:
+            raise InputError(
+                f"{source.path} holds data of {source.detector}, which no command takes, though"
+                " Python's read_events reads it."
+            )
         return Setup(source.detector)
     if isinstance(source, Folder) or trackml.is_reduced(source):
         return Setup(trackml.DETECTOR)

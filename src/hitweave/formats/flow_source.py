@@ -1,9 +1,11 @@
 """Files of particle flow that are no tables, and the checks that they are this detector's."""
 
-from collections.abc import Callable, Iterator
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +21,6 @@ from hitweave.formats.selection import Selection, check_size, hit_limit
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 
-Reader: TypeAlias = Callable[[Detector | None, Selection, int], Iterator[StoredEvents]]
-
 SHIPPED = ("cld", "clic")
 BENDING = 3e-4  # GeV for each tesla and mm of radius, rounded as in MLPF's data sets
 
@@ -29,28 +29,39 @@ _FEWEST_TRACKS = 3
 
 
 @dataclass(frozen=True)
-class FlowSource(Table):
+class FlowSource(Table, ABC):
     """It has no columns. Its events' ids are their entry numbers."""
 
     detector: str | None  # where the file leaves no doubt
     n_entries: int
-    read: Reader
 
     @classmethod
-    def of(cls, path: Path, detector: str | None, n_entries: int, read: Reader) -> Self:
+    def of(cls, path: Path, *fields: Any) -> Self:
         def refuse(names: object) -> Iterator[pa.Table]:
             raise InputError(f"{path} holds events of particle flow, not a table.")
 
-        return cls(path, pa.schema([]), refuse, detector, n_entries, read)
+        return cls(path, pa.schema([]), refuse, *fields)
+
+    @abstractmethod
+    def read(
+        self, detector: Detector | None, events: Selection, batch_hits: int
+    ) -> Iterator[StoredEvents]: ...
 
 
-def flow_detector(path: Path, given: Detector | None, implied: str | None) -> Detector:
-    if given is None and implied is not None:
-        return load_detector(implied)
+def flow_detector(source: FlowSource, given: Detector | None) -> Detector:
+    if given is None and source.detector is not None:
+        return load_detector(source.detector)
     if given is None or given.calorimeter is None:
-        names = " or ".join(f"-d {name}" for name in ([implied] if implied else SHIPPED))
-        raise InputError(f"{path} is of a detector with calorimeters, so it needs {names}.")
+        names = " or ".join(f"-d {k}" for k in ([source.detector] if source.detector else SHIPPED))
+        raise InputError(f"{source.path} is of a detector with calorimeters, so it needs {names}.")
     return given
+
+
+def runs(entries: Array, longest: int) -> Iterator[tuple[int, int]]:
+    """Rising entry numbers as ranges without gaps."""
+    for run in np.split(entries, np.flatnonzero(np.diff(entries) != 1) + 1):
+        for start in run[::longest].tolist():
+            yield start, min(start + longest, int(run[-1]) + 1)
 
 
 def detector_of_barrel(radius: Array) -> str | None:
@@ -81,15 +92,21 @@ def check_field(path: Path, particles: Collection, helices: Collection, detector
         check_tesla(path, float(np.median(bending)) / BENDING, detector)
 
 
+def is_field_of(tesla: float, detector: Detector) -> bool:
+    return math.isclose(tesla, abs(detector.field[2]), rel_tol=_FIELD_TOLERANCE)
+
+
 def check_tesla(path: Path, tesla: float, detector: Detector) -> None:
-    if abs(tesla - abs(detector.field[2])) > _FIELD_TOLERANCE * tesla:
+    if not is_field_of(tesla, detector):
         raise InputError(
             f"{path}: its tracks were fitted in {tesla:.2g} T, and the detector '{detector.name}'"
             f" has {abs(detector.field[2]):.2g} T, so name its own with -d or --field."
         )
 
 
-def space_points(path: Path, event_id: Array, hits: Collection, detector: Detector) -> Collection:
+def space_points(
+    path: Path, event_id: Array, hits: Collection, detector: Detector | None
+) -> Collection:
     """Tracker hits on the detector's layers, with their deposits and any labels."""
     check_size(path, event_id, hits.counts, hit_limit(detector), "hits")
     table = pa.table({name: hits[name] for name in ("hit_id", *"xyz")})

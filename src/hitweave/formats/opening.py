@@ -11,6 +11,9 @@ from hitweave.errors import InputError
 from hitweave.formats.edm4hep.read import ROOT_MAGIC, edm4hep_source
 from hitweave.formats.folder import Folder, Listing, is_part_of_event
 from hitweave.formats.footer import MAGIC
+from hitweave.formats.mlpf.parquet import is_mlpf
+from hitweave.formats.mlpf.read import parquet_source, tfds_source
+from hitweave.formats.mlpf.tfds import INFO, description_in, is_tfds, open_dataset
 from hitweave.formats.root_file import is_own_root, root_table
 from hitweave.formats.table import Table, memory_table, parquet_table, reading
 from hitweave.formats.text import column_names, text_table
@@ -32,11 +35,23 @@ def open_table(source: Source) -> Table:
     path = Path(str(source))
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    if is_tfds(path):
+        return tfds_source(path)
     with reading(path), path.open("rb") as file:
         magic = file.read(4)
     if magic == ROOT_MAGIC:
         return root_table(path) if is_own_root(path) else edm4hep_source(path)
-    return parquet_table(path) if magic == MAGIC else text_table(path, _EVENT_KEYS)
+    if magic != MAGIC:
+        return text_table(path, _EVENT_KEYS)
+    table = parquet_table(path)
+    return parquet_source(table) if is_mlpf(table) else table
+
+
+def files_of(path: Path) -> list[Path]:
+    """The file itself, with the shards if it describes a TFDS data set."""
+    return (
+        [path, *(shard for shard, _ in open_dataset(path).shards)] if path.name == INFO else [path]
+    )
 
 
 def gathered(sources: Sequence[Source]) -> list[Source]:
@@ -48,6 +63,9 @@ def gathered(sources: Sequence[Source]) -> list[Source]:
         path = Path(source) if isinstance(source, str | Path) else None
         if path is not None and path.is_dir():
             folder, prefixes = path, list(listing(path).ids)
+            if not prefixes and (description := description_in(path)):
+                kept.append(description)
+                continue
             if not prefixes:
                 raise InputError(f"{path} is a folder with no file like event000000001-hits.csv.")
         elif path and _may_name_event(path) and (prefix := listing(path.parent).choose(path.name)):

@@ -1,6 +1,7 @@
 """Read events from an input of any format that hitweave knows."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from hitweave.formats.event_file import is_event_file, read_event_file
 from hitweave.formats.flat import read_flat
 from hitweave.formats.flow_source import FlowSource
 from hitweave.formats.folder import Folder
+from hitweave.formats.mlpf.records import Records, repeated_numbers
 from hitweave.formats.opening import Source, open_source
 from hitweave.formats.redvid import is_redvid, read_redvid
 from hitweave.formats.selection import Selection, selected
@@ -41,7 +43,14 @@ def read_events(
     if is_redvid(source):
         return read_redvid(source, detector, events, batch_hits)
     read = read_event_file if is_event_file(source) else read_cat if is_cat(source) else read_flat
-    return (read_reduced if is_reduced(source) else read)(source, detector, events, batch_hits)
+    read = read_reduced if is_reduced(source) else read
+    return (_checked(source.path, batch) for batch in read(source, detector, events, batch_hits))
+
+
+def _checked(path: Path, events: StoredEvents) -> StoredEvents:
+    for fault in repeated_numbers(events.flow["targets"]) if "targets" in events.flow else ():
+        Records(path, events.event_id, {}).refuse(*fault)
+    return events
 
 
 def count_entries(source: Source) -> int | None:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +28,7 @@ from hitweave.formats.flow_source import (
     detector_of_barrel,
     flow_detector,
     in_batches,
+    runs,
     space_points,
 )
 from hitweave.formats.selection import Selection, selected
@@ -40,7 +40,17 @@ _NEEDED = ("ECALBarrel", "ECALEndcap", "HCALBarrel", "HCALEndcap")
 _CHUNK = 32  # entries read at once: uproot costs as much for each call as for several events
 
 
-def edm4hep_source(path: Path) -> FlowSource:
+class Edm4hepSource(FlowSource):
+    def read(
+        self, detector: Detector | None, events: Selection, batch_hits: int
+    ) -> Iterator[StoredEvents]:
+        file, detector = open_podio(self.path), flow_detector(self, detector)
+        ids, has_truth = np.arange(file.n_entries), _has_truth(file)
+        for entries in _chunks(file, ids[selected(ids, events, 0)]):
+            yield from in_batches(_events(entries, detector, has_truth), batch_hits)
+
+
+def edm4hep_source(path: Path) -> Edm4hepSource:
     file = open_podio(path)
     if any(name not in file for name in _NEEDED):
         missing = [name for name in (*_NEEDED, TRACKS, PANDORA_CLUSTERS) if name not in file]
@@ -52,7 +62,7 @@ def edm4hep_source(path: Path) -> FlowSource:
     barrels = (entries.read("ECALBarrel", x="position.x", y="position.y") for entries in chunks)
     radius = next((_radius(cells) for cells in barrels if len(cells)), None)
     detector = None if radius is None else detector_of_barrel(radius)
-    return FlowSource.of(path, detector, file.n_entries, partial(_read, path, detector))
+    return Edm4hepSource.of(path, detector, file.n_entries)
 
 
 def _radius(cells: Collection) -> Array:
@@ -60,18 +70,7 @@ def _radius(cells: Collection) -> Array:
 
 
 def _chunks(file: PodioFile, wanted: Array) -> Iterator[Entries]:
-    for run in np.split(wanted, np.flatnonzero(np.diff(wanted) != 1) + 1):
-        for start in run[::_CHUNK].tolist():
-            yield Entries(file, start, min(start + _CHUNK, int(run[-1]) + 1))
-
-
-def _read(
-    path: Path, implied: str | None, given: Detector | None, events: Selection, batch_hits: int
-) -> Iterator[StoredEvents]:
-    file, detector = open_podio(path), flow_detector(path, given, implied)
-    ids, has_truth = np.arange(file.n_entries), _has_truth(file)
-    for entries in _chunks(file, ids[selected(ids, events, 0)]):
-        yield from in_batches(_events(entries, detector, has_truth), batch_hits)
+    return (Entries(file, start, stop) for start, stop in runs(wanted, _CHUNK))
 
 
 def _has_truth(file: PodioFile) -> bool:

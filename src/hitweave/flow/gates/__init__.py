@@ -1,0 +1,1 @@
+"""The checks that a data set of particle flow must pass. They keep the names that MLPF gives."""

@@ -1,0 +1,121 @@
+"""The figures whose distributions are judged. A function gives None where it has no fields."""
+
+import numpy as np
+
+from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.flow.gates.faults import ON_HITS, ON_OBJECTS, numbered_views, target_rows, targets_of
+from hitweave.flow.targets import VISIBLE_DEPOSIT, VISIBLE_SHARE
+from hitweave.formats.flow_source import BENDING
+from hitweave.formats.mlpf.records import Records
+
+_MATCH_DR = 0.1
+_BEYOND_VERTEX = 100.0  # mm: hits nearer the axis say little of a curvature
+_FEWEST_HITS, _FEWEST_CELLS = 3, 5
+
+
+def _is_aligned(records: Records, *kinds: str) -> bool:
+    pairs = ((records.fields.get(f"X_{k}"), records.fields.get(f"ytarget_{k}")) for k in kinds)
+    return all(x is not None and y is not None and (x.offsets == y.offsets).all() for x, y in pairs)
+
+
+def _has_hits(records: Records) -> bool:
+    return ON_HITS in numbered_views(records) and _is_aligned(records, "hit_tracker", "hit_calo")
+
+
+def circle_fits(tesla: float, records: Records) -> Array | None:
+    """Each hit makes a circle with the origin and one further out. The median resists strays."""
+    if not _has_hits(records):
+        return None
+    hits, targets = records["X_hit_tracker"], records.particles(ON_HITS)
+    owner, point = target_rows(records["ytarget_hit_tracker"], targets), hits["x"] + 1j * hits["y"]
+    rows = np.flatnonzero(np.append(targets["charge"], 0)[owner] * (abs(point) > _BEYOND_VERTEX))
+    rows = rows[np.lexsort([abs(point[rows]), owner[rows]])]
+    counts = np.bincount(owner[rows], minlength=len(targets))
+    counts_of_pairs = np.where(counts >= _FEWEST_HITS, (counts + 1) // 2, 0)
+    pairs = Collection(offsets_of(counts_of_pairs), {})
+    inner = offsets_of(counts)[pairs.group] + pairs.place
+    a, b = point[rows[inner]], point[rows[inner + counts[pairs.group] // 2]]
+    radius = abs(a - b) / abs(2 * np.sin(np.angle(b / a)))
+    fitted = np.flatnonzero(counts_of_pairs)
+    middle = pairs.offsets[fitted] + counts_of_pairs[fitted] // 2
+    median = radius[np.lexsort([radius, pairs.group])][middle]
+    return np.asarray(BENDING * tesla * median / targets["pt"][fitted])
+
+
+def cell_sums(records: Records) -> Array | None:
+    if not _has_hits(records):
+        return None
+    targets = records.particles(ON_HITS)
+    owner = target_rows(records["ytarget_hit_calo"], targets) + 1
+    sums = np.bincount(owner, records["X_hit_calo"]["energy"], len(targets) + 1)[1:]
+    return np.asarray((sums / targets["energy"])[sums > 0])
+
+
+def centroid_distances(records: Records) -> Array | None:
+    if not _has_hits(records) or not _is_aligned(records, "cluster"):
+        return None
+    rows = np.flatnonzero(records["ytarget_cluster"]["pdg"] != 0)
+    targets, clusters = (records[name].take(rows) for name in ("ytarget_cluster", "X_cluster"))
+    owner, n = target_rows(records["ytarget_hit_calo"], targets) + 1, len(targets) + 1
+    counts = np.bincount(owner, minlength=n)[1:]
+    apart = [
+        np.bincount(owner, records["X_hit_calo"][k], n)[1:] / counts - clusters[k] for k in "xyz"
+    ]
+    return np.asarray(np.linalg.norm(apart, axis=0)[counts >= _FEWEST_CELLS])
+
+
+def element_ratios(kind: str, column: str, records: Records) -> Array | None:
+    if not _is_aligned(records, kind):
+        return None
+    elements, targets = records[f"X_{kind}"], records[f"ytarget_{kind}"]
+    return np.asarray((elements[column] / targets[column])[targets["pdg"] != 0])
+
+
+def jet_responses(records: Records) -> Array | None:
+    if "genjet" not in records or "targetjet" not in records:
+        return None
+    true, ours = records["genjet"], records["targetjet"]
+    pairs = Collection(offsets_of(true.counts[ours.group]), {})
+    own, other = pairs.group, true.offsets[ours.group][pairs.group] + pairs.place
+    turn = np.angle(np.exp(1j * (ours["phi"][own] - true["phi"][other])))
+    near = np.hypot(turn, ours["eta"][own] - true["eta"][other]) < _MATCH_DR
+    return np.asarray((ours["pt"][own] / true["pt"][other])[near])
+
+
+def deposited_shares(records: Records, pdg: int | None = None) -> Array | None:
+    if (targets := targets_of(records)) is None:
+        return None
+    shares = targets["cluster_weight"] / targets["energy"]
+    return np.asarray(shares if pdg is None else shares[targets["pdg"] == pdg])
+
+
+def charges_of_faint(records: Records) -> Array | None:
+    """Of the targets that only the least deposit of a charged particle admits."""
+    if (targets := targets_of(records)) is None:
+        return None
+    deposit = targets["cluster_weight"]
+    faint = (deposit < VISIBLE_SHARE * targets["energy"]) & (deposit > VISIBLE_DEPOSIT)
+    return np.asarray(np.abs(targets["charge"][faint]))
+
+
+def _mismatch(rows: Collection, true: Collection) -> Array:
+    ours, theirs = (np.bincount(c.group, c["energy"], len(c.counts)) for c in (rows, true))
+    return np.asarray(np.abs(ours / theirs - 1)[theirs != 0])
+
+
+def candidate_mismatches(records: Records) -> Array | None:
+    """A `ycand` of zeros means that there was no reference."""
+    views, targets = records.views("ycand"), targets_of(records)
+    if not views or targets is None or not len(candidates := records.particles(views[0])):
+        return None
+    return _mismatch(candidates, targets)
+
+
+def jet_mismatches(records: Records) -> Array | None:
+    """Like with like: the targets in jets against the true jets. MET is what neither holds."""
+    if "genjet" not in records or "targetjet" not in records:
+        return None
+    if ON_OBJECTS not in records.views("ytarget"):  # only these rows name their jets
+        return _mismatch(records["targetjet"], records["genjet"])
+    targets = records.particles(ON_OBJECTS)
+    return _mismatch(targets.take(np.flatnonzero(targets["jet"] >= 0)), records["genjet"])
