@@ -10,6 +10,7 @@ from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.events.flow import ECAL, HCAL, OTHER, RAW_TRUTH, STORED
 from hitweave.flow.surfaces import apothem
+from hitweave.physics.material import CYLINDER
 from hitweave.pipeline.simulated import completed
 from hitweave.simulation.flow.event import FlowSimulator, flow_events
 from hitweave.simulation.flow.hadrons import MOST_PRODUCTS, TRACED, collide
@@ -106,6 +107,26 @@ def test_no_track_skips_a_layer_in_long_steps():
     barrels = np.flatnonzero(CLD.layers["radius"] > 0)
     crossed = [len(set(events.hits.group[events.hits["layer"] == k])) for k in barrels]
     assert np.all(crossed >= 100 * CLD.layers["efficiency"][barrels] - 6)
+
+
+def test_every_hit_lies_on_a_layer_and_has_its_name():
+    hits = simulate_events(CLD, events=range(60), vary=True).hits
+    radius, layer = np.hypot(hits["x"], hits["y"]), CLD.layers[hits["layer"]]
+    height = np.where(
+        layer["radius"] > 0, radius - layer["radius"], hits["z"] - layer["centre"][:, 2]
+    )
+    assert np.all(abs(height) < layer["half_depth"] + 1.0)
+    np.testing.assert_array_equal(hits["side"], np.sign(layer["centre"][:, 2]))
+    assert set(hits["readout_layer"][hits["system"] == 1]) == set(range(6))
+    assert set(hits["readout_layer"][hits["system"] == 4]) == set(range(7))
+    assert np.all((hits["system"] == 5) == (layer["radius"] > 900))
+
+
+def test_photons_convert_as_the_material_demands():
+    made = shoot(22, 0.3, 3000, (-0.05, 0.05)).flow["generated"]
+    cylinders = CLD.surfaces["radiation_lengths"][CLD.surfaces["kind"] == CYLINDER]
+    matter = cylinders.sum() + CLD.layers["radiation_lengths"][CLD.layers["radius"] > 0].sum()
+    assert np.mean(made.counts > 1) == pytest.approx(-np.expm1(-7 / 9 * matter), abs=0.012)
 
 
 def test_a_curler_reaches_the_end_cap():

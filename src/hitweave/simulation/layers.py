@@ -56,6 +56,11 @@ def _within(layer: Record, position: Vector) -> bool:
     return layer.kind != PLANE or layer.s_low <= s_of(layer, x, y, z) <= layer.s_high
 
 
+@inline
+def is_on(layer: Record, position: Vector) -> bool:
+    return abs(_height(layer, position)) < 0.1 and _within(layer, position)
+
+
 @inner
 def end_at_layer(step: Record, layers: Array) -> int:
     """Cut a step just beyond the middle of the first layer that it meets; give that row, or -1."""

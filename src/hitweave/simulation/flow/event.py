@@ -88,6 +88,7 @@ class FlowSimulator:
         )
         noise_model = Noise(level * noise / (1 - noise), self.areas, _FOLLOWING)
         hits = layer_hits(rng, steps, layers, self.tilts, noise_model)
+        hits = hits[hits["layer"] >= 0]  # a grazing track may pass the edge of a deep layer
         deposits = hit_deposits(rng, hits, particles, layers, self.names)
         flight = np.lexsort((hits["true_time"], hits["particle_id"]))
         signal = hits.take(flight[hits["particle_id"][flight] > 0])

@@ -124,6 +124,7 @@ def _measure(
     for other in hits:
         matter += layers[other.layer].radiation_lengths / (1 + layers[other.layer].overlap)
         sigma += layers[other.layer].sigma_u / count
+    matter *= secant  # supports and cables lie mostly forward
     kick = math.sqrt(scattering_variance(pt * secant, particle.mass, secant)) * secant
     bend = math.hypot(
         1.5 * sigma * math.sqrt(720 / (count + 4)) / lever, 0.8 * kick * math.sqrt(matter)

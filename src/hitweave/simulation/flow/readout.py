@@ -21,6 +21,7 @@ CELL_LINK = np.dtype(list(RAW_TRUTH["cell_links"].items()))
 HIT_DEPOSIT = np.dtype(list(DEPOSIT.items()))
 _LATENCY = 0.1  # ns that CLD's cells add to the delay
 _VERTEX, _INNER = 120.0, 0.42  # where these trackers end: in mm, and in radii of the calorimeter
+_DOUBLE = 0.5  # with a greater `overlap`, a layer stands for two of the readout's
 _SILICON = (0.0, 12e-6, 12e-6, 25e-6, 44e-6, 25e-6, 25e-6)  # GeV from a mip, by system
 
 
@@ -66,12 +67,9 @@ def readout_names(layers: Array, calorimeter_radius: float) -> Array:
     reach = np.where(barrel, layers["radius"], layers["t_high"])
     system = 1 + 2 * np.searchsorted([_VERTEX, _INNER * calorimeter_radius], reach) + ~barrel
     side, place = np.where(barrel, 0, np.sign(z)), np.where(barrel, reach, np.abs(z))
+    double = layers["overlap"] > _DOUBLE
     before = (system == system[:, None]) & (side == side[:, None]) & (place < place[:, None])
-    return np.column_stack([system, side, before @ (1 + _is_double(layers))]).astype(np.int64)
-
-
-def _is_double(layers: Array) -> Array:
-    return layers["overlap"] > 0.9
+    return np.column_stack([system, side, before @ (1 + double)]).astype(np.int64)
 
 
 @kernel
@@ -83,7 +81,7 @@ def hit_deposits(
         hit, deposit = hits[i], deposits[i]
         layer, at = layers[hit.layer], (hit.x, hit.y, hit.z)
         deposit.system, deposit.side, deposit.readout_layer = names[hit.layer]
-        if layer.overlap > 0.9:
+        if layer.overlap > _DOUBLE:
             deposit.readout_layer += height_and_t(layer, hit.x, hit.y, hit.z)[0] > 0
         if hit.particle_id:
             momentum = (hit.true_px, hit.true_py, hit.true_pz)

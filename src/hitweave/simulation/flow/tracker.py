@@ -16,6 +16,7 @@ from hitweave.kernel import Record, inline, kernel
 from hitweave.physics.material import energy_loss, highland_factor, scattering_variance
 from hitweave.simulation.flow.hadrons import MOST_PRODUCTS, TRACED, add_photons, collide, is_hadron
 from hitweave.simulation.interactions import DELTA_CUT, convert, decay, momentum_of
+from hitweave.simulation.layers import is_on
 from hitweave.simulation.records import STEP, ZERO, along, time_after
 from hitweave.simulation.species import ELECTRON, KAON, MUON, PHOTON, PION, create, properties
 from hitweave.simulation.transport import (
@@ -34,6 +35,7 @@ PARENT_LIVES, SIMULATED = 1 << 28, 1 << 30
 
 _MOST_STEPS, _MOST_PHOTONS = 600, 32
 _SOFTEST, _LATEST = 0.01, 75.0  # GeV; ns
+_SHORT = 2.0  # mm
 _MARGIN = 3.0  # mm before the calorimeter, where its own transport takes over
 _INTERACTION_LENGTH = 48.0  # g/cm2 times Z/A, in silicon and carbon
 _LIGHT_NUCLEUS = 0.6
@@ -98,6 +100,21 @@ def _to_calorimeter(world: World, position: Vector, direction: Vector) -> float:
     return min(across / radius(direction), ahead / abs(direction[2])) - 0.5 * _MARGIN
 
 
+@inline
+def _end_step(
+    step: Record, particle: Record, start: Vector, world: World, surfaces: Array
+) -> tuple[int, Vector]:
+    """Cut a step at the first surface or layer. Halve it while its chord is a poor guide."""
+    length = step.length
+    while True:
+        sheet, chord_start = end_at_surface(step, start, surfaces)
+        sheet, chord_start = end_among_layers(step, particle, sheet, chord_start, world)
+        end = along(step, step.length)[0]
+        if step.layer < 0 or length < _SHORT or is_on(world.layers[step.layer], end):
+            return sheet, chord_start
+        step.length = length = 0.5 * length
+
+
 @kernel
 def _follow(
     rng: Generator,
@@ -133,8 +150,7 @@ def _follow(
         step = steps[n_steps]
         begin_step(step, particle, at, direction, momentum, time, world)
         step.length = min(step.length, room, life * momentum / mass + 1e-3)
-        sheet, chord_start = end_at_surface(step, chord_start, surfaces)
-        sheet, chord_start = end_among_layers(step, particle, sheet, chord_start, world)
+        sheet, chord_start = _end_step(step, particle, chord_start, world, surfaces)
         n_steps += particle.charge != 0 and step.layer >= 0
         turn += norm((step.wx, step.wy, step.wz)) * step.length
         (at, direction), time = along(step, step.length), time_after(step, step.length)
