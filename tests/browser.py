@@ -40,7 +40,7 @@ def visit():
             page.on("console", lambda line: line.type == "error" and faults.append(line.text))
             page.goto(address)
             yield page
-            assert not faults
+            assert not faults, faults
             assert page.evaluate("window.hacked") is None  # what HOSTILE would set
         finally:
             page.close()

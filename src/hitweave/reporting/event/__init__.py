@@ -1,0 +1,1 @@
+"""The event display: what went wrong and why, one scene, and its two renderers."""

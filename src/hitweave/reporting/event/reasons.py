@@ -1,0 +1,234 @@
+"""Why a particle was lost, or a track is a fake or a clone: told from where the hits went."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.detectors.layers import BARREL, is_stack
+from hitweave.evaluation.matching import MIN_HIT_EFFICIENCY, MIN_HIT_PURITY
+from hitweave.events.collection import Array, Collection
+from hitweave.events.events import Events
+from hitweave.events.schema import CDC, FIT_STATUSES, FITTED
+from hitweave.physics.units import BENDING
+from hitweave.reporting.event.findings import Finding, counted, known, listed
+from hitweave.reporting.event.verdicts import CLONE, FAKE, LOST, MARKS, Verdicts, column, pt_of
+
+# A wire measures one coordinate and a point two, of which a helix uses up five.
+FEW_MEASUREMENTS = 7
+_DISPLACED = 20.0  # mm from the axis
+_NAMED = 4  # shares in one sentence
+
+
+class Share(NamedTuple):
+    """The hits that a track and a particle have in common. -1 is no track, or noise."""
+
+    track: int
+    particle: int
+    hits: int
+    weight: int
+
+
+def track_findings(event: Events, verdicts: Verdicts, detector: Detector) -> Iterator[Finding]:
+    """Those of a single event."""
+    ledger, tracks, particles = _Ledger(event, verdicts, detector), verdicts.found, verdicts.true
+    where = event.source, int(event.event_id[0])
+    track_pt = pt_of(event.tracks, tracks)
+
+    for p in np.flatnonzero(particles["mark"] == LOST).tolist():
+        cause, lead = ledger.why_lost(p)
+        shares = ledger.of_particle[p]
+        reason = " ".join([lead, ledger.fate_of_hits(p), *ledger.hardships(p)])
+        related = tuple(("track", ledger.track_id[s.track]) for s in shares if s.track >= 0)
+        facts = known(ledger.true_pt[p]), _hits(shares), related
+        yield Finding(*where, "lost", "particle", ledger.particle_id[p], cause, reason, *facts)
+
+    for mark, why in ((FAKE, ledger.why_fake), (CLONE, ledger.why_clone)):
+        for t in np.flatnonzero(tracks["mark"] == mark).tolist():
+            cause, lead = why(t)
+            shares, p = ledger.of_track[t], ledger.source[t]
+            others = [
+                ("particle", ledger.particle_id[s.particle]) for s in shares if s.particle >= 0
+            ]
+            parts = [lead, ledger.origin_of_hits(t)]
+            if cause in ("duplicate", "fragment"):
+                rivals = [s.track for s in ledger.of_particle[p] if s.track not in (t, -1)]
+                others += [("track", ledger.track_id[rival]) for rival in rivals]
+                parts += ledger.hardships(p, f"Particle {ledger.particle_id[p]}")
+            facts = known(track_pt[t]), _hits(shares), tuple(others)
+            name = ledger.track_id[t]
+            yield Finding(
+                *where, MARKS[mark], "track", name, cause, " ".join(parts).strip(), *facts
+            )
+
+    status = column(event.tracks, tracks, "status")
+    n_hits = np.bincount(verdicts.hit_found + 1, minlength=len(tracks) + 1)[1:].tolist()
+    for t in np.flatnonzero(status > FITTED).tolist():
+        name = dict(enumerate(FIT_STATUSES)).get(int(status[t]), "unknown")
+        reason = f"The fit of its {counted(n_hits[t], 'hit')} ended with the status {name}."
+        facts = None, n_hits[t], ()
+        yield Finding(*where, "unfitted", "track", ledger.track_id[t], "failed fit", reason, *facts)
+
+
+class _Ledger:
+    """Who shares hits with whom, largest share first. Hits that weigh nothing are left out."""
+
+    def __init__(self, event: Events, verdicts: Verdicts, detector: Detector) -> None:
+        tracks, particles, hits = verdicts.found, verdicts.true, event.hits
+        self.track_id, self.particle_id = tracks["id"].tolist(), particles["id"].tolist()
+        self.source, self.n_layers = tracks["partner"].tolist(), len(detector.layers)
+        self.noise = "noise" if self.n_layers else "background"
+        self.failed = column(event.tracks, tracks, "status") > FITTED
+
+        used, width = verdicts.hit_weight > 0, len(particles) + 1
+        keys = (verdicts.hit_found[used] + 1) * width + verdicts.hit_true[used] + 1
+        pairs, pair, n_hits = np.unique(keys, return_inverse=True, return_counts=True)
+        weight = np.bincount(pair, verdicts.hit_weight[used], len(pairs)).astype(np.int64)
+        table = np.column_stack([pairs // width - 1, pairs % width - 1, n_hits, weight])
+        self.of_track: defaultdict[int, list[Share]] = defaultdict(list)
+        self.of_particle: defaultdict[int, list[Share]] = defaultdict(list)
+        for share in map(Share._make, table[np.argsort(-weight, kind="stable")].tolist()):
+            self.of_track[share.track].append(share)
+            self.of_particle[share.particle].append(share)
+
+        measured = np.where(hits["subdetector"] == CDC, 1, 2) * used
+        self.measurements = np.bincount(verdicts.hit_true + 1, measured, width)[1:]
+        self.true_pt = pt_of(event.particles, particles)
+        self.start = np.hypot(*(column(event.particles, particles, k) for k in ("vx", "vy")))
+        self.is_round = not is_stack(detector.layers)
+        self.curls = _curls(event.particles, particles, detector)
+
+    def why_lost(self, p: int) -> tuple[str, str]:
+        shares = self.of_particle[p]
+        held, total, n_hits = [s for s in shares if s.track >= 0], _weight(shares), _hits(shares)
+        own = [s for s in held if self.source[s.track] == p]
+        taken = [s for s in held if self.source[s.track] != p]
+        if own and own[0] is held[0] and not self._pure(own[0]):
+            if not self.n_layers or 2 * own[0].weight > total:
+                return "mixed", f"Track {self.track_id[own[0].track]} {self._impure(own[0])}"
+        if len(own) > 1 and 2 * _weight(own) >= total:
+            return "split", f"It is split between {len(own)} tracks, and none of them matches it."
+        few = self.measurements[p] <= FEW_MEASUREMENTS and not 0 < self.n_layers <= n_hits
+        if few and not own:
+            left = counted(int(self.measurements[p]), "measurement")
+            return "too few hits", f"It left only {left}, for a track's 5 parameters."
+        if taken and (_weight(taken) >= _weight(own) if own else 2 * _weight(taken) >= total):
+            thief = self.track_id[taken[0].track]
+            return "hits taken", f"Track {thief} took {taken[0].hits} of its hits."
+        if own:
+            return "partly found", f"Track {self.track_id[own[0].track]} {self._short(own[0])}"
+        return "missed", "No track follows it."
+
+    def why_fake(self, t: int) -> tuple[str, str]:
+        shares = self.of_track[t]
+        if not shares:
+            return "no hits", "None of its hits counts in the matching."
+        main = self._main(t)
+        if main.particle < 0:
+            return "noise", f"No particle gives it more than {self.noise} does."
+        if not self._pure(main):
+            return "mixed", f"It {self._impure(main)}"
+        return "fragment", f"It {self._short(main)}"
+
+    def why_clone(self, t: int) -> tuple[str, str]:
+        main = self._main(t)
+        rivals = [s for s in self.of_particle[main.particle] if s.track not in (t, -1)]
+        # With space points, only tracks that are mostly of this particle compete.
+        best = next(s for s in rivals if not self.n_layers or self._pure(s))
+        return "duplicate", (
+            f"It repeats particle {self.particle_id[main.particle]}, of which track"
+            f" {self.track_id[best.track]} holds {counted(best.hits, 'hit')}."
+        )
+
+    def fate_of_hits(self, p: int) -> str:
+        def place(t: int) -> str:
+            if t < 0:
+                return "on no track"
+            notes = [] if self.source[t] == p else [f"mainly {self._name(self.source[t])}"]
+            notes += ["whose fit failed"] * bool(self.failed[t])
+            return f"on track {self.track_id[t]}" + (f" ({', '.join(notes)})" if notes else "")
+
+        shares = self.of_particle[p]
+        return _account(shares, [place(s.track) for s in shares[:_NAMED]])
+
+    def origin_of_hits(self, t: int) -> str:
+        shares = self.of_track[t]
+        return _account(shares, [f"from {self._name(s.particle)}" for s in shares[:_NAMED]])
+
+    def hardships(self, p: int, name: str = "It") -> list[str]:
+        """What makes a particle hard to find."""
+        facts = []
+        if self.is_round and self.start[p] > _DISPLACED:
+            facts.append(f"starts {self.start[p]:.0f} mm from the axis")
+        if self.curls[p]:
+            facts.append("is soft enough to curl inside the tracker")
+        return [f"{name} {listed(facts)}."] if facts else []
+
+    def _name(self, p: int) -> str:
+        return self.noise if p < 0 else f"particle {self.particle_id[p]}"
+
+    def _main(self, t: int) -> Share:
+        return next(s for s in self.of_track[t] if s.particle == self.source[t])
+
+    def _purity(self, share: Share) -> float:
+        return share.weight / _weight(self.of_track[share.track])
+
+    def _pure(self, share: Share) -> bool:
+        purity = self._purity(share)
+        return purity > 0.5 if self.n_layers else purity >= MIN_HIT_PURITY
+
+    def _impure(self, share: Share) -> str:
+        needed = "over half" if self.n_layers else "2/3"
+        return (
+            f"is only {_percent(self._purity(share))} {self._name(share.particle)},"
+            f" where a match needs {needed}."
+        )
+
+    def _short(self, share: Share) -> str:
+        held = share.weight / _weight(self.of_particle[share.particle])
+        needed = "over half" if self.n_layers else _percent(MIN_HIT_EFFICIENCY)
+        return (
+            f"holds only {_percent(held)} of {self._name(share.particle)},"
+            f" where a match needs {needed}."
+        )
+
+
+def _curls(truth: Collection | None, particles: Collection, detector: Detector) -> Array:
+    """Whether half a turn from the vertex ends inside the outermost layer."""
+    barrels, wires = detector.layers[detector.layers["kind"] == BARREL], detector.wire_layers
+    tubes = barrels[["radius", "t_low", "t_high"]].tolist()
+    tubes += wires[["radius", "z_backward", "z_forward"]].tolist()
+    if not (tubes and detector.field[2]):
+        return np.zeros(len(particles), bool)
+    (radius, low, high), per_gev = max(tubes), 1 / (BENDING * abs(detector.field[2]))
+    vx, vy, vz, pz = (column(truth, particles, name) for name in ("vx", "vy", "vz", "pz"))
+    reach, z = np.hypot(vx, vy) + 2 * per_gev * pt_of(truth, particles), vz + np.pi * per_gev * pz
+    return (reach < radius) & (low < z) & (z < high)
+
+
+def _account(shares: list[Share], places: list[str]) -> str:
+    n_hits = _hits(shares)
+    if len(shares) < 2:
+        whole = {1: "Its one hit is", 2: "Both its hits are"}.get(n_hits, f"All {n_hits} hits are")
+        return f"{whole} {places[0]}." if shares else ""
+    parts = [f"{share.hits} {place}" for share, place in zip(shares, places, strict=False)]
+    parts[0] = parts[0].replace(" ", " is " if shares[0].hits == 1 else " are ", 1)
+    if rest := _hits(shares[len(places) :]):
+        parts.append(f"{rest} elsewhere")
+    return f"Of its {n_hits} hits, {listed(parts)}."
+
+
+def _hits(shares: list[Share]) -> int:
+    return sum(share.hits for share in shares)
+
+
+def _weight(shares: list[Share]) -> int:
+    return sum(share.weight for share in shares)
+
+
+def _percent(share: float) -> str:
+    """Rounded down, so that a share just under a threshold does not read as on it."""
+    return f"{math.floor(100 * share + 1e-9)}%"
