@@ -4,12 +4,34 @@ import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection
+from hitweave.fitting.perigee import at_perigee
 from hitweave.flow.merging import ARRIVAL
 from hitweave.flow.showers import hadron_resolution
 from hitweave.flow.surfaces import calorimeter_of, entry_points
-from hitweave.physics.units import PION_MASS
+from hitweave.physics.helix import HIGHEST_PT
+from hitweave.physics.units import BENDING, PION_MASS
 
 _MEASURED = ("pt", "eta", "phi", "p", "chi2", "ndf", "tan_lambda", "d0", "omega", "z0")
+
+
+def helices_of(tracks: Collection, detector: Detector) -> Collection:
+    """`HELICES` of the tracks that have a momentum. As in CLD's files, there is no dE/dx or time."""
+    perigees = at_perigee(tracks, detector)
+    q_over_pt, dip = perigees["q_over_pt"], perigees["tan_lambda"]
+    pt = 1 / np.abs(q_over_pt).clip(1 / HIGHEST_PT)
+    helices = perigees.only(("track_id", "d0", "z0", "phi", "tan_lambda")).with_columns(
+        pt=pt,
+        eta=np.arcsinh(dip),
+        p=pt * np.hypot(1, dip),
+        omega=BENDING * abs(detector.field[2]) * q_over_pt,
+        chi2=tracks["chi2"],
+        ndf=tracks["ndf"],
+        inner_radius=np.hypot(tracks["x"], tracks["y"]),
+        dedx=np.zeros(len(pt)),
+        dedx_error=np.zeros(len(pt)),
+        time=np.full(len(pt), -1.0),
+    )
+    return helices.take(np.flatnonzero(np.isfinite(q_over_pt)))
 
 
 def is_plausible(helices: Collection, detector: Detector) -> Array:

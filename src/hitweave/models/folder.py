@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import onnxruntime
@@ -89,8 +89,18 @@ def _differences(structure: Structure, detector: Detector) -> list[str]:
 
 
 def shipped_for(name: str | Path, detector: Detector) -> str | Path:
-    """`weave` means the shipped model for the detector's kind of hits."""
-    return "weave-trackml" if name == "weave" and len(detector.layers) else name
+    """`weave` means the shipped model for the detector's layers, or else for its kind of hits."""
+    if name != "weave" or not len(detector.layers):
+        return name
+    structure = structure_of(detector)
+    suited = (k for k, own in _weaves().items() if not own.differences(structure))
+    return next(suited, "weave-trackml")
+
+
+@cache
+def _weaves() -> dict[str, Structure]:
+    folders = sorted(card.parent for card in _SHIPPED.glob(f"weave-*/{CARD}"))
+    return {folder.name: read_card(folder).structure for folder in folders}
 
 
 def _checked(path: Path, sha256: str) -> bytes:

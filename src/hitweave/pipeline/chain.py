@@ -1,0 +1,35 @@
+"""Raw hits and cells in; weave's tracks, their helices and our clusters out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.events.events import Events
+from hitweave.flow.clustering import CHAIN, Style, with_clusters
+from hitweave.flow.helices import helices_of
+from hitweave.pipeline.reconstruct import Reconstruction
+
+_FOREIGN = ("helices", "clusters", "track_links", "candidates", "jets", "met")
+
+
+class Chain:
+    """Call it with a batch of events. Threads may share one."""
+
+    def __init__(self, detector: Detector, device: str = "cpu") -> None:
+        self.detector, self.tracking = detector, Reconstruction(detector, device=device)
+
+    def __call__(self, events: Events, style: Style = CHAIN) -> Events:
+        events = self.tracking(_without_objects(events))
+        assert events.tracks is not None
+        helices = helices_of(events.tracks, self.detector)
+        return with_clusters(events.with_flow(helices=helices), self.detector, style)
+
+
+def _without_objects(events: Events) -> Events:
+    """Forget another reconstruction's tracks and clusters, whose ids ours will use anew."""
+    flow = {name: rows for name, rows in events.flow.items() if name not in _FOREIGN}
+    if "reference" in flow:
+        none = np.full(len(flow["reference"]), -1)
+        flow["reference"] = flow["reference"].with_columns(track_id=none, cluster_id=none)
+    return replace(events, flow=flow)
