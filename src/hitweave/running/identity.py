@@ -5,7 +5,6 @@ import json
 import os
 import pickle
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
@@ -36,11 +35,11 @@ def content(path: Path) -> str:
 
 
 def tables_of(setup: Setup, detector: Detector) -> list[Path]:
-    """The files that a user's description names."""
+    """The tables that a user's description names."""
     if not (folder := Path(setup.detector or "").parent).is_absolute():
         return []
-    named = (folder / text for text in _texts(detector.description.model_dump(mode="json")))
-    return [path for path in named if os.path.isfile(path)]
+    names = (detector.description.wire_layers, detector.description.sensors)
+    return [folder / name for name in names if name]
 
 
 def described_detector(setup: Setup, detector: Detector) -> str:
@@ -94,10 +93,3 @@ def state_of(finder: object) -> str:
         return hashlib.sha256(pickle.dumps(finder)).hexdigest()
     except Exception:  # whatever the user's objects raise
         return token_hex()
-
-
-def _texts(value: Any) -> Iterable[str]:
-    if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
-        return [text for item in items for text in _texts(item)]
-    return [value] if isinstance(value, str) else []

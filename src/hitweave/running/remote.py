@@ -145,7 +145,7 @@ class Downloads:
 
 def _split_query(url: str) -> tuple[str, str]:
     """Outside HTTP a ? is a wildcard, unless a = follows."""
-    found = re.search(r"[?#]" if _HTTP.search(url) else r"\?.*=", url)
+    found = re.search(r"[?#]" if _HTTP.search(url) else r"\?[^?]*=", url)
     return (url[: found.start()], url[found.start() :]) if found else (url, "")
 
 

@@ -1,0 +1,186 @@
+import gc
+import os
+import shutil
+import threading
+from base64 import b64encode
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import fsspec
+import pytest
+from typer.testing import CliRunner
+
+import hitweave
+from hitweave import InputError
+from hitweave.cli.main import app
+from hitweave.running.inputs import open_inputs
+from hitweave.running.remote import without_secrets
+
+
+class Guarded(SimpleHTTPRequestHandler):
+    """Wants the password or the token `sesame`, and fails on whatever is `broken-particles`."""
+
+    def do_GET(self):
+        login = "Basic " + b64encode(b"ali:sesame").decode()
+        if self.headers["Authorization"] != login and "token=sesame" not in self.path:
+            self.send_error(403)
+        elif "broken-particles" in self.path:
+            self.send_error(500)
+        else:
+            super().do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def host(here):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=os.getcwd())) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.fixture
+def memory(here):
+    store = fsspec.filesystem("memory")
+    yield store
+    store.rm("/data", recursive=True)
+
+
+def fitted(source, out=None, **options):
+    return hitweave.reconstruct(source, out, **{"groups": "truth", "events": 2} | options)
+
+
+def copies():
+    for folder in ("b", "a/deep"):
+        os.makedirs(folder)
+        for file in Path().glob("flat-*"):
+            shutil.copy(file, folder)
+
+
+def test_patterns(here):
+    copies()
+    table = fitted("*/**/flat-*", events=range(1)).to_arrow()
+    assert table["source"].to_pylist() == ["a/deep/flat-hits.csv.gz", "b/flat-hits.csv.gz"]
+    assert "particles" in table.column_names
+    os.rename("events.parquet", "run[1].parquet")
+    assert fitted("run[1].parquet").n_events == 2
+    with pytest.raises(InputError, match=r"^No file matches none\*\.csv\.$"):
+        fitted("none*.csv")
+
+
+def test_a_url_gives_what_its_file_does(host, memory, text):
+    memory.put("flat-*", "/data/")
+    expected = text(fitted("flat-hits.csv.gz"))
+    assert "'particles'" in expected
+    for url in [
+        Path("flat-hits.csv.gz").absolute().as_uri(),
+        f"file://{os.getcwd()}/fl?t-hits*",
+        "memory://data/flat-hits.csv.gz",
+        "memory://data/*.gz",
+        f"http://{host}/flat-hits.csv.gz?token=sesame",
+        f"http://ali:sesame@{host}/*-hits.csv.gz",
+    ]:
+        assert text(fitted(url)) == expected
+
+
+def test_a_folder_of_events_at_a_url(host, memory, reference_data, text):
+    os.mkdir("acts")
+    for file in (reference_data / "acts").glob("event000000001-*"):
+        shutil.copy(file, "acts")
+    memory.put("acts", "/data/acts", recursive=True)
+    local = open_inputs("acts", None, None).sources[0]
+    for url in [
+        "memory://data/acts",
+        "memory://data/acts/event000000001",
+        f"http://ali:sesame@{host}/acts/",
+        f"http://{host}/acts/event000000001-measurements.csv.gz?token=sesame",
+    ]:
+        opened = open_inputs(url, None, None)
+        (folder,) = opened.sources
+        assert folder.name == "acts"
+        for part, file in local.events[1].items():
+            assert folder.events[1][part].read_bytes() == file.read_bytes()
+
+
+def test_no_secret_reaches_the_output(host):
+    copies()
+    urls = [f"http://ali:sesame@{host}/b/flat-hits.csv.gz"]
+    urls.append(f"http://{host}/flat-hits.csv.gz?token=sesame")
+    command = ["reconstruct", *urls, "--groups=truth", "--events=0:1", "-o", "o.parquet", "--json"]
+    printed = CliRunner().invoke(app, command, catch_exceptions=False).output
+    table = fitted("o.parquet").to_arrow()
+    assert table["source"].to_pylist() == [f"http://{host}/{f}flat-hits.csv.gz" for f in ("b/", "")]
+    fitted("events.parquet", "groups.csv")
+    grouped = fitted("events.parquet", groups=f"http://ali:sesame@{host}/groups.csv")
+    assert grouped.metadata["options"]["groups"] == f"http://{host}/groups.csv"
+    assert b"sesame" not in Path("o.parquet").read_bytes() + printed.encode()
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("ali:sesame@{}/none.csv", "{}/none.csv cannot be read: it does not exist."),
+        ("{}/flat-hits.csv.gz?t=sesame", "{}/flat-hits.csv.gz cannot be read: the server answered"),
+        ("ali:sesame@{}/broken-hits.csv", "{}/broken-hits.csv cannot be read: the server answered"),
+        ("{}/prose.csv?token=sesame", "{}/prose.csv: column 'event_id' is missing"),
+        ("ali:sesame@{}/none*.csv", "{}/none*.csv."),
+    ],
+)
+def test_nor_a_message(host, url, message):
+    for name in ("prose.csv", "broken-hits.csv"):
+        Path(name).write_text("some,words\n")
+    with pytest.raises(InputError) as refused:
+        fitted("http://" + url.format(host))
+    assert "http://" + message.format(host) in str(refused.value)
+    assert "sesame" not in str(refused.value)
+    assert refused.value.__cause__ is None
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("ftp://ali:p@ss@host:21/a.csv", "ftp://host:21/a.csv"),
+        ("ftp://ali:pa/s?s@host/a.csv", "ftp://host/a.csv"),
+        ("https://host:80/a.csv?mail=a@b&key=1#c", "https://host:80/a.csv"),
+        ("root://host//a?.root?authz=1", "root://host//a?.root"),
+        ("simplecache::https://token@host/a.csv?1", "simplecache::https://host/a.csv"),
+        ("data/a@b?c=1.csv", "data/a@b?c=1.csv"),
+    ],
+)
+def test_what_is_shown_of_a_url(url, shown):
+    assert without_secrets(url) == shown
+
+
+def test_copies_go_with_their_inputs(memory):
+    memory.put("events.parquet", "/data/")
+    opened = open_inputs("memory://data/events.parquet", None, None)
+    root = opened.downloads.root
+    assert opened.sources[0].is_relative_to(root)
+    del opened
+    gc.collect()
+    assert not root.exists()
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_a_run_resumes_only_if_the_url_holds_the_same(memory, spy, changed):
+    memory.put("events.parquet", "/data/")
+    run = partial(hitweave.reconstruct, "memory://data/events.parquet", "o.parquet", model=spy.name)
+    spy.doom(5)
+    with pytest.raises(KeyboardInterrupt):
+        run()
+    spy.events()
+    if changed:
+        content = memory.cat("/data/events.parquet")
+        memory.pipe("/data/events.parquet", content.replace(b"parquet-cpp", b"parquet-CPP"))
+    assert (run().n_events, spy.events()) == (12, 12 if changed else 7)
+
+
+def test_a_folder_is_listed_once(reference_data, monkeypatch):
+    listed, iterdir = [], Path.iterdir
+    monkeypatch.setattr(Path, "iterdir", lambda path: listed.append(path) or iterdir(path))
+    folder = reference_data / "acts"
+    assert len(open_inputs([folder, f"{folder}/*-hits*"], None, None).sources) == 1
+    assert listed.count(folder) == 1
