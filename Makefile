@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint docs models model-weave model-bat model-cat model-trackml
+.PHONY: demo test lint docs wheel-check models model-weave model-bat model-cat model-trackml
 
 demo: .venv/core-installed
 	$(BIN)/hitweave demo
@@ -19,6 +19,9 @@ lint: .venv/all-installed
 
 docs: .venv/all-installed
 	$(BIN)/mkdocs build --strict
+
+wheel-check:
+	PYTHON=$(PYTHON) .ci/wheel
 
 REDVID := encdec enccla encreg unet
 

@@ -74,11 +74,11 @@ def test_an_id_set_is_a_set(batches):
 
 
 def save_tiny_events(folder, with_hit, with_particle):
-    """A hit's `tdc` and a particle's `pdg` repeat the event id."""
+    """A hit's `adc` and a particle's `pdg` repeat the event id."""
     one = np.ones(len(with_hit), int)
-    hits = dict.fromkeys(("hit_id", "layer", "wire", "adc"), one)
+    hits = dict.fromkeys(("hit_id", "layer", "wire"), one) | {"tdc": 4800 * one}
     pq.write_table(
-        pa.table({"event_id": with_hit, "tdc": with_hit, **hits}), folder / "a-hits.parquet"
+        pa.table({"event_id": with_hit, "adc": with_hit, **hits}), folder / "a-hits.parquet"
     )
     names = ("particle_id", "charge", "vx", "vy", "vz", "px", "py", "pz")
     truth = dict.fromkeys(names, np.ones(len(with_particle), int))
@@ -104,7 +104,7 @@ def test_indexes_in_pieces_keep_events_and_truth_together(
 
     found = read(save_tiny_events(tmp_path, with_hit, with_particle), events=events, batch_hits=4)
     assert_array_equal(found.event_id, order)
-    for rows, name, ids in ((found.hits, "tdc", with_hit), (found.particles, "pdg", with_particle)):
+    for rows, name, ids in ((found.hits, "adc", with_hit), (found.particles, "pdg", with_particle)):
         assert_array_equal(rows.counts, np.isin(order, ids))
         assert_array_equal(rows[name], order[rows.group])
 
