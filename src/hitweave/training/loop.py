@@ -1,12 +1,11 @@
-"""The one training loop. It runs for a given time, on a GPU if there is one."""
+"""The one training loop. It runs for a given time, on all the GPUs that there are."""
 
 import logging
 import math
-import platform
+import multiprocessing
 import time
-import warnings
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from hitweave.errors import InputError
 from hitweave.formats.selection import Selection
 from hitweave.models.card import Training
 from hitweave.models.folder import Model, load_model
+from hitweave.training import devices
 from hitweave.training.checkpoint import Checkpoint
 from hitweave.training.task import Task
 
@@ -25,6 +25,7 @@ SAVE_SECONDS = 180.0
 _WARM_UP_STEPS = 50  # also after resuming, while the optimisers refill their averages
 _FINE_TUNING = 0.3  # of the learning rate: the full one would undo much of an earlier run
 _DECAY = 0.7  # the share of a run over which the learning rate falls to zero
+_RANK_STEPS = 10**7  # each process draws its batches as a run so many steps further on would
 
 Store = Callable[[float, int], object]  # saves the networks, given the progress and the steps
 
@@ -76,8 +77,7 @@ def train(
 
 
 def new_run(command: str, seed: int, steps: int = 0) -> Training:
-    cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} thread(s)"
-    hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else cpu
+    hardware = devices.hardware(devices.count_processes())
     return Training(command=command, seed=seed, hardware=hardware, progress=0, steps=steps)
 
 
@@ -86,14 +86,10 @@ def fit(
 ) -> int:
     """Go on with `run`, at `pace` times the task's learning rate. Returns its number of steps."""
     learner = _Learner(task, budget, run, pace, store)
-    logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
-    accelerator = "cuda" if torch.cuda.is_available() else "cpu"
-    trainer = lightning.Trainer(accelerator=accelerator, devices=1, max_epochs=1, barebones=True)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="lightning")  # advice for Lightning's own users
-        trainer.fit(learner, task.batches(run.steps))
-    learner.save(1.0)
-    return learner.steps
+    # A search's many short fits, which store nothing, would spend their time on forking.
+    with devices.trainer_on(devices.count_processes() if store else 1) as trainer:
+        trainer.fit(learner)
+    return learner.last_step.value
 
 
 def command_line(
@@ -123,13 +119,6 @@ def command_line(
     return " ".join([*words, f"--minutes {minutes:g} --seed {seed}"])
 
 
-def _has_bfloat16() -> bool:
-    """Where it is only emulated, it is slower than float32."""
-    if torch.cuda.is_available():
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
 class _Learner(lightning.LightningModule):
     def __init__(
         self, task: Task, budget: Budget, run: Training, pace: float, store: Store | None
@@ -139,10 +128,16 @@ class _Learner(lightning.LightningModule):
         self.task, self.networks = task, task.networks
         self.budget, self.run, self.store = budget, run, store
         self.steps, self.saved = run.steps, time.monotonic()
-        self.halved = task.bfloat16 and _has_bfloat16()
+        self.last_step = multiprocessing.RawValue("q", run.steps)  # which a fork's parent sees too
         self.peak_rate = task.learning_rate * pace
         self.reserve = 0.0  # the share of the budget that the last save will take
         self.recent: dict[str, list[float]] = defaultdict(list)
+
+    def setup(self, stage: str) -> None:
+        self.halved = self.task.bfloat16 and devices.has_bfloat16()
+
+    def train_dataloader(self) -> Iterator[Any]:
+        return self.task.batches(self.run.steps + _RANK_STEPS * self.global_rank)
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         """Muon for the matrices: small networks learn in far fewer steps than with AdamW alone."""
@@ -163,7 +158,8 @@ class _Learner(lightning.LightningModule):
 
     def training_step(self, batch: Any, index: int) -> None:
         progress = self.run.progress + self.budget.spent()
-        left = max(1 - self.reserve - progress, 0.0)
+        # The first process keeps the time, so that all take the same steps and stop together.
+        left = self.trainer.strategy.broadcast(max(1 - self.reserve - progress, 0.0))
         rate = self.peak_rate * min((index + 1) / _WARM_UP_STEPS, left / _DECAY, 1.0)
 
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.halved):
@@ -193,8 +189,12 @@ class _Learner(lightning.LightningModule):
             self.save(min(progress, 0.9999))
             self.reserve = self.budget.spent() - before
 
+    def on_train_end(self) -> None:
+        self.last_step.value = self.steps
+        self.save(1.0)
+
     def save(self, progress: float) -> None:
-        if self.store is not None:
+        if self.store is not None and self.trainer.is_global_zero:
             self.store(progress, self.steps)
             means = ", ".join(f"{name} {sum(v) / len(v):.4f}" for name, v in self.recent.items())
             _log.info("Trained %.0f%%, %d batches: %s", 100 * progress, self.steps, means)
