@@ -64,6 +64,23 @@ def test_the_first_process_saves_a_model(belle2, tmp_path, monkeypatch):
     assert (run.progress, run.steps, run.hardware[:4]) == (1, 4, "2 x ")
 
 
+def test_the_parent_leaves_cuda_alone_until_it_forks(belle2, tmp_path, monkeypatch):
+    def started():
+        raise RuntimeError("CUDA has started")
+
+    def forked(*_):
+        raise StopIteration
+
+    task = Line()
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda.random, "_lazy_init", started)
+    monkeypatch.setattr(torch.cuda, "_lazy_init", started)
+    monkeypatch.setattr(devices, "hardware", str)
+    monkeypatch.setattr(loop, "fit", forked)
+    with pytest.raises(StopIteration):
+        loop.train(task, belle2, tmp_path, budget=Steps(task, 3), command="line", seed=5)
+
+
 def test_a_nan_in_one_process_stops_both(tmp_path):
     with pytest.raises(FloatingPointError, match="is nan in batch 3 of seed 5"):
         fit(Watched(tmp_path, bad_batch=loop._RANK_STEPS + 3), 50)

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest import mock
 
 import lightning
 import torch
@@ -40,6 +41,13 @@ def hardware(n_processes: int) -> str:
         with multiprocessing.get_context("fork").Pool(1) as aside:
             name = aside.apply(torch.cuda.get_device_name)
     return name if n_processes == 1 else f"{n_processes} x {name}"
+
+
+@contextmanager
+def without_cuda() -> Iterator[None]:
+    """Tracing a network on the CPU would start CUDA, just to keep its random state."""
+    with mock.patch("torch.cuda.is_available", return_value=False):
+        yield
 
 
 def has_bfloat16() -> bool:

@@ -70,7 +70,11 @@ def train(
 ) -> Model:
     """Train into the folder `out`, or resume the unfinished run of the same `command` there."""
     start = None if start_from is None else load_model(start_from)
-    checkpoint = Checkpoint(task, detector, Path(out), new_run(command, seed), start)
+    run = new_run(command, seed)
+    with devices.without_cuda():
+        checkpoint = Checkpoint(task, detector, Path(out), run, start)
+    if devices.count_processes() < torch.cuda.device_count():
+        _log.warning("Training on one GPU: several need a process that has not used CUDA yet.")
     trained = all(checkpoint.history.values()) and not checkpoint.moved
     fit(task, budget, checkpoint.run, _FINE_TUNING if trained else 1.0, checkpoint.save)
     return load_model(Path(out))
