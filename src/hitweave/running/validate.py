@@ -5,8 +5,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hitweave.errors import InputError
 from hitweave.flow.contract import fullest_layouts, records_of
 from hitweave.flow.gates.kinds import FAILED, PASSED, Verdict
@@ -57,9 +55,8 @@ def validate(
     gates, n_events = new_gates(opened.detector), 0
     with opened.downloads.naming_urls():
         for records in _records(opened, events):
-            with np.errstate(all="ignore"):  # a value that is not finite lies in no range
-                for gate in gates:
-                    gate.add(records)
+            for gate in gates:
+                gate.add(records)
             n_events += len(records)
             if progress is not None:
                 progress(records.event_id)

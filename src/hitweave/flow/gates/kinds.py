@@ -40,6 +40,7 @@ class Flawless:
     n_faulty: int = 0
     first: str = ""
 
+    @np.errstate(all="ignore")  # values that are not finite have a gate of their own
     def add(self, records: Records) -> None:
         if (found := self.find(records)) is None:
             return
@@ -116,6 +117,7 @@ class Distributed:
     within: Counter[Share] = field(default_factory=Counter)
     kept: list[Array] = field(default_factory=list)
 
+    @np.errstate(all="ignore")  # a NaN lies in no range, and so counts against the gate
     def add(self, records: Records) -> None:
         if (values := self.measure(records)) is None:
             return
@@ -131,7 +133,7 @@ class Distributed:
         missed = [share for share in self.shares if self.within[share] < share.least * n]
         shown = (share for share in self.shares if share.least != 0.5 or share in missed)
         parts = [f"{self.within[share] / n:.1%} {_range(share)}" for share in shown]
-        median = np.median(np.concatenate(self.kept))
+        median = np.sort(kept := np.concatenate(self.kept))[len(kept) // 2]
         observed = ", ".join([f"median {median:.4g} of {n:,}", *parts])
         if not missed:
             return Verdict(self.gate, self.rule, PASSED, observed)

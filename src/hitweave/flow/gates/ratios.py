@@ -9,8 +9,8 @@ from hitweave.formats.flow_source import BENDING
 from hitweave.formats.mlpf.records import Records
 
 _MATCH_DR = 0.1
-_BEYOND_VERTEX = 100.0  # mm: hits nearer the axis say little of a curvature
-_FEWEST_HITS, _FEWEST_CELLS = 3, 5
+_ROAD = 10.0  # mm from a circle
+_FEWEST_HITS, _MOST_HITS, _FEWEST_CELLS = 3, 16, 5
 
 
 def _is_aligned(records: Records, *kinds: str) -> bool:
@@ -23,23 +23,31 @@ def _has_hits(records: Records) -> bool:
 
 
 def circle_fits(tesla: float, records: Records) -> Array | None:
-    """Each hit makes a circle with the origin and one further out. The median resists strays."""
     if not _has_hits(records):
         return None
     hits, targets = records["X_hit_tracker"], records.particles(ON_HITS)
     owner, point = target_rows(records["ytarget_hit_tracker"], targets), hits["x"] + 1j * hits["y"]
-    rows = np.flatnonzero(np.append(targets["charge"], 0)[owner] * (abs(point) > _BEYOND_VERTEX))
+    counts = np.bincount(owner + 1, minlength=len(targets) + 1)[1:]
+    fitted = (counts >= _FEWEST_HITS) & (targets["charge"] != 0)
+    rows = np.flatnonzero(np.append(fitted, False)[owner])
     rows = rows[np.lexsort([abs(point[rows]), owner[rows]])]
-    counts = np.bincount(owner[rows], minlength=len(targets))
-    counts_of_pairs = np.where(counts >= _FEWEST_HITS, (counts + 1) // 2, 0)
-    pairs = Collection(offsets_of(counts_of_pairs), {})
-    inner = offsets_of(counts)[pairs.group] + pairs.place
-    a, b = point[rows[inner]], point[rows[inner + counts[pairs.group] // 2]]
-    radius = abs(a - b) / abs(2 * np.sin(np.angle(b / a)))
-    fitted = np.flatnonzero(counts_of_pairs)
-    middle = pairs.offsets[fitted] + counts_of_pairs[fitted] // 2
-    median = radius[np.lexsort([radius, pairs.group])][middle]
-    return np.asarray(BENDING * tesla * median / targets["pt"][fitted])
+    own = Collection(offsets_of(counts[fitted]), {})
+    inner, points = own.place < _MOST_HITS, np.full((fitted.sum(), _MOST_HITS), np.nan, complex)
+    points[own.group[inner], own.place[inner]] = point[rows[inner]]
+    return np.asarray(BENDING * tesla * _agreed_radii(points) / targets["pt"][fitted])
+
+
+def _agreed_radii(points: Array) -> Array:
+    """Of the circles through the origin and two of a row's points, that with the most on it.
+
+    A target inherits its descendants' hits, which would spoil a fit to all.
+    """
+    a, b = (points[:, k] for k in np.triu_indices(_MOST_HITS, 1))
+    centre = 1j * (abs(a) ** 2 * b - abs(b) ** 2 * a) / (2 * (a * b.conj()).imag)
+    radius, lever = abs(centre), abs(a) * abs(a - b)
+    on_circle = sum(abs(abs(point[:, None] - centre) - radius) < _ROAD for point in points.T)
+    best = np.nan_to_num(on_circle + lever / (lever + 1e6), nan=-1).argmax(axis=1)
+    return np.asarray(radius[np.arange(len(points)), best])
 
 
 def cell_sums(records: Records) -> Array | None:

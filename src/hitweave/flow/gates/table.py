@@ -1,5 +1,6 @@
 """Every gate, with its rule."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 
@@ -10,7 +11,7 @@ from hitweave.flow.gates.kinds import Distributed, Flawless, Gate, Occurring, Sh
 from hitweave.flow.targets import VISIBLE_SHARE
 from hitweave.formats.mlpf.records import Records, non_finite
 
-_ABOVE_ONE = 1.000001  # beyond rounding
+_ABOVE_ONE = math.nextafter(1, 2)
 
 
 def new_gates(detector: Detector) -> list[Gate]:

@@ -22,11 +22,12 @@ def read_helices(entries: Entries, field: float) -> Collection:
     members = {"d0": "D0", "phi": "phi", "omega": "omega", "z0": "Z0", "tan_lambda": "tanLambda"}
     members |= {"time": "time"} if entries.spelling(name, "time") else {}
     where = {"location": "location", "x": "referencePoint.x", "y": "referencePoint.y"}
-    states = entries.read(name, **members, **where)
+    states = entries.unchecked(name, **members, **where)
     used = entries.spans(TRACKS, "trackStates", states)
     first = _firsts(used["owner"], used["row"], len(tracks))
     entries.refuse(tracks.group, first < 0, f"a track of {TRACKS} has no state")
     columns = {"time": np.full(len(tracks), -1.0)} | {k: states[k][first] for k in members}
+    entries.finite(name, tracks.with_columns(**columns), members)  # no other state is used
     straight = columns["omega"] == 0
     entries.refuse(tracks.group, straight, "a track has an omega of 0, so its pt is not finite")
     if entries.spelling(TRACKS, "radiusOfInnermostHit"):
@@ -35,6 +36,7 @@ def read_helices(entries: Entries, field: float) -> Collection:
         at_hit = states["location"][used["row"]] == _AT_FIRST_HIT
         inner = _firsts(used["owner"][at_hit], used["row"][at_hit], len(tracks))
         radius = np.hypot(states["x"], states["y"])[np.where(inner < 0, first, inner)]
+        entries.finite(name, tracks.with_columns(r=radius), {"r": "referencePoint"})
     pt = BENDING * np.abs(field / columns["omega"])
     return tracks.with_columns(
         **columns,

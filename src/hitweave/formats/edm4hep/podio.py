@@ -118,6 +118,9 @@ class Entries:
 
     def read(self, collection: str, **members: str) -> Collection:
         """Members under our names, as finite float64 or as int64."""
+        return self.finite(collection, self.unchecked(collection, **members), members)
+
+    def unchecked(self, collection: str, **members: str) -> Collection:
         offsets, columns = None, {}
         for name, member in members.items():
             if (branch := self.file.branches.get(f"{collection}.{member}")) is None:
@@ -135,7 +138,9 @@ class Entries:
                 offsets = own
             columns[name] = values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
         assert offsets is not None
-        rows = Collection(offsets, columns)
+        return Collection(offsets, columns)
+
+    def finite(self, collection: str, rows: Collection, members: Mapping[str, str]) -> Collection:
         for name, member in members.items():
             if rows[name].dtype.kind == "f" and not (finite := np.isfinite(rows[name])).all():
                 self.refuse(rows.group, ~finite, f"{collection}.{member} is not finite")

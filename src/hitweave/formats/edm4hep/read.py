@@ -109,8 +109,7 @@ def _events(entries: Entries, detector: Detector, has_truth: bool) -> StoredEven
             flow["track_links"] = truth.read_track_links(entries, generated)
         links = truth.read_hit_links(entries, generated, tracker)
         flow["hit_links"] = links.only(list(RAW_TRUTH["hit_links"]))
-        linked = all(name in file for part in tracker.parts for name in TRACKERS[part])
-        if linked and entries.spelling(truth.SIMULATED, "vertex.x"):
+        if all(name in file for part in tracker.parts for name in TRACKERS[part]):
             hits, particles = truth.tracking_truth(entries, generated, links, hits)
     return StoredEvents(
         file.path.name, event_id, np.zeros(len(entries)), hits, particles, flow=flow

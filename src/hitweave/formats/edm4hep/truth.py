@@ -73,9 +73,7 @@ def read_hit_links(entries: Entries, generated: Collection, hits: Deposits) -> C
         particles = entries.pointers(simulated, "particle")
         entries.rows_in(generated, particles.group, particles["index"], simulated)
         rows = entries.rows_in(particles, sources.group, sources["index"], links)
-        direct = np.ones(len(particles), bool)
-        if entries.spelling(simulated, "quality"):
-            direct = entries.read(simulated, bits="quality")["bits"] & _BY_SECONDARY == 0
+        direct = entries.read(simulated, bits="quality")["bits"] & _BY_SECONDARY == 0
         columns = {
             "hit_id": hits.places(entries, part, measured.group, measured["index"]),
             "particle": np.append(particles["index"], -1)[rows],

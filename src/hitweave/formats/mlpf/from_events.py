@@ -13,6 +13,7 @@ from hitweave.formats.mlpf.layouts import HITS, IN_TRACKER, JET, OBJECTS, PARTIC
 from hitweave.formats.mlpf.records import Records
 from hitweave.formats.rows import find_rows
 
+_TRUTH = ("targets", "target_jets", "gen_jets", "gen_met")
 _NEEDS = {OBJECTS: ("helices", "clusters"), HITS: ("cells",)}
 
 
@@ -25,8 +26,10 @@ def to_records(events: Events, *layouts: Layout) -> Records:
     """No two of the `reference` may stand on one element: see `flow.contract.records_of`."""
     flow = events.flow
     needs = [name for layout in layouts for name in _NEEDS[layout.representation]]
-    if missing := [name for name in ("targets", *needs) if name not in flow]:
-        raise InputError(f"{events.source} has no {' or '.join(missing)}, which MLPF's data need.")
+    if missing := [name for name in (*_TRUTH, *needs) if name not in flow]:
+        raise InputError(f"{events.source} has no {missing[0]}, which MLPF's data need.")
+    if unlabelled := [name for name in needs if "representative" not in flow[name]]:
+        raise InputError(f"{events.source}: its {unlabelled[0]} are not those of its targets.")
     fields = {}
     for layout in layouts:
         is_hits = layout.representation == HITS
@@ -52,8 +55,10 @@ def to_records(events: Events, *layouts: Layout) -> Records:
 
 def _objects(events: Events) -> dict[str, Collection]:
     helices, clusters = events.flow["helices"], events.flow["clusters"]
-    if "n_muon_hits" not in clusters and "cells" in events.flow:
-        cells = events.flow["cells"]
+    cells = events.flow.get("cells")
+    # Cells that were read from MLPF's own files do not know their clusters.
+    knowing = cells is not None and (not len(clusters) or (cells["cluster_id"] >= 0).any())
+    if "energy_muon" not in clusters and cells is not None and knowing:
         cells = cells.take(np.flatnonzero(cells["subdetector"] == OTHER))
         row = 1 + find_rows(
             cells.group, cells["cluster_id"], clusters.group, clusters["cluster_id"]

@@ -1,0 +1,182 @@
+import re
+
+import numpy as np
+import pytest
+from edm4hep_files import REAL, emptied, real_event, without, write_edm4hep
+
+import hitweave
+from hitweave.errors import InputError
+from hitweave.events.events import Events
+from hitweave.formats.edm4hep import read as reader
+from hitweave.formats.read import count_entries, read_events
+from hitweave.running.inputs import open_inputs
+
+
+def read(path, events=None, detector=None, field=None):
+    return Events.concatenate(list(open_inputs(path, detector, None, field=field).batches(events)))
+
+
+def assert_same(events, expected, names=None):
+    for name in names or ["hits", *expected.flow]:
+        ours, theirs = (e.hits if name == "hits" else e.flow[name] for e in (events, expected))
+        assert ours.offsets.tolist() == theirs.offsets.tolist(), name
+        for column in theirs.columns:
+            np.testing.assert_allclose(ours[column], theirs[column], 1e-5, 1e-5, err_msg=column)
+
+
+@pytest.fixture(scope="module")
+def real(reference_data):
+    return read(reference_data / REAL)
+
+
+@pytest.fixture
+def event(reference_data):
+    return real_event(reference_data)
+
+
+@pytest.fixture
+def written(tmp_path, reference_data):
+    return lambda *events: write_edm4hep(tmp_path / "events.root", events, reference_data)
+
+
+def test_the_real_event_has_what_its_description_says(real, reference_data):
+    assert open_inputs(reference_data / REAL, None, None).detector.name == "cld"
+    assert [len(real.flow[k]) for k in ("cells", "helices", "clusters")] == [3767, 24, 48]
+    assert len(real.hits) == 315 and (real.hits["layer"] >= 0).all()
+    pandora = real.flow["reference"]
+    assert len(pandora) == 52 and pandora["energy"].sum() == pytest.approx(117.73, abs=0.01)
+    assert {*zip(pandora["pdg"], pandora["charge"], strict=True)} == {
+        *((211, 1), (-211, -1), (-11, 1), (11, -1), (22, 0), (130, 0))
+    }
+
+
+def test_a_particles_innermost_hit_lies_along_its_momentum(real):
+    hits, particles = real.hits, real.particles
+    prompt = (np.hypot(particles["vx"], particles["vy"]) < 1) & (particles["charge"] != 0)
+    assert prompt.sum() >= 5
+    for row in np.flatnonzero(prompt):
+        points = (hits["x"] + 1j * hits["y"])[hits["particle_id"] == particles["particle_id"][row]]
+        momentum = particles["px"][row] + 1j * particles["py"][row]
+        assert abs(np.angle(points[abs(points).argmin()] / momentum)) < 0.02
+
+
+def test_the_clic_file_of_2021_gives_its_photons(reference_data):
+    path = reference_data / "flow/clic_gamma_10GeV_REC.edm4hep.root"
+    assert open_inputs(path, None, None).detector.name == "clic"
+    events = read(path)
+    targets, pandora = events.flow["targets"], events.flow["reference"]
+    assert targets["pdg"].tolist() == pandora["pdg"].tolist() == [22, 22, 22]
+    np.testing.assert_allclose(targets["energy"], pandora["energy"], rtol=0.03)
+    assert events.flow["clusters"]["n_hits"].tolist() == [122, 302, 157]
+
+
+def current(name):
+    return name.replace("PandoraClusters.phi", "PandoraClusters.iPhi")
+
+
+def of_2023(name):
+    name = name.replace("_from.", "_rec.").replace("_to.", "_sim.")
+    return name.replace("_particle.", "_MCParticle.").replace("PFOs.PDG", "PFOs.type")
+
+
+def of_2022(name):
+    numbers = {"from": 0, "to": 1, "particle": 0, "parents": 0, "daughters": 1}
+    numbers |= {"clusters": 0, "tracks": 1, "hits": 1}
+    name = name.replace("_SiTracks_Refitted_trackStates", "SiTracks_Refitted_1")
+    name = name.replace("_dQdx.dQdx.value", ".dEdx").replace("_dQdx.dQdx.error", ".dEdxError")
+    return re.sub(rf"^_(\w+)_({'|'.join(numbers)})\.", lambda m: f"{m[1]}#{numbers[m[2]]}.", name)
+
+
+@pytest.mark.parametrize("spelled", [current, of_2023, of_2022])
+def test_each_release_reads_the_same(spelled, event, written, real):
+    if spelled is not current:
+        event |= {k: v.astype("f4") for k, v in event.items() if "MCParticles.momentum" in k}
+    assert_same(read(written({spelled(k): v for k, v in event.items()})), real)
+
+
+def test_events_that_lack_tracks_clusters_or_everything(event, written, real, monkeypatch):
+    monkeypatch.setattr(reader, "_CHUNK", 2)
+    no_tracks = emptied(event, "SiTracks|PandoraPFOs")
+    path = written(emptied(event, "."), event, no_tracks, emptied(event, "Pandora"), event)
+    events = read(path)
+    assert count_entries(path) == 5 and events.event_id.tolist() == [0, 1, 2, 3, 4]
+    assert_same(events.slice(1, 2), real)
+    assert_same(events.slice(4, 5), real)
+    assert events.flow["targets"].counts[0] == 0
+    assert {*events.slice(2, 3).flow["targets"]["pdg"]} == {22, 130}
+    assert {*events.slice(3, 4).flow["targets"]["pdg"]} == {211, 11, 13}
+    chosen = read(path, range(1, 9, 3))
+    assert chosen.event_id.tolist() == [1, 4]
+    assert_same(chosen, Events.concatenate([real, real]))
+
+
+def test_a_file_without_truth(event, written, real):
+    events = read(written(without(event, "MC|Relations|_particle")))
+    assert set(events.flow) == {"cells", "helices", "clusters", "reference"}
+    assert events.particles is None and "particle_id" not in events.hits
+    assert_same(events, real, ["reference"])
+
+
+def test_a_file_without_pandora_or_tracks_keeps_its_particles_unmerged(event, written):
+    events = read(written(without(event, "Pandora|SiTracks")))
+    assert not {"helices", "clusters", "reference"} & set(events.flow)
+    assert (events.flow["cells"]["cluster_id"] == -1).all()
+    targets = events.flow["targets"]
+    dropped = 0.165 + 0.080  # GeV: two photons that Pandora's clusters leave without a place
+    assert targets["energy"].sum() == pytest.approx(116.54 + dropped, abs=0.01)
+    assert len(targets) == 41 and (targets["charge"] != 0).sum() == 18
+
+
+def test_tracks_without_their_links_give_no_wrong_targets(event, written, caplog):
+    assert "targets" not in read(written(without(event, "SiTracksMCTruthLink"))).flow
+    assert "lacks SiTracksMCTruthLink" in caplog.text
+
+
+def test_the_delphes_file_is_refused_by_its_collections(reference_data):
+    with pytest.raises(InputError, match=r"lacks the collections ECALBarrel.*PandoraClusters"):
+        read(reference_data / "flow/p8_ee_WW_ecm240_edm4hep.root")
+
+
+@pytest.mark.parametrize(
+    ("detector", "field", "words"),
+    [("clic", None, "use -d cld"), ("belle2", None, "needs -d cld"), ("cld", 4, "fitted in 2 T")],
+)
+def test_another_detector_or_field_is_refused(reference_data, detector, field, words):
+    with pytest.raises(InputError, match=words):
+        read(reference_data / REAL, None, detector, field)
+
+
+def test_bad_values_are_reported_with_their_event(reference_data, written):
+    faults = [
+        ("ECALBarrel.energy", np.nan, "ECALBarrel.energy is not finite"),
+        ("_SiTracks_Refitted_trackStates.omega", 0, "a track has an omega of 0"),
+        ("_SiTracks_Refitted_trackStates.D0", np.inf, "_SiTracks_Refitted_trackStates.D0 is not"),
+        ("_CalohitMCTruthLink_to.index", 206, "CalohitMCTruthLink points beyond"),
+        ("_PandoraClusters_hits.collectionID", 7, "PandoraClusters has hits of a collection"),
+        ("MCParticles.daughters_end", 999, "MCParticles has daughters that do not exist"),
+    ]
+    events = [real_event(reference_data) for _ in faults]
+    for event, (name, value, _) in zip(events, faults, strict=True):
+        event[name][0] = value
+    path = written(*events)
+    for number, (*_, words) in enumerate(faults):
+        with pytest.raises(InputError, match=f"event {number}: {words}"):
+            read(path, range(number, number + 1))
+
+
+def test_a_state_that_is_not_used_may_have_failed(event, written, real):
+    event["_SiTracks_Refitted_trackStates.omega"][3] = np.nan  # at the calorimeter
+    assert_same(read(written(event)), real, ["helices"])
+
+
+def test_a_truncated_file_leaves_no_output(reference_data, tmp_path):
+    (tmp_path / "cut.root").write_bytes((reference_data / REAL).read_bytes()[:900_000])
+    with pytest.raises(InputError, match=r"cut.root cannot be read"):
+        hitweave.convert(tmp_path / "cut.root", tmp_path / "out.parquet")
+    assert [path.name for path in tmp_path.iterdir()] == ["cut.root"]
+
+
+def test_an_event_file_keeps_all_that_was_read(real, reference_data, tmp_path):
+    hitweave.convert(reference_data / REAL, tmp_path / "events.parquet")
+    assert_same(read(tmp_path / "events.parquet"), real)
+    assert "generated" in next(read_events(reference_data / REAL, None)).flow
