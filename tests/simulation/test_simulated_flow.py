@@ -72,6 +72,7 @@ def test_resolutions_are_those_that_pandora_assumes(
     events = shoot(pdg, energy, cosines=cosines)
     seen = sums(events, events.flow["cells"]["energy"], ECAL, HCAL) / energy
     peak, width = peak_and_width(seen)
+    print(f"{pdg} of {energy} GeV: response {peak:.3f}, resolution {width / peak:.3f}")
     assert peak == pytest.approx(response, abs=0.03)
     assert width / peak == pytest.approx(np.hypot(stochastic / energy**0.5, constant), rel=0.2)
 
