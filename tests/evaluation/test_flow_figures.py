@@ -86,6 +86,14 @@ def test_the_assignment_is_the_cheapest_of_all():
     assert set(zip(*found, strict=True)) == expected and 10 < len(expected) < 70
 
 
+def test_a_fake_and_a_loss_spoil_the_pairs_between_them_unless_the_cuts_come_first():
+    chain = [(5, 0.15 * k, 0, 211, (-1) ** k) for k in range(4)]
+    events = batch(candidates=rows(chain[1:]), targets=rows(chain[:-1]))
+    figures = evaluate_flow([events]).candidates
+    assert (figures.particles.f1.value, figures.cuts_first.f1.value) == (0, approx(2 / 3))
+    assert (figures.cuts_first.right_charge.count, figures.cuts_first.right_class.total) == (2, 2)
+
+
 def test_a_jet_matches_once_and_within_its_event():
     true = rows([(9, 0, 0, 0, 0), (9, 0.05, 0, 0, 0), (9, 1, 1, 0, 0)], [(9, 1, 1, 0, 0)], [])
     found = rows([(9, 1, 1.11, 0, 0), (9, 0.04, 0, 0, 0)], [], [(9, 1, 1, 0, 0)])

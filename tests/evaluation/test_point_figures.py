@@ -20,7 +20,6 @@ from hitweave.events.events import Events
 from hitweave.events.schema import FITTED
 from hitweave.formats.read import read_events
 from hitweave.pipeline.reconstruct import Reconstruction
-from hitweave.reporting.display import draw_event
 from hitweave.reporting.terminal import print_report
 
 PLANES = (0.0, 100.0, 200.0, 300.0, 400.0)
@@ -188,20 +187,3 @@ def test_lines_have_the_errors_of_least_squares(lines):
     # At the first of five even planes, a line's error is sqrt(0.6) of a point's.
     errors = sorted(found.fit.resolutions[name].value for name in ("u", "z"))
     assert errors == pytest.approx(0.6**0.5 * np.array([0.01, 0.03]), rel=0.15)
-
-
-def test_planes_are_drawn_from_both_sides(lines):
-    event, detector = lines
-    for panel, axis in zip(draw_event(event, 0, detector).axes, "xy", strict=True):
-        loose, held, joined = panel.collections
-        assert len(loose.get_offsets()) == 0 and len(panel.lines) == len(PLANES)
-        np.testing.assert_array_equal(held.get_offsets().T, [event.hits["z"], event.hits[axis]])
-        assert {tuple(sorted(line[:, 0])) for line in joined.get_segments()} == {PLANES}
-
-
-def test_unreconstructed_points_are_drawn_in_r_and_z(reference_data, trackml):
-    event = next(read_events(reference_data / "trackml/small", trackml))
-    along = draw_event(event, 0, trackml).axes[1]
-    radius = np.hypot(event.hits["x"], event.hits["y"])
-    np.testing.assert_allclose(along.collections[0].get_offsets().T, [event.hits["z"], radius])
-    assert along.get_ylim()[0] == 0

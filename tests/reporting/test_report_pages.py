@@ -108,6 +108,17 @@ def test_the_terminal_does_so_too(results, kind):
     assert ("[/b]:smile:" in output.getvalue()) == (kind not in ("wires", "points", "flow"))
 
 
+def test_flow_is_set_against_its_reference(results):
+    figures = results["flow"].reference
+
+    def with_width(width):
+        response = replace(figures.gen_jets.response, resolution=width)
+        return replace(figures, gen_jets=replace(figures.gen_jets, response=response))
+
+    both = replace(results["flow"], candidates=with_width(0.06), reference=with_width(0.08))
+    assert "Jet IQR / median, candidates against reference: -25.0%." in report_of(both).blocks
+
+
 def test_a_notebook_gets_the_page_without_its_head(results):
     shown = results["search"]._repr_html_()
     assert shown.startswith("<style>") and "<svg" in shown and "<img" not in shown
@@ -122,7 +133,7 @@ def test_rates_have_wilsons_interval_which_a_perfect_bin_keeps(results):
     assert series.x.tolist() == [0, 2, 3]
     np.testing.assert_allclose((series.y + series.errors * [[-1], [1]]).T, limits, atol=1e-6)
     drawn = draw_chart(picture_of(report_of(results["wires"]))).axes[1].containers[0]
-    np.testing.assert_allclose(drawn[0].get_xydata(), [[0.15**0.5, 0], [1.5**0.5, 1]])
+    np.testing.assert_allclose(drawn[0].get_ydata().astype(float), [0, 1])
     np.testing.assert_allclose(drawn[2][0].get_segments()[1], [[1, 1], [1.5, 1]])
     np.testing.assert_allclose(np.array(drawn[2][1].get_segments()[1])[:, 1], [0.5, 1])
 

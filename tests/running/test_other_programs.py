@@ -89,7 +89,7 @@ def test_no_figure_depends_on_the_batches_or_the_threads(reconstructed, monkeypa
 @pytest.mark.parametrize(
     ("inputs", "options", "message"),
     [
-        ("truth.csv", {}, "no track_id"),
+        ("truth.csv", {}, "no tracks yet"),
         ("truth.csv", {"groups": "truth.csv"}, "'track_id' is missing"),
         ("truth.csv", {"groups": "none.csv"}, "does not exist"),
         ("answer.csv", {}, "holds no truth"),

@@ -16,13 +16,15 @@ def print_json(figures: Mapping[str, Any]) -> None:
     print(json.dumps(figures, indent=2, allow_nan=False))
 
 
-def print_figures(result: "Reportable", as_json: bool, written: Sequence[Path | None] = ()) -> None:
+def print_figures(
+    result: "Reportable", as_json: bool, written: Sequence[Path | None] = (), details: bool = True
+) -> None:
     from hitweave.reporting.terminal import print_report
 
     if as_json:
         print_json(result.to_dict())
         return
-    print_report(result)
+    print_report(result, details=details)
     if names := [str(path) for path in written if path]:
         print(f"Wrote {', '.join(names)}.")
 

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from hitweave.errors import InputError
-from hitweave.evaluation.axes import OVERALL
-from hitweave.evaluation.flow_particles import ParticleFigures, ParticleTally
+from hitweave.evaluation.flow_particles import CutsFirst, ParticleFigures, ParticleTally
 from hitweave.evaluation.flow_sums import SUMS, TRUE_JETS, JetFigures, SumFigures, SumTally
 from hitweave.evaluation.pairing import RULE
 from hitweave.evaluation.reportable import Reportable
@@ -29,6 +29,7 @@ class FlowFigures:
     right_charge: Rate  # out of matches to charged targets
     pileup_found: Rate  # called pile-up, out of matches to pile-up; empty with no such output
     pileup_lost: Rate  # called pile-up, out of the other matches
+    cuts_first: CutsFirst
     gen_jets: JetFigures
     target_jets: JetFigures
     visible_energy: SumFigures  # over the targets'
@@ -68,13 +69,14 @@ class _Side(Tally):
 
     def figures(self) -> FlowFigures:
         particles, sums = self.particles, self.sums
+        shares = ("right_class", "right_charge", "pileup_found", "pileup_lost")
+        named: dict[str, Any] = {name: particles.share(name) for name in shares}
+        named |= {name: sums.jets(name) for name in TRUE_JETS}
+        named |= {name: sums.sum(name) for name in SUMS}
+        classes = {name: particles.figures(name) for name in CLASS_NAMES[1:]}
+        cuts_first = particles.cuts_first()
         return FlowFigures(
-            self.events,
-            particles.figures(),
-            {name: particles.figures(name) for name in CLASS_NAMES[1:]},
-            *(share.figure(OVERALL) for share in particles.shares.values()),
-            **{name: sums.jets(name) for name in TRUE_JETS},
-            **{name: sums.sum(name) for name in SUMS},
+            self.events, particles.figures(), classes, cuts_first=cuts_first, **named
         )
 
 
@@ -84,6 +86,7 @@ class FlowTally(Tally):
         self.sides: defaultdict[str, _Side] = defaultdict(_Side)
 
     def add(self, events: Events, detector: object = None) -> None:
+        """No `detector` is needed. The tallies of tracks take one, and are called alike."""
         flow, names = events.flow, [name for name in SIDES if name in events.flow]
         if "targets" not in flow:
             raise InputError(f"{events.source} has no truth to compare with: it needs targets.")

@@ -1,6 +1,8 @@
 """How many of the targets particle flow finds, and how well."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -36,13 +38,22 @@ class ParticleFigures(Matches):
     by_energy: list[Bin[Matches]]  # a target goes by its energy, and a particle by its own
 
 
+@dataclass(frozen=True)
+class CutsFirst:
+    """With the cuts before the assignment, so that no stray particle spoils another's pair."""
+
+    f1: Score
+    right_class: Rate
+    right_charge: Rate
+
+
 class ParticleTally(Tally):
     """Class 0 stands for all particles, with the class ignored. In any other it must be right."""
 
     def __init__(self) -> None:
         self.found, self.fakes = (RateTally(len(CLASSES) * _N_BINS) for _ in range(2))
         self.pt_error = ResolutionTally(len(CLASSES))
-        self.shares = {k: RateTally(1) for k in ("class", "charge", "pileup_found", "pileup_lost")}
+        self.shares: defaultdict[str, RateTally] = defaultdict(partial(RateTally, 1))
 
     def add(self, found: Collection, targets: Collection) -> None:
         row, target = match_particles(found, targets)
@@ -57,13 +68,24 @@ class ParticleTally(Tally):
             self.found.add(true_slots, _marked(target[kept], len(targets)))
             self.pt_error.add(by_class * ours[row[kept], None], pt_error[kept])
 
-        charge = np.sign(targets["charge"][target])
-        shares = {"class": right, "charge": (np.sign(found["charge"][row]) == charge)[charge != 0]}
+        shares = {"right_class": right, "right_charge": _right_charge(found, targets, row, target)}
+        row, target = match_particles(found, targets, cuts_first=True)
+        shares["cut_class"] = ours[row] == theirs[target]
+        shares["cut_charge"] = _right_charge(found, targets, row, target)
         if "pileup" in found:
             called, true = is_pileup(found)[row], is_pileup(targets)[target]
             shares |= {"pileup_found": called[true], "pileup_lost": called[~true]}
         for name, passed in shares.items():
             self.shares[name].add(np.full((len(passed), 1), OVERALL), passed)
+
+    def share(self, name: str) -> Rate:
+        return self.shares[name].figure(OVERALL)
+
+    def cuts_first(self) -> CutsFirst:
+        n_found, n_true = self.fakes.figure(OVERALL).total, self.found.figure(OVERALL).total
+        n = self.share("cut_class").total
+        f1 = Matches.of(Rate.of(n, n_true), Rate.of(n_found - n, n_found)).f1
+        return CutsFirst(f1, self.share("cut_class"), self.share("cut_charge"))
 
     def figures(self, name: str = CLASS_NAMES[0]) -> ParticleFigures:
         number = CLASS_NAMES.index(name)
@@ -82,6 +104,11 @@ def _classes(particles: Collection) -> Array:
     pdg = np.abs(particles["pdg"])
     hadron = np.where(particles["charge"] != 0, CLASSES.index(211), CLASSES.index(130))
     return np.select([pdg == code for code in CLASSES[1:]], range(1, len(CLASSES)), hadron)
+
+
+def _right_charge(found: Collection, targets: Collection, row: Array, target: Array) -> Array:
+    charge = np.sign(targets["charge"][target])
+    return (np.sign(found["charge"][row]) == charge)[charge != 0]
 
 
 def _marked(rows: Array, n_rows: int) -> Array:

@@ -1,8 +1,10 @@
 """How well particles add up: to jets, and to the event's visible and missing momentum."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -17,11 +19,11 @@ from hitweave.flow.kinematics import visible
 from hitweave.flow.pileup import without_pileup
 
 TRUE_JETS = ("gen_jets", "target_jets")
-_RESPONSE = (0.5, 1.5)
+_RESPONSE, _SUM_RESPONSE = (0.5, 1.5), (0.75, 1.25)
 # The range of each histogram. Those that are not responses are differences, in GeV.
 SUMS = {
-    "visible_energy": _RESPONSE,
-    "visible_mass": _RESPONSE,
+    "visible_energy": _SUM_RESPONSE,
+    "visible_mass": _SUM_RESPONSE,
     "missing_pt": (-25.0, 25.0),
     "missing_momentum": (0.0, 50.0),
 }
@@ -47,7 +49,7 @@ class SumTally(Tally):
     """Quartiles need every sample, so this keeps a few floats for each jet and each event."""
 
     def __init__(self) -> None:
-        self.samples: defaultdict[str, list[Array]] = defaultdict(list)
+        self.samples: defaultdict[str, array[float]] = defaultdict(partial(array, "f"))
         self.n_jets = dict.fromkeys(TRUE_JETS, 0)
 
     def add(self, found: Collection, truth: Mapping[str, Collection]) -> None:
@@ -59,7 +61,7 @@ class SumTally(Tally):
                 samples |= {name: pt / truth[name]["pt"], f"{name}_pt": truth[name]["pt"]}
                 self.n_jets[name] += len(jets)
         for name, values in samples.items():
-            self.samples[name].append(values.astype(np.float32))
+            self.samples[name].frombytes(values.astype(np.float32).tobytes())
 
     def jets(self, name: str) -> JetFigures:
         response, n_jets = self._all(name), self.n_jets[name]
@@ -79,10 +81,10 @@ class SumTally(Tally):
 
     def sum(self, name: str) -> SumFigures:
         values, span = self._all(name), SUMS[name]
-        return SumFigures(Spread.of(values, span == _RESPONSE), Histogram.of(values, *span))
+        return SumFigures(Spread.of(values, span == _SUM_RESPONSE), Histogram.of(values, *span))
 
     def _all(self, name: str) -> Array:
-        return np.concatenate([np.zeros(0, np.float32), *self.samples[name]])
+        return np.array(self.samples[name], np.float32)
 
 
 def _errors(found: Collection, truth: Mapping[str, Collection]) -> dict[str, Array]:

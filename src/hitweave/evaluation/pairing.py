@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from hitweave.evaluation.matching import first_of_each, pick
 from hitweave.events.collection import Array, Collection, offsets_of
@@ -18,24 +17,31 @@ RULE = (
 _LEAST_PT = 1e-8  # GeV: keeps the logarithm finite
 
 
-def match_particles(found: Collection, targets: Collection) -> tuple[Array, Array]:
+def match_particles(
+    found: Collection, targets: Collection, cuts_first: bool = False
+) -> tuple[Array, Array]:
     """The rows of the matched particles, and those of their targets.
 
-    The cuts come after the assignment, as in MLPF. So a fake and a lost particle can pull good
-    pairs between them apart.
+    In MLPF the cuts come after the assignment, so a fake and a lost particle can pull good pairs
+    between them apart. With `cuts_first`, as many pairs as possible pass the cuts.
     """
+    from scipy.optimize import linear_sum_assignment  # slow to import, and tracks do without it
+
     ours, theirs = _places(found), _places(targets)
     pairs = [np.zeros((2, 0), np.int64)]
     for event in np.flatnonzero(found.counts * targets.counts):
         (a, b), (c, d) = found.offsets[event : event + 2], targets.offsets[event : event + 2]
         one, other = ours[:, a:b, None], theirs[:, None, c:d]
-        cost = _dr_squared(one, other) / MAX_DR**2 + (one[2] - other[2]) ** 2
-        pairs.append(np.add(linear_sum_assignment(cost), [[a], [c]]))
+        apart = _dr_squared(one, other) / MAX_DR**2
+        cost = apart + (one[2] - other[2]) ** 2
+        passes = (apart < 1) & (np.abs(one[3] - other[3]) < MAX_PT_ERROR * other[3])
+        # A pair that passes costs less than 2, so no saving is worth the loss of one.
+        row, target = linear_sum_assignment(
+            np.where(passes, cost, 2 * (b - a)) if cuts_first else cost
+        )
+        pairs.append(np.array([a + row, c + target])[:, passes[row, target]])
     row, target = np.concatenate(pairs, axis=1)
-    near = _dr_squared(ours[:, row], theirs[:, target]) < MAX_DR**2
-    true_pt = targets["pt"][target]
-    matched = near & (np.abs(found["pt"][row] - true_pt) < MAX_PT_ERROR * true_pt)
-    return row[matched], target[matched]
+    return row, target
 
 
 def match_jets(found: Collection, true: Collection) -> Array:
@@ -52,7 +58,7 @@ def match_jets(found: Collection, true: Collection) -> Array:
 
 def _places(rows: Collection) -> Array:
     log_pt = np.log2(np.maximum(rows["pt"], _LEAST_PT))
-    return np.stack([rows["eta"], rows["phi"] % math.tau, log_pt], dtype=np.float64)
+    return np.stack([rows["eta"], rows["phi"] % math.tau, log_pt, rows["pt"]], dtype=np.float64)
 
 
 def _dr_squared(one: Array, other: Array) -> Array:

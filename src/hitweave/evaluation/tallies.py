@@ -74,11 +74,12 @@ class Resolution:
     value: float | None
     failed: int  # how many are infinite
     total: int
-    error: float | None = None  # half of the span between the quantiles one binomial error away
+    # The quantiles one binomial error below and above; None if the sample does not reach them.
+    interval: tuple[float, float] | None = None
 
 
 class Tally:
-    """Its attributes are counts, lists of samples, sets, other tallies, or dicts of these."""
+    """Its attributes are counts, arrays of samples, sets, other tallies, or dicts of these."""
 
     def merge(self, other: Self) -> Self:
         """Take in the tally of other events."""
@@ -164,4 +165,4 @@ class ResolutionTally(Tally):
         failed = int(self._counts[slot, -1])
         if not total or math.isinf(value):
             return Resolution(None, failed, total)
-        return Resolution(value, failed, total, (high - low) / 2 if high < math.inf else None)
+        return Resolution(value, failed, total, (low, high) if high < math.inf else None)

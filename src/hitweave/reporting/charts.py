@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,9 +31,8 @@ def draw_chart(chart: Chart, title: str = "") -> Figure:
     width = max(_WIDTH * columns, 6)
     across = max(1, int(width / (0.8 + 0.08 * max(map(len, labels), default=0))))
     lines = math.ceil(len(looks) / across) if any(labels) else 0
-    figure = Figure(
-        (width, _HEIGHT * rows + 0.25 * lines + 0.3 * bool(title)), layout="constrained"
-    )
+    figure = Figure((width, _HEIGHT * rows + 0.25 * lines + 0.3 * bool(title)))
+    figure.set_layout_engine("constrained", wspace=0.05, hspace=0.05, h_pad=0.08)
     for number, panel in enumerate(chart.panels, 1):
         _draw_panel(figure.add_subplot(rows, columns, number), panel)
     if lines:
@@ -40,21 +40,21 @@ def draw_chart(chart: Chart, title: str = "") -> Figure:
         handles = [Line2D([], [], ls="", **_style(look)) for look in looks]
         figure.legend(handles, labels, loc="outside lower center", ncols=across, frameon=False)
     if title:
-        figure.suptitle(title, wrap=False)
+        figure.suptitle(title)
     for text in figure.findobj(Text):
         text.set_parse_math(False)
     return figure
 
 
 def _draw_panel(axes: Axes, panel: Panel) -> None:
-    for series in panel.series:
-        _draw_series(axes, series)
+    for number, series in enumerate(panel.series):
+        _draw_series(axes, _aside(series, (2 * number + 1) / len(panel.series) - 1))
     for mark, draw in ((panel.x_mark, axes.axvline), (panel.y_mark, axes.axhline)):
         if mark is not None:
             draw(mark, color="grey", lw=0.8, zorder=1)
     for name in panel.log:
-        values = [getattr(series, name) for series in panel.series]
-        if any((part > 0).any() for part in values):
+        values = [value for series in panel.series for value in getattr(series, name) if value > 0]
+        if values and max(values) > 4 * min(values):  # a shorter span would have hardly a tick
             axes.set(**{f"{name}scale": "log"})
             _plain_ticks(getattr(axes, f"{name}axis"))
     if panel.ticks:
@@ -65,6 +65,14 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
     axes.set_title(_short(panel.title), fontsize="medium")
     axes.tick_params(which="both", direction="in", top=True, right=True)
     axes.grid(alpha=0.2)
+
+
+def _aside(series: Series, place: float) -> Series:
+    """Move points along their bins, by a `place` from -1 to 1, so that none hides another."""
+    if series.reach is None:
+        return series
+    shift = 0.6 * place * series.reach[int(place > 0)]
+    return replace(series, x=series.x + shift, reach=series.reach + np.array([shift, -shift]))
 
 
 def _draw_series(axes: Axes, series: Series) -> None:
@@ -82,7 +90,7 @@ def _draw_series(axes: Axes, series: Series) -> None:
         line = line if series.kind == "line" else ""
         axes.errorbar(x, y, series.errors, series.reach, ls=line, lw=1, **style)
     if series.name and len(x):
-        place = {"xytext": (6, -10), "textcoords": "offset points"}
+        place: dict[str, Any] = {"xytext": (6, -10), "textcoords": "offset points"}
         axes.annotate(_short(series.name), (x[-1], y[-1]), fontsize="small", **place)
 
 
@@ -101,7 +109,7 @@ def _plain_ticks(axis: Axis) -> None:
 
 
 def _named_ticks(axes: Axes, names: Sequence[str]) -> None:
-    crowded = max(map(len, names)) * len(names) > 44
+    crowded = max(map(len, names)) * len(names) > 50
     slant: dict[str, Any] = {"rotation": 25, "ha": "right"} if crowded else {}
     axes.set_xticks(np.arange(len(names)), names, **slant)
     axes.set_xlim(-0.5, len(names) - 0.5)

@@ -1,6 +1,6 @@
 """The reports of track finders side by side."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from hitweave.evaluation.axes import AXES, POINT_AXES, Axis
@@ -13,10 +13,12 @@ from hitweave.evaluation.comparison import (
     WireComparison,
     WireRow,
 )
+from hitweave.evaluation.tallies import Rate
 from hitweave.reporting.cells import estimate, number, of_set, plus_minus
 from hitweave.reporting.report import Block, Chart, Heading, Look, Panel, Report, Table
 from hitweave.reporting.series import (
     WILSON,
+    Estimate,
     against_time,
     binned,
     figures_of,
@@ -103,7 +105,8 @@ def _point_blocks(comparison: PointComparison) -> Iterator[Block]:
     for name in comparison.sets:
         rows = comparison.rows_of(name)
         yield Heading(of_set(name, rows[0].alone.events))
-        yield from (_point_table(rows), _point_chart(rows))
+        yield _point_table(rows)
+        yield from _point_charts(rows)
     for kind, meaning in comparison.meanings.items():
         yield f"Accuracy of {kind}: {meaning}."
     if any(row.published for row in comparison.rows):
@@ -111,7 +114,8 @@ def _point_blocks(comparison: PointComparison) -> Iterator[Block]:
 
 
 def _point_table(rows: Sequence[PointRow]) -> Table:
-    table, context = [], []
+    table: list[tuple[str, ...]] = []
+    context: list[int] = []
     for row in rows:
         (score, ms), refined = (
             (plus_minus(side.score, side.error, ".4f"), f"{side.ms_per_event:.2f}")
@@ -133,19 +137,28 @@ def _point_table(rows: Sequence[PointRow]) -> Table:
     )
 
 
-def _point_chart(rows: Sequence[PointRow]) -> Chart:
-    look, name, first = looks(row.finder for row in rows), rows[0].set, rows[0].alone
-    alone = {look[row.finder]: row.alone for row in rows}
-    both = alone | {_refined(look[row.finder]): row.refined for row in rows}
-    scores = {k: (f.ms_per_event, (f.score, f.error)) for k, f in both.items()}
-    filled = [
-        axis
-        for axis in POINT_AXES
-        if sum(cell.figures.total > 0 for cell in first.binned_efficiency[axis.name]) > 1
+def _point_charts(rows: Sequence[PointRow]) -> Iterator[Chart]:
+    look, name = looks(row.finder for row in rows), rows[0].set
+    both: dict[Look, PointPerformance] = {}
+    for row in rows:
+        both |= {look[row.finder]: row.alone, _refined(look[row.finder]): row.refined}
+    figures: dict[str, Callable[[PointPerformance], Rate | Estimate]] = {
+        "TrackML score": lambda one: (one.score, one.error),
+        "Efficiency": lambda one: one.efficiency,
+        "Fakes": lambda one: one.fakes,
+    }
+    panels = [
+        against_time(label, {k: (f.ms_per_event, figure(f)) for k, f in both.items()}, name)
+        for label, figure in figures.items()
     ]
-    panels = [_efficiency(alone, axis, name) for axis in filled[:2]]
-    caption = "A score has its standard error, and an efficiency its 68% Wilson interval."
-    return Chart([against_time("TrackML score", scores, name), *panels], caption, main=True)
+    yield Chart(panels, "A score has its standard error, and a rate its 68% Wilson interval.", True)
+    panels = [
+        _efficiency({look[row.finder]: row.alone for row in rows}, axis, name)
+        for axis in POINT_AXES
+        if sum(cell.figures.total > 0 for cell in rows[0].alone.binned_efficiency[axis.name]) > 1
+    ]
+    if panels:
+        yield Chart(panels, WILSON)
 
 
 def _efficiency(

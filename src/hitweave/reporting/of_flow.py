@@ -72,13 +72,14 @@ def comparison_report(comparison: FlowComparison) -> Report:
 
 
 def _blocks(sides: Sides, title: str = "", detail: bool = False) -> Iterator[Block]:
-    def table(name: str, rows: Rows) -> Table:
-        return Table(("Figure", *sides), rows, name, detail=detail)
+    def table(name: str, rows: Rows, minor: bool = False) -> Table:
+        return Table(("Figure", *sides), rows, name, detail=detail or minor)
 
     truth = _true_jets(sides)
     if any(getattr(figures, truth).matched.total for figures in sides.values()):
         yield Heading("Jets")
         yield flow_charts.jets(sides, truth, _TRUTHS[truth], title)
+        yield from _gains(sides, truth)
     for name, words in _TRUTHS.items():
         jets = [getattr(figures, name) for figures in sides.values()]
         if any(one.matched.total for one in jets):
@@ -86,7 +87,7 @@ def _blocks(sides: Sides, title: str = "", detail: bool = False) -> Iterator[Blo
             rows.append(_row("True jets matched", jets, lambda one: estimate(one.matched)))
             rows.append(_row("Jets with no match", jets, lambda one: estimate(one.unmatched)))
             rows.append(_row("Matches", jets, lambda one: str(one.response.total)))
-            yield table(f"Jet pT over that of {words} jets", rows)
+            yield table(f"Jet pT over that of {words} jets", rows, name != truth)
 
     yield Heading("Particles")
     yield flow_charts.particles(sides, title)
@@ -95,6 +96,10 @@ def _blocks(sides: Sides, title: str = "", detail: bool = False) -> Iterator[Blo
         rates = [getattr(figures, name) for figures in sides.values()]
         if any(rate.total for rate in rates):
             rows.append(_row(label, rates, estimate))
+    rows.append(("If the cuts come first", *[""] * len(sides)))
+    for name in ("f1", "right_class", "right_charge"):
+        cells = (estimate(getattr(figures.cuts_first, name)) for figures in sides.values())
+        rows.append((f"  {_SHARES.get(name, 'F1')}", *cells))
     yield table("All particles, with the class ignored", rows)
     yield flow_charts.classes(sides)
     rows = []
@@ -103,7 +108,7 @@ def _blocks(sides: Sides, title: str = "", detail: bool = False) -> Iterator[Blo
         if any(one.f1.value is not None for one in of_class):
             rows.append((name.capitalize(), *[""] * len(sides)))
             rows += [(f"  {label}", *cells) for label, *cells in _matches(of_class)]
-    yield table("By class, with the class right", rows)
+    yield table("By class, with the class right", rows, True)
 
     yield Heading("Events")
     yield flow_charts.sums(sides)
@@ -113,6 +118,14 @@ def _blocks(sides: Sides, title: str = "", detail: bool = False) -> Iterator[Blo
         if any(spread.total for spread in spreads):
             rows += [(label, *[""] * len(sides)), *_spread("  ", spreads)]
     yield table("Sums over each event", rows)
+
+
+def _gains(sides: Sides, truth: str) -> Iterator[str]:
+    widths = {name: getattr(one, truth).response.resolution for name, one in sides.items()}
+    rival = next((name for name in ("reference", "flow-rules") if widths.get(name)), "")
+    for name, width in widths.items():
+        if rival and name != rival and width is not None:
+            yield f"Jet IQR / median, {name} against {rival}: {width / widths[rival] - 1:+.1%}."
 
 
 def _true_jets(sides: Sides) -> str:

@@ -52,7 +52,7 @@ def _efficiencies(evaluation: PointEvaluation) -> Chart:
     total = evaluation.overall.double_majority.total
     caption = (
         f"Out of {total:,} particles with {MIN_HITS} or more hits. A perfect track has all of its"
-        f" particle's hits and no other; by the LHC's rule, over 75% of its hits are. {WILSON}"
+        f" particle's hits and no other. An LHC track is over 75% pure. {WILSON}"
     )
     return Chart(panels, caption, main=True)
 

@@ -64,7 +64,8 @@ def _pt_errors(evaluation: Evaluation) -> Chart:
         series = binned(Look("", 0), axis, [percent(error) for error in errors])
         panel = along(axis, "pT error, 68% (%)", [series])
         panels.append(replace(panel, log=panel.log + "y"))
-    return Chart(panels, "The relative error in pT that 68% of matched tracks do not exceed.")
+    caption = "The relative error in pT that 68% of matched tracks do not exceed."
+    return Chart(panels, f"{caption} Vertical bars are 68% intervals.")
 
 
 def _summary(figures: Figures) -> Table:

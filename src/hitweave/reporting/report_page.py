@@ -24,7 +24,8 @@ _STYLE = """
 .hitweave svg { max-width: 100%; height: auto; display: block }
 .hitweave .wide { overflow-x: auto; margin: 1rem 0 }
 .hitweave table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 0 }
-.hitweave caption { caption-side: top; text-align: left; font-weight: 600; color: inherit }
+.hitweave caption { caption-side: top; text-align: left; font-weight: 600; color: inherit;
+  white-space: nowrap }
 .hitweave th, .hitweave td { padding: .2rem .8rem; text-align: right; white-space: nowrap;
   color: inherit; border-bottom: 1px solid #e8ecf0 }
 .hitweave thead th { border-bottom: 1px solid #1b1f24 }
@@ -54,7 +55,11 @@ def article(report: Report) -> str:
         f"<div>{_tag('dt', name)}{_tag('dd', value)}</div>"
         for name, value in report.headlines.items()
     )
-    parts = [_tag("h1", report.title), f"<dl>{headlines}</dl>", *map(_block, report.blocks)]
+    parts = [
+        _tag("h1", report.title),
+        headlines and f"<dl>{headlines}</dl>",
+        *map(_block, report.blocks),
+    ]
     parts.append(_tag("footer", f"Made by hitweave {__version__}."))
     return "\n".join([f'<style>{_STYLE}</style><article class="hitweave">', *parts, "</article>"])
 

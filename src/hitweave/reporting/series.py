@@ -14,7 +14,7 @@ from hitweave.reporting.report import Look, Panel, Series
 
 WILSON = "Vertical bars are 68% Wilson intervals."
 SHARE = (-0.02, 1.03)
-Estimate = tuple[float | None, float | None]  # a value and its error
+Estimate = tuple[float | None, ...]  # a value and its error, or its errors below and above
 
 _LOGARITHMIC = ("pt", "energy")
 
@@ -33,7 +33,7 @@ def points(look: Look, at: Sequence[float] | Array, figures: Sequence[Rate | Est
 
 def binned(look: Look, axis: Axis, figures: Sequence[Rate | Estimate]) -> Series:
     """An open end is drawn about as wide as the bin beside it."""
-    edges = np.array(axis.edges, float)
+    edges = np.array(axis.edges, float) - 0.5 * (axis.name == "hits")  # which are whole numbers
     if axis.name in _LOGARITHMIC:
         edges[0], edges[-1] = edges[1] / 2, 2 * edges[-2]
         centres = np.sqrt(edges[:-1] * edges[1:])
@@ -51,8 +51,11 @@ def figures_of(bins: Sequence[Bin[Any]], name: str = "") -> list[Any]:
 
 
 def percent(resolution: Resolution) -> Estimate:
-    value, error = (part and 100 * part for part in (resolution.value, resolution.error))
-    return value, error
+    """Left out where there are too few tracks for an error bar."""
+    if resolution.value is None or resolution.interval is None:
+        return None, None
+    value, (low, high) = resolution.value, resolution.interval
+    return 100 * value, 100 * (value - low), 100 * (high - value)
 
 
 def along(axis: Axis, y_label: str, series: Sequence[Series], title: str = "") -> Panel:
@@ -71,7 +74,7 @@ def counted(look: Look, histogram: Histogram) -> Series:
 
 def _with_bars(figure: Rate | Estimate) -> tuple[float | None, ...]:
     if not isinstance(figure, Rate):
-        return figure[0], figure[1], figure[1]
+        return figure[0], figure[1], figure[-1]
     if figure.value is None:
         return None, None, None
     # Wilson's interval at one sigma, which does not vanish at 0 or 1.

@@ -14,7 +14,7 @@ _NAME_WIDTH = 24  # a longer name, such as a path, is folded so that the numbers
 def print_report(
     result: Reportable, *, details: bool = True, console: Console | None = None
 ) -> None:
-    """Without `details`, the tables that go bin by bin are left out."""
+    """Without `details`, the tables that a page folds away are left out."""
     # Text, unlike a string, is never read as markup: many names are the user's.
     console, report = console or Console(), report_of(result)
     console.print(Text(report.title, "bold"), soft_wrap=True)

@@ -1,7 +1,8 @@
 """Grade reconstructed files, or another program's tracks, against their truth."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial, reduce
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.evaluation.grades import AnyEvaluation, Grades
+from hitweave.evaluation.grades import AnyEvaluation, Grades, events_with_tracks, has_particles
 from hitweave.events.events import Events
 from hitweave.formats.groups import open_groups
 from hitweave.formats.labels import has_only_labels, has_tracks, needs_no_detector, read_labelled
@@ -21,6 +22,7 @@ from hitweave.formats.selection import Selection
 from hitweave.reporting.reports import Outputs, report_files
 from hitweave.running.inputs import Input, Inputs, open_inputs
 from hitweave.running.result import Progress, Result
+from hitweave.running.runner import Scheduler, gather
 from hitweave.running.threads import ordered_map
 
 BATCH_HITS = 131_072  # a batch costs a tally of a few MB, whatever its size
@@ -36,6 +38,7 @@ def evaluate(
     events: Selection = None,
     plot: str | Path | None = None,
     threads: int = 1,
+    scheduler: Scheduler = None,
     progress: Progress | None = None,
 ) -> AnyEvaluation:
     """Efficiency, fakes and resolutions of what was reconstructed from events with truth.
@@ -47,7 +50,9 @@ def evaluate(
     hits, answer = _hits_and_answer(inputs, groups)
     opened = open_inputs(hits, detector, calibration)
     if isinstance(answer, str | Path):
-        answer = Path(answer).absolute()
+        answer = opened.fetch(answer)
+        if scheduler is not None and opened.downloads.holds(answer):
+            raise InputError("On a scheduler, the table of tracks must be a file that workers see.")
     if answer is not None and len(opened.sources) > 1:
         raise InputError("A table of tracks can be graded against one input only.")
     tables = [open_source(source) for source in opened.sources]
@@ -55,16 +60,16 @@ def evaluate(
     bare = all(map(needs_no_detector if detector is None else has_only_labels, tables))
     if bare and detector is not None and not len(opened.detector.layers):
         bare = False  # hits are weighed by their kind, so the reader asks for it
+    if bare and scheduler is not None:
+        raise InputError("On a scheduler, hits need their measurements and a detector, from -d.")
     used = opened.detector if detector is not None or not bare else None
 
-    def grade(run: Inputs, answer: Source | None, events: Selection) -> Iterator[Grades]:
-        make = partial(_grader, answer, threads, progress)
-        with ExitStack() as stack:
-            yield make(used, stack)(
-                read_labelled(open_table(run.sources[0]), events, BATCH_HITS)
-                if bare
-                else run.batches(events, BATCH_HITS)
-            )
+    def grade(run: Inputs, answer: Source | None, events: Selection) -> Iterable[Grades]:
+        make = partial(_grader, answer, threads)
+        if not bare:
+            return gather(run, events, make, scheduler, BATCH_HITS, progress)
+        with ExitStack() as stack, run.downloads.naming_urls():
+            return [make(used, stack)(read_labelled(open_table(*run.sources), events, BATCH_HITS))]
 
     runs = [(opened, answer)]
     if answer is None and (bare or any(map(has_tracks, tables))):
@@ -95,7 +100,7 @@ def _hits_and_answer(
     hits, answers = [], [] if groups is None else [_source(groups)]
     for item in given:
         source = _source(item)
-        is_table = isinstance(source, pa.Table) or Path(str(source)).is_file()
+        is_table = isinstance(source, pa.Table) or os.path.isfile(str(source))
         table = open_source(source) if is_table else None
         if has_tracks(table) and "particle_id" not in table:
             answers.append(source)
@@ -122,15 +127,18 @@ def _own_tracks(source: Source) -> Source:
 def _grader(
     answer: Source | None,
     threads: int,
-    progress: Progress | None,
     detector: Detector | None,
     stack: ExitStack,
 ) -> Callable[[Iterable[Events]], Grades]:
     def prepared(batch: Events) -> Events:
-        if progress is not None:
-            progress(batch.hits.counts)
         if groups_of is None:
-            return batch
+            done = batch.tracks is not None or has_particles(batch)
+            if done or len(events_with_tracks(batch)):
+                return batch
+            raise InputError(
+                f"{batch.source} has no tracks yet: reconstruct it first, or name another"
+                " program's with --groups."
+            )
         with one_reader:
             hits = batch.hits.with_columns(track_id=groups_of(batch))
         return Events(batch.source, batch.event_id, batch.t0, hits, batch.particles)

@@ -82,4 +82,4 @@ def compare(
         events=selection(events),
         seed=seed,
     )
-    print_figures(comparison, as_json, [*(output or ()), plot])
+    print_figures(comparison, as_json, [*(output or ()), plot], details=False)

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import hitweave
-from hitweave.cli.options import Calibration, Detector, Events, Json, Threads, selection
+from hitweave.cli.options import Calibration, Detector, Events, Json, Scheduler, Threads, selection
 from hitweave.cli.printing import print_figures, progress_bar
 from hitweave.cli.report_options import Plot, Reports
 from hitweave.cli.startup import load_arrow_without_pandas
@@ -30,6 +30,7 @@ def evaluate(
     events: Events = None,
     plot: Plot = None,
     threads: Threads = 1,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Grade tracks, or particles and jets, against the truth."""
@@ -48,6 +49,7 @@ def evaluate(
             events=selection(events),
             plot=plot,
             threads=threads,
+            scheduler=scheduler,
             progress=progress,
         )
     print_figures(evaluation, as_json, [*(output or ()), plot])
