@@ -8,7 +8,7 @@ import hitweave
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.formats.edm4hep import read as reader
-from hitweave.formats.read import count_entries, read_events
+from hitweave.formats.read import read_events
 from hitweave.running.inputs import open_inputs
 
 
@@ -99,7 +99,7 @@ def test_events_that_lack_tracks_clusters_or_everything(event, written, real, mo
     no_tracks = emptied(event, "SiTracks|PandoraPFOs")
     path = written(emptied(event, "."), event, no_tracks, emptied(event, "Pandora"), event)
     events = read(path)
-    assert count_entries(path) == 5 and events.event_id.tolist() == [0, 1, 2, 3, 4]
+    assert events.event_id.tolist() == [0, 1, 2, 3, 4]
     assert_same(events.slice(1, 2), real)
     assert_same(events.slice(4, 5), real)
     assert events.flow["targets"].counts[0] == 0

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.flow import RAW_TRUTH, STORED
@@ -32,7 +31,7 @@ VISIBLE_DEPOSIT = 0.5  # GeV, for a charged particle: a muon leaves no more at a
 ENDED = 0x0F000000  # the simulator's status bits for where a particle ended; none: never simulated
 
 
-def with_targets(events: Events, detector: Detector | None = None) -> Events:
+def with_targets(events: Events) -> Events:
     """Targets, their jets and the elements' labels in place of the raw truth."""
     flow = {k: Collection.empty(len(events), v) for k, v in (STORED | RAW_TRUTH).items()}
     flow |= events.flow

@@ -53,12 +53,6 @@ def _checked(path: Path, events: StoredEvents) -> StoredEvents:
     return events
 
 
-def count_entries(source: Source) -> int | None:
-    """How many events there are, if their ids are their entry numbers from 0."""
-    opened = open_source(source)
-    return opened.n_entries if isinstance(opened, FlowSource) else None
-
-
 def _folder_events(
     folder: Folder, detector: Detector | None, events: Selection
 ) -> Iterator[StoredEvents]:

@@ -25,7 +25,8 @@ def to_examples(records: Records, layout: Layout) -> Iterator[Example]:
     """Of float32. The hits' `ycand` is all zeros."""
     elements = [records[f"X_{kind}"] for kind in layout.features]
     group = np.concatenate([rows.group for rows in elements])
-    order, offsets = np.argsort(group, kind="stable"), sum(rows.offsets for rows in elements)
+    order = np.argsort(group, kind="stable")
+    offsets = np.sum([rows.offsets for rows in elements], axis=0)
     starts, matrices = offsets_of(np.array([*map(len, elements)])), {}
     for key in ("X", "ytarget", "ycand"):
         matrix = np.zeros((len(group), shapes(layout)[key][1]), np.float32)

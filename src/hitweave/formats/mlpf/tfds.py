@@ -117,8 +117,8 @@ def open_dataset(path: Path) -> Dataset:
         shards, label = [shard for shard in shards if shard[0] == path], f"{label}/{path.name}"
         if not shards:
             raise InputError(f"{path} is not among the shards that {INFO} lists.")
-    for shard in (shard for shard, _ in shards if not shard.is_file()):
-        raise InputError(f"{shard} does not exist, though {INFO} lists it.")
+    if missing := [file for file, _ in shards if not file.is_file()]:
+        raise InputError(f"{missing[0]} does not exist, though {INFO} lists it.")
     return Dataset(folder if path.name == INFO else path, label, layout, shards)
 
 

@@ -97,8 +97,8 @@ def _numbered(records: Records) -> Records:
 def _typed(rows: Collection, schema: Mapping[str, type]) -> Collection:
     """What the version does not have is -1."""
     given = {"phi": np.arctan2(rows["sin_phi"], rows["cos_phi"]), **rows.columns}
-    columns = {k: given.get(k, np.full(len(rows), -1)).astype(t) for k, t in schema.items()}
-    return Collection(rows.offsets, columns)
+    absent = np.full(len(rows), -1)
+    return Collection(rows.offsets, {k: given.get(k, absent).astype(t) for k, t in schema.items()})
 
 
 def _elements(records: Records, kind: str, schema: Mapping[str, type], key: str) -> Collection:

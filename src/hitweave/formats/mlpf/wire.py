@@ -10,7 +10,7 @@ from hitweave.events.collection import Array
 
 # The part of the message that holds floats. They are packed, which on the wire is the same as
 # bytes, so NumPy takes them without a copy. A map is on the wire a list of keys and values.
-_MESSAGES = {
+_MESSAGES: dict[str, list[tuple[str, int, str | None]]] = {
     "Example": [("features", 1, "Features")],
     "Features": [("entries", 1, "Entry")],
     "Entry": [("key", 1, None), ("value", 2, "Feature")],
