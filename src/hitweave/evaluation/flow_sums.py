@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class SumTally(Tally):
     """Quartiles need every sample, so this keeps a few floats for each jet and each event."""
 
     def __init__(self) -> None:
-        self.samples: defaultdict[str, array[float]] = defaultdict(partial(array, "f"))
+        self.samples: defaultdict[str, Any] = defaultdict(partial(array, "f"))
         self.n_jets = dict.fromkeys(TRUE_JETS, 0)
 
     def add(self, found: Collection, truth: Mapping[str, Collection]) -> None:

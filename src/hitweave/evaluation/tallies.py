@@ -75,7 +75,7 @@ class Resolution:
     failed: int  # how many are infinite
     total: int
     # The quantiles one binomial error below and above; None if the sample does not reach them.
-    interval: tuple[float, float] | None = None
+    interval: list[float] | None = None
 
 
 class Tally:
@@ -165,4 +165,4 @@ class ResolutionTally(Tally):
         failed = int(self._counts[slot, -1])
         if not total or math.isinf(value):
             return Resolution(None, failed, total)
-        return Resolution(value, failed, total, (low, high) if high < math.inf else None)
+        return Resolution(value, failed, total, [low, high] if high < math.inf else None)

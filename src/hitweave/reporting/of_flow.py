@@ -51,6 +51,8 @@ def comparison_report(comparison: FlowComparison) -> Report:
     blocks: list[Block] = [comparison.matching]
     blocks.append("ms: CPU time an event on one thread, from the model's inputs to the jets.")
     blocks += [_REFERENCE] * any(row.ms_per_event is None for row in comparison.rows)
+    if comparison.inputs == "hits" and any(row.model == "flow-rules" for row in comparison.rows):
+        blocks.append("flow-rules needs tracks and clusters, so it takes the chain's.")
     for name in comparison.sets:
         rows = comparison.rows_of(name)
         sides = {row.model: row.figures for row in rows}
