@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 from io import SEEK_END, BytesIO
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -30,6 +30,15 @@ _CHUNK_OFFSET, _CHUNK_METADATA = 2, 3  # of ColumnChunk
 _PAGE_OFFSETS = (9, 10, 11)  # of ColumnMetaData
 
 
+class Footer(NamedTuple):
+    """That of some pages, encoded, since decoding it takes as long as copying them."""
+
+    fields: bytes  # all but the row groups
+    groups: bytes
+    n_groups: int
+    n_rows: int
+
+
 def write_parquet(path: Path, tables: Iterable[pa.Table], **options: Any) -> None:
     """Write each table as a row group. There is at least one, and all have the same schema."""
     with path.open("wb") as file:
@@ -38,28 +47,26 @@ def write_parquet(path: Path, tables: Iterable[pa.Table], **options: Any) -> Non
         append_footer(file, map(partial(_append_table, file, options), tables), path.parent)
 
 
-def append_pages(file: IO[bytes], part: IO[bytes]) -> dict[int, Any]:
+def append_pages(file: IO[bytes], part: IO[bytes]) -> Footer:
     """Copy the pages of a Parquet file with no page index. Returns its footer, moved with them."""
     shift = file.tell() - len(MAGIC)
     _seek_footer(part)
     end, fields = part.tell(), dict(thrift.decode(part, STRUCT))
     for start in range(part.seek(len(MAGIC)), end, _COPY_BYTES):
         file.write(part.read(min(end - start, _COPY_BYTES)))
-    _, (_, groups) = fields[_ROW_GROUPS]
-    for group in groups:
-        _move(group, shift)
-    return fields
+    _, (_, groups) = fields.pop(_ROW_GROUPS)
+    moved = b"".join(thrift.encode(STRUCT, _moved(group, shift)) for group in groups)
+    return Footer(thrift.encode(STRUCT, fields), moved, len(groups), fields[_NUM_ROWS][1])
 
 
-def append_footer(file: IO[bytes], footers: Iterable[dict[int, Any]], scratch: Path) -> None:
+def append_footer(file: IO[bytes], footers: Iterable[Footer], scratch: Path) -> None:
     """Join the footers of the file's pages. There is at least one, and all have one schema."""
     n_rows = n_groups = 0
     with TemporaryFile(dir=scratch) as groups:
-        for fields in footers:
-            _, (_, own_groups) = fields[_ROW_GROUPS]
-            groups.writelines(thrift.encode(STRUCT, group) for group in own_groups)
-            n_rows, n_groups = n_rows + fields[_NUM_ROWS][1], n_groups + len(own_groups)
-        start = file.tell()
+        for footer in footers:
+            groups.write(footer.groups)
+            n_rows, n_groups = n_rows + footer.n_rows, n_groups + footer.n_groups
+        start, fields = file.tell(), thrift.decode(BytesIO(footer.fields), STRUCT)
         head = {k: v for k, v in fields.items() if k < _NUM_ROWS} | {_NUM_ROWS: (I64, n_rows)}
         file.write(thrift.encode_fields(head) + thrift.field_head(_ROW_GROUPS, LIST, _NUM_ROWS))
         file.write(thrift.list_head(STRUCT, n_groups))
@@ -85,7 +92,7 @@ def footer_pieces(path: Path) -> Iterator[pq.FileMetaData]:
             yield pq.read_metadata(pa.BufferReader(MAGIC + footer + _ending(len(footer))))
 
 
-def _append_table(file: IO[bytes], options: dict[str, Any], table: pa.Table) -> dict[int, Any]:
+def _append_table(file: IO[bytes], options: dict[str, Any], table: pa.Table) -> Footer:
     """Arrow writes the table as a file of its own."""
     with BytesIO() as alone:
         # A page index would hold offsets of its own.
@@ -93,8 +100,8 @@ def _append_table(file: IO[bytes], options: dict[str, Any], table: pa.Table) -> 
         return append_pages(file, alone)
 
 
-def _move(group: dict[int, Any], shift: int) -> None:
-    """Change a row group's entry, for pages that lie `shift` bytes further on."""
+def _moved(group: dict[int, Any], shift: int) -> dict[int, Any]:
+    """A row group's entry, for pages that lie `shift` bytes further on."""
     places = [(group, _GROUP_OFFSET)]
     _, (_, chunks) = group[_COLUMNS]
     for chunk in chunks:
@@ -104,6 +111,7 @@ def _move(group: dict[int, Any], shift: int) -> None:
         if number in fields and fields[number][1]:  # 0 stands for none
             fields[number] = (I64, fields[number][1] + shift)
     group.pop(_ORDINAL, None)  # optional, and only 16 bits
+    return group
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from hitweave.formats.event_file import is_event_file
 from hitweave.formats.flat import particles_file
 from hitweave.formats.folder import Folder
 from hitweave.formats.ids import IdSet
-from hitweave.formats.opening import Source, gathered, open_source
+from hitweave.formats.opening import Source, files_of, gathered, open_source
 from hitweave.formats.read import BATCH_HITS, read_events
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
@@ -56,6 +56,7 @@ class Inputs:
     def event_files(self) -> list[Path]:
         paths = [Path(source) for source in self.sources if isinstance(source, str | Path)]
         truth = [file for path in paths if (file := particles_file(path))]
+        paths = [file for path in paths for file in files_of(path)]
         folders = [source for source in self.sources if isinstance(source, Folder)]
         paths += [file for folder in folders for file in folder.files]
         return [*paths, *truth]
@@ -95,7 +96,7 @@ class Inputs:
                     repeats.refuse(label or batch.source, batch.event_id)
                     if isinstance(events, int):
                         events -= len(batch)
-                    yield prepared(batch, label, self.detector)
+                    yield prepared(batch, label)
 
 
 class Repeats:
@@ -113,7 +114,7 @@ class Repeats:
             )
 
 
-def prepared(batch: StoredEvents, label: str | None, detector: Detector) -> StoredEvents:
+def prepared(batch: StoredEvents, label: str | None) -> StoredEvents:
     """A batch as it was read, under its label and with the targets that its truth gives."""
     if label is not None:
         batch = replace(batch, source=label)
@@ -121,7 +122,7 @@ def prepared(batch: StoredEvents, label: str | None, detector: Detector) -> Stor
         return batch
     from hitweave.flow.targets import with_targets  # tracking starts sooner without it
 
-    return with_targets(batch, detector)
+    return with_targets(batch)
 
 
 def locate(inputs: Input | Sequence[Input]) -> Located:

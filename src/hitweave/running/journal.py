@@ -9,19 +9,18 @@ import errno
 import json
 import os
 import shutil
-import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import IO, Any
 
+from isal import isal_zlib
+
 from hitweave.errors import InputError
-from hitweave.formats import thrift
-from hitweave.formats.footer import MAGIC, append_footer, append_pages
+from hitweave.formats.footer import MAGIC, Footer, append_footer, append_pages
 
 _LOCK, _LOG, _PAGES, _PARTS = (f"hitweave-{name}" for name in ("lock", "log", "pages", "parts-"))
 _MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE)
@@ -70,14 +69,15 @@ class Journal:
             self.log.write_bytes(self.fingerprint)
             self.pages.write_bytes(MAGIC)
             self._log_end = len(self.fingerprint)
-        footer = b""
+        footer: list[Any] = []
         with _cut(self.pages, self._end) as pages:
             if part is not None:
                 with part.open("rb") as file:
-                    footer = thrift.encode(thrift.STRUCT, append_pages(pages, file))
+                    fields, groups, *counts = append_pages(pages, file)
+                footer = [b64encode(fields).decode(), b64encode(groups).decode(), *counts]
             end = pages.tell()
             entry = {"end": end, "crc": _checksum(pages, self._end, end), "note": note}
-        line = json.dumps(entry | {"footer": b64encode(footer).decode()}).encode() + b"\n"
+        line = json.dumps(entry | {"footer": footer}).encode() + b"\n"
         with _cut(self.log, self._log_end) as log:
             log.write(line)
         self.n_parts, self._log_end, self._end = self.n_parts + 1, self._log_end + len(line), end
@@ -88,7 +88,7 @@ class Journal:
             return None
         with self.log.open("rb") as log, _cut(self.pages, self._end) as pages:
             stored = (json.loads(line)["footer"] for line in islice(log, 1, 1 + self.n_parts))
-            footers = (thrift.decode(BytesIO(b64decode(f)), thrift.STRUCT) for f in stored if f)
+            footers = (Footer(b64decode(f[0]), b64decode(f[1]), *f[2:]) for f in stored if f)
             append_footer(pages, footers, self.scratch)
         return self.pages
 
@@ -178,5 +178,5 @@ def _checksum(file: IO[bytes], start: int, stop: int) -> int:
     file.seek(start)
     value = 0
     while block := file.read(min(stop - file.tell(), 1 << 20)):
-        value = zlib.crc32(block, value)
+        value = isal_zlib.crc32(block, value)
     return value

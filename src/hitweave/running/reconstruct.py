@@ -32,6 +32,16 @@ from hitweave.running.runner import Scheduler, produce
 from hitweave.running.worker import Step
 
 _TRUTH = "truth"
+# All that a submission needs. Its parts would otherwise take a fifth of the run to write and read.
+_HIT, _TRACK = ((name, pa.int64()) for name in ("hit_id", "track_id"))
+_SUBMITTED = pa.schema(
+    [
+        ("source", pa.string()),
+        ("event_id", pa.int64()),
+        ("hits", pa.list_(pa.struct([_HIT, _TRACK]))),
+        ("tracks", pa.list_(pa.struct([_TRACK]))),
+    ]
+)
 
 
 def reconstruct(
@@ -78,6 +88,7 @@ class _Method:
     refine: bool
     flow_inputs: str | None
     device: str
+    submitted: bool = False
 
     @property
     def is_flow(self) -> bool:
@@ -98,7 +109,8 @@ class _Method:
 
         def table(read: StoredEvents) -> pa.Table:
             groups = groups_of(read) if groups_of else None
-            return to_arrow(reconstruction(without_tracks(read), groups), read)
+            full = to_arrow(reconstruction(without_tracks(read), groups), read)
+            return full.select(_SUBMITTED.names).cast(_SUBMITTED) if self.submitted else full
 
         return table
 
@@ -143,8 +155,9 @@ class Job:
         batch_hits: int = BATCH_HITS,
         progress: Progress | None = None,
     ) -> Result:
-        inputs, method, model_hash = self.inputs, self.method, self.reconstruction.model_hash
-        if out is not None and method.is_flow and is_submission(Path(out)):
+        inputs, model_hash = self.inputs, self.reconstruction.model_hash
+        method = replace(self.method, submitted=out is not None and is_submission(Path(out)))
+        if method.submitted and method.is_flow:
             raise InputError(f"{out} would hold only tracks, so particles need .parquet or .root.")
         metadata = run_metadata(
             inputs.setup, inputs.detector, model_hash, **self.options, events=events

@@ -17,11 +17,12 @@ import pyarrow.parquet as pq
 from hitweave.detectors.detector import Detector
 from hitweave.events.events import Events
 from hitweave.formats.event_file import is_event_file, read_event_file
+from hitweave.formats.flow_source import FlowSource
 from hitweave.formats.folder import Folder
 from hitweave.formats.footer import MAGIC, footer_pieces
 from hitweave.formats.grouping import batches
-from hitweave.formats.opening import Source, open_source
-from hitweave.formats.read import count_entries, read_events
+from hitweave.formats.opening import Source, files_of, open_source
+from hitweave.formats.read import read_events
 from hitweave.formats.rows import event_ids
 from hitweave.formats.selection import Selection, selected
 from hitweave.formats.stored import StoredEvents
@@ -54,7 +55,7 @@ class _Held:
     label: str | None
 
     def batches(self, detector: Detector) -> Iterable[StoredEvents]:
-        return [prepared(self.batch, self.label, detector)]
+        return [prepared(self.batch, self.label)]
 
     def for_worker(self, detector: Detector) -> Sequence[Piece]:
         return [self]
@@ -78,7 +79,7 @@ class _Unread:
         return read_event_file(table, detector, self.events, self.batch_hits)
 
     def batches(self, detector: Detector) -> Iterable[StoredEvents]:
-        return (prepared(batch, self.label, detector) for batch in self.read(detector))
+        return (prepared(batch, self.label) for batch in self.read(detector))
 
     def for_worker(self, detector: Detector) -> Sequence[Piece]:
         if self.only_here:
@@ -120,12 +121,13 @@ def _cut(whole: _Unread, detector: Detector, n_inputs: int, counted: bool) -> It
         if len({frozenset(files) for files in source.events.values()}) == 1:
             return _folder_events(whole, source)
     elif isinstance(source, str | Path):
-        size = _PACKING * Path(source).stat().st_size
+        size = _PACKING * sum(file.stat().st_size for file in files_of(Path(source)))
         if size <= SHARE_BYTES and not counted:
             return [(whole, size, 0)]
-        if (n_entries := count_entries(source)) is not None:
-            return _entries(whole, n_entries, size)
-        if isinstance(table := open_source(source), Table) and _has_small_row_groups(table):
+        if isinstance(table := open_source(source), FlowSource):
+            if not _is_parquet(table):  # MLPF's Parquet has all its events in one row
+                return _entries(whole, table.n_entries, size)
+        elif isinstance(table, Table) and _has_small_row_groups(table):
             return _row_groups(whole, table, detector)
         several = n_inputs > 1 and size <= _LARGEST * SHARE_BYTES
         if (several or n_inputs >= _MANY_INPUTS) and not counted and not whole.only_here:
@@ -151,11 +153,15 @@ def _entries(whole: _Unread, n_entries: int, size: int) -> Iterator[_Cut]:
         yield replace(whole, events=numbers), each * len(numbers), len(numbers)
 
 
+def _is_parquet(table: Table) -> bool:
+    with table.path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
 def _has_small_row_groups(table: Table) -> bool:
     """Whether this is an event file in Parquet. Another program may have saved it in one group."""
-    with table.path.open("rb") as file:
-        if not is_event_file(table) or file.read(len(MAGIC)) != MAGIC:
-            return False
+    if not (is_event_file(table) and _is_parquet(table)):
+        return False
     first = next(footer_pieces(table.path))
     return first.num_row_groups > 0 and first.row_group(0).total_byte_size <= _LARGEST * SHARE_BYTES
 
