@@ -93,7 +93,8 @@ def footer_pieces(path: Path) -> Iterator[pq.FileMetaData]:
 
 
 def _append_table(file: IO[bytes], options: dict[str, Any], table: pa.Table) -> Footer:
-    """Arrow writes the table as a file of its own."""
+    """Arrow writes the table as a file of its own. An option may be a function of the schema."""
+    options = {k: value(table.schema) if callable(value) else value for k, value in options.items()}
     with BytesIO() as alone:
         # A page index would hold offsets of its own.
         pq.write_table(table, alone, write_page_index=False, **options)

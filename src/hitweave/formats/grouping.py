@@ -1,10 +1,12 @@
 """Find the events in a flat table, sorting it on disk if their rows are scattered."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from io import SEEK_END
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import SpooledTemporaryFile, TemporaryDirectory
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +29,7 @@ class Grouped:
     """A table in which each event's rows lie together."""
 
     table: Table
-    index: Path  # an entry for each event, in the table's order
+    index: IO[bytes]  # an entry for each event, in the table's order
     rising: bool
     empty: Array  # entries for further events, without rows
 
@@ -53,28 +55,32 @@ class Grouped:
     def rows(self, batch_rows: int, events: Selection = None) -> Iterator[Rows]:
         """The wanted events, in batches."""
         chunks = self.table.chunks(self.table.schema.names)
-        held, position = self.table.schema.empty_table(), 0  # `held` starts at row `position`
+        held, position = pa.table({}), 0  # `held` starts at row `position`
         for piece in self.entries(events):
             for batch in map(piece.__getitem__, batches(piece["count"], batch_rows)):
-                parts = [held.slice(0, 0)]
+                parts = []
                 for start, count in _runs(batch["start"], batch["count"]):
                     while count:
                         while start >= position + len(held):
                             position, held = position + len(held), next(chunks)
                         parts.append(held.slice(start - position, count))
                         start, count = start + len(parts[-1]), count - len(parts[-1])
-                table, offsets = pa.concat_tables(parts[1:] or parts), offsets_of(batch["count"])
+                table = pa.concat_tables(parts) if parts else self.table.schema.empty_table()
+                offsets = offsets_of(batch["count"])
                 yield Rows(self.table.path, table, batch["event_id"].copy(), offsets)
 
     def _pieces(self) -> Iterator[Array]:
-        empty = self.empty
-        with self.index.open("rb") as file:
-            while len(piece := np.fromfile(file, _ENTRY, INDEX_EVENTS)):
-                ids = piece["event_id"]
-                n = np.searchsorted(empty["event_id"], ids[-1]) if self.rising else 0
-                yield np.insert(piece, np.searchsorted(ids, empty["event_id"][:n]), empty[:n])
+        empty, size = self.empty, INDEX_EVENTS * _ENTRY.itemsize
+        for start in range(0, self.index.seek(0, SEEK_END), size):
+            self.index.seek(start)  # another pass may have moved on since
+            piece = np.frombuffer(self.index.read(size), _ENTRY)
+            ids = piece["event_id"]
+            if self.rising and (n := np.searchsorted(empty["event_id"], ids[-1])):
+                piece = np.insert(piece, np.searchsorted(ids, empty["event_id"][:n]), empty[:n])
                 empty = empty[n:]
-        yield empty
+            yield piece
+        if len(empty):
+            yield empty
 
 
 def batches(counts: Array, batch_rows: int) -> Iterator[slice]:
@@ -96,10 +102,11 @@ def grouped(
     It is refused as soon as an event has more than `limit` rows.
     """
     table.require(key)
-    with TemporaryDirectory(prefix="hitweave-") as folder:
-        index = Path(folder, "index")
+    with ExitStack() as stack:
+        index = stack.enter_context(SpooledTemporaryFile(INDEX_EVENTS * _ENTRY.itemsize))
         found = _index(table, key, index, limit)
         if found is None or (rising and not found.rising):
+            folder = stack.enter_context(TemporaryDirectory(prefix="hitweave-"))
             found = _index(sorted_copy(table, key, Path(folder)), key, index, limit)
         assert found is not None
         yield found
@@ -115,24 +122,24 @@ def _runs(starts: Array, counts: Array) -> Iterator[tuple[int, int]]:
         )
 
 
-def _index(table: Table, key: str, path: Path, limit: int) -> Grouped | None:
+def _index(table: Table, key: str, file: IO[bytes], limit: int) -> Grouped | None:
     """One pass over the event ids. None as soon as an event comes back after another."""
     seen, rising, n_rows = IdSet(), True, 0
     last = np.zeros(0, _ENTRY)  # the latest event, which the next chunk may continue
-    with path.open("wb") as file:
-        for chunk in filter(len, table.chunks([key])):
-            ids = event_ids(table.path, chunk, key, n_rows)
-            is_new = not len(last) or ids[0] != last["event_id"][0]
-            firsts = np.flatnonzero(np.append(is_new, ids[1:] != ids[:-1]))
-            if seen.add(ids[firsts]) is not None:
-                return None
-            entries = np.zeros(len(firsts), _ENTRY)
-            entries["event_id"], entries["start"] = ids[firsts], n_rows + firsts
-            entries, n_rows = np.concatenate([last, entries]), n_rows + len(ids)
-            entries["count"] = np.diff(entries["start"], append=n_rows)
-            check_size(table.path, entries["event_id"], entries["count"], limit)
-            rising &= bool((entries["event_id"][1:] > entries["event_id"][:-1]).all())
-            file.write(entries[:-1].tobytes())
-            last = entries[-1:]
-        file.write(last.tobytes())
-    return Grouped(table, path, rising, last[:0])
+    file.truncate(file.seek(0))
+    for chunk in filter(len, table.chunks([key])):
+        ids = event_ids(table.path, chunk, key, n_rows)
+        is_new = not len(last) or ids[0] != last["event_id"][0]
+        firsts = np.flatnonzero(np.append(is_new, ids[1:] != ids[:-1]))
+        if seen.add(ids[firsts]) is not None:
+            return None
+        entries = np.zeros(len(firsts), _ENTRY)
+        entries["event_id"], entries["start"] = ids[firsts], n_rows + firsts
+        entries, n_rows = np.concatenate([last, entries]), n_rows + len(ids)
+        entries["count"] = np.diff(entries["start"], append=n_rows)
+        check_size(table.path, entries["event_id"], entries["count"], limit)
+        rising &= bool((entries["event_id"][1:] > entries["event_id"][:-1]).all())
+        file.write(entries[:-1].tobytes())
+        last = entries[-1:]
+    file.write(last.tobytes())
+    return Grouped(table, file, rising, last[:0])

@@ -31,7 +31,11 @@ class Rows:
     n_before: int = 0  # rows of the file above these, to name a row whose event is not known
 
     def __contains__(self, name: Any) -> bool:
-        return self.spelling.get(name, name) in self.table.schema.names
+        return self.spelling.get(name, name) in self._names
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self.table.schema.names)
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
@@ -46,7 +50,7 @@ class Rows:
 
     def refuse(self, bad: Array, name: str, problem: str) -> None:
         """Stop at the first bad row, if there is one. `{}` in `problem` stands for its value."""
-        if not bad.any():
+        if not np.count_nonzero(bad):  # for one event, several times as fast as `any`
             return
         row = int(bad.argmax())
         value = self.column(name)[row].as_py() if name in self else None
@@ -73,7 +77,7 @@ class Rows:
             return self.flags(name)
         blank = np.nan if np.dtype(dtype).kind == "f" else -1
         used = np.ones(len(self), bool) if used is None else used
-        if not used.any():
+        if not (n_used := np.count_nonzero(used)):
             return np.full(len(self), blank).astype(dtype)
         if name not in self:
             self.refuse(used, name, "is missing")
@@ -85,7 +89,7 @@ class Rows:
             self._check_whole(name, values, np.iinfo(dtype).max, used)
         with np.errstate(invalid="ignore"):
             result = values.astype(dtype)
-        if not used.all():
+        if n_used < len(used):
             np.putmask(result, ~used, blank)
         return result
 
@@ -170,7 +174,11 @@ def event_ids(path: Path, chunk: pa.Table, key: str, n_before: int) -> Array:
 def is_valid(column: pa.Array) -> Array:
     if not column.null_count:
         return np.ones(len(column), bool)
-    return np.asarray(column.is_valid().to_numpy(zero_copy_only=False))
+    if (bitmap := column.buffers()[0]) is None:  # a column of the null type
+        return np.zeros(len(column), bool)
+    bits = np.frombuffer(bitmap, np.uint8)[column.offset // 8 :]
+    start = column.offset % 8
+    return np.unpackbits(bits, count=start + len(column), bitorder="little")[start:].view(bool)
 
 
 def order_by_id(group: Array, ids: Array) -> Array:

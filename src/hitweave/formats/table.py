@@ -17,6 +17,7 @@ from hitweave.formats.footer import footer_pieces
 CHUNK_ROWS = 32_768
 _MAX_VALUES = 10_000_000
 
+_NO_NAME = re.compile(r"|unnamed:_\d+|__index_level_\d+__")
 _DAMAGE: tuple[Any, ...] = (OSError, EOFError, UnicodeError, isal_zlib.error, pa.ArrowException)
 
 
@@ -55,12 +56,14 @@ def plain_name(name: str) -> str:
 
 def named_schema(path: Path, schema: pa.Schema) -> pa.Schema:
     """Leave out pandas' index and columns with no name; refuse a name that comes twice."""
-    kept = [f for f in schema if not re.fullmatch(r"|unnamed:_\d+|__index_level_\d+__", f.name)]
-    names = [field.name for field in kept]
+    kept = [i for i, name in enumerate(schema.names) if not _NO_NAME.fullmatch(name)]
+    if len(kept) < len(schema):
+        schema = pa.schema(map(schema.field, kept), schema.metadata)
+    names = schema.names
     for name in names:
         if names.count(name) > 1:
             raise InputError(f"{path}: column '{name}' appears twice.")
-    return pa.schema(kept, schema.metadata)
+    return schema
 
 
 def memory_table(table: pa.Table) -> Table:
