@@ -1,0 +1,47 @@
+site_name: hitweave
+site_dir: build/manual
+use_directory_urls: false  # so that it can be read from the disk
+theme:
+  name: readthedocs
+  highlightjs: false  # it would be fetched from elsewhere
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - Getting started: index.md
+  - Guides:
+      - Your own detector: your-detector.md
+      - Your own finder: your-finder.md
+      - Particle flow: flow.md
+      - The event display: show.md
+      - Many files and machines: scale.md
+      - Comparing finders: compare.md
+      - Training: training.md
+      - Design search: search.md
+  - Reference:
+      - Commands: commands.md
+      - Python: api.md
+      - File formats: formats.md
+      - Particle flow's files and targets: flow-data.md
+      - Units and conventions: conventions.md
+      - Detectors: detectors.md
+      - REDVID: redvid.md
+      - Metrics: metrics.md
+      - Limits: limits.md
+  - Models:
+      - Models and their papers: models.md
+      - weave: weave.md
+      - BAT and CAT: bat.md
+      - The staged baseline: baseline.md
+      - REDVID's networks: networks.md
+      - Clusters and rules: flow-chain.md
+  - Figures:
+      - Performance: performance.md
+      - Benchmarks: benchmarks.md
+  - Inside:
+      - The fit: fit.md
+      - Pixel hits: pixels.md
+      - Simulation: simulation.md
+      - Simulation for particle flow: flow-simulation.md
+      - Architecture: architecture.md
