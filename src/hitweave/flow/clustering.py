@@ -31,11 +31,12 @@ class Style(NamedTuple):
     reach: float  # scales the links between patches; with 0, each is a cluster
     excess: float  # by how many sigma a cluster may outgrow its track
     least_hadron: float  # GeV: a smaller cluster with no track is dropped, unless it is a photon
+    least_cells: int  # and so is one with fewer cells, photon or not
 
 
-EXPERIMENT = Style(12.0, 1.5, 4, 45.0, 0.85, 2.0, 0.3)
-CHAIN = Style(12.0, 1.5, 4, 120.0, 1.0, 2.0, 0.2)
-FINE = Style(12.0, 1.5, 5, np.inf, 0.0, 0.0, 0.0)
+EXPERIMENT = Style(12.0, 1.5, 5, 45.0, 1.0, 2.0, 0.3, 7)
+CHAIN = EXPERIMENT  # no other style gave better jets
+FINE = Style(10.0, 0.5, 4, np.inf, 0.0, 0.0, 0.0, 0)
 
 _COARSER = np.array([1.0, 3.5])  # lengths in the ECAL and the HCAL
 _SEED_ENERGY = 0.25  # GeV
@@ -55,11 +56,12 @@ def varied(style: Style, rng: np.random.Generator) -> Style:
         style.reach * reach,
         style.excess * excess,
         style.least_hadron * least,
+        style.least_cells,
     )
 
 
 def with_clusters(events: Events, detector: Detector, style: Style | Sequence[Style]) -> Events:
-    """Set `clusters`, by falling energy, and each cell's `cluster_id`. Each event may have a style."""
+    """Set `clusters`, by falling energy, and the cells' `cluster_id`. A style may be per event."""
     calorimeter, cells = calorimeter_of(detector), events.flow["cells"]
     styles = [style] * len(events) if isinstance(style, Style) else style
     helices = events.flow.get("helices", Collection.empty(len(events), HELICES))
@@ -69,28 +71,29 @@ def with_clusters(events: Events, detector: Detector, style: Style | Sequence[St
     points = np.stack([cells[axis] for axis in "xyz"], axis=1, dtype=np.float64)
     label, found = np.full(len(cells), -1), []
     for event, own_style in enumerate(styles):
-        rows, own = (
-            slice(*cells.offsets[event : event + 2]),
-            slice(*helices.offsets[event : event + 2]),
-        )
-        measured = points[rows], cells["energy"][rows], cells["subdetector"][rows]
-        label[rows], showers = _cluster(
-            *measured, tracks[own][arrives[own]], calorimeter, own_style
-        )
+        c, t = (slice(*rows.offsets[event : event + 2]) for rows in (cells, helices))
+        measured = points[c], cells["energy"][c], cells["subdetector"][c]
+        label[c], showers = _cluster(*measured, tracks[t][arrives[t]], calorimeter, own_style)
         found.append(showers)
     offsets = offsets_of(np.array([len(showers) for showers in found], np.int64))
     clusters = Collection(offsets, _columns(np.concatenate([np.zeros(0, SHOWER), *found])))
-    outer = np.flatnonzero((cells["subdetector"] == OTHER) & (label >= 0))
-    outer = outer[np.argsort(cells["energy"][outer])]  # so that rounding is that of one order
-    row = offsets[np.searchsorted(cells.offsets, outer, "right") - 1] + label[outer]
-    n_muon_hits = np.bincount(row, minlength=len(clusters)).astype(np.float64)
-    clusters = clusters.with_columns(
-        cluster_id=clusters.place,
-        energy_other=np.bincount(row, cells["energy"][outer], len(clusters)).astype(np.float64),
-        n_hits=clusters["n_hits"] + n_muon_hits,
-        n_muon_hits=n_muon_hits,
+    cells = cells.with_columns(cluster_id=label)
+    clusters = _with_muon_hits(clusters, cells).with_columns(cluster_id=clusters.place)
+    return events.with_flow(cells=cells, clusters=clusters)
+
+
+def _with_muon_hits(clusters: Collection, cells: Collection) -> Collection:
+    hits = np.flatnonzero((cells["subdetector"] == OTHER) & (cells["cluster_id"] >= 0))
+    hits = hits[np.argsort(cells["energy"][hits])]  # so that rounding is that of one order
+    event = np.searchsorted(cells.offsets, hits, "right") - 1
+    row = clusters.offsets[event] + cells["cluster_id"][hits]
+    count, energy = (
+        np.bincount(row, weights, len(clusters)).astype(np.float64)
+        for weights in (None, cells["energy"][hits])
     )
-    return events.with_flow(cells=cells.with_columns(cluster_id=label), clusters=clusters)
+    return clusters.with_columns(
+        energy_other=energy, n_hits=clusters["n_hits"] + count, n_muon_hits=count
+    )
 
 
 def _cluster(
@@ -115,16 +118,13 @@ def _cluster(
     ranked = np.argsort(-_energy(showers), kind="stable")
     labels[rows] = np.append(np.argsort(ranked), -1)[label]
 
-    outer = np.flatnonzero(part == OTHER)
-    outer = outer[depth_of(*points[outer].T, calorimeter.hcal) > _thickness(calorimeter) / 2]
+    outer = np.flatnonzero(part == OTHER)  # LumiCal's cells, before the HCAL, join nothing
+    x, y, z = points[outer].T
+    outer = outer[depth_of(x, y, z, calorimeter.hcal) > np.ptp(calorimeter.hcal.radius) / 2]
     if len(outer) and len(showers):
         cone = _MUON_CONE if style.stray_reach < np.inf else np.pi
         labels[outer] = _pointing_at(points[outer], inner, cells[2], labels[rows], cone)
     return labels, showers[ranked]
-
-
-def _thickness(calorimeter: Calorimeter) -> float:
-    return calorimeter.hcal.radius[1] - calorimeter.hcal.radius[0]
 
 
 def _cluster_of_peaks(peaks: Array, tracks: Array, style: Style) -> Array:
@@ -142,12 +142,14 @@ def _cluster_of_peaks(peaks: Array, tracks: Array, style: Style) -> Array:
         return patch
     patches = peaks[seeds]
     photon = looks_electromagnetic(patches)
-    patches["hadronic"] = np.bincount(patch + 1, peaks["hadronic"], len(seeds) + 1)[1:]
+    for name in ("hadronic", "n"):
+        patches[name] = np.bincount(patch + 1, peaks[name], len(seeds) + 1)[1:]
     roots, cluster = np.unique(
         merge(patches, photon, tracks, style.reach, style.excess), return_inverse=True
     )
-    kept = (roots >= len(seeds)) | np.append(photon, False)[np.minimum(roots, len(seeds))]
-    kept |= np.bincount(cluster, patches["hadronic"]) > style.least_hadron
+    is_photon = np.append(photon, False)[np.minimum(roots, len(seeds))]
+    large = is_photon | (np.bincount(cluster, patches["hadronic"]) > style.least_hadron)
+    kept = (roots >= len(seeds)) | large & (np.bincount(cluster, patches["n"]) >= style.least_cells)
     return np.append(np.where(kept, np.cumsum(kept) - 1, -1)[cluster], -1)[patch]
 
 

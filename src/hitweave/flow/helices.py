@@ -15,7 +15,7 @@ _MEASURED = ("pt", "eta", "phi", "p", "chi2", "ndf", "tan_lambda", "d0", "omega"
 
 
 def helices_of(tracks: Collection, detector: Detector) -> Collection:
-    """`HELICES` of the tracks that have a momentum. As in CLD's files, there is no dE/dx or time."""
+    """`HELICES` of the tracks that have a momentum. As in CLD's files, none has dE/dx or a time."""
     perigees = at_perigee(tracks, detector)
     q_over_pt, dip = perigees["q_over_pt"], perigees["tan_lambda"]
     pt = 1 / np.abs(q_over_pt).clip(1 / HIGHEST_PT)

@@ -12,7 +12,7 @@ from hitweave.kernel import Record, inner, kernel
 # `size` is the root mean square distance of a cluster's cells from its centre.
 BLOB = np.dtype(
     [
-        *[(name, "f8", 3) for name in ("centre", "axis")],
+        ("centre", "f8", 3),
         *[(name, "f8") for name in ("energy", "measured", "size", "muon_hits")],
         ("photon", "?"),
     ]
@@ -25,17 +25,17 @@ _ELECTROMAGNETIC = 0.17  # the ECAL's resolution at 1 GeV
 class Cuts(NamedTuple):
     """Lengths are in units of a link's usual miss. Tuned for jets, on simulated events."""
 
-    link: float = 1.5  # a track's own cluster is nearer than this
-    fragment: float = 5.0  # and its fragments are
-    bonus: float = 5.0  # by how much the nearest fragment may worsen the chi2 of the energies
-    photon_penalty: float = 3.0  # how much farther a cluster counts if it looks like a photon
-    excess: float = 1.5  # sigma: a larger excess over the tracks is a neutral particle
+    link: float = 3.0  # a track's own cluster is nearer than this
+    fragment: float = 6.5  # and its fragments are
+    bonus: float = 4.5  # by how much the nearest fragment may worsen the chi2 of the energies
+    photon_penalty: float = 2.5  # how much farther a cluster counts if it looks like a photon
+    excess: float = 1.8  # sigma: a larger excess over the tracks is a neutral particle
     least_hadron: float = 0.4  # GeV
     least_photon: float = 0.1
-    hadron_scale: float = 1.0
-    photon_scale: float = 1.0
+    hadron_scale: float = 1.05
+    photon_scale: float = 1.01
     prompt_radius: float = 200.0  # mm: a track that starts later must have a cluster
-    worst_chi2: float = 30.0  # for each degree of freedom: a worse one must have one too
+    worst_chi2: float = 6.0  # for each degree of freedom: a worse one must have one too
 
 
 @inner
@@ -72,10 +72,11 @@ def link(
         c = own[t]
         if c < 0:
             continue
-        if not sure[t] and expected[c] + track.energy > held[c] + 2.5 * track.sigma:
-            own[t] = -1
-            continue
         kind[t] = _identify(track, blobs[c], expected[c], misses[t, c])
+        short = expected[c] + track.energy > held[c] + 2.5 * track.sigma
+        if short and not sure[t] and (kind[t] != MUON or owner[c] >= 0):
+            kind[t], own[t] = 0, -1
+            continue
         expected[c] += min(track.energy, _MUON_ENERGY) if kind[t] == MUON else track.energy
         if kind[t] == ELECTRON:
             variance[c] += _ELECTROMAGNETIC**2 * track.energy
@@ -86,7 +87,7 @@ def link(
 
     # A track with no cluster of its own has a balance too: its shower may have started off line.
     balance = np.where(own >= 0, own, len(blobs) + np.arange(len(tracks)))
-    held = np.concatenate((held - expected, -tracks["energy"]))
+    held = np.concatenate(((held - expected) * (expected > 0), -tracks["energy"]))
     variance = np.concatenate((variance, tracks["sigma"] ** 2))
     near = np.flatnonzero(misses.ravel() < cuts.fragment)
     for pair in near[np.argsort(misses.ravel()[near])]:
@@ -98,7 +99,7 @@ def link(
         if after * after - before * before < allowed * variance[balance[t]]:
             owner[c], neutral[c], held[balance[t]] = t, 0.0, after
 
-    _share_between_neighbours(held, balance, misses, kind, own, cuts.link * 2)
+    _share(held, balance, misses, kind, 2 * cuts.link)
     for c in range(len(blobs)):
         if expected[c] > 0 and held[c] > cuts.excess * math.sqrt(variance[c]):
             neutral[c] = held[c]
@@ -106,37 +107,29 @@ def link(
 
 
 @inner
-def _share_between_neighbours(
-    held: Array, balance: Array, misses: Array, kind: Array, own: Array, reach: float
-) -> None:
+def _share(held: Array, balance: Array, misses: Array, kind: Array, reach: float) -> None:
     """Where showers touch, one track's shortfall is the likeliest cause of another's excess."""
     for t in range(len(kind)):
         for c in range(misses.shape[1] if kind[t] == HADRON else 0):
-            if c != own[t] and misses[t, c] < reach and held[balance[t]] < 0 < held[c]:
-                if _is_owned(own, c):
-                    moved = min(held[c], -held[balance[t]])
-                    held[c] -= moved
-                    held[balance[t]] += moved
-
-
-@inner
-def _is_owned(own: Array, cluster: int) -> bool:
-    for t in range(len(own)):  # noqa: SIM110
-        if own[t] == cluster:
-            return True
-    return False
+            if misses[t, c] < reach and held[balance[t]] < 0 < held[c]:
+                moved = min(held[c], -held[balance[t]])
+                held[c] -= moved
+                held[balance[t]] += moved
 
 
 @inner
 def _identify(track: Record, blob: Record, explained: float, miss: float) -> int:
     """`explained` is the energy of the harder tracks that have the same cluster."""
     rest, energy = blob.energy - explained, track.energy
-    passes = blob.measured < 4.5 + 0.03 * energy
+    passes = blob.measured < 4.5 + 0.06 * energy
     if blob.muon_hits >= 3 and energy > 2.5:
         lighter = blob.muon_hits >= 5 and rest < (energy + _MUON_ENERGY) / 2 - track.sigma
-        if miss < 1 and (passes or (lighter and explained == 0)):
+        lighter |= blob.muon_hits >= 8 and rest < energy < 30  # hadrons this soft do not get there
+        if miss < 1.5 and (passes or (lighter and explained == 0)):
             return MUON
-    if passes and energy > 10 and blob.size > 350:  # the muon system has gaps
+    if (
+        blob.measured < 4.5 and miss < 1 and energy > 10 and blob.size > 350
+    ):  # the muon system has gaps
         return MUON
     width = 3 * _ELECTROMAGNETIC * math.sqrt(energy) + 0.05 * energy
     if blob.photon and miss < 0.7 and energy > 1 and -0.7 * width < rest - energy < 2 * width:

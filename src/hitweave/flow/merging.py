@@ -42,7 +42,7 @@ def merge(patches: Array, photon: Array, tracks: Array, reach: float, excess: fl
                 continue
             if aside < 10 + 12 / tracks[t].energy and patches[a].ecal < 2 * tracks[t].energy:
                 photon[a] = False
-            length = aside / (reach * (35 + 0.16 * max(along, 0.0))) + along / 4000
+            length = aside / (reach * (35 + 0.2 * max(along, 0.0))) + along / 5000
             if length < _FARTHEST:
                 links.append((length, a, n + t))
     for a in range(n):
@@ -61,11 +61,14 @@ def merge(patches: Array, photon: Array, tracks: Array, reach: float, excess: fl
         if a == b or a >= n:
             continue
         if b >= n:
-            joins = not photon[a] and _suits(tracks[b - n], energy[b], energy[a], length, excess)
+            free = not photon[a] or energy[a] < 0.1
+            joins = free and _suits(tracks[b - n], energy[b], energy[a], length, excess)
         else:
             if energy[a] > energy[b]:
                 a, b = b, a
-            joins = length < 1 and not photon[a] and (not photon[b] or energy[a] < 0.3 * energy[b])
+            # A photon takes only small neighbours, and is taken only as a flake of a large one.
+            most = 0.05 if photon[a] else 0.3 if photon[b] else 1.0
+            joins = length < 1 and energy[a] <= most * energy[b]
         if joins:
             parent[a] = b
             energy[b] += energy[a]
@@ -79,7 +82,7 @@ def _length(a: Record, b: Record, a_is_photon: bool, b_is_photon: bool) -> float
     distance = math.sqrt(x * x + y * y + z * z)
     if a_is_photon or b_is_photon:
         return distance / 40
-    return distance / (70 + 45 * ((a.hcal > 0) + (b.hcal > 0)) + a.width + b.width)
+    return distance / (70 + 45 * ((a.hcal > 0) + (b.hcal > 0)) + 0.7 * (a.width + b.width))
 
 
 @inner
@@ -87,5 +90,5 @@ def _suits(track: Record, held: float, added: float, length: float, excess: floa
     before = (held - track.energy) / track.sigma
     after = before + added / track.sigma
     if length < 1:
-        return after < excess or (length < 0.4 and before < -1) or added < 0.2 * track.sigma
+        return after < excess or (length < 0.6 and before < -1) or added < 0.2 * track.sigma
     return after * after < before * before + (_FARTHEST - length)

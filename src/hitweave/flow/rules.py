@@ -7,7 +7,6 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.flow import CANDIDATES
 from hitweave.flow.helices import arrivals, is_plausible
-from hitweave.flow.kinematics import directions
 from hitweave.flow.linking import BLOB, ELECTRON, HADRON, MUON, Cuts, link
 from hitweave.flow.patches import behind_face
 from hitweave.flow.surfaces import calorimeter_of
@@ -17,13 +16,14 @@ from hitweave.physics.units import ELECTRON_MASS, MUON_MASS, PION_MASS
 __all__ = ["apply_rules", "is_plausible"]
 
 _MUON_HIT = 9e-5  # GeV: a usual hit of the muon system
+_VERTEX_DETECTOR = 110.0  # mm
 _TUNED = Cuts()
 
 
 def apply_rules(events: Events, detector: Detector, cuts: Cuts = _TUNED) -> Events:
     """Add `candidates`, by falling energy, and each cluster's `candidate`."""
     helices, clusters = events.flow["helices"], events.flow["clusters"]
-    helices = helices.take(np.flatnonzero(is_plausible(helices, detector)))
+    helices = helices.take(np.flatnonzero(is_plausible(helices, detector) & ~_is_stub(helices)))
     tracks, arrives = arrivals(helices, detector)
     distinct = np.flatnonzero(~_is_clone(helices, tracks))
     helices, tracks, arrives = helices.take(distinct), tracks[distinct], arrives[distinct]
@@ -58,11 +58,17 @@ def apply_rules(events: Events, detector: Detector, cuts: Cuts = _TUNED) -> Even
     )
 
 
+def _is_stub(helices: Collection) -> Array:
+    """Too stiff to curl up, yet seen only near the beam: a clone, or a particle that collided."""
+    few = helices["ndf"] < 6
+    return np.asarray(few & (helices["inner_radius"] < _VERTEX_DETECTOR) & (helices["pt"] > 0.25))
+
+
 def _needs_no_cluster(helices: Collection, cuts: Cuts) -> Array:
     """Tracks that are particles by themselves. The rest may be secondaries, or badly measured."""
     prompt = (helices["inner_radius"] < cuts.prompt_radius) & (np.abs(helices["z0"]) < 200)
     well_fitted = helices["chi2"] < cuts.worst_chi2 * np.maximum(helices["ndf"], 3)
-    return np.asarray(prompt & well_fitted & ((helices["ndf"] >= 5) | (helices["p"] < 5)))
+    return np.asarray(prompt & well_fitted & (helices["ndf"] >= 3))
 
 
 def _is_clone(helices: Collection, tracks: Array) -> Array:
@@ -90,7 +96,6 @@ def _repeats(tracks: Array, omega: Array, offsets: Array) -> Array:
 def _blobs(clusters: Collection, detector: Detector) -> Array:
     blobs = np.zeros(len(clusters), BLOB)
     blobs["centre"] = np.stack([clusters[axis] for axis in "xyz"], axis=1)
-    blobs["axis"] = directions(clusters["eta"], clusters["phi"])
     ecal, hcal = clusters["energy_ecal"], clusters["energy_hcal"]
     blobs["energy"], blobs["measured"] = clusters["energy"], ecal + hcal
     blobs["size"] = np.sqrt(sum(clusters[f"sigma_{axis}"] ** 2 for axis in "xyz"))

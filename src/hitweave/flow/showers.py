@@ -17,6 +17,7 @@ SHOWER = np.dtype(
 )
 # Pandora's scales, from its clusters in CLD's full simulation.
 PHOTON_SCALE, HADRON_SCALE = 1.017, 1.11
+_DENSE_SHOWER = 25.0  # GeV
 
 
 def hadronic_energy(energy: Array, part: Array) -> Array:
@@ -79,6 +80,9 @@ def summarise(
 def _finish(shower: Array, spread: Array) -> None:
     total, centre = shower["ecal"] + shower["hcal"], shower["centre"]
     shower["depth"] /= total
+    # The cells of an energetic shower are dense whatever made them, so it is compensated less.
+    plain = 1 / (1 + (_DENSE_SHOWER / total) ** 2)
+    shower["hadronic"] += plain * (HADRON_SCALE * total - shower["hadronic"])
     for j in range(3):
         centre[j] /= total
         shower["place"][j] /= total
