@@ -88,8 +88,12 @@ def _connected(scheduler: Scheduler) -> Iterator["Client"]:
     try:
         yield client
     finally:
+        # It would print a traceback of its search for a lost scheduler.
+        log = logging.getLogger("distributed.client")
+        was_off, log.disabled = log.disabled, True
         with suppress(OSError):
             client.close()
+        log.disabled = was_off
 
 
 @contextmanager

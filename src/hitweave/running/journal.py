@@ -41,7 +41,7 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self.log, self.pages = folder / _LOG, folder / _PAGES
         self.scratch = Path(mkdtemp(prefix=_PARTS, dir=folder))  # this run's alone
-        self.fingerprint = b""
+        self.fingerprint, self.has_grown = b"", False
         self.n_parts, self._log_end, self._end = 0, 0, len(MAGIC)
 
     def resume(self, fingerprint: str) -> Iterator[Any]:
@@ -70,6 +70,7 @@ class Journal:
             self.pages.write_bytes(MAGIC)
             self._log_end = len(self.fingerprint)
         footer: list[Any] = []
+        self.has_grown = True
         with _cut(self.pages, self._end) as pages:
             if part is not None:
                 with part.open("rb") as file:
@@ -116,7 +117,8 @@ def open_journal(out: Path) -> Iterator[Journal]:
                 raise Stopped(
                     f"{out} is unfinished ({cause}): mend that, and the same command will resume."
                 ) from None
-            if journal.n_parts and not isinstance(error, Stopped | OSError):
+            # A run that is refused before its first part leaves what it found.
+            if journal.has_grown and not isinstance(error, Stopped | OSError):
                 journal.forget()
             raise
         else:

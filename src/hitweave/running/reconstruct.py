@@ -25,7 +25,6 @@ from hitweave.pipeline.kinds import is_flow
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.running import identity
 from hitweave.running.inputs import Input, Inputs, open_inputs, run_metadata
-from hitweave.running.journal import Stopped
 from hitweave.running.remote import without_secrets
 from hitweave.running.result import Progress, Result
 from hitweave.running.runner import Scheduler, produce
@@ -238,5 +237,5 @@ def _on_worker(
     reconstruction, module = method.load(detector), _users_module(model_hash)
     own = identity.users_code(module) if module else {}
     if reconstruction.model_hash != model_hash or any(code.get(k, v) != v for k, v in own.items()):
-        raise Stopped(f"A worker holds another version of {method.model}: restart the workers.")
+        raise InputError(f"another version of {method.model} is loaded, so restart the workers.")
     return method.step(reconstruction, detector, stack)

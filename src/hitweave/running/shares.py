@@ -28,6 +28,7 @@ from hitweave.formats.selection import Selection, selected
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table, parquet_table
 from hitweave.running.inputs import Inputs, prepared
+from hitweave.running.journal import Stopped
 
 SHARE_BYTES = 8 << 20  # without compression
 _PACKING = 3  # about what compression gains
@@ -79,6 +80,8 @@ class _Unread:
         return read_event_file(table, detector, self.events, self.batch_hits)
 
     def batches(self, detector: Detector) -> Iterable[StoredEvents]:
+        if not Path(str(self.source)).exists():
+            raise Stopped(f"{self.source} cannot be seen from the machine that is to read it.")
         return (prepared(batch, self.label) for batch in self.read(detector))
 
     def for_worker(self, detector: Detector) -> Sequence[Piece]:

@@ -94,8 +94,11 @@ class Orders:
             yield from tables
 
     def _loaded(self) -> tuple[Detector, Step, ExitStack]:
-        with _LOADING:
-            return _load(self)
+        try:
+            with _LOADING:
+                return _load(self)
+        except InputError as error:  # such as a missing GPU, which spoils no other worker's parts
+            raise Stopped(f"On a worker: {error}") from None
 
 
 @lru_cache(4)
@@ -103,5 +106,5 @@ def _load(orders: Orders) -> tuple[Detector, Step, ExitStack]:
     """Once for each process and run. What the stack holds is closed when the entry goes."""
     detector, stack = load_setup(orders.setup), ExitStack()
     if described_detector(orders.setup, detector) != orders.described:
-        raise Stopped("A worker has another version of hitweave or of the detector than this run.")
+        raise InputError("hitweave or the detector is of another version than this run's.")
     return detector, pickle.loads(orders.make)(detector, stack), stack

@@ -218,6 +218,8 @@ def test_a_mistyped_rerun_spoils_no_progress(here, spy):
     interrupted(spy)
     with pytest.raises(InputError, match="threads"):
         run(spy, events=11, threads=0)
+    with pytest.raises(InputError, match="A scheduler is an address"):
+        run(spy, scheduler="")
     run(spy)
     assert spy.events() == 7
 

@@ -71,6 +71,13 @@ def test_a_folders_events_are_shared_out(here, client, reference_data):
     both(hitweave.reconstruct, folder, scheduler=client, groups="truth")
 
 
+def test_entries_are_shared_out(here, client, reference_data):
+    file = reference_data / "flow/clic_gamma_10GeV_REC.edm4hep.root"
+    events = hitweave.convert(file, "two.parquet", events=2)
+    assert len(list(shares.shares_of(open_inputs(file, None, None), 2, 1))) == events.n_events == 2
+    both(hitweave.convert, file, scheduler=client, events=2)
+
+
 def test_a_model_is_loaded_once_and_never_stale(here, client, spy):
     hitweave.reconstruct("events.parquet", "out.parquet", model=spy.name, scheduler=client)
     loads = (spy.folder / "loads").read_text().split()
@@ -105,6 +112,21 @@ def test_a_killed_worker_loses_and_doubles_nothing(here, client, spy):
     resumed = hitweave.reconstruct("events.parquet", "again.parquet", **options)
     assert spy.events() < 12
     assert resumed.path.read_bytes() == alone.path.read_bytes()
+
+
+def test_a_lost_scheduler_is_one_sentence(here, spy, caplog):
+    with LocalCluster(
+        n_workers=1, threads_per_worker=1, processes=False, protocol="tcp", **LOOPBACK
+    ) as doomed:
+        options = {"model": spy.name, "scheduler": doomed.scheduler_address}
+        with pytest.raises(InputError, match="The scheduler has gone"):
+            hitweave.reconstruct(
+                "events.parquet", "o.parquet", progress=lambda _: doomed.close(), **options
+            )
+    assert not [record for record in caplog.records if record.name == "distributed.client"]
+    spy.events()
+    assert hitweave.reconstruct("events.parquet", "o.parquet", model=spy.name).n_events == 12
+    assert spy.events() < 12
 
 
 def test_a_bad_address_is_one_sentence(here, monkeypatch):

@@ -29,8 +29,8 @@ def simulate(
         Option(
             help="displaced, prompt, v0, bbbar, mixture or source; for a reduced detector"
             " source, mixture, or a number of tracks such as 3 or 50-100."
-            " With a calorimeter: z, ww, zh, ttbar, jets or mixture."
-            " Default: source for a detector with layers, else displaced."
+            " With a calorimeter: z, ww, zh, ttbar, jets, singles, guns or mixture."
+            " Default: jets with a calorimeter, source with layers alone, else displaced."
         ),
     ] = None,
     events: Annotated[str, Option(metavar="N|A:B", help="N events, or numbers A to B.")] = "100",
