@@ -1,6 +1,6 @@
 """Draw a few events of some files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
 
@@ -8,14 +8,19 @@ import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
+from hitweave.events.collection import Collection
 from hitweave.events.events import Events
+from hitweave.events.schema import TRACKS
 from hitweave.formats.atomic import atomic_output
+from hitweave.formats.groups import open_groups
+from hitweave.formats.labels import has_tracks
+from hitweave.formats.opening import Source, open_source
 from hitweave.formats.selection import Selection
 from hitweave.reporting.event.compose import scene_of
 from hitweave.reporting.event.display import MAX_STACKED, PAGE, PICTURES, Display
 from hitweave.reporting.event.page import require_plotly
 from hitweave.reporting.event.verdicts import judge
-from hitweave.running.inputs import Input, open_inputs
+from hitweave.running.inputs import Input, Inputs, open_inputs
 from hitweave.running.result import Progress
 
 MAX_EVENTS, MAX_HITS = 50, 1_000_000  # in one page or file; cells count as hits
@@ -28,6 +33,7 @@ def show(
     *,
     events: Selection = None,
     worst: int | None = None,
+    groups: str | Path | None = None,
     detector: str | Path | None = None,
     calibration: str | Path | None = None,
     light: bool = False,
@@ -38,6 +44,7 @@ def show(
     `out` is a page (.html) or a picture (.png, .pdf, .svg). A notebook shows the result inline.
     `events` is a number (the first so many) or a range of event ids. `worst` keeps so many of
     them, those with most faults first. With neither, a page has up to ten events and a picture one.
+    `groups` is another program's table of `event_id, hit_id, track_id`, for the hits in `inputs`.
     """
     path = None if out is None else Path(out)
     suffix = PAGE if path is None else path.suffix.lower()
@@ -54,8 +61,10 @@ def show(
     usual = events is None and worst is None
     if usual:
         events = _USUAL_EVENTS if suffix == PAGE else 1
-    output = nullcontext() if path is None else atomic_output(path, opened.files)
-    with output as partial, closing(opened.batches(events)) as batches:
+    table = None if groups is None else opened.fetch(groups)
+    read = [*opened.files, *filter(None, [table])]
+    output = nullcontext() if path is None else atomic_output(path, read)
+    with output as partial, closing(_batches(opened, table, events)) as batches:
         if worst is None:
             picks = _first(batches, _USUAL_HITS if usual else None)
         else:
@@ -70,6 +79,24 @@ def show(
         if partial is not None:
             display.write(partial, suffix)
     return display
+
+
+def _batches(
+    opened: Inputs, groups: Source | None, events: Selection
+) -> Generator[Events, None, None]:
+    """A table's groups, or a flat table's own `track_id`, become tracks that have no fit."""
+    if groups is None:
+        groups = next((one for one in opened.sources if has_tracks(open_source(one))), None)
+    if groups is None:
+        yield from opened.batches(events)
+        return
+    if len(opened.sources) > 1:
+        raise InputError("A table of tracks can be shown for one input only.")
+    with open_groups(groups) as groups_of, closing(opened.batches(events)) as batches:
+        for batch in batches:
+            hits = batch.hits.with_columns(track_id=groups_of(batch))
+            tracks = Collection.empty(len(batch), TRACKS)
+            yield Events(batch.source, batch.event_id, batch.t0, hits, batch.particles, tracks)
 
 
 def _size(event: Events) -> int:

@@ -9,6 +9,7 @@ from typer import Option
 import hitweave
 from hitweave.cli.options import Calibration, Detector, Events, Inputs, Json, selection
 from hitweave.cli.printing import print_json, progress_bar
+from hitweave.cli.startup import load_arrow_without_pandas
 
 _ON_TERMINAL = 20  # findings of each event; a pipe or a file gets all
 
@@ -23,18 +24,24 @@ def show(
         int | None,
         Option(metavar="N", help="The N events with most lost, fake and cloned tracks."),
     ] = None,
+    groups: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Show another program's event_id, hit_id, track_id."),
+    ] = None,
     detector: Detector = None,
     calibration: Calibration = None,
     light: Annotated[bool, Option("--light", help="Draw on white, as for print.")] = False,
     as_json: Json = False,
 ) -> None:
     """Draw events, and say why tracks were lost."""
+    load_arrow_without_pandas()
     with progress_bar("Searching") as progress:
         display = hitweave.show(
             inputs,
             output,
             events=selection(events),
             worst=worst,
+            groups=groups,
             detector=detector,
             calibration=calibration,
             light=light,

@@ -39,7 +39,9 @@ function around(centres, radii, wave) {
 }
 
 function trace(marks, view, colours) {
-  const space = view.axes.length === 3, color = colours[marks.colour], shape = marks.shape;
+  const space = view.axes.length === 3,
+    color = colours[marks.colour],
+    shape = marks.shape;
   const [x, y, z] = view.axes.map((axis) => coordinate(marks.points, axis));
   // The detector and tags are few, and SVG draws them more finely than WebGL does.
   const type = space ? "scatter3d" : marks.item && shape !== "tags" ? "scattergl" : "scatter";
@@ -55,7 +57,10 @@ function trace(marks, view, colours) {
   if (shape === "tags") {
     const textfont = { color, size: 11, shadow: `0 0 3px ${colours.ground}` };
     const [low, high] = view.ranges[0]; // near an edge, text runs inward
-    const inward = (at) => ["right", "center", "center", "center"][Math.max(0, Math.floor((5 * (at - low)) / (high - low)))] ?? "left";
+    const inward = (at) =>
+      ["right", "center", "center", "center"][
+        Math.max(0, Math.floor((5 * (at - low)) / (high - low)))
+      ] ?? "left";
     const textposition = space ? "top center" : Array.from(x, (at) => `top ${inward(at)}`);
     return { ...common, mode: "text", text: marks.texts, textposition, textfont };
   }
@@ -71,7 +76,10 @@ function trace(marks, view, colours) {
 
 /** What is drawn now: all marks above the cut, or the chosen ones over the dimmed rest. */
 function visibleMarks(scene, state) {
-  const pt = scene.items.pt, chosen = state.chosen, rest = [], lit = [];
+  const pt = scene.items.pt,
+    chosen = state.chosen,
+    rest = [],
+    lit = [];
   for (const marks of scene.marks) {
     if (state.hidden.has(marks.kind)) continue;
     if (!marks.item) {
@@ -79,7 +87,8 @@ function visibleMarks(scene, state) {
       continue;
     }
     const curve = !marks.other;
-    const cut = curve && state.least ? subset(marks, (i) => !(pt[marks.item[i]] < state.least)) : marks;
+    const cut =
+      curve && state.least ? subset(marks, (i) => !(pt[marks.item[i]] < state.least)) : marks;
     if (!chosen.size) {
       rest.push(cut);
       continue;
@@ -88,7 +97,12 @@ function visibleMarks(scene, state) {
     const own = subset(marks, (i) => chosen.has(marks.item[i]) || chosen.has(marks.other?.[i]));
     if (marks.shape in SYMBOLS) own.size = own.size.map((size) => Math.max(size + 1, 3.5));
     else if (curve) own.size = Math.max(own.size, 1.8);
-    lit.push({ ...own, opacity: 1, lit: true, colour: own.colour === "loose" ? "ink" : own.colour });
+    lit.push({
+      ...own,
+      opacity: 1,
+      lit: true,
+      colour: own.colour === "loose" ? "ink" : own.colour,
+    });
   }
   return [...rest, ...lit].filter((marks) => marks.points.length);
 }
@@ -104,7 +118,8 @@ function rangesOf(view, marks) {
         if (value > high) high = value;
       }
     }
-    const [first, last] = view.ranges[k], margin = 0.15 * (high - low) + 0.02 * (last - first);
+    const [first, last] = view.ranges[k],
+      margin = 0.15 * (high - low) + 0.02 * (last - first);
     return [Math.max(first, low - margin), Math.min(last, high + margin)];
   });
   if (!ranges.every(([low, high]) => low < high)) return structuredClone(view.ranges);
@@ -113,50 +128,94 @@ function rangesOf(view, marks) {
   return ranges.map(([low, high]) => [(low + high) / 2 - half, (low + high) / 2 + half]);
 }
 
-/** One panel for each side and view. Panels of one view zoom together. */
-function figure(scene, state, page, width, height) {
-  const colours = page.colours, marks = visibleMarks(scene, state), data = [], drawn = [];
-  const views = state.view === "All" ? scene.views.slice(0, 3) : scene.views.filter((v) => v.name === state.view);
+/** One panel for each side and view. Those of one view zoom together, or stay as in a `kept` layout. */
+function figure(scene, state, page, width, height, kept) {
+  const colours = page.colours,
+    marks = visibleMarks(scene, state),
+    data = [],
+    drawn = [];
+  const views =
+    state.view === "All"
+      ? scene.views.slice(0, 3)
+      : scene.views.filter((v) => v.name === state.view);
   const sides = state.side === "Both" ? Object.keys(scene.sides) : [state.side];
   const [columns, rows] = views.length > 1 ? [views.length, sides.length] : [sides.length, 1];
   const layout = {
-    width, height, margin: { l: 0, r: 0, t: 0, b: 0 }, showlegend: false, annotations: [],
-    paper_bgcolor: colours.ground, plot_bgcolor: colours.ground, hovermode: "closest", hoverdistance: 8,
+    width,
+    height,
+    margin: { l: 0, r: 0, t: 0, b: 0 },
+    showlegend: false,
+    annotations: [],
+    paper_bgcolor: colours.ground,
+    plot_bgcolor: colours.ground,
+    hovermode: "closest",
+    hoverdistance: 8,
     font: { color: colours.faint, size: 11, family: "system-ui, sans-serif" },
     modebar: { bgcolor: colours.ground, color: colours.frame, activecolor: colours.ink },
   };
   let [scenes, planes] = [0, 0];
   views.forEach((view, v) => {
-    const space = view.axes.length === 3, ranges = space ? view.ranges : rangesOf(view, marks);
+    const space = view.axes.length === 3,
+      ranges = space || state.whole ? view.ranges : rangesOf(view, marks);
     let leader = null;
     sides.forEach((side, s) => {
       const [column, row] = views.length > 1 ? [v, s] : [s, 0];
       const pad = space ? [0, 0, 0, 0] : [60, 12, 40, 30]; // left, right, bottom, top
       const x = [column / columns + pad[0] / width, (column + 1) / columns - pad[1] / width];
       const y = [1 - (row + 1) / rows + pad[2] / height, 1 - row / rows - pad[3] / height];
-      const number = space ? ++scenes : ++planes, suffix = number > 1 ? number : "";
-      const place = space ? { scene: `scene${suffix}` } : { xaxis: `x${suffix}`, yaxis: `y${suffix}` };
+      const number = space ? ++scenes : ++planes,
+        suffix = number > 1 ? number : "";
+      const place = space
+        ? { scene: `scene${suffix}` }
+        : { xaxis: `x${suffix}`, yaxis: `y${suffix}` };
       layout.annotations.push({
-        text: `<b>${scene.sides[side]}</b>  ${view.name}`, showarrow: false, xref: "paper", yref: "paper",
-        x: x[0] + (space ? 16 / width : 0), y: 1 - row / rows - 8 / height, xanchor: "left", yanchor: "top",
+        text: `<b>${scene.sides[side]}</b>  ${view.name}`,
+        showarrow: false,
+        xref: "paper",
+        yref: "paper",
+        x: x[0] + (space ? 16 / width : 0),
+        y: 1 - row / rows - 8 / height,
+        xanchor: "left",
+        yanchor: "top",
         font: { color: colours.ink, size: 12 },
       });
       if (space) {
-        const [xaxis, yaxis, zaxis] = ranges.map((range) => ({ range, visible: false, showspikes: false }));
+        const [xaxis, yaxis, zaxis] = ranges.map((range) => ({
+          range,
+          visible: false,
+          showspikes: false,
+        }));
         const shape = ((x[1] - x[0]) * width) / ((y[1] - y[0]) * height);
-        const [a, b, c] = view.box, far = 0.72 * Math.hypot(a, b, c) * Math.max(1, 1.1 / shape);
+        const [a, b, c] = view.box,
+          far = 0.72 * Math.hypot(a, b, c) * Math.max(1, 1.1 / shape);
         const eye = Object.fromEntries([..."xyz"].map((k, i) => [k, far * page.eye[i]]));
         layout[place.scene] = {
-          domain: { x, y }, xaxis, yaxis, zaxis, camera: state.camera ?? { eye },
-          aspectmode: "manual", aspectratio: { x: a, y: b, z: c }, dragmode: "turntable",
+          domain: { x, y },
+          xaxis,
+          yaxis,
+          zaxis,
+          camera: state.camera ?? { eye },
+          aspectmode: "manual",
+          aspectratio: { x: a, y: b, z: c },
+          dragmode: "turntable",
         };
       } else {
         ["x", "y"].forEach((k, i) => {
           layout[`${k}axis${suffix}`] = {
-            type: "linear", domain: i ? y : x, anchor: (i ? "x" : "y") + suffix, range: [...ranges[i]],
-            title: { text: view.labels[i], standoff: 4 }, showgrid: false, zeroline: false,
-            showline: true, mirror: true, linecolor: colours.frame, ticks: "outside", ticklen: 3,
-            tickcolor: colours.frame, exponentformat: "none", uirevision: state.framing,
+            type: "linear",
+            domain: i ? y : x,
+            anchor: (i ? "x" : "y") + suffix,
+            range: [...(kept?.[`${k}axis${suffix}`].range ?? ranges[i])],
+            title: { text: view.labels[i], standoff: 4 },
+            showgrid: false,
+            zeroline: false,
+            showline: true,
+            mirror: true,
+            linecolor: colours.frame,
+            ticks: "outside",
+            ticklen: 3,
+            tickcolor: colours.frame,
+            exponentformat: "none",
             ...(leader !== null && { matches: k + leader }),
             ...(i && view.equal && leader === null && { scaleanchor: `x${suffix}` }),
           };

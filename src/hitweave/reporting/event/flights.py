@@ -55,7 +55,7 @@ def by_z_if_steep(arcs: Array, starts: Array, z: Array) -> Array:
 
 
 def refined(starts: Array, lengths: Array, ends: Array, field: Field) -> Array:
-    """Lengths along a circle, corrected so that flights through a profile stop beside their ends."""
+    """Lengths along a circle, corrected so that flights in a profile stop beside their ends."""
     n = 16
     points = fly(starts, lengths, n * np.arange(len(starts) + 1), field)
     end, step = points[n - 1 :: n], points[n - 1 :: n] - points[n - 2 :: n]

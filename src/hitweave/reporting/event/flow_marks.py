@@ -35,7 +35,8 @@ _LEAST_MISSING, _PUNCHING = 1.0, 3.0  # GeV of pT: to be drawn; for a muon to pa
 
 def flow_marks(event: Events, verdicts: Verdicts, detector: Detector, items: Items) -> list[Marks]:
     """Both sides' marks; `items` gains the candidates, targets, clusters and jets."""
-    flow, marks, own = event.flow, [], {}
+    flow, own = event.flow, {}
+    marks: list[Marks] = []
     for side, name, noun, entries in (
         (FOUND, "candidates", "candidate", verdicts.found),
         (TRUE, "targets", "target", verdicts.true),
@@ -137,7 +138,8 @@ def _particles(
     ]
     for fault in np.unique(mark[mark >= LOST]).tolist():
         (colour,), _, shape = LOOKS[fault]
-        looks.append((MARKS[fault].capitalize(), colour, shape, mark == fault))
+        name, own = MARKS[fault].capitalize(), mark == fault
+        looks += [(name, colour, shape, own & charged), (name, colour, "dashes", own & ~charged)]
     for name, colour, shape, chosen in looks:
         points, entry = parted(curves, chosen)
         width, opacity = (1.4, 0.95) if shape == "lines" or name == "Lost" else (1.0, 0.7)

@@ -42,7 +42,7 @@ def flow_findings(event: Events, verdicts: Verdicts) -> Iterator[Finding]:
                     lead += f", but is matched to {noun} {related[1][1]}."
                 elif abs(other_pt - pt) >= MAX_PT_ERROR * (pt if is_target else other_pt):
                     cause = "wrong momentum"
-                    lead += f", where a match needs the target's within {MAX_PT_ERROR:.0%}."
+                    lead += f", but a match needs pT within {MAX_PT_ERROR:.0%} of the target's."
                 else:
                     cause = "paired elsewhere"
                     lead += ", but the one-to-one pairing put the two with others."
@@ -52,7 +52,7 @@ def flow_findings(event: Events, verdicts: Verdicts) -> Iterator[Finding]:
                 lead += f"; the nearest is at {apart.min():.2f}." if len(apart) else "."
             what = f"It is a {class_name(rows['pdg'][row])} of {rows['energy'][row]:.3g} GeV"
             signs = _left_by(event, name) if is_target else _made_of(event, row)
-            reason = f"{lead} {what.replace('a electron', 'an electron')}{signs}."
+            reason = f"{what.replace('a electron', 'an electron')}{signs}. {lead}"
             facts = cause, reason, known(pt), None, tuple(related)
             kind = MARKS[entries["mark"][row]]
             yield Finding(event.source, int(event.event_id[0]), kind, noun, name, *facts)
@@ -65,11 +65,12 @@ def class_name(pdg: int) -> str:
 def _left_by(event: Events, number: int) -> str:
     nouns = {"helices": "track", "clusters": "cluster", "cells": "cell"}
     parts = [
-        counted(int((rows["particle_number"] == number).sum()), noun)
+        counted(n, noun)
         for name, noun in nouns.items()
         if (rows := event.flow.get(name)) is not None and "particle_number" in rows
+        if (n := int((rows["particle_number"] == number).sum()))
     ]
-    return f", with {listed(parts)} of its own" if parts else ""
+    return f", which left {listed(parts)}" if parts else ""
 
 
 def _made_of(event: Events, row: int) -> str:

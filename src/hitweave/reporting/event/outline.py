@@ -150,7 +150,7 @@ def _material(surfaces: Array, view: View) -> Iterator[Marks]:
         ["kind", "position", "slope", "low", "high"]
     ].tolist():
         if kind == CYLINDER:
-            z = np.clip((low, high), *view.ranges[0])
+            z = np.clip((low, high), view.ranges[0][0], view.ranges[0][1])
             sides.append(_profile(position + (slope * (z - low) if slope else 0 * z), z))
             rings += [] if slope else [_ring(position)]
         else:
@@ -162,15 +162,14 @@ def _material(surfaces: Array, view: View) -> Iterator[Marks]:
 def _section(section: Section, shade: str) -> Iterator[Marks]:
     (inner, outer), half, n = section.radius, section.half_length, section.sides
     n = n if n > 2 else 0
-    boxes = [((inner, outer), (-half, half))]
-    boxes += [(section.endcap_radius, tuple(s * z for z in section.endcap_z)) for s in (1, -1)]
+    (front, back), disc = section.endcap_z, section.endcap_radius
+    boxes = [((inner, outer), (-half, half)), (disc, (front, back)), (disc, (-front, -back))]
     sides = [_profile(np.array(r)[[0, 1, 1, 0, 0]], np.array(z)[[0, 0, 1, 1, 0]]) for r, z in boxes]
     yield from _areas([_annulus(inner, outer, n)], shade, ACROSS)
     yield from _areas(sides, shade, ALONG)
     yield from _lines([_ring(radius, 0, n) for radius in (inner, outer)], ACROSS, opacity=0.7)
     yield from _lines(sides, ALONG, opacity=0.7)
-    reach = section.endcap_z[1]
-    yield from _lines(_cage(outer, (-reach, reach), n), SPACE, opacity=0.8)
+    yield from _lines(_cage(outer, (-back, back), n), SPACE, opacity=0.8)
 
 
 def _triad(view: View) -> Iterator[Marks]:

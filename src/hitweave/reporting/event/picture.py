@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,7 +20,7 @@ from hitweave.reporting.event.scene import EYE, SPACE, Marks, R, Scene, View, pa
 _WIDTH, _ROW, _DPI = 15.0, 4.3, 120  # inches, inches, dots an inch
 _POINTS = 0.62  # in a pixel of the page
 _MARKERS = {"dots": "o", "rings": "o", "crosses": "X", "diamonds": "D"}
-_LISTED, _LINE = 6, 190  # findings under a picture, and letters in each one's line
+_LISTED, _LINE = 4, 215  # findings under a picture, and letters in each one's line
 _AS_IMAGE = 20_000  # marks; more would make a PDF slow to open
 
 
@@ -68,7 +69,7 @@ def _draw_scene(
     inch: float,
     colours: dict[str, str],
 ) -> None:
-    def write(x: float, y: float, text: str, colour: str, size: float, **style: str) -> None:
+    def write(x: float, y: float, text: str, colour: str, size: float, **style: Any) -> None:
         part.text(x, y, text, color=colours[colour], size=size, parse_math=False, **style)
 
     write(
@@ -101,12 +102,10 @@ def _draw_scene(
     grid = part.add_gridspec(
         *shape,
         width_ratios=widths if len(views) > 1 else None,
-        **{
-            "left": 0.012 if len(views) > 1 else 0.05,
-            "right": 0.988,
-            "wspace": 0.15,
-            "hspace": 0.14,
-        },
+        left=0.012 if len(views) > 1 else 0.05,
+        right=0.988,
+        wspace=0.15,
+        hspace=0.14,
         top=1 - 0.55 * inch,
         bottom=foot + 0.8 * inch,
     )
@@ -115,7 +114,7 @@ def _draw_scene(
         panel = part.add_subplot(grid[k], label=f"{side} {view.name}")
         _frame(panel, view, colours)
         if view is views[0]:
-            corner = grid[k].get_position(part)
+            corner = panel.get_position(original=True)
             write(corner.x0 + 0.008, corner.y1 - 0.25 * inch, scene.sides[side], "ink", 12)
         for marks in scene.marks:
             if side in marks.sides and view.name in (marks.views or [view.name]):
@@ -152,7 +151,7 @@ def _frame(panel: Axes, view: View, colours: dict[str, str]) -> None:
 
 def _draw(panel: Axes, marks: Marks, xy: Array, shown: Array, colours: dict[str, str]) -> None:
     colour = colours[marks.colour]
-    style = {
+    style: dict[str, Any] = {
         "alpha": marks.opacity,
         "label": marks.kind,
         "rasterized": len(xy) > _AS_IMAGE,
@@ -160,15 +159,17 @@ def _draw(panel: Axes, marks: Marks, xy: Array, shown: Array, colours: dict[str,
     }
     if marks.shape in _MARKERS:
         size, hollow = (marks.size * _POINTS) ** 2, marks.shape == "rings"
-        paint = {"facecolors": "none" if hollow else colour, "edgecolors": colour}
-        panel.scatter(*xy.T, size, marker=_MARKERS[marks.shape], lw=0.5 * hollow, **paint, **style)
+        style |= {
+            "facecolors": "none" if hollow else colour,
+            "edgecolors": colour,
+            "lw": 0.5 * hollow,
+        }
+        panel.scatter(xy[:, 0], xy[:, 1], size, marker=_MARKERS[marks.shape], **style)
     elif marks.shape == "circles":
         across = 2 * np.asarray(marks.size)
-        where = {"units": "xy", "offsets": xy, "offset_transform": panel.transData}
-        paint = {"facecolors": "none", "edgecolors": colour}
-        panel.add_collection(
-            EllipseCollection(across, across, 0, lw=0.4, **where, **paint, **style)
-        )
+        style |= {"units": "xy", "offsets": xy, "offset_transform": panel.transData}
+        style |= {"facecolors": "none", "edgecolors": colour}
+        panel.add_collection(EllipseCollection(across, across, 0, lw=0.4, **style))
     elif marks.shape == "areas":
         parts = np.split(xy, np.flatnonzero(np.isnan(xy[:, 0])) + 1)[:-1]
         panel.add_collection(
@@ -185,7 +186,7 @@ def _draw(panel: Axes, marks: Marks, xy: Array, shown: Array, colours: dict[str,
                 if x < middle
                 else "right"
             )
-            place = {"xytext": (0, 3), "textcoords": "offset points", "ha": side}
+            place: dict[str, Any] = {"xytext": (0, 3), "textcoords": "offset points", "ha": side}
             panel.annotate(text, (x, y), color=colour, size=8, path_effects=halo, **place)
     else:
         xy = xy if marks.item is None else xy[shown[marks.item]]
@@ -198,7 +199,10 @@ def _legend(part: SubFigure, scene: Scene, height: float, colours: dict[str, str
     for kind, (colour, shapes) in scene.legend.items():
         line = "--" if "dashes" in shapes else "-" if "lines" in shapes else ""
         dot = next((shape for shape in shapes if shape in _MARKERS), "")
-        look = {"marker": _MARKERS.get(dot, ""), "mfc": "none" if dot == "rings" else None}
+        look: dict[str, Any] = {
+            "marker": _MARKERS.get(dot, ""),
+            "mfc": "none" if dot == "rings" else None,
+        }
         handles.append(Line2D([], [], color=colours[colour], ls=line, ms=5, label=kind, **look))
     part.legend(
         handles=handles,

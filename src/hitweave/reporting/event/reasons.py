@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,42 +36,36 @@ class Share(NamedTuple):
 def track_findings(event: Events, verdicts: Verdicts, detector: Detector) -> Iterator[Finding]:
     """Those of a single event."""
     ledger, tracks, particles = _Ledger(event, verdicts, detector), verdicts.found, verdicts.true
-    where = event.source, int(event.event_id[0])
-    track_pt = pt_of(event.tracks, tracks)
+    finding = partial(Finding, event.source, int(event.event_id[0]))
+    track_id, track_pt = ledger.track_id, pt_of(event.tracks, tracks)
 
     for p in np.flatnonzero(particles["mark"] == LOST).tolist():
         cause, lead = ledger.why_lost(p)
-        shares = ledger.of_particle[p]
+        shares, name, pt = ledger.of_particle[p], ledger.particle_id[p], known(ledger.true_pt[p])
         reason = " ".join([lead, ledger.fate_of_hits(p), *ledger.hardships(p)])
-        related = tuple(("track", ledger.track_id[s.track]) for s in shares if s.track >= 0)
-        facts = known(ledger.true_pt[p]), _hits(shares), related
-        yield Finding(*where, "lost", "particle", ledger.particle_id[p], cause, reason, *facts)
+        related = tuple(("track", track_id[s.track]) for s in shares if s.track >= 0)
+        yield finding("lost", "particle", name, cause, reason, pt, _hits(shares), related)
 
     for mark, why in ((FAKE, ledger.why_fake), (CLONE, ledger.why_clone)):
         for t in np.flatnonzero(tracks["mark"] == mark).tolist():
             cause, lead = why(t)
-            shares, p = ledger.of_track[t], ledger.source[t]
-            others = [
-                ("particle", ledger.particle_id[s.particle]) for s in shares if s.particle >= 0
-            ]
+            shares, p, pt = ledger.of_track[t], ledger.source[t], known(track_pt[t])
+            sources = [ledger.particle_id[s.particle] for s in shares if s.particle >= 0]
+            related = tuple(("particle", source) for source in sources)
             parts = [lead, ledger.origin_of_hits(t)]
             if cause in ("duplicate", "fragment"):
                 rivals = [s.track for s in ledger.of_particle[p] if s.track not in (t, -1)]
-                others += [("track", ledger.track_id[rival]) for rival in rivals]
+                related += tuple(("track", track_id[rival]) for rival in rivals)
                 parts += ledger.hardships(p, f"Particle {ledger.particle_id[p]}")
-            facts = known(track_pt[t]), _hits(shares), tuple(others)
-            name = ledger.track_id[t]
-            yield Finding(
-                *where, MARKS[mark], "track", name, cause, " ".join(parts).strip(), *facts
-            )
+            kind, reason = MARKS[mark], " ".join(parts).strip()
+            yield finding(kind, "track", track_id[t], cause, reason, pt, _hits(shares), related)
 
     status = column(event.tracks, tracks, "status")
     n_hits = np.bincount(verdicts.hit_found + 1, minlength=len(tracks) + 1)[1:].tolist()
     for t in np.flatnonzero(status > FITTED).tolist():
         name = dict(enumerate(FIT_STATUSES)).get(int(status[t]), "unknown")
         reason = f"The fit of its {counted(n_hits[t], 'hit')} ended with the status {name}."
-        facts = None, n_hits[t], ()
-        yield Finding(*where, "unfitted", "track", ledger.track_id[t], "failed fit", reason, *facts)
+        yield finding("unfitted", "track", track_id[t], "failed fit", reason, None, n_hits[t], ())
 
 
 class _Ledger:
@@ -106,9 +101,9 @@ class _Ledger:
         held, total, n_hits = [s for s in shares if s.track >= 0], _weight(shares), _hits(shares)
         own = [s for s in held if self.source[s.track] == p]
         taken = [s for s in held if self.source[s.track] != p]
-        if own and own[0] is held[0] and not self._pure(own[0]):
-            if not self.n_layers or 2 * own[0].weight > total:
-                return "mixed", f"Track {self.track_id[own[0].track]} {self._impure(own[0])}"
+        enough = own and own[0] is held[0] and (not self.n_layers or 2 * own[0].weight > total)
+        if enough and not self._pure(own[0]):
+            return "mixed", f"Track {self.track_id[own[0].track]} {self._impure(own[0])}"
         if len(own) > 1 and 2 * _weight(own) >= total:
             return "split", f"It is split between {len(own)} tracks, and none of them matches it."
         few = self.measurements[p] <= FEW_MEASUREMENTS and not 0 < self.n_layers <= n_hits

@@ -28,7 +28,7 @@ _COLOURS = {
     "teal": ("#4fd6c2", "#009e8a"),
     "blue": ("#5b8cff", "#0059a8"),
     "green": ("#1fb98b", "#008a5f"),
-    "yellow": ("#f0e442", "#c29b00"),
+    "yellow": ("#f0e442", "#ab8500"),
     "orange": ("#e69f00", "#d98500"),
     "red": ("#ff6a2b", "#d54a00"),
     "pink": ("#ee8fc8", "#b8549a"),
@@ -118,7 +118,9 @@ class Scene:
 
     @property
     def summary(self) -> str:
-        return ", ".join(f"{n:,} {name}" for name, n in self.counts.items())
+        return ", ".join(
+            f"{n:,} {name.removesuffix('s' * (n == 1))}" for name, n in self.counts.items()
+        )
 
     @property
     def legend(self) -> dict[str, tuple[str, list[str]]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from hitweave.reporting.event.verdicts import (
     pt_of,
 )
 
-# For each verdict: its colours, which neighbours take in turn, and the shapes of its hits and curve.
+# For each verdict: its colours, which are taken in turn, and the shapes of its hits and its curve.
 LOOKS = {
     UNGRADED: (("sky", "orange", "green", "pink", "yellow", "blue", "red"), "dots", "lines"),
     UNCOUNTED: (("plain",), "dots", "lines"),
@@ -151,5 +152,7 @@ def _hits(every: Marks, chosen: Array, drift: Array) -> Iterator[Marks]:
 
 
 def _some(marks: Marks, chosen: Array) -> Marks:
-    arrays = {k: v[chosen] for k, v in vars(marks).items() if isinstance(v, np.ndarray)}
+    arrays: dict[str, Any] = {
+        k: v[chosen] for k, v in vars(marks).items() if isinstance(v, np.ndarray)
+    }
     return replace(marks, **arrays)

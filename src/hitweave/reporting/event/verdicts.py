@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hitweave.detectors.detector import Detector
+from hitweave.evaluation.grades import events_with_tracks, has_particles
 from hitweave.evaluation.majority import NOISE, match_majorities
 from hitweave.evaluation.matching import CLONE as CLONED
 from hitweave.evaluation.matching import MATCHED, hit_weights, match_tracks, pick
@@ -34,19 +35,21 @@ class Verdicts:
     @property
     def faults(self) -> Array:
         """How many each event has."""
-        return sum(rows.take(rows["mark"] >= LOST).counts for rows in (self.found, self.true))
+        found, true = (rows.take(rows["mark"] >= LOST).counts for rows in (self.found, self.true))
+        return found + true
 
 
-def has_tracks(events: Events) -> bool:
-    hits = events.hits
-    return events.tracks is not None or ("track_id" in hits and bool((hits["track_id"] >= 0).any()))
+def is_tracked(events: Events) -> bool:
+    return events.tracks is not None or bool(len(events_with_tracks(events)))
 
 
 def judge(events: Events, detector: Detector) -> Verdicts:
-    """The verdicts on candidates if there are any, and else on tracks."""
-    return (
-        judge_candidates(events) if "candidates" in events.flow else judge_tracks(events, detector)
-    )
+    return judge_candidates(events) if has_particles(events) else judge_tracks(events, detector)
+
+
+def candidates_of(events: Events) -> Collection | None:
+    """Ours or, in a file that was not reconstructed, its own reference."""
+    return events.flow.get("candidates", events.flow.get("reference"))
 
 
 def judge_tracks(events: Events, detector: Detector) -> Verdicts:
@@ -54,7 +57,7 @@ def judge_tracks(events: Events, detector: Detector) -> Verdicts:
     hits = events.hits
     on_wires = not len(detector.layers)
     has_truth = "particle_id" in hits and not (on_wires and events.particles is None)
-    graded = has_truth and has_tracks(events)
+    graded = has_truth and is_tracked(events)
     blanks = {"track_id": np.full(len(hits), -1), "particle_id": np.full(len(hits), NOISE)}
     events = replace(events, hits=Collection(hits.offsets, {**blanks, **hits.columns}))
     verdicts = _by_weight(events) if on_wires and has_truth else _by_majority(events)
@@ -69,7 +72,7 @@ def judge_tracks(events: Events, detector: Detector) -> Verdicts:
 
 def judge_candidates(events: Events) -> Verdicts:
     """A candidate's id is its row within the event, and a target's its `particle_number`."""
-    candidates, targets = (events.flow.get(name) for name in ("candidates", "targets"))
+    candidates, targets = candidates_of(events), events.flow.get("targets")
     graded = candidates is not None and targets is not None
     none = Collection.empty(len(events), {"particle_number": np.int64})
     candidates, targets = (none if rows is None else rows for rows in (candidates, targets))
