@@ -53,7 +53,8 @@ class PointRankerTask(Task):
         self.networks = nn.ModuleDict({"ranker": PointRanker()})
         names = ("x", "y", "z", "layer", "particle_id")
         known = Collection.concatenate([hits.only(names) for hits in samples.known])
-        self.plan = learn_plan(known, world_of(samples.detector, np.zeros(0, LINK)))
+        for_flow = samples.detector.calorimeter is not None
+        self.plan = learn_plan(known, world_of(samples.detector, np.zeros(0, LINK)), for_flow)
         self.samples, self.world = samples, world_of(samples.detector, self.plan.links)
         self.files = {PLAN: plan_bytes(self.plan), **files}
         # Blurred features keep it from learning a few tracks by heart.

@@ -52,6 +52,8 @@ LAST_LOOK, _SPARSE = (
     Aim(0.999, 0.0, range(1, 30), 0.0, 0.999, 1.3, 6, -12.0, -6.0, 0.0, 0.65),
     20_000,
 )
+# Particle flow wants the products of decays and conversions, however far they miss the source.
+_SECONDARIES = Aim(0.999, 1.0, range(1, 5), 0.0, 0.99, 1.1, 4, -6.0, -3.0, 0.0, 0.6)
 _A_BIN, _MOST_BINS = 150, 10  # tracks for each bin of t, and bins for a pair of layers
 _RARE = 2e-4  # windows that fewer of a round's seeds use are not worth their time
 _STRAY = 4  # nor, among thousands of seeds, are those of so few tracks
@@ -70,10 +72,11 @@ class _Tracks(NamedTuple):
     aside: Array  # by track: by how much it misses the source, over its second point's distance
 
 
-def learn_plan(hits: Collection, world: World) -> Plan:
-    """`hits` may hold many events, and needs `particle_id`."""
+def learn_plan(hits: Collection, world: World, secondaries: bool = False) -> Plan:
+    """`hits` may hold many events, and needs `particle_id`. `secondaries` get a round more."""
     tracks = _tracks(hits, world)
     aims = (*AIMS, LAST_LOOK) if hits.counts.mean() < _SPARSE else AIMS
+    aims = (*aims, _SECONDARIES) if secondaries else aims
     rounds, windows = np.zeros(len(aims), ROUND), []
     for number, aim in enumerate(aims):
         round_, curvature = rounds[number], tracks.curvature
