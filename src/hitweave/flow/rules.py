@@ -45,7 +45,9 @@ def apply_rules(events: Events, detector: Detector, cuts: Cuts = _TUNED) -> Even
         _neutral(clusters, photon, neutral),
     )
     group = np.concatenate([helices.group, clusters.group])
-    both = {k: np.concatenate([part[k] for part in parts]).astype(t) for k, t in CANDIDATES.items()}
+    both: dict[str, Array] = {
+        k: np.concatenate([part[k] for part in parts]).astype(t) for k, t in CANDIDATES.items()
+    }
     rows = np.flatnonzero(np.concatenate([kind > 0, is_neutral]))
     rows = rows[np.lexsort([-both["energy"][rows], group[rows]])]
     offsets = offsets_of(np.bincount(group[rows], minlength=len(events)))
