@@ -34,3 +34,8 @@ def missing_momentum(particles: Collection) -> Collection:
     momentum = -visible(particles)[:, :3]
     vectors = np.column_stack([momentum, np.linalg.norm(momentum, axis=1)])
     return Collection(np.arange(len(vectors) + 1), polar(vectors))
+
+
+def directions(eta: Array, phi: Array) -> Array:
+    """Unit vectors."""
+    return np.stack([np.cos(phi), np.sin(phi), np.sinh(eta)], axis=1) / np.cosh(eta)[:, None]

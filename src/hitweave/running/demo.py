@@ -1,32 +1,45 @@
 """The whole chain on a few simulated events."""
 
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from hitweave.errors import InputError
-from hitweave.evaluation.evaluate import Evaluation
-from hitweave.reporting.display import save_event
-from hitweave.running.evaluate import evaluate
-from hitweave.running.inputs import open_inputs
+from hitweave.running.evaluate import AnyEvaluation, evaluate
 from hitweave.running.reconstruct import reconstruct
+from hitweave.running.show import show
 from hitweave.running.simulate import simulate
 
 
-def demo(folder: str | Path = "hitweave-demo", *, events: int = 300) -> Evaluation:
-    """Simulate displaced muon pairs in Belle II, reconstruct them and grade the tracks.
+class _Demo(NamedTuple):
+    detector: str
+    events: int
+    output: str
+    options: dict[str, Any]
 
-    `folder` gets events.parquet, tracks.parquet, event.png and efficiency.png.
+
+_DEMOS = {
+    "tracks": _Demo("belle2", 300, "tracks.parquet", {}),
+    "flow": _Demo("cld", 100, "particles.parquet", {"flow_inputs": "chain"}),
+}
+
+
+def demo(
+    folder: str | Path = "hitweave-demo", *, kind: str = "tracks", events: int | None = None
+) -> AnyEvaluation:
+    """Simulate events, reconstruct them from their hits, grade the result and draw one.
+
+    "tracks" has displaced muon pairs in Belle II, and "flow" jets in CLD. `folder` gets
+    events.parquet, tracks.parquet or particles.parquet, report.html, efficiency.png and event.png.
     """
-    folder = Path(folder)
+    if kind not in _DEMOS:
+        raise InputError(f"The demo '{kind}' is not one of: {', '.join(_DEMOS)}.")
+    folder, (detector, usual, output, options) = Path(folder), _DEMOS[kind]
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder} cannot be made: {error.strerror}.") from None
-    simulated = simulate(folder / "events.parquet", detector="belle2", events=events, seed=1)
-    tracks = reconstruct(simulated, folder / "tracks.parquet")
-    opened = open_inputs(tracks, None, None)
-    first = next(opened.batches(10))
-    assert first.particles is not None
-    save_event(first, int(first.particles.counts.argmax()), opened.detector, folder / "event.png")
-    evaluation = evaluate(tracks, plot=folder / "efficiency.png")
-    assert isinstance(evaluation, Evaluation)
-    return evaluation
+    events = usual if events is None else events
+    simulated = simulate(folder / "events.parquet", detector=detector, events=events, seed=1)
+    result = reconstruct(simulated, folder / output, **options)
+    show(result, folder / "event.png", events=20, worst=1)
+    return evaluate(result, folder / "report.html", plot=folder / "efficiency.png")

@@ -3,21 +3,23 @@
 import math
 import time
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
-from hitweave.detectors.detector import Detector
+from hitweave.detectors.detector import Detector, load_detector
 from hitweave.errors import InputError
+from hitweave.extras import require
 from hitweave.formats.defaults import implied_setup
 from hitweave.formats.opening import open_source
 from hitweave.formats.selection import Selection
 from hitweave.formats.table import Table
 from hitweave.models.folder import CARD, load_model
 from hitweave.pipeline.finders import GRAVNET, LEARNED
-from hitweave.running.inputs import choose_setup, load_setup, open_inputs, trained_for
+from hitweave.pipeline.kinds import FLOW_KINDS
+from hitweave.running.inputs import choose_setup, load_setup, locate, open_inputs, trained_for
 
-_KINDS = ("weave", "links", "ranker", *GRAVNET, *LEARNED)
+_KINDS = ("weave", "links", "ranker", *GRAVNET, *LEARNED, *FLOW_KINDS)
 _EXTRA = ("torch", "lightning", "onnx", "onnxscript")
+_FLOW_DETECTORS = ("cld", "clic")
 
 
 def train(
@@ -40,7 +42,8 @@ def train(
     labelled space points and no `detector`, it works the detector out from them and `field`.
     `start_from` is a model to fine-tune. "enccla", "encreg", "encdec" and "unet" train on `data`
     alone if there is any, and have the `preset` "paper" beside the shipped one, as do "bat"
-    and "cat".
+    and "cat". "flow" and "flow-set" also train on `data` alone; with neither it nor a detector,
+    they simulate both CLD and CLICdet.
     """
     started = time.monotonic()
     if kind not in _KINDS:
@@ -55,9 +58,14 @@ def train(
         raise InputError(f"Only {', '.join([*GRAVNET, *LEARNED])} have presets.")
     if kind in LEARNED and not data and detector is None:
         detector = trained_for(load_model(start_from).folder).detector if start_from else "redvid"
-    files = [Path(file) for file in ([data] if isinstance(data, str | Path) else data)]
+    both = kind in FLOW_KINDS and not data and (detector, calibration, field) == (None, None, None)
+    if both and start_from is not None and Path(start_from, CARD).is_file():
+        both = trained_for(Path(start_from)).detector == _FLOW_DETECTORS[0]
+    detector = _FLOW_DETECTORS[0] if both else detector
+    found = locate(data) if data else None  # it holds the copies of URLs
+    files = [Path(str(source)) for source in found.sources] if found else []
     loaded = _detector(files, detector, calibration, field, start_from)
-    if loaded is not None and loaded.reduced and kind not in (*GRAVNET, *LEARNED):
+    if loaded is not None and loaded.reduced and kind not in (*GRAVNET, *LEARNED, *FLOW_KINDS):
         raise InputError(f"weave needs no training for the reduced detector '{loaded.name}'.")
     require_training()
     from hitweave.training.gravnet.presets import continued_design, train_gravnet
@@ -66,9 +74,24 @@ def train(
     from hitweave.training.loop import Budget, command_line
     from hitweave.training.weave import train_weave
 
-    if kind in (*GRAVNET, *LEARNED):
-        if loaded is None:
-            raise InputError(f"{kind} needs the detector of these hits, so name it with -d.")
+    if loaded is None and kind in (*GRAVNET, *LEARNED, *FLOW_KINDS):
+        raise InputError(f"{kind} needs the detector of these hits, so name it with -d.")
+    if loaded is not None and kind in FLOW_KINDS:
+        from hitweave.training.flow.run import train_flow
+
+        named = None if both else loaded
+        opened = open_inputs(files, detector, calibration, start_from, field) if files else None
+        train_flow(
+            kind,
+            [*map(load_detector, _FLOW_DETECTORS)] if both else [loaded],
+            Path(out),
+            budget=Budget(minutes, started),
+            command=command_line(kind, named, files, events, start_from, minutes, seed, field),
+            data=opened and opened.batches(events),
+            start_from=start_from,
+            seed=seed,
+        )
+    elif loaded is not None and kind in (*GRAVNET, *LEARNED):
         design, run = (
             (continued_design, train_gravnet) if kind in GRAVNET else (design_for, train_design)
         )
@@ -114,8 +137,7 @@ def train(
 
 
 def require_training(*more: str) -> None:
-    if not all(map(find_spec, (*_EXTRA, *more))):
-        raise InputError("Training needs an extra: in hitweave's folder, pip install '.[train]'.")
+    require("train", *_EXTRA, *more)
 
 
 def _detector(

@@ -3,26 +3,29 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import hitweave
-from hitweave.cli.options import (
-    Json,
-)
+from hitweave.cli.options import Json
 from hitweave.cli.printing import print_json
 
 
 def demo(
+    kind: Annotated[
+        str, Argument(help="tracks, or flow: from raw hits to particles and jets.")
+    ] = "tracks",
     output: Annotated[Path, Option("--output", "-o", help="A folder.")] = Path("hitweave-demo"),
-    events: Annotated[int, Option(help="How many events to simulate.")] = 300,
+    events: Annotated[
+        int | None, Option(help="How many events to simulate. Default: 300, or 100 for flow.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Simulate, reconstruct, grade and draw a few events."""
-    from hitweave.reporting.tables import print_evaluation
+    from hitweave.reporting.terminal import print_report
 
-    evaluation = hitweave.demo(output, events=events)
+    evaluation = hitweave.demo(output, kind=kind, events=events)
     if as_json:
         print_json(evaluation.to_dict())
     else:
-        print_evaluation(evaluation, binned=False)
-        print(f"Wrote events.parquet, tracks.parquet, event.png and efficiency.png in {output}.")
+        print_report(evaluation, details=False)
+        print(f"Wrote the events, their reconstruction, report.html and two pictures in {output}.")

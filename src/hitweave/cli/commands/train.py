@@ -20,12 +20,15 @@ from hitweave.cli.printing import print_json
 
 def train(
     kind: Annotated[
-        str, Argument(help="weave (parts: links, ranker), bat, cat, enccla, encreg, encdec, unet.")
+        str,
+        Argument(
+            help="weave (parts: links, ranker), flow, flow-set, bat, cat, enccla, encreg, encdec, unet."
+        ),
     ],
     output: Annotated[Path, Option("--output", "-o", help="The model's folder.")],
     minutes: Annotated[float, Option(help="How long to train.")],
     detector: Detector = None,
-    data: Annotated[list[Path] | None, Option(help="Events with truth; may be repeated.")] = None,
+    data: Annotated[list[str] | None, Option(help="Events with truth; may be repeated.")] = None,
     events: Events = None,
     start_from: Annotated[
         str | None, Option("--from", metavar="MODEL", help="A model to fine-tune.")

@@ -1,0 +1,106 @@
+"""Run `flow` or `flow-set`, and turn the answer into candidates."""
+
+import numpy as np
+from scipy.special import expit
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.events import Events
+from hitweave.events.flow import CLASSES
+from hitweave.flow.encoding import decode_elementwise, decode_set
+from hitweave.flow.learned.domain import Domain, require_detector
+from hitweave.flow.learned.graph import FEATURES, Graph, graph_of, slots_of
+from hitweave.flow.learned.nodes import nodes_of
+from hitweave.formats.mlpf.classes import signed_class
+from hitweave.models.folder import Model
+
+ELEMENTWISE, SET, NETWORK = "flow", "flow-set", "flow"
+
+
+class LearnedFlow:
+    def __init__(self, model: Model, detector: Detector) -> None:
+        self.model, self.detector, self.domain = model, detector, Domain.of(model)
+        model.require({NETWORK: FEATURES}, None)
+        require_detector(model, detector)
+
+    def __call__(self, events: Events, inputs: str) -> Events:
+        """Add `candidates`, from helices and clusters of the kind that `inputs` names."""
+        if inputs not in self.domain.inputs:
+            raise InputError(
+                f"The model {self.model.folder} was trained on {' and '.join(self.domain.inputs)},"
+                f" so it cannot take {inputs}."
+            )
+        nodes = nodes_of(events, self.detector, inputs)
+        candidates, owner = predict(self.model, nodes)
+        seed = candidates["seed"]
+        helices, clusters = events.flow["helices"], events.flow["clusters"]
+        # The ids of tracks and of clusters, with -1 for a node of the other kind.
+        ids = {}
+        for name, rows, own in (
+            ("track_id", helices, nodes["is_track"]),
+            ("cluster_id", clusters, ~nodes["is_track"]),
+        ):
+            ids[name] = np.full(len(nodes), -1)
+            ids[name][own] = rows[name][nodes["row"][own]]
+        # A track's leading cluster is its largest, and nodes run by falling energy.
+        behind = np.flatnonzero((owner >= 0) & ~nodes["is_track"])
+        leading, first = np.unique(owner[behind], return_index=True)
+        cluster_id = ids["cluster_id"][seed]
+        cluster_id[leading] = np.where(
+            cluster_id[leading] < 0, ids["cluster_id"][behind[first]], cluster_id[leading]
+        )
+        candidate = np.full(len(clusters), -1)
+        candidate[nodes["row"][behind]] = candidates.place[owner[behind]]
+        kept = candidates.only([name for name in candidates.columns if name != "seed"])
+        return events.with_flow(
+            candidates=kept.with_columns(track_id=ids["track_id"][seed], cluster_id=cluster_id),
+            clusters=clusters.with_columns(candidate=candidate),
+        )
+
+
+def predict(model: Model, nodes: Collection) -> tuple[Collection, Array]:
+    """The candidates, with the node that seeded each; and each node's candidate, or -1."""
+    graph, is_set = graph_of(nodes), model.card.kind == SET
+    slots = slots_of(nodes) if is_set else np.arange(len(nodes))
+    presence, classes, flipped, pileup, momentum, grouping = _run(model, graph, slots)
+    probability = expit(presence.astype(np.float64))
+    taken = np.flatnonzero(probability > model.card.networks[NETWORK].thresholds["presence"])
+    taken = taken[np.argsort(slots[taken], kind="stable")]
+    seed, momentum = slots[taken], momentum[taken].astype(np.float64)
+    energy = nodes["p"][seed]
+    kinematics = (
+        decode_set(momentum)
+        if is_set
+        else decode_elementwise(momentum, energy / np.cosh(nodes["eta"][seed]), energy)
+    )
+    pdg = np.array(CLASSES[1:])[classes[taken].argmax(axis=1)]
+    charge = (nodes["sign"][seed] * np.where(flipped[taken] > 0, -1, 1)).astype(np.int8)
+    columns = {"pdg": signed_class(pdg, charge), "charge": charge, **kinematics, "seed": seed}
+    columns["probability"] = probability[taken]
+    if Domain.of(model).pileup:
+        columns["pileup"] = expit(pileup[taken].astype(np.float64))
+    counts = np.bincount(nodes.group[seed], minlength=len(nodes.counts))
+    owner = _owners(seed, graph.near, grouping[: len(nodes)])
+    return Collection(offsets_of(counts), columns), owner
+
+
+def _run(model: Model, graph: Graph, slots: Array) -> list[Array]:
+    session = model.sessions[NETWORK]
+    if not len(slots):
+        return [np.zeros((0, *out.shape[1:]), np.float32) for out in session.get_outputs()]
+    more = {"slots": slots} if model.card.kind == SET else {}
+    outputs = model.run(NETWORK, **graph._asdict(), **more)
+    if not all(np.isfinite(values).all() for values in outputs):
+        raise InputError(f"The model {model.folder} gave a value that is not finite.")
+    return outputs
+
+
+def _owners(seed: Array, near: Array, grouping: Array) -> Array:
+    """A node that seeds a candidate is its own. Any other joins its likeliest neighbour's."""
+    own = np.full(len(near), -1)
+    seeding, first = np.unique(seed, return_index=True)
+    own[seeding] = first
+    choices = np.column_stack([np.full(len(near), -1), own[near]])
+    grouping[:, 1:][choices[:, 1:] < 0] = -np.inf
+    return np.where(own >= 0, own, choices[np.arange(len(near)), grouping.argmax(axis=1)])

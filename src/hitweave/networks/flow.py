@@ -1,0 +1,133 @@
+"""`flow` and `flow-set`: attention among neighbours, and heads that correct each seed's momentum."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from hitweave.events.flow import CLASSES
+from hitweave.flow.learned.graph import EDGE_FEATURES, FEATURES, SUMS
+from hitweave.networks.tables import Table
+from hitweave.networks.weave import perceptron
+
+WIDTH, EDGE_WIDTH, ROUNDS = 96, 32, 4
+_NEUTRAL = (130, 22)
+_BARRED = 30.0  # off the logit of a class that the seed cannot have
+
+
+class Prediction(NamedTuple):
+    """A row for each node or slot. All but `momentum` are logits."""
+
+    presence: Tensor
+    classes: Tensor  # without the class of no particle
+    flipped: Tensor  # the charge is not that of the track
+    pileup: Tensor
+    momentum: Tensor  # pt, eta, sin phi, cos phi and energy, in the mode's encoding
+    grouping: Tensor  # for each node: it belongs to no particle, or to one of its neighbours'
+
+
+class Round(nn.Module):
+    """Queries attend to their neighbours. Gates take the place of a softmax: energies must add."""
+
+    def __init__(self, edge_inputs: int = EDGE_WIDTH) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(WIDTH)
+        self.query = nn.Linear(WIDTH, EDGE_WIDTH)
+        self.key = nn.Linear(WIDTH, EDGE_WIDTH, bias=False)
+        self.edge = nn.Linear(edge_inputs, EDGE_WIDTH, bias=False)
+        self.gate = nn.Linear(EDGE_WIDTH, SUMS)
+        self.update = perceptron(WIDTH + SUMS * EDGE_WIDTH, 3 * WIDTH // 2, WIDTH)
+
+    def forward(
+        self, state: Tensor, edges: Tensor, near: Table, weights: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        normed = self.norm(state)
+        ends = near.gather(self.key(normed)) + self.query(normed)[:, None]
+        edges = (ends + self.edge(edges)).relu_()
+        heard = (weights * self.gate(edges).sigmoid()).mT @ edges
+        return state + self.update(torch.cat([normed, heard.flatten(1)], 1)), edges
+
+
+class Flow(nn.Module):
+    """One candidate for each node. Its pt and energy are logarithms of a ratio to the node's."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed = perceptron(len(FEATURES.names["nodes"]), WIDTH, WIDTH)
+        self.rounds = nn.ModuleList(map(Round, [len(EDGE_FEATURES)] + (ROUNDS - 1) * [EDGE_WIDTH]))
+        self.norm = nn.LayerNorm(WIDTH)
+        self.identity = perceptron(WIDTH, WIDTH, len(CLASSES) + 3)
+        self.correction = perceptron(WIDTH, WIDTH, 6)
+        self.grouping = nn.Linear(EDGE_WIDTH, 1)
+        self.neutral = [float(pdg in _NEUTRAL) for pdg in CLASSES[1:]]
+
+    def forward(
+        self, nodes: Tensor, near: Tensor, edges: Tensor, weights: Tensor, seeds: Tensor
+    ) -> Prediction:
+        state, edges = self.encode(nodes, near, edges, weights)
+        return self.heads(state, edges, nodes[:, :1], seeds)
+
+    def encode(
+        self, nodes: Tensor, near: Tensor, edges: Tensor, weights: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        state, table = self.embed(nodes), Table(near, nodes.shape[0], padded=False)
+        for layer in self.rounds:
+            state, edges = layer(state, edges, table, weights)
+        return state, edges
+
+    def heads(self, state: Tensor, edges: Tensor, is_track: Tensor, seeds: Tensor) -> Prediction:
+        state = self.norm(state)
+        logits = self.identity(state).float()
+        barred = (is_track + is_track.new_tensor(self.neutral) - 1).abs()
+        grouping = torch.cat([logits[:, 3:4], self.grouping(edges).squeeze(2).float()], 1)
+        momentum = _corrected(seeds, self.correction(state).float())
+        classes = logits[:, 4:] - _BARRED * barred
+        return Prediction(logits[:, 0], classes, logits[:, 1], logits[:, 2], momentum, grouping)
+
+
+class FlowSet(Flow):
+    """A slot for each node and more for large clusters, with no set particle to answer for.
+
+    Its pt and energy are plain logarithms.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.spare = nn.Linear(WIDTH, WIDTH)
+        self.decoder = Round()
+        # It then starts as the `flow` that it was made from.
+        for weight in self.decoder.update[-1].parameters():  # type: ignore[index]
+            nn.init.zeros_(weight)
+
+    def forward(  # type: ignore[override]
+        self, nodes: Tensor, near: Tensor, edges: Tensor, weights: Tensor, seeds: Tensor,
+        slots: Tensor,
+    ) -> Prediction:  # fmt: skip
+        state, edges = self.encode(nodes, near, edges, weights)
+        queries, seeds = state[slots], seeds[slots]
+        is_spare = torch.arange(slots.shape[0], device=slots.device) != slots
+        queries = torch.where(is_spare[:, None], self.spare(queries).float(), queries)
+        table = Table(near[slots], slots.shape[0], padded=False)
+        queries, links = self.decoder(queries, edges[slots], table, weights[slots])
+        found = self.heads(queries, links, nodes[:, :1][slots], seeds)
+        log_p, zero = seeds[:, 0], torch.zeros_like(seeds[:, 0])
+        own = torch.stack([log_p - _log_cosh(seeds[:, 1]), zero, zero, zero, log_p], 1)
+        return found._replace(momentum=found.momentum + own)
+
+
+def _corrected(seeds: Tensor, raw: Tensor) -> Tensor:
+    """Gates let a good track's momentum pass untouched. The mass is real by construction."""
+    log_p, eta, phi, mirror = seeds.unbind(1)
+    scale, turn = (raw[:, 4] - 1).sigmoid(), 0.3 * (raw[:, 5] - 2).sigmoid()
+    ratio = scale * raw[:, 0]
+    new_eta = eta + turn * raw[:, 1] * torch.where(eta >= 0, 1.0, -1.0)
+    phi = phi + turn * raw[:, 2] * mirror
+    mass = 0.2 * softplus(raw[:, 3])
+    energy = ratio + 0.5 * (1 + (mass * (-log_p - ratio).exp()) ** 2).log()
+    pt = ratio + _log_cosh(eta) - _log_cosh(new_eta)
+    return torch.stack([pt, new_eta, phi.sin(), phi.cos(), energy], 1)
+
+
+def _log_cosh(eta: Tensor) -> Tensor:
+    return (0.5 * (eta.exp() + (-eta).exp())).log()

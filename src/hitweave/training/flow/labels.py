@@ -1,0 +1,100 @@
+"""Say which target each node belongs to, and which node stands for each target."""
+
+import numpy as np
+
+from hitweave.events.collection import Array, Collection
+from hitweave.events.events import Events
+from hitweave.formats.rows import find_rows
+
+_FARTHEST = 4.0  # in `distance`: a track that far from its target is some daughter's
+
+
+def labelled(nodes: Collection, events: Events, inputs: str) -> Collection:
+    """Add `target`, a row among the event's targets or -1, and `representative`."""
+    targets, is_track = events.flow["targets"], nodes["is_track"]
+    if inputs == "objects":
+        number, chosen = np.zeros(len(nodes), np.int64), np.zeros(len(nodes), bool)
+        for name, own in (("helices", is_track), ("clusters", ~is_track)):
+            rows = nodes["row"][own]
+            if len(rows):
+                number[own] = events.flow[name]["particle_number"][rows]
+                chosen[own] = events.flow[name]["representative"][rows]
+        target = _target_rows(nodes.group, number, targets)
+    else:
+        target, chosen = _from_members(nodes, events)
+    place = np.append(targets.place, -1)[target]
+    return nodes.with_columns(target=place, representative=chosen & (target >= 0))
+
+
+def _from_members(nodes: Collection, events: Events) -> tuple[Array, Array]:
+    """Our own tracks and clusters take their labels from their hits and cells.
+
+    A target's representative is the track nearest to it in momentum, or else its heaviest free
+    cluster. Harder targets choose first.
+    """
+    targets, is_track, flow = events.flow["targets"], nodes["is_track"], events.flow
+    hits, cells = events.hits, flow["cells"]
+    node, target, weight = (
+        np.concatenate(parts)
+        for parts in zip(
+            _shares(
+                nodes, is_track, flow["helices"], "track_id", hits, np.ones(len(hits)), targets
+            ),
+            _shares(
+                nodes, ~is_track, flow["clusters"], "cluster_id", cells, cells["energy"], targets
+            ),
+            strict=True,
+        )
+    )
+    heaviest = np.full(len(nodes), -1)
+    heaviest[node[np.argsort(weight, kind="stable")]] = target[np.argsort(weight, kind="stable")]
+
+    node, target, weight = node[target >= 0], target[target >= 0], weight[target >= 0]
+    apart = distance(nodes, node, targets, target)
+    by_track = is_track[node]
+    usable = np.where(
+        by_track, (apart < _FARTHEST) & (heaviest[node] == target), weight > 0.1 * nodes["p"][node]
+    )
+    order = np.lexsort([np.where(by_track, apart, -weight), -targets["energy"][target], ~by_track])
+    chosen, served = np.zeros(len(nodes), bool), np.zeros(len(targets), bool)
+    for i in order[usable[order]]:
+        if not (chosen[node[i]] or served[target[i]]):
+            chosen[node[i]] = served[target[i]] = True
+            heaviest[node[i]] = target[i]
+    return heaviest, chosen
+
+
+def _shares(
+    nodes: Collection,
+    own: Array,
+    objects: Collection,
+    key: str,
+    members: Collection,
+    weight: Array,
+    targets: Collection,
+) -> tuple[Array, Array, Array]:
+    """Each pair of a node and a target (-1: none) that share members, with their summed weight."""
+    rows = np.flatnonzero(own)
+    among = find_rows(
+        members.group, members[key], nodes.group[rows], objects[key][nodes["row"][rows]]
+    )
+    inside = among >= 0
+    target = _target_rows(members.group[inside], members["particle_number"][inside], targets)
+    pairs, pair = np.unique(rows[among[inside]] << 32 | (target + 1), return_inverse=True)
+    return pairs >> 32, (pairs & 0xFFFFFFFF) - 1, np.bincount(pair, weight[inside], len(pairs))
+
+
+def _target_rows(group: Array, number: Array, targets: Collection) -> Array:
+    return find_rows(group, number, targets.group, targets["particle_number"])
+
+
+def distance(nodes: Collection, node: Array, targets: Collection, target: Array) -> Array:
+    """The two terms of MLPF's matching: steps of 0.1 in angle, and factors of 2 in pt."""
+    pt = nodes["p"][node] / np.cosh(nodes["eta"][node])
+    return mismatch(np.log(pt), nodes["eta"][node], nodes["phi"][node], targets, target)
+
+
+def mismatch(log_pt: Array, eta: Array, phi: Array, targets: Collection, target: Array) -> Array:
+    turn = (phi - targets["phi"][target] + np.pi) % (2 * np.pi) - np.pi
+    angle = np.hypot(eta - targets["eta"][target], turn)
+    return angle / 0.1 + np.abs(log_pt - np.log(targets["pt"][target])) / np.log(2)

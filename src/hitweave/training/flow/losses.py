@@ -1,0 +1,107 @@
+"""The terms that both modes minimise, each as a mean over the nodes."""
+
+import numpy as np
+import torch
+from scipy.special import logit
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+
+from hitweave.evaluation.pairing import MAX_DR
+from hitweave.events.collection import Array
+from hitweave.flow.jets import RADIUS
+from hitweave.flow.kinematics import directions
+from hitweave.flow.learned.graph import nearest
+from hitweave.networks.flow import Prediction
+from hitweave.training.flow.matching import class_on, own_targets
+from hitweave.training.flow.samples import Sample
+
+_JET_WEIGHT, _JET_SCALE = 3.0, 0.04  # beyond the scale, a jet's error counts by its logarithm
+_GROUPING_WEIGHT = 0.2
+_SOFT, _PT_ERROR = 1.5, 0.5  # GeV of pt; in its logarithm
+
+
+def flow_losses(
+    found: Prediction,
+    sample: Sample,
+    near: Array,
+    slots: Array,
+    matched: Array,
+    wanted: Array,
+    pt: Tensor,
+    threshold: float,
+) -> dict[str, Tensor]:
+    """`matched` is each slot's target or -1, `wanted` their encoded momenta, and `pt` as found."""
+
+    def tensor(values: Array) -> Tensor:
+        return torch.as_tensor(values.astype(np.float32) if values.dtype == float else values).to(
+            pt.device
+        )
+
+    def entropy(logits: Tensor, truth: Array, weight: Array | None = None) -> Tensor:
+        weights = None if weight is None else tensor(weight.astype(float))
+        return binary_cross_entropy_with_logits(
+            logits, tensor(truth.astype(float)), weights, reduction="sum"
+        )
+
+    nodes, targets = sample.nodes, sample.targets
+    rows = np.flatnonzero(matched >= 0)
+    target, seed, at = matched[rows], slots[rows], tensor(rows)
+    charges = targets["charge"][target] * nodes["sign"][seed]
+    error = found.momentum[at] - tensor(wanted)
+    # A soft particle whose momentum cannot be told is better left out. A hard one's energy counts.
+    off = error.detach().cpu().numpy()
+    lost = (np.abs(off[:, 0]) > _PT_ERROR) | (np.linalg.norm(off[:, 1:4], axis=1) > MAX_DR)
+    present = np.zeros(len(slots))
+    present[rows] = 1 - lost / (1 + (targets["pt"][target] / _SOFT) ** 2)
+    # Absolute errors, since the tails are long. A hard particle matters more.
+    error = (error**2 + 1e-6).sqrt() @ tensor(np.array([1.0, 4.0, 3.0, 3.0, 0.5]))
+    terms = {
+        "presence": entropy(found.presence, present),
+        "class": cross_entropy(
+            found.classes[at],
+            tensor(class_on(nodes["is_track"][seed], targets["pdg"][target])),
+            reduction="sum",
+        ),
+        "charge": entropy(found.flipped[at], charges < 0, charges != 0),
+        "pileup": entropy(found.pileup[at], targets["ispu"][target] > 0.5),
+        "momentum": error @ tensor(0.5 + 0.5 * np.sqrt(targets["pt"][target].clip(max=50))),
+        "grouping": _GROUPING_WEIGHT
+        * cross_entropy(
+            found.grouping[: len(nodes)],
+            tensor(_groups(sample, near, seed, target)),
+            reduction="sum",
+        ),
+    }
+    # A slot counts whole or not at all, as in the output; the gradient is that of its probability.
+    margin = found.presence - float(logit(threshold))
+    soft = margin.sigmoid()
+    counted = ((margin > 0) + (soft - soft.detach())) * (found.pileup <= 0)
+    jet = tensor(_jets(sample, slots, matched) + 1)
+    sums = pt.new_zeros(len(sample.jets) + 1).index_add(0, jet, counted * pt)[1:]
+    miss = (sums / tensor(sample.jets["pt"]) - 1) / _JET_SCALE
+    terms["jets"] = _JET_WEIGHT * (miss**2 + 0.04).sqrt().log1p().sum()
+    return {name: term / len(nodes) for name, term in terms.items()}
+
+
+def _groups(sample: Sample, near: Array, seed: Array, target: Array) -> Array:
+    """For each node: 0 for no particle, else 1 + the neighbour that seeds its particle."""
+    seed_of = np.full(len(sample.targets) + 1, -1)
+    seed_of[target] = seed
+    own = own_targets(sample)
+    is_seed = near == seed_of[own][:, None]
+    choice = np.where(is_seed.any(axis=1), 1 + is_seed.argmax(axis=1), 0)
+    choice[seed] = -100  # which `cross_entropy` ignores
+    return choice
+
+
+def _jets(sample: Sample, slots: Array, matched: Array) -> Array:
+    """The jet that each slot would join: its target's, or else the one that it points to."""
+    nodes, targets, jets = sample
+    units = np.concatenate([directions(rows["eta"], rows["phi"]) for rows in (nodes, jets)])
+    event, first = np.concatenate([nodes.group, jets.group]), len(nodes)
+    closest = nearest(units, event, slots, first + np.arange(len(jets)), 1)[:, 0]
+    within = (closest >= first) & ((units[slots] * units[closest]).sum(axis=1) > np.cos(RADIUS))
+    own = np.where(targets["jet"] < 0, -1, jets.offsets[targets.group] + targets["jet"])
+    return np.where(
+        matched >= 0, np.append(own, -1)[matched], np.where(within, closest - first, -1)
+    )

@@ -1,0 +1,49 @@
+"""A run of `hitweave train flow` or `flow-set`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.events import Events
+from hitweave.flow.learned.domain import DOMAIN, Domain, Setting
+from hitweave.flow.learned.model import ELEMENTWISE, SET
+from hitweave.models.folder import Model, load_model
+from hitweave.training.carried import carried
+from hitweave.training.flow.samples import Pool, from_files, simulated
+from hitweave.training.flow.task import FlowTask
+from hitweave.training.loop import Budget, train
+
+_SIMULATING = 0.35  # of the time
+_FEWEST_SECONDS = 5.0  # of learning, whatever the set-up took
+
+
+def train_flow(
+    kind: str,
+    detectors: Sequence[Detector],
+    out: Path,
+    *,
+    budget: Budget,
+    command: str,
+    data: Iterable[Events] | None,
+    start_from: str | Path | None,
+    seed: int,
+) -> Model:
+    """On `data` alone if there is any, and otherwise on simulated events of every detector."""
+    detector = detectors[0]
+    settings = tuple(map(Setting.of, detectors))
+    start = None if start_from is None else load_model(start_from)
+    if start and start.card.kind not in (kind, ELEMENTWISE):
+        raise InputError(f"{kind} cannot start from a model of the kind '{start.card.kind}'.")
+    until = budget.started + _SIMULATING * budget.seconds
+    pool = Pool(simulated(detectors, seed, until) if data is None else from_files(data, detector))
+    domain = Domain(detectors=settings, inputs=tuple(pool.training), pileup=pool.has_pileup)
+    files = {DOMAIN: domain.model_dump_json(indent=1).encode(), **carried(detector)}
+    task = FlowTask(kind, pool, files, seed)
+    if start and (start.card.kind, kind) == (ELEMENTWISE, SET):
+        task.take_over(start)
+        start_from = None
+    rest = Budget(max(budget.seconds * (1 - budget.spent()), _FEWEST_SECONDS) / 60)
+    return train(
+        task, detector, out, budget=rest, command=command, seed=seed, start_from=start_from
+    )

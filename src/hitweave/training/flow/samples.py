@@ -1,0 +1,129 @@
+"""Labelled nodes to train on, from our simulation or from files."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Collection
+from hitweave.events.events import Events
+from hitweave.flow.clustering import varied
+from hitweave.flow.jets import find_jets
+from hitweave.flow.learned.nodes import nodes_of
+from hitweave.pipeline.chain import Chain
+from hitweave.pipeline.flow import STYLES, has_objects, with_objects
+from hitweave.pipeline.simulated import completed
+from hitweave.simulation.simulate import simulate_events
+from hitweave.training.flow.labels import labelled
+
+MOST_NODES = 30_000_000  # of the pool, which takes some 350 bytes for each
+_GENERATOR = "mixture"
+_CHUNK = 8  # events
+_HELD_OUT, _MOST_HELD_OUT = 10, 25  # one chunk in so many, up to so many, for each kind of input
+_SECOND_SHARE = 5  # with two detectors, one chunk in so many is of the second
+
+
+class Sample(NamedTuple):
+    """A few events. `targets["jet"]` is a row among the event's `jets`, which have no pile-up."""
+
+    nodes: Collection
+    targets: Collection
+    jets: Collection
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Sample"]) -> "Sample":
+        return cls(*map(Collection.concatenate, zip(*parts, strict=True)))
+
+
+class Pool:
+    """Samples by their kind of input, with some set aside."""
+
+    def __init__(self, samples: Iterable[tuple[str, Sample]]) -> None:
+        self.training: dict[str, list[Sample]] = {}
+        self.held_out: dict[str, list[Sample]] = {}
+        size = 0
+        for inputs, sample in samples:
+            if not len(sample.nodes):
+                continue
+            used, held = self.training.setdefault(inputs, []), self.held_out.setdefault(inputs, [])
+            aside = len(held) < min((len(used) + len(held) + 1) // _HELD_OUT, _MOST_HELD_OUT)
+            (held if aside else used).append(sample)
+            if (size := size + len(sample.nodes)) > MOST_NODES:
+                raise InputError(
+                    f"Training takes up to {MOST_NODES:,} tracks and clusters: choose --events."
+                )
+        if not self.training:
+            raise InputError("The events to train on have no tracks and no clusters.")
+
+    @property
+    def has_pileup(self) -> bool:
+        return any(s.targets["ispu"].any() for kind in self.training.values() for s in kind)
+
+
+def simulated(
+    detectors: Sequence[Detector], seed: int, until: float
+) -> Iterator[tuple[str, Sample]]:
+    """New events up to a time on the monotonic clock. All give objects, and most raw hits too."""
+    chains = [Chain(detector) for detector in detectors]
+    for chunk in count():
+        which = -1 if chunk % _SECOND_SHARE == _SECOND_SHARE - 1 else 0
+        detector, numbers = detectors[which], range(chunk * _CHUNK, (chunk + 1) * _CHUNK)
+        events = simulate_events(detector, _GENERATOR, events=numbers, seed=seed, vary=True)
+        events, rng = completed(events, detector, seed, True), np.random.default_rng([seed, chunk])
+        yield "objects", sample_of(_roughened(events, rng), detector, "objects")
+        inputs = ("hits", "chain", "hits")[chunk % 3]
+        made = chains[which](events, varied(STYLES[inputs], rng))
+        yield inputs, sample_of(made, detector, inputs)
+        if chunk >= _SECOND_SHARE and time.monotonic() > until:
+            return
+
+
+def from_files(batches: Iterable[Events], detector: Detector) -> Iterator[tuple[str, Sample]]:
+    """Whatever kinds of input the events allow."""
+    chain = Chain(detector)
+    for batch in batches:
+        if "targets" not in batch.flow:
+            raise InputError(f"{batch.source} has no truth, which training needs.")
+        for first in range(0, len(batch), _CHUNK):
+            events = batch.slice(first, first + _CHUNK)
+            if has_objects(events) and "representative" in events.flow["clusters"]:
+                yield "objects", sample_of(with_objects(events), detector, "objects")
+            if "particle_number" in events.flow.get("cells", ()):
+                for inputs, style in STYLES.items():
+                    yield inputs, sample_of(chain(events, style), detector, inputs)
+
+
+def sample_of(events: Events, detector: Detector, inputs: str) -> Sample:
+    nodes = labelled(nodes_of(events, detector, inputs), events, inputs)
+    targets = events.flow["targets"].only(["pdg", "charge", "pt", "eta", "phi", "energy", "ispu"])
+    # Files of hits do not say which jet a target is in.
+    hard, jet = np.flatnonzero(targets["ispu"] < 0.5), np.full(len(targets), -1)
+    jets, jet[hard] = find_jets(targets.take(hard))
+    return Sample(nodes, targets.with_columns(jet=jet), jets)
+
+
+def _roughened(events: Events, rng: np.random.Generator) -> Events:
+    """Blur what an experiment's software may do otherwise than our stand-in for it."""
+    helices, clusters = events.flow["helices"], events.flow["clusters"]
+
+    def factor(rows: Collection, spread: float) -> np.ndarray:
+        """Partly common to an event, and partly each row's own."""
+        common = rng.normal(0, spread, len(events))[rows.group]
+        return np.exp(common + rng.normal(0, spread, len(rows)))
+
+    raw = (clusters["energy_ecal"] + clusters["energy_hcal"]).clip(min=1e-3)
+    power = rng.uniform(0.4, 1.3, len(events))[clusters.group]
+    size, has_muons = factor(clusters, 0.08), (rng.random(len(events)) < 0.75)[clusters.group]
+    return events.with_flow(
+        helices=helices.with_columns(chi2=helices["chi2"] * factor(helices, 0.25)),
+        clusters=clusters.with_columns(
+            energy=raw * (clusters["energy"].clip(min=1e-6) / raw) ** power,
+            energy_other=clusters["energy_other"] * factor(clusters, 0.3) * has_muons,
+            n_hits=clusters["n_hits"] * factor(clusters, 0.05),
+            **{f"sigma_{axis}": clusters[f"sigma_{axis}"] * size for axis in "xyz"},
+        ),
+    )

@@ -1,0 +1,125 @@
+"""The training of `flow` and of `flow-set`, which differ in how slots meet targets."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hitweave.evaluation.flow import evaluate_flow
+from hitweave.events.collection import Array, Collection
+from hitweave.events.events import Events
+from hitweave.flow.encoding import encode_elementwise, encode_set
+from hitweave.flow.learned.graph import FEATURES, graph_of, slots_of
+from hitweave.flow.learned.model import NETWORK, SET, predict
+from hitweave.models.folder import Model, network_path
+from hitweave.networks.flow import Flow, FlowSet, Prediction
+from hitweave.training.export import import_weights
+from hitweave.training.flow.losses import flow_losses
+from hitweave.training.flow.matching import hungarian, own_targets
+from hitweave.training.flow.samples import Pool, Sample
+from hitweave.training.task import Task
+
+_SHARES = {"objects": 0.55, "hits": 0.3, "chain": 0.15}  # of the samples drawn
+_PRESENCE = 0.6  # over one half, since a fake spoils the matching of its neighbours too
+_BATCH_NODES = 2000  # at least
+_ROUND_TO = 256  # rows: in bfloat16, a CPU prepares each new shape at some cost
+
+
+class FlowTask(Task):
+    features = {NETWORK: FEATURES}  # noqa: RUF012
+    learning_rate = 3e-3
+    bfloat16 = portable = True
+
+    def __init__(self, kind: str, pool: Pool, files: Mapping[str, bytes], seed: int) -> None:
+        torch.manual_seed(seed)
+        self.kind, self.pool, self.files, self.seed = kind, pool, files, seed
+        self.thresholds = {NETWORK: {"presence": _PRESENCE}}
+        self.networks = nn.ModuleDict({NETWORK: FlowSet() if kind == SET else Flow()})
+
+    def take_over(self, elementwise: Model) -> None:
+        """Start `flow-set` from the weights of a `flow`."""
+        elementwise.require(self.features, None)
+        import_weights(trunk := Flow(), network_path(elementwise.folder, NETWORK))
+        self.networks[NETWORK].load_state_dict(trunk.state_dict(), strict=False)
+
+    def batches(self, first_step: int) -> Iterator[Sample]:
+        rng, kinds = np.random.default_rng([self.seed, first_step]), list(self.pool.training)
+        shares = np.array([_SHARES[kind] for kind in kinds])
+        while True:
+            drawn: list[Sample] = []
+            while sum(len(sample.nodes) for sample in drawn) < _BATCH_NODES:
+                samples = self.pool.training[rng.choice(kinds, p=shares / shares.sum())]
+                drawn.append(samples[rng.integers(len(samples))])
+            yield Sample.concatenate(drawn)
+
+    def losses(self, batch: Sample) -> dict[str, Tensor]:
+        nodes, targets = batch.nodes, batch.targets
+        inputs = self._inputs(nodes)
+        found = self._forward(inputs)
+        slots = inputs.get("slots", np.arange(len(nodes)))
+        if self.kind == SET:
+            plain = (
+                t.detach().cpu().numpy() for t in (found.presence, found.classes, found.momentum)
+            )
+            matched = hungarian(batch, slots, *plain)
+        else:
+            matched = np.where(nodes["representative"], own_targets(batch), -1)
+        rows = matched >= 0
+        answers = {name: values[matched[rows]] for name, values in targets.columns.items()}
+        pt = found.momentum[:, 0].exp()
+        if self.kind == SET:
+            wanted = encode_set(answers)
+        else:
+            own_pt = nodes["p"] / np.cosh(nodes["eta"])
+            wanted = encode_elementwise(answers, own_pt[rows], nodes["p"][rows])
+            pt = pt * self.tensor(own_pt).float()
+        with torch.autocast(pt.device.type, enabled=False):
+            return flow_losses(found, batch, inputs["near"], slots, matched, wanted, pt, _PRESENCE)
+
+    def _inputs(self, nodes: Collection) -> dict[str, Array]:
+        return graph_of(nodes)._asdict() | ({"slots": slots_of(nodes)} if self.kind == SET else {})
+
+    def _forward(self, inputs: dict[str, Array]) -> Prediction:
+        """Pad the nodes and the spare slots to one of a few lengths, and cut the padding off."""
+        n = len(inputs["nodes"])
+        padded = {name: _padded(values) for name, values in inputs.items()}
+        rows, length = np.arange(n), len(padded["nodes"])
+        if "slots" in inputs:
+            spare = inputs["slots"][n:]
+            padded["slots"] = np.concatenate([np.arange(length), _padded(spare)])
+            rows = np.concatenate([rows, length + np.arange(len(spare))])
+        found = self.networks[NETWORK](**{k: self.tensor(v) for k, v in padded.items()})
+        return Prediction(*(values[self.tensor(rows)] for values in found))
+
+    def example(self, size: int) -> dict[str, dict[str, Array]]:
+        samples = next(iter(self.pool.training.values()))
+        drawn = [samples[k % len(samples)] for k in range(size + 1)]
+        return {NETWORK: self._inputs(Sample.concatenate(drawn).nodes)}
+
+    def figures(self, model: Model) -> dict[str, dict[str, float]]:
+        figures = {}
+        for inputs, samples in self.pool.held_out.items():
+            if samples:
+                found = evaluate_flow(_reconstructed(model, sample) for sample in samples)
+                assert found.candidates is not None
+                named = {
+                    "events": found.events,
+                    "particle F1": found.candidates.particles.f1.value,
+                    "jet IQR over median": found.candidates.target_jets.response.resolution,
+                }
+                figures |= {
+                    f"{inputs}: {k}": round(v, 4) for k, v in named.items() if v is not None
+                }
+        return {NETWORK: figures}
+
+
+def _padded(values: Array) -> Array:
+    return np.pad(values, [(0, -len(values) % _ROUND_TO)] + (values.ndim - 1) * [(0, 0)])
+
+
+def _reconstructed(model: Model, sample: Sample) -> Events:
+    n = len(sample.nodes.counts)
+    flow = {"candidates": predict(model, sample.nodes)[0], "targets": sample.targets}
+    events = Events("", np.arange(n), np.zeros(n), Collection.empty(n, {}), flow=flow)
+    return events.with_flow(target_jets=sample.jets)
