@@ -1,13 +1,11 @@
 """A run's input files, with the detector and calibration that go with them."""
 
 import dataclasses
-import glob
-import os
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, cast
 
 from hitweave.detectors.detector import Detector, load_detector
 from hitweave.errors import InputError
@@ -24,19 +22,10 @@ from hitweave.formats.table import Table
 from hitweave.models.folder import CARD, DESCRIPTION, read_card
 from hitweave.pipeline.kept import kept_detector
 from hitweave.running.identity import tables_of
+from hitweave.running.locating import Input, locate
 from hitweave.running.remote import Downloads, is_url, without_secrets
-from hitweave.running.result import Result
 
-Input: TypeAlias = Source | Result
 DEFAULT_DETECTOR = "belle2"
-
-
-@dataclass(frozen=True)
-class Located:
-    """Inputs on this machine. The copies of URLs last as long as this does."""
-
-    sources: Sequence[Source]
-    downloads: Downloads
 
 
 @dataclass(frozen=True)
@@ -122,23 +111,7 @@ def prepared(batch: StoredEvents, label: str | None) -> StoredEvents:
         return batch
     from hitweave.flow.targets import with_targets  # tracking starts sooner without it
 
-    return with_targets(batch)
-
-
-def locate(inputs: Input | Sequence[Input]) -> Located:
-    """Expand patterns and fetch URLs. A table that is another's truth is no input of its own."""
-    downloads, found = Downloads(), list[Source]()
-    for item in inputs if isinstance(inputs, list | tuple) else [inputs]:
-        if isinstance(item, Result):
-            found.append(item.path or item.table)
-        elif is_url(item):
-            found += downloads.fetch(str(item))
-        else:
-            found += _matches(Path(item)) if isinstance(item, str | Path) else [item]
-    if not found:
-        raise InputError("There is no input file.")
-    truth = {particles_file(path) for path in found if isinstance(path, Path)}
-    return Located([s for s in found if not (isinstance(s, Path) and s in truth)], downloads)
+    return cast(StoredEvents, with_targets(batch))
 
 
 def open_inputs(
@@ -194,15 +167,6 @@ def run_metadata(
         "model_hash": model_hash,
         "options": {**setup._asdict(), **plain},
     }
-
-
-def _matches(path: Path) -> list[Path]:
-    """A file that exists is never taken for a pattern."""
-    if not glob.has_magic(str(path)) or os.path.lexists(path):
-        return [path]
-    if not (found := sorted(glob.glob(os.path.expanduser(path), recursive=True))):
-        raise InputError(f"No file matches {path}.")
-    return [*map(Path, found)]
 
 
 def _is_event_file(source: Source) -> bool:

@@ -14,9 +14,10 @@ from hitweave.errors import InputError
 from hitweave.formats.arrow import to_arrow
 from hitweave.formats.redvid import DELIMITER, write_redvid
 from hitweave.formats.write import is_submission
+from hitweave.running.cluster import Scheduler
 from hitweave.running.inputs import Inputs, choose_setup, load_setup, run_metadata
 from hitweave.running.result import Progress, Result
-from hitweave.running.runner import Run, Scheduler
+from hitweave.running.run import Run
 from hitweave.running.shares import Piece
 from hitweave.running.worker import Step
 from hitweave.simulation.simulate import simulate_events, usual_generator

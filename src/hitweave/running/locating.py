@@ -1,0 +1,49 @@
+"""From what a user names to files on this machine."""
+
+import glob
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from hitweave.errors import InputError
+from hitweave.formats.flat import particles_file
+from hitweave.formats.opening import Source
+from hitweave.running.remote import Downloads, is_url
+from hitweave.running.result import Result
+
+Input: TypeAlias = Source | Result
+
+
+@dataclass(frozen=True)
+class Located:
+    """Inputs on this machine. The copies of URLs last as long as this does."""
+
+    sources: Sequence[Source]
+    downloads: Downloads
+
+
+def locate(inputs: Input | Sequence[Input]) -> Located:
+    """Expand patterns and fetch URLs. A table that is another's truth is no input of its own."""
+    downloads, found = Downloads(), list[Source]()
+    for item in inputs if isinstance(inputs, list | tuple) else [inputs]:
+        if isinstance(item, Result):
+            found.append(item.path or item.table)
+        elif is_url(item):
+            found += downloads.fetch(str(item))
+        else:
+            found += _matches(Path(item)) if isinstance(item, str | Path) else [item]
+    if not found:
+        raise InputError("There is no input file.")
+    truth = {particles_file(path) for path in found if isinstance(path, Path)}
+    return Located([s for s in found if not (isinstance(s, Path) and s in truth)], downloads)
+
+
+def _matches(path: Path) -> list[Path]:
+    """A file that exists is never taken for a pattern."""
+    if not glob.has_magic(str(path)) or os.path.lexists(path):
+        return [path]
+    if not (found := sorted(glob.glob(os.path.expanduser(path), recursive=True))):
+        raise InputError(f"No file matches {path}.")
+    return [*map(Path, found)]

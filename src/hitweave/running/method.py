@@ -1,0 +1,129 @@
+"""A way to reconstruct, as the names that a worker is sent."""
+
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Array
+from hitweave.events.events import Events
+from hitweave.formats.arrow import to_arrow
+from hitweave.formats.groups import open_groups, true_groups
+from hitweave.formats.stored import StoredEvents
+from hitweave.models.folder import CARD, load_model
+from hitweave.pipeline.kinds import is_flow
+from hitweave.pipeline.reconstruct import Reconstruction
+from hitweave.running import identity
+from hitweave.running.worker import Step
+
+TRUTH = "truth"
+# All that a submission needs. Its parts would otherwise take a fifth of the run to write and read.
+_HIT, _TRACK = ((name, pa.int64()) for name in ("hit_id", "track_id"))
+_SUBMITTED = pa.schema(
+    [
+        ("source", pa.string()),
+        ("event_id", pa.int64()),
+        ("hits", pa.list_(pa.struct([_HIT, _TRACK]))),
+        ("tracks", pa.list_(pa.struct([_TRACK]))),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Method:
+    """How to reconstruct, in names and paths."""
+
+    model: str | None
+    groups: str | None
+    mass: str
+    refine: bool
+    flow_inputs: str | None
+    device: str
+    submitted: bool = False
+
+    @property
+    def is_flow(self) -> bool:
+        return self.model is not None and is_flow(self.model)
+
+    def load(self, detector: Detector) -> Any:
+        if self.model is None or not self.is_flow:
+            return Reconstruction(detector, self.model, self.mass, self.refine, self.device)
+        from hitweave.pipeline.flow import FlowReconstruction  # tracking starts sooner without it
+
+        return FlowReconstruction(detector, self.model, self.flow_inputs, self.device)
+
+    def step(self, reconstruction: Any, _: Detector, stack: ExitStack) -> Step:
+        groups_of: Callable[[Events], Array] | None = None
+        if self.groups is not None:
+            true = self.groups == TRUTH
+            groups_of = true_groups if true else stack.enter_context(open_groups(self.groups))
+
+        def table(read: StoredEvents) -> pa.Table:
+            groups = groups_of(read) if groups_of else None
+            full = to_arrow(reconstruction(without_tracks(read), groups), read)
+            return full.select(_SUBMITTED.names).cast(_SUBMITTED) if self.submitted else full
+
+        return table
+
+
+def without_tracks(events: Events) -> Events:
+    """Forget an earlier reconstruction."""
+    hits = events.hits.only([name for name in events.hits.columns if name != "track_id"])
+    return Events(
+        events.source, events.event_id, events.t0, hits, events.particles, flow=events.flow
+    )
+
+
+def chosen_model(
+    model: str | Path | None, detector: Detector, groups: bool, refine: bool, start: str | None
+) -> str | None:
+    """None if given groups are only to be fitted."""
+    named = model is not None
+    if model is None:
+        model = "flow" if detector.calorimeter and not (groups or refine) else "weave"
+    if is_flow(model):
+        if groups or refine:
+            raise InputError(f"--groups and --refine are for tracks, and {model} finds particles.")
+    elif start is not None:
+        raise InputError(f"--inputs is for particle flow, and {model} finds tracks.")
+    elif groups and not refine:
+        # A model folder may be there for the detector that it carries.
+        if named and model != "weave" and not Path(model, CARD).is_file():
+            raise InputError("--groups takes the place of --model, so give only one.")
+        return None
+    return str(model)
+
+
+def from_anywhere(model: str) -> str:
+    """A shipped model's name outweighs a folder's."""
+    is_folder = Path(model, CARD).is_file() and load_model(model).folder == Path(model)
+    return str(Path(model).absolute()) if is_folder else model
+
+
+def users_module(model_hash: str | None) -> str | None:
+    """A user's finder is identified by its `module:Class`."""
+    module, is_users, _ = (model_hash or "").partition(":")
+    return module if is_users else None
+
+
+def on_worker(
+    method: Method,
+    model_hash: str | None,
+    root: Path | None,
+    code: dict[str, str],
+    detector: Detector,
+    stack: ExitStack,
+) -> Step:
+    if root is not None and str(root) not in sys.path:
+        sys.path.append(str(root))
+    reconstruction, module = method.load(detector), users_module(model_hash)
+    own = identity.users_code(module) if module else {}
+    if reconstruction.model_hash != model_hash or any(code.get(k, v) != v for k, v in own.items()):
+        raise InputError(f"another version of {method.model} is loaded, so restart the workers.")
+    return method.step(reconstruction, detector, stack)
