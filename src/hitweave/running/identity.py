@@ -51,12 +51,13 @@ def described_detector(setup: Setup, detector: Detector) -> str:
 def installed_package() -> str:
     """Code and shipped data: two installations from git may have one version number."""
     files = [
-        Path(folder, name)
+        os.path.join(folder, name)  # `Path` and `resolve` would take twenty times as long
         for folder, _, names in os.walk(_PACKAGE)
         if "__pycache__" not in folder
         for name in names
     ]
-    return digest(*map(stamp, sorted(files)))
+    states = {file: os.stat(file) for file in sorted(files) if os.path.isfile(file)}
+    return digest({file: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in states.items()})
 
 
 def import_root(module: str) -> Path | None:
