@@ -4,6 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: demo test lint docs wheel-check models model-weave model-bat model-cat model-trackml
+.PHONY: model-weave-cld model-weave-clic
 
 demo: .venv/core-installed
 	$(BIN)/hitweave demo
@@ -26,7 +27,7 @@ wheel-check:
 REDVID := encdec enccla encreg unet
 
 # Shipped weights are replaced only once their training has finished.
-models: model-weave model-bat model-cat model-trackml $(REDVID:%=model-%)
+models: model-weave model-bat model-cat model-trackml model-weave-cld model-weave-clic $(REDVID:%=model-%)
 
 SHIPPED := src/hitweave/models
 SAMPLES := $(if $(HITWEAVE_TEST_DATA),displaced_low displaced_high bbbar_low)
@@ -47,6 +48,16 @@ model-trackml: .venv/all-installed
 	test -d build/pileup200 || $(BIN)/hitweave pileup --mean 200 --events 10 --seed 100 -o build/pileup200
 	$(BIN)/hitweave train weave -d trackml --data build/pileup200 --minutes 8 -o build/weave-trackml
 	cp build/weave-trackml/* $(SHIPPED)/weave-trackml/
+
+model-weave-cld: .venv/all-installed
+	mkdir -p build
+	test -f build/cld-mixture.parquet || $(BIN)/hitweave simulate -d cld --generator mixture --vary --events 1500 --seed 100 -o build/cld-mixture.parquet
+	$(BIN)/hitweave train weave -d cld --data build/cld-mixture.parquet --minutes 7 -o build/weave-cld
+	cp build/weave-cld/* $(SHIPPED)/weave-cld/
+
+model-weave-clic: .venv/all-installed
+	$(BIN)/hitweave train weave -d clic --minutes 7 -o build/weave-clic
+	cp build/weave-clic/* $(SHIPPED)/weave-clic/
 
 model-encdec: MINUTES := 6
 model-enccla model-encreg: MINUTES := 10
