@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from io import SEEK_END, BytesIO
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
@@ -41,10 +42,16 @@ class Footer(NamedTuple):
 
 def write_parquet(path: Path, tables: Iterable[pa.Table], **options: Any) -> None:
     """Write each table as a row group. There is at least one, and all have the same schema."""
+    # Unlike a loop, `map` lets go of a table before the next one is made.
+    parts = map(partial(_as_file, options), tables)
     with path.open("wb") as file:
+        ahead = list(islice(parts, 2))
+        if len(ahead) == 1:  # joining footers takes as long as two events do
+            file.write(ahead[0].getbuffer())
+            return
         file.write(MAGIC)
-        # Unlike a loop, `map` lets go of a table before the next one is made.
-        append_footer(file, map(partial(_append_table, file, options), tables), path.parent)
+        first = [append_pages(file, ahead.pop(0)) for _ in range(len(ahead))]
+        append_footer(file, chain(first, map(partial(append_pages, file), parts)), path.parent)
 
 
 def append_pages(file: IO[bytes], part: IO[bytes]) -> Footer:
@@ -92,13 +99,12 @@ def footer_pieces(path: Path) -> Iterator[pq.FileMetaData]:
             yield pq.read_metadata(pa.BufferReader(MAGIC + footer + _ending(len(footer))))
 
 
-def _append_table(file: IO[bytes], options: dict[str, Any], table: pa.Table) -> Footer:
+def _as_file(options: dict[str, Any], table: pa.Table) -> BytesIO:
     """Arrow writes the table as a file of its own. An option may be a function of the schema."""
     options = {k: value(table.schema) if callable(value) else value for k, value in options.items()}
-    with BytesIO() as alone:
-        # A page index would hold offsets of its own.
-        pq.write_table(table, alone, write_page_index=False, **options)
-        return append_pages(file, alone)
+    # A page index would hold offsets of its own.
+    pq.write_table(table, alone := BytesIO(), write_page_index=False, **options)
+    return alone
 
 
 def _moved(group: dict[int, Any], shift: int) -> dict[int, Any]:
