@@ -129,3 +129,11 @@ def test_basf2_wires_lie_where_the_file_says(reference_data, read, belle2):
     wires = belle2.wires[belle2.wire_layers["first_wire"][hits["layer"]] + hits["wire"]]
     x = wires["x"] + wires["slope_x"] * 10 * table.cdchit_middle_z
     assert (x - 10 * table.cdchit_middle_x).abs().max() < 1
+
+
+@pytest.mark.parametrize(("shift", "warned"), [(100, True), (6, False)])
+def test_groups_of_other_events_are_pointed_out(hit_table, saved, read, caplog, shift, warned):
+    groups = hit_table[["hit_id"]].assign(event_id=hit_table.event_id + shift, track_id=1)
+    with open_groups(saved(groups, "groups.csv")) as groups_of:
+        assert (groups_of(read(saved(hit_table))) < 0).all() == warned
+    assert ("has none of these events" in caplog.text) == warned

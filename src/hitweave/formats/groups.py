@@ -1,5 +1,6 @@
 """Groups of hits that take the place of finding: another program's table, or the truth."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -53,6 +54,7 @@ def open_groups(source: Source) -> Iterator[Callable[[Events], Array]]:
     """A function that gives each hit its `track_id` in the table, or -1 if it has none there."""
     table = open_table(source)
     table.require(*_COLUMNS)
+    had_rows: set[bool] = set()
 
     def read(rows: Rows) -> Collection:
         track_id = _without_lone_hits(rows.group, rows.numbers("track_id", np.int64))
@@ -60,6 +62,7 @@ def open_groups(source: Source) -> Iterator[Callable[[Events], Array]]:
 
     def groups_of(events: Events) -> Array:
         given, hits = stored.fetch(events.event_id), events.hits
+        had_rows.add(len(given) > 0)
         rows = find_rows(given.group, given["hit_id"], hits.group, hits["hit_id"])
         if (rows < 0).any():
             stray = (rows < 0).argmax()
@@ -73,3 +76,7 @@ def open_groups(source: Source) -> Iterator[Callable[[Events], Array]]:
 
     with lookup(table, read, _COLUMNS) as stored:
         yield groups_of
+    if had_rows == {False}:  # legal, as a few events may have no track, but seldom meant
+        logging.getLogger("hitweave").warning(
+            "%s has none of these events, so no hit is on a track.", table.path
+        )
