@@ -12,18 +12,20 @@ CALLER = (
     "from hitweave.callee import value\nfrom hitweave.kernel import kernel\n"
     "@kernel\ndef twice():\n    return 2 * value()\n"
 )
+SCRIPT = "import sys; from hitweave.caller import twice, value; print(twice())"
 
 
-def run(folder, value, **environment):
+def run(folder, value, before="", after="", **environment):
     """The result of a tiny package in `folder`, and whether it had to compile."""
     package = folder / "hitweave"
     package.mkdir(parents=True, exist_ok=True)
-    shutil.copy(Path(hitweave.__file__).with_name("kernel.py"), package)
+    for name in ("kernel.py", "dispatch.py"):
+        shutil.copy(Path(hitweave.__file__).with_name(name), package)
     (package / "__init__.py").touch()
     (package / "caller.py").write_text(CALLER)
     (package / "callee.py").write_text(CALLEE.format(value))
     done = subprocess.run(
-        [sys.executable, "-B", "-c", "from hitweave.caller import twice; print(twice())"],
+        [sys.executable, "-B", "-c", f"{before}\n{SCRIPT}\n{after}"],
         cwd=folder,
         env=os.environ | environment,
         capture_output=True,
@@ -49,6 +51,28 @@ def test_with_no_home_the_cache_is_a_temporary_folder_that_nobody_else_can_write
     own.chmod(0o777)
     assert run(tmp_path, 1, **homeless) == (2, True)
     assert list(tmp_path.glob("hitweave-*")) == [own]
+
+
+def test_stored_code_loads_neither_the_compiler_nor_extensions_until_a_user_needs_them(tmp_path):
+    (extension := tmp_path / "marker-1.dist-info").mkdir()
+    (extension / "METADATA").write_text("Name: marker\n")
+    (extension / "entry_points.txt").write_text("[numba_extensions]\ninit = marker:init\n")
+    (tmp_path / "marker.py").write_text("def init(): pass\n")
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    first = "assert value() == 3 and 'marker' not in sys.modules"
+    second = (
+        "assert not {'marker', 'numba.np.linalg'} & {*sys.modules}\n"
+        "import numba; assert numba.njit(lambda: value() + twice())() == 9\n"
+        "assert 'marker' in sys.modules"
+    )
+    runs = [run(tmp_path, 3, after=code, **cache) for code in (first, second)]
+    assert [value for value, _ in runs] == [6, 6]
+
+
+def test_an_unknown_numba_gets_plain_compilation(tmp_path):
+    before = "import numba; numba.version_info = numba.version_info._replace(short=(9, 9))"
+    after = "assert twice.signatures and 'hitweave.dispatch' not in sys.modules"
+    assert run(tmp_path, 4, before, after, NUMBA_CACHE_DIR=str(tmp_path / "cache")) == (8, True)
 
 
 def test_the_package_imports_only_in_the_form_that_the_cache_follows():

@@ -8,9 +8,9 @@ import re
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -23,6 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Record: TypeAlias = Any  # one element of a structured array, which a kernel passes by pointer
 
 _IMPORT = re.compile(r"^from (hitweave[\w.]*) import", re.MULTILINE)
+_KNOWN_NUMBAS = ((0, 68),)  # those whose insides `dispatch.py` has been tested with
 
 
 def kernel(function: Function) -> Function:
@@ -44,19 +45,28 @@ def inline(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: Any) -> Function:
+    # Fused multiply-adds only: the rest of fastmath would make `isnan` false.
+    options |= {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
     # Numba checks only the function's own file, and would serve old code after a callee changed.
+    in_folder = partial(_caching_in, _fingerprint(function.__module__))
+    if numba.version_info.short in _KNOWN_NUMBAS:
+        from hitweave.dispatch import Compiled
+
+        return cast(Function, Compiled(function, options, in_folder))
+    with in_folder():
+        return cast(Function, numba.njit(cache=True, **options)(function))
+
+
+@contextmanager
+def _caching_in(folder: str) -> Iterator[None]:
     config: Any = numba.config
     previous = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
-    config.CACHE_DIR = str(_cache_root() / _fingerprint(function.__module__))
+    config.CACHE_DIR = str(_cache_root() / folder)
     config.CACHE_LOCATOR_CLASSES = f"{__name__}._Locator"
     try:
-        # Fused multiply-adds only: the rest of fastmath would make `isnan` false.
-        compiled = numba.njit(
-            cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, **options
-        )(function)
+        yield
     finally:
         config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = previous
-    return cast(Function, compiled)
 
 
 class _Locator(caching.UserProvidedCacheLocator):

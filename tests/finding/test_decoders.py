@@ -18,6 +18,7 @@ from hitweave.finding.learned.unet import grid_of
 from hitweave.formats.read import read_events
 from hitweave.models.folder import network_path
 from hitweave.pipeline.finders import load_finder
+from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.export import export, import_weights, trace
 from hitweave.training.learned.designs import design_of, task_class
@@ -89,8 +90,8 @@ def test_no_result_depends_on_hit_order_or_batch_neighbours(kind):
     finder, events = shipped(kind), simulated("mixture", 3)
     labels, hits = find(finder, events), events.hits
     order = np.lexsort((np.random.default_rng(0).random(len(hits)), hits.group))
-    shuffled = replace(events, hits=hits.take(order))
-    np.testing.assert_array_equal(find(finder, shuffled), labels[order])
+    shuffled = Reconstruction(REDVID, kind)(replace(events, hits=hits.take(order)))
+    np.testing.assert_array_equal(shuffled.hits["track_id"], labels)
     alone = [find(finder, events.slice(k, k + 1)) for k in range(3)]
     np.testing.assert_array_equal(np.concatenate(alone), labels)
 

@@ -17,6 +17,7 @@ from hitweave.finding.learned.bins import bin_counts, bin_edges, bins_of, classe
 from hitweave.finding.learned.pairs import PAIR_FEATURES, pair_inputs
 from hitweave.finding.learned.parameters import differences, true_parameters
 from hitweave.pipeline.finders import load_finder
+from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.simulation.simulate import simulate_events
 
 REDVID = load_detector("redvid")
@@ -54,10 +55,14 @@ def test_the_targets_on_events_of_another_generator(reference_data):
 
 def test_no_label_depends_on_order_or_on_other_events(finder):
     events = simulated(n=4)
-    labels, hits = finder.find(events, REDVID), events.hits
+    reconstruction, hits = Reconstruction(REDVID, None), events.hits
+    reconstruction.finder = finder
+    whole = reconstruction(events).hits
     order = np.lexsort((np.random.default_rng(0).random(len(hits)), hits.group))
-    assert (finder.find(replace(events, hits=hits.take(order)), REDVID) == labels[order]).all()
-    assert (finder.find(events.slice(2, 3), REDVID) == labels[hits.group == 2]).all()
+    shuffled = reconstruction(replace(events, hits=hits.take(order))).hits
+    alone, labels = reconstruction(events.slice(2, 3)).hits, whole["track_id"]
+    assert (shuffled["hit_id"] == whole["hit_id"]).all() and (shuffled["track_id"] == labels).all()
+    assert labels.max() > 5 and (alone["track_id"] == labels[whole.group == 2]).all()
 
 
 def test_mirrored_events_give_the_same_tracks():

@@ -70,7 +70,7 @@ def test_the_density_is_that_of_evenly_spread_points(trackml):
     points = bin_points(points_of(hits, world), taken, world.layers).points
     assert sorted(points["row"]) == list(range(1, n, 2))
     area = 2 * np.pi * layer["radius"] * (layer["t_high"] - layer["t_low"])
-    assert np.exp(points["log_density"]).mean() == pytest.approx(n / 2 / area, rel=0.1)
+    assert points["density"].mean() == pytest.approx(n / 2 / area, rel=0.1)
 
 
 @given(st.floats(-np.pi, np.pi), st.floats(-12, 12), st.floats(0, 400))

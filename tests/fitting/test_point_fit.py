@@ -12,7 +12,7 @@ from hitweave.events.events import Events
 from hitweave.events.schema import FITTED, POINT
 from hitweave.fitting.kalman import SITE
 from hitweave.fitting.medium import medium_of
-from hitweave.fitting.transport import field_on_leg, fly
+from hitweave.fitting.transport import field_on_leg, travel
 from hitweave.physics.helix import advance, from_momentum, offset_from, steepened
 from hitweave.physics.units import PION_MASS
 from hitweave.pipeline.reconstruct import Reconstruction
@@ -82,7 +82,7 @@ def test_a_leg_follows_the_equation_of_motion(settings, start, momentum, length)
     arc = length / np.hypot(1, 0.5 * (helix.tan_lambda + true.tan_lambda))
     local = field_on_leg(true, 0.0, medium)[0]
 
-    miss = offset_from(true, fly(helix, arc, 1.0, medium, legs[0], legs[1]), local)
+    miss = offset_from(true, travel(helix, arc, 1.0, medium, legs[0], legs[1])[0], local)
     assert np.abs(miss[:2]).max() < 2e-4 * length / p  # a tenth of a silicon layer's scattering
     assert np.abs(miss[2:4]).max() < 2e-4 / p * (1 + true.tan_lambda**2)
     assert abs(miss[4]) < 1e-3 * true.q_over_pt

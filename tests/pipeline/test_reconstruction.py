@@ -148,3 +148,8 @@ class Careless:
 def test_a_finder_cannot_change_the_hits(belle2, events):
     result = Reconstruction(belle2, f"{__name__}:Careless")(events)
     assert sorted(result.hits["wire"]) == sorted(events.hits["wire"])
+
+
+def test_a_model_that_would_not_run_is_refused(belle2, events):
+    with pytest.raises(InputError, match="only a weave model"):
+        Reconstruction(belle2, "baseline", refine=True)(events, np.zeros(len(events.hits), int))

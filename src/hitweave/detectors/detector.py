@@ -1,6 +1,7 @@
 """A detector as the stages use it: arrays of geometry and material, with a calibration."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from hitweave.physics.material import GAS, SURFACE
 
 _SHIPPED = Path(__file__).parent
 _HIGHEST_FIELD = 50.0
+_SENSOR_NAMES = ("subdetector", "layer", "ladder", "sensor")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +63,16 @@ class Detector:
 
     def sensor_index(self, hits: Collection) -> Array:
         """Each hit's row in `sensors`, or -1 if it names none."""
-        names = ("subdetector", "layer", "ladder", "sensor")
-        # The last slot of each axis stays empty, and takes every number that is out of range.
-        shape = [int(self.sensors[name].max(initial=0)) + 2 for name in names]
-        rows = np.full(shape, -1)
-        rows[tuple(self.sensors[name] for name in names)] = np.arange(len(self.sensors))
-        return rows[tuple(np.clip(hits[k], -1, n - 1) for k, n in zip(names, shape, strict=True))]
+        rows = self._sensor_rows
+        pairs = zip(_SENSOR_NAMES, rows.shape, strict=True)
+        return rows[tuple(np.maximum(np.minimum(hits[name], n - 1), -1) for name, n in pairs)]
+
+    @cached_property
+    def _sensor_rows(self) -> Array:
+        """The last slot of each axis stays empty, and takes every number that is out of range."""
+        rows = np.full([int(self.sensors[k].max(initial=0)) + 2 for k in _SENSOR_NAMES], -1)
+        rows[tuple(self.sensors[name] for name in _SENSOR_NAMES)] = np.arange(len(self.sensors))
+        return rows
 
 
 def load_detector(

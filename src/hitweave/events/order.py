@@ -20,7 +20,9 @@ def measured_order(hits: Collection) -> Array:
     # Sorting on every column is slow, so only hits that are still tied pay for the next ones.
     tied = key[order][1:] == key[order][:-1]
     for names in (("x", "z"), [name for name in (*MEASUREMENTS, "hit_id") if name in hits]):
-        places = np.flatnonzero(np.r_[False, tied] | np.r_[tied, False])
+        if not tied.any():
+            break
+        places = _tied_places(tied)
         rows = order[places]
         order[places] = rows[np.lexsort([*(hits[k][rows] for k in reversed(names)), key[rows]])]
         tied &= ~(np.diff(hits["x"][order]) > 0) & ~(np.diff(hits["z"][order]) > 0)
@@ -32,8 +34,12 @@ def _order_of_points(hits: Collection) -> Array:
     x, layer = hits["x"], hits["layer"].astype(np.int64)
     key = hits.group * (layer.max(initial=0) + 2) + layer + x / (4 * np.abs(x).max(initial=1))
     order = np.argsort(key)
-    tied = np.diff(key[order]) == 0
-    places = np.flatnonzero(np.r_[False, tied] | np.r_[tied, False])
+    places = _tied_places(np.diff(key[order]) == 0)
     rows, names = order[places], [k for k in (*POINT_MEASUREMENTS, "hit_id") if k in hits]
     order[places] = rows[np.lexsort([*(hits[k][rows] for k in reversed(names)), key[rows]])]
     return order
+
+
+def _tied_places(tied: Array) -> Array:
+    """The rows that are tied with the one before or after them."""
+    return np.flatnonzero(np.append(False, tied) | np.append(tied, False))

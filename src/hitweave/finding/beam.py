@@ -128,7 +128,7 @@ def _twins(a: Record, b: Record) -> bool:
     )
 
 
-@inner
+@inline
 def admit(beam: Array, n: int, new: Array, rules: Rules) -> int:
     """Put `new[0]` in a beam of `n`, sorted by rank, unless it has a better twin. Gives n."""
     branch = new[0]

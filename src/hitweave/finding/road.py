@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.fitting.measurements import position_at
-from hitweave.kernel import inner, kernel
+from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, arc_to_point, curvature
 
 # The hits of one event that a track may take, by rising radius.
@@ -14,6 +13,7 @@ POOL = np.dtype(
     [
         ("hit", "i8"),
         ("radius", "f8"),
+        *[(name, "f8") for name in ("x", "y", "x_per_z", "y_per_z")],  # a wire's, at z = 0
         ("belief", "f8"),  # the log of the probability that a particle made the hit
         ("owner", "i8"),  # the candidate that has taken it, or -1
         ("offered_on", "i8"),  # the last walk that met it, and how far along
@@ -30,15 +30,18 @@ _BEHIND = 25.0  # mm: the state moves as hits come in, so look back a little for
 @kernel
 def make_pool(hits: Array, belief: Array) -> Array:
     """Pool the hits that have any belief in them."""
-    rows = np.flatnonzero(belief > -np.inf)
-    radius = np.empty(len(rows))
-    for i in range(len(rows)):
-        radius[i] = math.hypot(hits[rows[i]].origin[0], hits[rows[i]].origin[1])
-    order = sorted_order(radius)
-    pool = np.zeros(len(rows), POOL)
-    for i in range(len(rows)):
+    rows, radius, n = np.empty(len(hits), np.int64), np.empty(len(hits)), 0
+    for row in range(len(hits)):
+        if belief[row] > -np.inf:
+            rows[n], radius[n] = row, math.hypot(hits[row].origin[0], hits[row].origin[1])
+            n += 1
+    order, pool = sorted_order(radius[:n]), np.zeros(n, POOL)
+    for i in range(n):
         member, row = pool[i], rows[order[i]]
         member.hit, member.radius, member.belief = row, radius[order[i]], belief[row]
+        hit = hits[row]
+        member.x, member.y = hit.origin[0], hit.origin[1]
+        member.x_per_z, member.y_per_z = (hit.u[0], hit.u[1]) if hit.on_wire else (0.0, 0.0)
         member.owner = member.offered_on = member.taken_on = -1
     return pool
 
@@ -56,6 +59,19 @@ def _first_beyond(pool: Array, radius: float) -> int:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if pool[middle].radius < radius else (low, middle)
     return low
+
+
+@inline
+def _position(member: Record, z: float) -> tuple[float, float]:
+    return member.x + member.x_per_z * z, member.y + member.y_per_z * z
+
+
+@inline
+def _seen_from(helix: Helix, bend: float, x: float, y: float) -> tuple[float, float]:
+    """How far a point lies ahead of a track, and to the left of its circle."""
+    dx, dy = x - helix.x, y - helix.y
+    left = dy * helix.cos_phi - dx * helix.sin_phi
+    return dx * helix.cos_phi + dy * helix.sin_phi, left - 0.5 * bend * (dx * dx + dy * dy)
 
 
 @inner
@@ -80,20 +96,18 @@ def lay_road(
     span = half * min(outward + half * (abs(bend) + 1 / max(radius, 1.0)), 1.0) + across + 20.0
     half_turn = math.pi / max(abs(bend), 1e-6)
     n = 0
-    for i in range(_first_beyond(pool, radius - span), _first_beyond(pool, radius + span)):
-        member, hit = pool[i], hits[pool[i].hit]
-        x, y = position_at(hit, middle.z)
-        dx, dy = x - middle.x, y - middle.y
-        ahead = dx * middle.cos_phi + dy * middle.sin_phi
-        aside = dy * middle.cos_phi - dx * middle.sin_phi - 0.5 * bend * (dx * dx + dy * dy)
-        if abs(ahead) > 2 * half or abs(aside) > across + 0.08 * along_z + 40.0:
+    for i in range(_first_beyond(pool, radius - span), len(pool)):
+        member = pool[i]
+        if not member.radius < radius + span:
+            break
+        ahead, aside = _seen_from(middle, bend, *_position(member, middle.z))
+        if (abs(ahead) > 2 * half) | (abs(aside) > across + 0.08 * along_z + 40.0):
             continue
         if member.offered_on == walk and so_far - member.offered_at < half_turn:
             continue
-        z = middle.z + ahead * middle.tan_lambda
-        x, y = position_at(hit, z)
-        dx, dy = x - middle.x, y - middle.y
-        aside = dy * middle.cos_phi - dx * middle.sin_phi - 0.5 * bend * (dx * dx + dy * dy)
+        hit, z = hits[member.hit], middle.z + ahead * middle.tan_lambda
+        x, y = _position(member, z)
+        aside = _seen_from(middle, bend, x, y)[1]
         arc = 0.5 * length + arc_to_point(middle, x, y, field)
         if hit.on_wire:
             stereo = math.sqrt(hit.u[0] ** 2 + hit.u[1] ** 2)

@@ -18,6 +18,9 @@ READING = np.dtype(
         ("time", "f8"),
         ("left", "f8"),  # the weights of the two sides; a sensor uses the first
         ("right", "f8"),
+        ("field", "f8"),
+        ("leg", "f8"),  # the transverse path to the next hit in flight
+        ("arrival", "f8", 7),  # the helix of that hit, carried back to this one
     ]
 )
 

@@ -19,28 +19,13 @@ from hitweave.fitting.annealing import (
     reweigh,
     settled,
 )
-from hitweave.fitting.kalman import SITE, row_of, scaled, set_row, store, vector
-from hitweave.fitting.measurements import (
-    arc_to_hit,
-    drift_circle,
-    drift_time,
-    incidence,
-    plane_row,
-    wire_row,
-)
+from hitweave.fitting.kalman import SITE, row_of, scaled, set_row, vector
+from hitweave.fitting.linearise import linearise
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import helix_of, keep_helix
-from hitweave.fitting.transport import (
-    arrival_time,
-    cross_layer,
-    feels_field,
-    field_on_leg,
-    fly,
-    slowness,
-    travel,
-)
+from hitweave.fitting.transport import feels_field
 from hitweave.kernel import Record, inline, inner, kernel
-from hitweave.physics.helix import Helix, advance, arc_to_point, offset_from, shifted
+from hitweave.physics.helix import Helix, shifted
 
 FIT = np.dtype(
     [
@@ -124,10 +109,8 @@ def _fit(
     # Space points have no sides to settle, so most of their tracks are done in one round.
     on_layers, late, stage, moved = len(medium.layers) > 0, 0.0, 0, True
     for round_ in range(MOST_ROUNDS):
-        if not on_layers:
-            _linearise(path, hits, medium, late, sites, readings, spare)
-        elif moved:
-            _linearise_points(path, hits, medium, fit.bent, sites, readings, spare)
+        if moved:
+            linearise(path, hits, medium, fit.bent != 0, late, sites, readings, spare)
         last = helix_of(path[0].helix)
         q_variance = 9.0 + last.q_over_pt**2 if fit.bent else 0.0
         prior = (3600.0, 600.0**2, 0.25, 4.0 + last.tan_lambda**2, q_variance)
@@ -193,107 +176,6 @@ def _move_path(path: Array, sites: Array) -> bool:
             return False
         keep_helix(path[i].helix, helix)
     return True
-
-
-@inner
-def _linearise(
-    path: Array,
-    hits: Array,
-    medium: Medium,
-    late: float,
-    sites: Array,
-    readings: Array,
-    spare: Array,
-) -> None:
-    field = medium.field
-    time = late + arrival_time(helix_of(path[len(path) - 1].helix), medium.mass)
-    for i in range(len(path) - 1, -1, -1):
-        step, hit = path[i], hits[path[i].hit]
-        helix = helix_of(step.helix)
-        slide = arc_to_hit(helix, hit, field)
-        helix = advance(helix, slide, field)
-        if not field:
-            helix = _with_assumed_momentum(helix, medium)
-        keep_helix(step.helix, helix)
-        step.arc += slide
-        if i < len(path) - 1:
-            earlier, site = path[i + 1], sites[i + 1]
-            arc = earlier.arc - step.arc
-            time -= arc * slowness(helix, medium.mass)
-            end, _ = travel(helix, arc, 1.0, medium, site, spare[0])
-            u, z, phi, dip, q = offset_from(helix_of(earlier.helix), end, field)
-            store(site.mismatch, (u, z, phi, dip, q))
-        _read(helix, hit, time, medium, sites[i], readings[i])
-
-
-@inner
-def _linearise_points(
-    path: Array,
-    hits: Array,
-    medium: Medium,
-    bent: bool,
-    sites: Array,
-    readings: Array,
-    spare: Array,
-) -> None:
-    """The state at a point is the one in which the track arrives, before that layer's material."""
-    earlier_field = slip = 0.0
-    for i in range(len(path) - 1, -1, -1):
-        step, hit = path[i], hits[path[i].hit]
-        helix = helix_of(step.helix)
-        field = field_on_leg(helix, 0.0, medium)[0]
-        slide = arc_to_hit(helix, hit, field)
-        helix = advance(helix, slide, field)
-        if not bent:
-            helix = _with_assumed_momentum(helix, medium)
-        keep_helix(step.helix, helix)
-        step.arc += slide + slip
-        if i < len(path) - 1:
-            earlier, site = path[i + 1], sites[i + 1]
-            reference, left = helix_of(earlier.helix), hits[earlier.hit]
-            arc, layer = earlier.arc - step.arc, medium.layers[left.element]
-            end = fly(helix, arc, 1.0, medium, site, spare[0])
-            if len(medium.profile):  # the path's lengths may have been those of a uniform field
-                rest = arc_to_point(end, reference.x, reference.y, earlier_field)
-                step.arc, slip = step.arc - rest, slip - rest
-            cosine = incidence(reference, left)
-            height = abs(arc) * math.sqrt(1 + end.tan_lambda**2) * cosine
-            # Two hits where modules overlap share their layer's material.
-            if hit.element != left.element or height > 4 * layer.half_depth + 1:
-                end = cross_layer(end, layer, cosine, -1.0, medium, site.noise)
-            u, z, phi, dip, q = offset_from(reference, end, earlier_field)
-            store(site.mismatch, (u, z, phi, dip, q))
-        earlier_field = field
-        _read_point(helix, hit, sites[i], readings[i])
-
-
-@inline
-def _with_assumed_momentum(helix: Helix, medium: Medium) -> Helix:
-    q_over_pt = math.hypot(1, helix.tan_lambda) / medium.assumed_momentum
-    return shifted(helix, 0.0, 0.0, 0.0, 0.0, q_over_pt - helix.q_over_pt)
-
-
-@inner
-def _read(
-    helix: Helix, hit: Record, arrival: float, medium: Medium, site: Record, reading: Record
-) -> None:
-    if hit.on_wire:
-        distance, row = wire_row(helix, hit, medium.field)
-        set_row(site.rows, 0, row)
-        reading.time = drift_time(hit, helix.z, arrival, medium)
-        reading.radius, reading.variance[0], reading.speed = drift_circle(hit, reading.time, medium)
-        reading.centre[0] = -distance
-    else:
-        _read_point(helix, hit, site, reading)
-
-
-@inline
-def _read_point(helix: Helix, hit: Record, site: Record, reading: Record) -> None:
-    for k in range(2):
-        reading.centre[k], row = plane_row(helix, hit, hit.v if k else hit.u)
-        reading.variance[k] = (hit.sigma_v if k else hit.sigma_u) ** 2
-        set_row(site.rows, k, row)
-    reading.radius, reading.speed, reading.time = 0.0, 0.0, np.nan
 
 
 @inner

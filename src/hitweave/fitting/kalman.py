@@ -108,7 +108,7 @@ def _transported_back(transport: Array, v: Vector) -> Vector:
     return added(added(total, row_of(transport, 1), v[1]), row_of(transport, 2), v[2])
 
 
-@inner
+@inline
 def predict(before: Array, transport: Array, noise: Array, after: Array) -> None:
     """Carry a covariance along a leg. `after` may be `before`."""
     rows = row_of(transport, 0), row_of(transport, 1), row_of(transport, 2)

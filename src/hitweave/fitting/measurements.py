@@ -12,7 +12,7 @@ from hitweave.events.events import Events
 from hitweave.events.schema import CDC
 from hitweave.fitting.kalman import Vector
 from hitweave.fitting.medium import Medium, field_frame
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.kernel import Record, inline, kernel
 from hitweave.physics.drift import drift_distance
 from hitweave.physics.helix import Helix, advance, arc_to_point, curvature
 
@@ -33,6 +33,7 @@ ELEMENT = np.dtype(
 # A measurement is its element with the hit's `time` and, on a sensor, the hit as `origin`.
 # A space point's `element` and `depth` are its layer, or -1, and its plane touches that layer.
 MEASUREMENT = ELEMENT
+_NEAR_PLANE = 0.5  # mm: after so short a step, what is left is within the reach of `plane_row`
 
 
 @lru_cache(maxsize=4)
@@ -153,7 +154,7 @@ def incidence(helix: Helix, hit: Record) -> float:
     return abs(_gap_to_plane(helix, hit)[1]) / math.sqrt(1 + helix.tan_lambda**2)
 
 
-@inner
+@inline
 def arc_to_hit(helix: Helix, hit: Record, field: float) -> float:
     """The transverse path to a hit's wire or plane, within half a turn either way."""
     ahead = (hit.origin[0] - helix.x) * helix.cos_phi + (hit.origin[1] - helix.y) * helix.sin_phi
@@ -162,7 +163,10 @@ def arc_to_hit(helix: Helix, hit: Record, field: float) -> float:
     if not hit.on_wire:
         reach = 0.3 / max(abs(curvature(helix, field)), 1e-9)  # a grazing track may never arrive
         for _ in range(2):
-            arc += min(max(_gap_to_plane(advance(helix, arc, field), hit)[0], -reach), reach)
+            gap = _gap_to_plane(advance(helix, arc, field), hit)[0]
+            arc += min(max(gap, -reach), reach)
+            if abs(gap) < _NEAR_PLANE:
+                break
     return arc
 
 

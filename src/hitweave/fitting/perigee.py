@@ -8,7 +8,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.schema import FITTED
 from hitweave.fitting.kalman import SITE
 from hitweave.fitting.medium import Medium, medium_of
-from hitweave.fitting.transport import field_on_leg, fly
+from hitweave.fitting.transport import field_on_leg, travel
 from hitweave.kernel import kernel
 from hitweave.physics.helix import advance, arc_to_point, from_momentum
 
@@ -40,7 +40,7 @@ def _fly_back(starts: Array, medium: Medium) -> tuple[Array, Array]:
         x, y, z, px, py, pz, charge = starts[i]
         helix = from_momentum(x, y, z, px, py, pz, charge)
         arc = arc_to_point(helix, 0.0, 0.0, field_on_leg(helix, 0.0, medium)[0])
-        helix = fly(helix, arc, 1.0, medium, legs[i], spare[0])
+        helix = travel(helix, arc, 1.0, medium, legs[i], spare[0])[0]
         field = field_on_leg(helix, 0.0, medium)[0]
         x, y, z, c, s, dip, q = advance(helix, arc_to_point(helix, 0.0, 0.0, field), field)
         values[i, 0], values[i, 1], values[i, 2] = y * c - x * s, z, np.arctan2(s, c)

@@ -15,6 +15,7 @@ from hitweave.events.spirals import COEFFS, SPIRAL_PARAMETERS
 from hitweave.fitting.annealing import MOST_ROUNDS, READING, fit_weighted, reweigh, settled
 from hitweave.fitting.kalman import SITE, Vector, added, dot, scaled, set_row, store, vector
 from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.physics.angles import wrap
 
 # A hit as its layer measures it. The layer knows its own place better than the smeared hit does.
 SPOT = np.dtype(
@@ -55,11 +56,6 @@ def spots_of(hits: Collection, reduced: Reduced) -> Array:
 
 
 @inline
-def wrapped(angle: float) -> float:
-    return angle - math.tau * np.rint(angle * (1 / math.tau))
-
-
-@inline
 def misses(
     spot: Record, t: float, theta: float, per_t: float, per_theta: float
 ) -> tuple[float, float, float]:
@@ -67,7 +63,7 @@ def misses(
 
     Smearing can make a small radius negative, which puts the hit on the far side of the axis.
     """
-    along, round_ = spot.t - t, wrapped(spot.theta - theta)
+    along, round_ = spot.t - t, wrap(spot.theta - theta)
     chi2 = along**2 * per_t + round_**2 * per_theta
     if spot.is_disc and (spot.t + t) ** 2 * per_t < chi2:
         opposite = round_ - math.copysign(math.pi, round_)

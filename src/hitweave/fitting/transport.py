@@ -54,53 +54,51 @@ def travel(
 
     `sense` is -1 if the helix points against the particle's flight. `leg` gets the matrices.
     """
-    turn = abs(curvature(helix, medium.field) * arc)
-    need = max(turn * (1 / _LONGEST_TURN), abs(arc) * (1 / _LONGEST_ARC))
-    pieces = 1 + int(need) if need < _MOST_PIECES else _MOST_PIECES
-    in_gas = 0.0
+    turn, in_matter = abs(curvature(helix, medium.field) * arc), _meets_matter(helix, arc, medium)
+    need = max(turn * (1 / _LONGEST_TURN), abs(arc) * (1 / _LONGEST_ARC)) if in_matter else turn
+    if len(medium.profile):
+        need = max(need, _variation(helix, arc, turn, medium) * (1 / _LARGEST_VARIATION))
+    pieces, in_gas = 1, 0.0
+    if not need < 1:
+        pieces = 1 + int(need) if need < _MOST_PIECES else _MOST_PIECES
+        arc /= pieces
     for piece in range(pieces):
         into = spare if piece else leg
-        helix, more = _piece(helix, arc / pieces, sense, medium.field, medium, into)
-        in_gas += more
+        field, steeper = field_on_leg(helix, arc, medium)
+        start = steepened(helix, 0.5 * steeper)
+        helix = advance(start, arc, field)
+        jacobian(start, arc, field, into.transport)
+        set_diagonal(into.noise, ZERO)
+        if in_matter:
+            helix, more = _through_piece(start, helix, arc, sense, medium, into.noise)
+            in_gas += more
+        helix = steepened(helix, 0.5 * steeper)
         if piece:
             _append(leg, spare)
     return helix, in_gas
 
 
 @inline
-def fly(
-    helix: Helix, arc: float, sense: float, medium: Medium, leg: Record, spare: Record
-) -> Helix:
-    """Like `travel`, from one layer to another: mostly in a vacuum, and in a field that varies."""
+def _meets_matter(helix: Helix, arc: float, medium: Medium) -> bool:
+    """Between layers there is mostly a vacuum."""
+    if len(medium.gas) or not len(medium.layers):
+        return True
+    if not len(medium.surfaces):
+        return False
+    here = _radius_and_z(helix, medium.frame)[0]
+    there = _radius_and_z(advance(helix, arc, medium.field), medium.frame)[0]
+    return min(here, there) <= medium.open_radii[0] or max(here, there) >= medium.open_radii[1]
+
+
+@inline
+def _variation(helix: Helix, arc: float, turn: float, medium: Medium) -> float:
+    """Of the field on a leg, as a share of the nominal one."""
     radius, z = _radius_and_z(helix, medium.frame)
-    low, high = medium.open_radii
-    in_matter = len(medium.gas) > 0
-    if len(medium.surfaces) and not in_matter:
-        there = _radius_and_z(advance(helix, arc, medium.field), medium.frame)[0]
-        in_matter = min(radius, there) <= low or max(radius, there) >= high
-    turn = abs(curvature(helix, medium.field) * arc)
-    need = max(turn / _LONGEST_TURN, abs(arc) / _LONGEST_ARC) if in_matter else turn
     z_to = z + arc * _climb(helix, medium.frame)
     variation = variation_between(medium.profile, z, z_to)
     if medium.frame[2, 2] == 1:  # the track turns in a solenoid's radial field
         variation += radius * turn * abs(strength_between(medium.profile, z, z_to)[1])
-    need = max(need, variation * (1 / _LARGEST_VARIATION))
-    pieces = 1 + int(need) if need < _MOST_PIECES else _MOST_PIECES
-    arc /= pieces
-    for piece in range(pieces):
-        into = spare if piece else leg
-        field, steeper = field_on_leg(helix, arc, medium)
-        helix = steepened(helix, 0.5 * steeper)
-        if in_matter:
-            helix = _piece(helix, arc, sense, field, medium, into)[0]
-        else:
-            jacobian(helix, arc, field, into.transport)
-            set_diagonal(into.noise, ZERO)
-            helix = advance(helix, arc, field)
-        helix = steepened(helix, 0.5 * steeper)
-        if piece:
-            _append(leg, spare)
-    return helix
+    return variation
 
 
 @inline
@@ -134,7 +132,7 @@ def field_on_leg(helix: Helix, arc: float, medium: Medium) -> tuple[float, float
 
     Apply half of that change with `steepened` before the leg, and half after it. The two hold for
     a leg that turns by less than about a radian. They give its final direction; its end point is
-    right as far as the strength is even along it, so `fly` cuts a leg where it is not.
+    right as far as the strength is even along it, so `travel` cuts a leg where it is not.
     """
     if len(medium.profile) == 0:
         return medium.field, 0.0
@@ -179,11 +177,9 @@ def _radius_and_z(helix: Helix, frame: Array) -> tuple[float, float]:
 
 
 @inline
-def _piece(
-    start: Helix, arc: float, sense: float, field: float, medium: Medium, leg: Record
+def _through_piece(
+    start: Helix, end: Helix, arc: float, sense: float, medium: Medium, noise: Array
 ) -> tuple[Helix, float]:
-    end = advance(start, arc, field)
-    jacobian(start, arc, field, leg.transport)
     path, p, mass = abs(arc) * math.sqrt(1 + start.tan_lambda**2), momentum(start), medium.mass
     r_from, z_from = _radius_and_z(start, medium.frame)
     r_to, z_to = _radius_and_z(end, medium.frame)
@@ -221,9 +217,8 @@ def _piece(
                 doubt + lost**2,
             )
 
-    set_diagonal(leg.noise, ZERO)
     moments, losses = (thickness, lever, lever2), (electrons, loss, doubt)
-    return _through_matter(end, arc * sense, moments, losses, medium, leg.noise), in_gas
+    return _through_matter(end, arc * sense, moments, losses, medium, noise), in_gas
 
 
 @inline

@@ -7,7 +7,6 @@ import re
 import sys
 from collections.abc import Callable
 from copy import deepcopy
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -45,18 +44,13 @@ def load_finder(name: str | Path, detector: Detector, device: str = "cpu") -> tu
     if name == baseline.NAME:
         return baseline.Baseline(detector), baseline.NAME
     model = load_model(shipped_for(name, detector), [baseline.NAME], device)
-    return _finder_of(model, detector), model.hash
-
-
-@lru_cache(maxsize=4)
-def _finder_of(model: Model, detector: Detector) -> Finder:
     model.require({}, detector)
     for package, classes in (("learned", LEARNED), ("gravnet", GRAVNET)):
         if place := classes.get(model.card.kind):
-            return pkgutil.resolve_name(f"hitweave.finding.{package}.{place}")(model)
+            return pkgutil.resolve_name(f"hitweave.finding.{package}.{place}")(model), model.hash
     if model.card.kind not in _KINDS:
-        raise InputError(f"The model {model.folder} is of the unknown kind '{model.card.kind}'.")
-    return _KINDS[model.card.kind](model)
+        raise InputError(f"The model {name} is of the unknown kind '{model.card.kind}'.")
+    return _KINDS[model.card.kind](model), model.hash
 
 
 def _users_finder(module: str, name: str) -> Finder:

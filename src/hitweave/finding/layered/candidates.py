@@ -147,6 +147,8 @@ def _lay(scratch: Scratch, steps: Array) -> int:
         mark = scratch.marks[2, n_in - 1 - i] if i < n_in else scratch.marks[1, i - n_in + 3]
         helix = helix_of(mark.helix)
         keep_helix(step.helix, turned_round(helix) if i < n_in else helix)
+        if i >= n_in:  # the whole walk's curvature spares most fits a round
+            step.helix[6] = scratch.walkers[1].helix[6]
         step.arc = scratch.marks[1, 2].arc - mark.arc if i < n_in else mark.arc
         step.hit, step.side, step.trusted, step.reached = mark.point, 0, True, True
         step.gain = mark.gain
@@ -168,7 +170,7 @@ def _describe(scratch: Scratch, points: Array, steps: Array, round_: Record, row
             holes, chi2, worst = holes + mark.holes, chi2 + mark.chi2, max(worst, mark.chi2)
             weakest = min(weakest, mark.gain) if mark.chi2 > 0 else weakest
     for i in range(len(steps)):
-        density += points[steps[i].hit].log_density / len(steps)
+        density += math.log(points[steps[i].hit].density) / len(steps)
     first, last = steps[0], steps[len(steps) - 1]
     n_layers, start = ahead.n_layers + behind.n_layers - 3, helix_of(first.helix)
     values = (
@@ -199,7 +201,7 @@ def _describe(scratch: Scratch, points: Array, steps: Array, round_: Record, row
         0.5 * math.asinh(abs(start.tan_lambda)),
         math.log(points[first.hit].nearness) + 5,
         math.log(points[last.hit].nearness) + 5,
-        0.5 * points[first.hit].log_density + 3,
+        0.5 * math.log(points[first.hit].density) + 3,
         0.5 * density + 3,
         1.0 * round_.pointing,
     )

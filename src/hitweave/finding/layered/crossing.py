@@ -7,7 +7,7 @@ import numpy as np
 
 from hitweave.detectors.layers import BARREL, PLANE, axes_at, height_and_t, s_of
 from hitweave.events.collection import Array
-from hitweave.finding.layered.index import Index, next_bin, run_of, s_apart, s_bins, t_bin
+from hitweave.finding.layered.index import Index, next_bin, run_of, s_bins, s_gap, t_bin
 from hitweave.fitting.kalman import ZERO, Vector, added, dot, update
 from hitweave.kernel import Record, inline
 from hitweave.physics.helix import Helix
@@ -99,7 +99,7 @@ def weigh(
     if not 0 <= chi2 < _GATE:
         return _GATE, -np.inf
     tail = (1 + chi2 * (1 / _TAIL)) ** int(_TAIL + 2)
-    gain = -0.5 * math.log(4 * math.pi**2 * determinant * tail) - point.log_density
+    gain = -0.5 * math.log(4 * math.pi**2 * determinant * tail * np.float64(point.density) ** 2)
     return chi2, gain - misshape(at, point, layer)
 
 
@@ -160,7 +160,7 @@ def look_round(
         s_bin = next_bin(grid, s_bin)
         for i in range(start, stop):
             point = index.points[np.uint64(i)]
-            if (abs(point.t - t) < t_reach) & (abs(s_apart(grid, point.s, s)) < s_reach):
+            if (abs(point.t - t) < t_reach) & (s_gap(grid, point.s, s) < s_reach):
                 chi2, gain = weigh(at, point, layer, ZERO, covariance, scattering)
                 if chi2 < _GATE:
                     n = _insert(near, n, i, gain, chi2)

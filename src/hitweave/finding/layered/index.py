@@ -15,7 +15,7 @@ POINT = np.dtype(
         *[(name, "f8") for name in ("x", "y", "z")],
         *[(name, "f4") for name in ("s", "t", "height")],
         ("nearness", "f4"),  # one over the distance from the source, across the field
-        ("log_density", "f4"),  # of the layer's free points, per mm2
+        ("density", "f4"),  # of the layer's free points, per mm2
         ("row", "i4"),  # in the event
         ("group", "i4"),  # a seed's points are all of one group, and of none below 0
         ("layer", "i2"),
@@ -90,11 +90,10 @@ def run_of(grid: Record, starts: Array, s_bin: int, first: int, last: int) -> tu
 
 
 @inline
-def s_apart(grid: Record, s: float, centre: float) -> float:
-    apart = s - centre
-    if grid.wraps and abs(apart) > math.pi:
-        return apart - math.copysign(2 * math.pi, apart)
-    return apart
+def s_gap(grid: Record, s: float, centre: float) -> float:
+    """The distance in s, the short way round if the layer is a ring."""
+    gap = abs(s - centre)
+    return min(gap, abs(gap - 2 * math.pi * grid.wraps))
 
 
 @inline
@@ -134,12 +133,12 @@ def bin_points(points: Array, taken: Array, layers: Array) -> Index:
             starts[cells[i] + 1] += 1
     for i in range(n_points):
         point = binned[i]
-        point.log_density = _log_density(point, layers[point.layer], grids[point.layer], starts)
+        point.density = _density(point, layers[point.layer], grids[point.layer], starts)
     return Index(binned, grids, starts[: n_cells + 1])
 
 
 @inline
-def _log_density(point: Record, layer: Record, grid: Record, starts: Array) -> float:
+def _density(point: Record, layer: Record, grid: Record, starts: Array) -> float:
     reach_s, reach_t = _NEAR_S / grid.per_s, _NEAR_T / grid.per_t
     s_bin, n_s = s_bins(grid, point.s - reach_s, point.s + reach_s)
     first, last, count = t_bin(grid, point.t - reach_t), t_bin(grid, point.t + reach_t), 0
@@ -151,4 +150,4 @@ def _log_density(point: Record, layer: Record, grid: Record, starts: Array) -> f
         area *= layer.radius
     elif layer.kind != PLANE:
         area *= grid.t_low + 0.5 * (first + last + 1) / grid.per_t
-    return math.log(count / area)
+    return count / area

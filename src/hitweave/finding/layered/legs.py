@@ -6,9 +6,9 @@ from hitweave.detectors.layers import BARREL, DISC, PLANE, axes_at, height_and_t
 from hitweave.events.collection import Array
 from hitweave.fitting.kalman import predict
 from hitweave.fitting.medium import Medium
-from hitweave.fitting.transport import field_on_leg, fly, jacobian
+from hitweave.fitting.transport import field_on_leg, jacobian, travel
 from hitweave.kernel import Record, inline
-from hitweave.physics.helix import Helix, advance, curvature
+from hitweave.physics.helix import Helix, advance, curvature, shifted
 
 NOWHERE = math.inf
 _MOST_TURN = 2.5  # radians between two layers
@@ -60,11 +60,13 @@ def next_layer(helix: Helix, choices: Array, layers: Array, field: float) -> tup
         layer = layers[choices[k]]
         arc = arc_to_layer(helix, layer, field)
         if arc < shortest:
-            at = advance(helix, arc, field)
             margin = 0.03 * arc + layer.half_depth
-            if layer.kind == BARREL:
-                margin *= 1 + abs(helix.tan_lambda)
-            if inset(layer, at) > -margin:
+            if layer.kind == BARREL:  # only z counts, and it needs no sine
+                at = shifted(helix, 0.0, arc * helix.tan_lambda, 0.0, 0.0, 0.0)
+                within = inset(layer, at) > -margin * (1 + abs(helix.tan_lambda))
+            else:
+                within = inset(layer, advance(helix, arc, field)) > -margin
+            if within:
                 nearest, shortest = choices[k], arc
     return nearest, shortest
 
@@ -96,7 +98,7 @@ def carry(
         jacobian(helix, arc, medium.field, leg.transport)
         at = advance(helix, arc, medium.field)
     else:
-        at = fly(helix, arc, 1.0, medium, leg, legs[1])
+        at = travel(helix, arc, 1.0, medium, leg, legs[1])[0]
         normal = axes_at(layer, at.x, at.y)[2]
         facing = normal[0] * at.cos_phi + normal[1] * at.sin_phi + normal[2] * at.tan_lambda
         rest = -height_and_t(layer, at.x, at.y, at.z)[0] / facing

@@ -28,6 +28,7 @@ Judge: TypeAlias = Callable[[Candidates], Array]
 MOST_IN_A_CELL = 2000  # points; a cell usually holds about one
 _MOST_SHARED = 0.25  # of a track's points, which better tracks of its round may have taken
 _TRIAL_POINTS = 2500
+_RAREST_HOLE = 0.01
 
 
 def world_of(detector: Detector, links: Array) -> World:
@@ -41,7 +42,9 @@ def world_of(detector: Detector, links: Array) -> World:
     across = variance[facing.argmin()] if facing.any() else variance[:2].mean()
     place = np.array([*medium.source, across, variance[2]])
     _add_passive_matter(layers, detector)
-    return World(layers, neighbours(links, len(layers)), place, medium)
+    hole = -np.log((1 - layers["efficiency"]).clip(_RAREST_HOLE))
+    prices = np.column_stack([hole, np.log(layers["overlap"].clip(1e-300))])
+    return World(layers, neighbours(links, len(layers)), prices, place, medium)
 
 
 def _add_passive_matter(layers: Array, detector: Detector) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.finding.layered.index import Index, next_bin, run_of, s_apart, s_bins, t_bin
+from hitweave.finding.layered.index import Index, next_bin, run_of, s_bins, s_gap, t_bin
 from hitweave.kernel import Record, inline
 
 MOST_PAIRS = 2048  # on one side of a middle point
@@ -66,7 +66,7 @@ def gather_pairs(
             for k in range(start, min(stop, start + MOST_PAIRS - n)):
                 other = points[np.uint64(k)]
                 rows[np.uint64(n)] = k
-                within = (abs(other.t - t) < t_reach) & (abs(s_apart(grid, other.s, s)) < s_reach)
+                within = (abs(other.t - t) < t_reach) & (s_gap(grid, other.s, s) < s_reach)
                 n += within & (other.group == middle.group)
         for i in range(np.uint64(begun), np.uint64(n)):
             sine, dip = direction(middle, points[np.uint64(rows[i])], outward, source, pointing)

@@ -61,7 +61,7 @@ _BEST, _HOLE = -1, -2  # choices other than a point
 _MOST_FORKS, _MOST_TRIES = 12, 6
 _CLOSE, _BORNE_OUT = 4.0, 2.5  # gains: a rival worth a try, and a point that settles earlier doubts
 _STOP = 4.0  # the cost of a track's ending within the detector
-_EDGE_HOLE, _RAREST_HOLE = 0.5, 0.01
+_EDGE_HOLE = 0.5
 _GIVE_UP = 8.5  # the cost of holes in a row: two on good layers, more on poor ones
 
 
@@ -70,6 +70,7 @@ class World(NamedTuple):
 
     layers: Array
     neighbours: Array
+    prices: Array  # by layer: the cost of a hole, and the log odds of a second point
     source: Array  # its centre, then its variance across and along the field
     medium: Medium
 
@@ -185,7 +186,7 @@ def _cross(
         n_near, doubt = look_round(at, walker.layer, layer, index, covariance, scattering, near)
     hole = _EDGE_HOLE
     if not in_seed and inset(layer, helix) > doubt:
-        hole = -math.log(max(1 - layer.efficiency, _RAREST_HOLE))
+        hole = world.prices[walker.layer, 0]
     if choice == _BEST:
         choice = near[0].point if n_near and near[0].gain > -hole else _HOLE
         if choice >= 0:
@@ -206,7 +207,8 @@ def _cross(
         walker.n_layers, walker.hole_cost = walker.n_layers + 1, 0.0
         shift = _take(at, choice, chi2, gain, ZERO, scattering, index, scratch)
         if layer.overlap > 0 and n_near > 1:
-            shift = _take_overlaps(at, n_near, shift, scattering, layer, index, scratch)
+            odds = world.prices[walker.layer, 1]
+            shift = _take_overlaps(at, n_near, odds, shift, scattering, layer, index, scratch)
         helix = shifted(helix, *shift)
     loss = layer.electrons * at.secant
     return scatter(helix, scattering, loss if outward else -loss, medium, covariance), n_forks
@@ -264,6 +266,7 @@ def _take(
 def _take_overlaps(
     at: Crossing,
     n_near: int,
+    odds: float,
     shift: Vector,
     scattering: float,
     layer: Record,
@@ -272,7 +275,7 @@ def _take_overlaps(
 ) -> Vector:
     """Take the points that other modules of the layer made of the same track."""
     walker, marks = scratch.walkers[0], scratch.marks[0]
-    first, odds = walker.n_marks - 1, math.log(layer.overlap)
+    first = walker.n_marks - 1
     for _ in range(3):
         best, best_gain, best_chi2 = -1, 0.0, 0.0
         for i in range(n_near):

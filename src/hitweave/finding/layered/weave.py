@@ -1,12 +1,10 @@
 """weave for space points: a model's plan and ranker, run event by event."""
 
 import io
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import expit
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
@@ -18,6 +16,7 @@ from hitweave.finding.layered import candidates
 from hitweave.finding.layered.plan import LINK, ROUND, WINDOW, Plan
 from hitweave.finding.layered.rounds import find_paths, world_of
 from hitweave.finding.layered.walk import World
+from hitweave.finding.logistic import expit
 from hitweave.fitting.paths import STEP
 from hitweave.models.card import Features
 from hitweave.models.folder import Model
@@ -30,10 +29,9 @@ _MOST_TRIES = 64
 class LayeredWeave:
     def __init__(self, model: Model) -> None:
         self.model, self.plan = model, _read_plan(model)
-        self._world: Callable[[Detector], World] = lru_cache(maxsize=2)(self._checked_world)
 
     def find(self, events: Events, detector: Detector) -> Found:
-        world, hits = self._world(detector), events.hits
+        world, hits = _checked_world(self.model, detector), events.hits
         counts, lengths, paths = [], [np.zeros(0, np.int64)], [np.zeros(0, STEP)]
         for event in range(len(events)):
             offsets, steps = find_paths(hits.slice(event, event + 1), self.plan, world, self._judge)
@@ -53,14 +51,17 @@ class LayeredWeave:
     def _judge(self, found: candidates.Candidates) -> Array:
         return expit(self.model.run("ranker", candidates=found.features)[0])
 
-    def _checked_world(self, detector: Detector) -> World:
-        self.model.require(FEATURES, detector)
-        if detector.field.any() and not self.plan.rounds["softest"].any():
-            raise InputError(
-                f"The model {self.model.folder} was trained with no field, so it cannot follow"
-                " tracks that bend."
-            )
-        return world_of(detector, self.plan.links)
+
+@lru_cache(maxsize=4)
+def _checked_world(model: Model, detector: Detector) -> World:
+    model.require(FEATURES, detector)
+    plan = _read_plan(model)
+    if detector.field.any() and not plan.rounds["softest"].any():
+        raise InputError(
+            f"The model {model.folder} was trained with no field, so it cannot follow"
+            " tracks that bend."
+        )
+    return world_of(detector, plan.links)
 
 
 def plan_bytes(plan: Plan) -> bytes:
@@ -69,6 +70,7 @@ def plan_bytes(plan: Plan) -> bytes:
     return file.getvalue()
 
 
+@lru_cache(maxsize=4)
 def _read_plan(model: Model) -> Plan:
     """Kernels check no index, so every one is checked here."""
     wrong = InputError(f"{model.folder / PLAN} is not a plan that this version of hitweave wrote.")

@@ -10,7 +10,6 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
-from hitweave.events.order import measured_order
 from hitweave.finding.learned.design import Design
 from hitweave.models.card import Features
 from hitweave.models.folder import Model
@@ -42,10 +41,7 @@ class LearnedFinder(ABC):
         """A track number for each of that event's hits, or -1."""
 
     def find(self, events: Events, detector: Detector) -> Array:
-        order = measured_order(events.hits)
-        labels = np.empty(len(order), np.int64)
-        labels[order] = self.labels(self.each(events.hits.take(order), detector), self.thresholds)
-        return labels
+        return self.labels(self.each(events.hits, detector), self.thresholds)
 
     def each(self, hits: Collection, detector: Detector) -> Iterator[Any]:
         """`infer` for each event that has hits."""

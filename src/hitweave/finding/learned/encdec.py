@@ -16,8 +16,8 @@ from hitweave.events.collection import Array, Collection
 from hitweave.finding.learned.base import LearnedFinder, Thresholds
 from hitweave.finding.learned.coordinates import HIT_FEATURES, cylindrical, extent, hit_features
 from hitweave.finding.learned.design import Design
-from hitweave.finding.learned.parameters import wrapped
 from hitweave.models.card import Features
+from hitweave.physics.angles import wrapped
 
 POINT_FEATURES = (
     *("distance", "sin_polar", "cos_polar", "cos_theta", "sin_theta"),

@@ -12,6 +12,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.finding.learned.coordinates import extent
 from hitweave.finding.learned.parameters import PARAMETERS, points_of, turn_range
 from hitweave.kernel import Record, inline, kernel
+from hitweave.physics.angles import wrap
 
 OWN_FEATURES = ("r", "abs_z", "flight", "sin_polar")
 PAIR_FEATURES = (
@@ -99,7 +100,7 @@ def _tables(
 @inline
 def _is_near(a: Record, b: Record, motion: int) -> bool:
     if motion == _HELIX:
-        return abs(_wrap(a.theta - b.theta)) < 1.0 and abs(a.polar - b.polar) < 2.5
+        return abs(wrap(a.theta - b.theta)) < 1.0 and abs(a.polar - b.polar) < 2.5
     return (a.polar - b.polar) ** 2 < _CUT * (a.sigma_polar**2 + b.sigma_polar**2)
 
 
@@ -131,7 +132,7 @@ def _join(
         step = b.polar - a.polar
         pair.polar_pull = _mean(pair, 0, a.polar, step, a.sigma_polar, b.sigma_polar)
         if motion == _LINE:
-            step = _wrap(b.theta - a.theta)
+            step = wrap(b.theta - a.theta)
             pair.theta_pull = _mean(pair, 1, a.theta, step, a.sigma_theta, b.sigma_theta)
             pair.estimate[2], pair.error[2] = 0.0, 1.0
         else:
@@ -156,7 +157,7 @@ def _spiral(pair: Record, near: Record, far: Record, least: float, most: float) 
     windings = int(most * near.flight / math.tau + 1)
     for winding in range(-windings, windings + 1):
         turn = (near.theta + math.tau * winding) / near.flight
-        step = _wrap(far.theta - turn * far.flight) / far.flight
+        step = wrap(far.theta - turn * far.flight) / far.flight
         outside = max(1 - abs(turn) / least, abs(turn) / most - 1, 0.0) / _SOFT_EDGE
         chi2 = step * step / (sigma * sigma + other * other) + outside * outside
         chi2 += _TIE * (turn / most) ** 2
@@ -174,7 +175,7 @@ def _helix(pair: Record, a: Record, b: Record, usual: float, centre: float, spre
 
     Two hits close in r say little of `turn`, which then shrinks to 0.
     """
-    step, rise, outer = _wrap(b.theta - a.theta), b.r - a.r, max(a.r, b.r)
+    step, rise, outer = wrap(b.theta - a.theta), b.r - a.r, max(a.r, b.r)
     chord = math.sqrt(rise * rise + 4 * a.r * b.r * math.sin(step / 2) ** 2)
     variance = _SCATTER**2 + (usual * rise) ** 2
     turn = math.sin(step) * math.copysign(1 - _SCATTER**2 / variance, rise) / max(chord, 1e-9)
@@ -196,8 +197,3 @@ def _helix(pair: Record, a: Record, b: Record, usual: float, centre: float, spre
     pair.polar_pull = abs(miss) / math.sqrt(room)
     pair.estimate[0] = math.asinh(slope / room)
     pair.error[0] = math.sqrt(blur * (blur + 2 * spread**2) / (room * steep))
-
-
-@inline
-def _wrap(angle: float) -> float:
-    return angle - math.tau * np.rint(angle / math.tau)

@@ -15,6 +15,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.spirals import COEFFS
 from hitweave.finding.learned.coordinates import cylindrical, extent
+from hitweave.physics.angles import wrapped
 from hitweave.physics.units import BENDING
 
 PARAMETERS = ("polar", "azimuth", "turn")
@@ -110,10 +111,6 @@ def differences(parameters: Array, others: Array) -> Array:
     difference = parameters - others
     difference[..., 1] = wrapped(difference[..., 1])
     return difference
-
-
-def wrapped(angle: Array) -> Array:
-    return (angle + math.pi) % math.tau - math.pi
 
 
 def _bend(detector: Detector) -> float:

@@ -4,6 +4,7 @@ No feature depends on the azimuth, so one event teaches the whole circle.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,20 @@ NODE = np.dtype(
         ("on_wire", "i4"),
     ]
 )
+
+_WHOLE = (
+    "subdetector",
+    "layer",
+    "wire",
+    "adc",
+    "tot",
+    "ladder",
+    "sensor",
+    "cluster_u",
+    "cluster_v",
+)
+_REAL = ("x", "y", "z", "time_u", "time_v", "charge_u", "charge_v", "snr_u", "snr_v")
+_DRIFT_STEP = float(DRIFT_TIMES[1])
 
 # A wire's neighbours in its superlayer: the layer step, and the cells from the nearest wire.
 _REACH = {0: (-2, -1, 1, 2), -1: (-1, 0, 1, 2), 1: (-1, 0, 1, 2), -2: (-1, 0, 1), 2: (-1, 0, 1)}
@@ -63,63 +78,75 @@ class HitInputs(NamedTuple):
     slots: Array  # by hit: the hit in each of `SLOTS`, or -1
 
 
+class _Chamber(NamedTuple):
+    layers: Array
+    delay: Array  # by layer: the flight and wire delay of a fast track at right angles to the beam
+    relation: Array  # by layer: its row of `drift`
+    drift: Array
+    strip_layers: Array
+
+
+@lru_cache(maxsize=4)
+def _chamber_of(detector: Detector) -> _Chamber:
+    layers, calibration = detector.wire_layers, detector.calibration
+    return _Chamber(
+        layers,
+        layers["radius"] / LIGHT_SPEED - layers["z_backward"] / detector.readout.wire_speed,
+        calibration.relation_of(np.arange(len(layers))),
+        calibration.drift_table(),
+        np.unique(detector.sensors["layer"][detector.sensors["subdetector"] == SVD]),
+    )
+
+
 def make_nodes(events: Events, detector: Detector) -> Array:
-    hits = events.hits
-    nodes = np.zeros(len(hits), NODE)
-    nodes["level"], nodes["layer"] = -1, hits["layer"]
-    t0 = np.repeat(events.t0, hits.counts)
-    strip_layers = np.unique(detector.sensors["layer"][detector.sensors["subdetector"] == SVD])
+    hits, t0 = events.hits, np.repeat(events.t0, events.hits.counts)
+    whole = np.array([hits[name] for name in _WHOLE], np.int32)
+    real = np.array([*(hits[name] for name in _REAL), detector.wire_time(hits["tdc"], t0), t0])
+    return _nodes(whole, real, _chamber_of(detector))
 
-    rows = np.flatnonzero(hits["subdetector"] == CDC)
-    layers, layer, wire = detector.wire_layers, hits["layer"][rows], hits["wire"][rows]
-    # Flight and wire delay are those of a fast track from the origin at right angles to the beam.
-    delay = layers["radius"] / LIGHT_SPEED - layers["z_backward"] / detector.readout.wire_speed
-    time = detector.wire_time(hits["tdc"][rows], t0[rows]) - delay[layer]
-    sample = np.clip(time / DRIFT_TIMES[1] + 0.5, 0, len(DRIFT_TIMES) - 1).astype(int)
-    relation = detector.calibration.relation_of(np.arange(len(layers)))[layer]
-    middle = layers["phi_offset"] + layers["twist"] / 2
-    phi = (middle[layer] + wire * (2 * np.pi / layers["n_wires"])[layer]).astype(np.float32)
-    radius = layers["radius"][layer]
-    on_wires = {
-        "on_wire": 1,
-        "level": len(strip_layers) + layer,
-        "element": wire,
-        "phi": phi,
-        "radius": radius,
-        "x": radius * np.cos(phi),
-        "y": radius * np.sin(phi),
-        "twist": layers["twist"][layer],
-        "cell": layers["cell_width"][layer],
-        "time": np.clip(time, -200, 800),
-        "drift": detector.calibration.drift_table()["distance"][relation, sample],
-        "charge": np.log(np.clip(hits["adc"][rows], 1, 10_000) / 55),
-        "tot": np.minimum(hits["tot"][rows], 20),
-    }
-    for name, values in on_wires.items():
-        nodes[name][rows] = values
 
-    rows = np.flatnonzero(hits["subdetector"] == SVD)
-    x, y, time_u, time_v = (hits[name][rows] for name in ("x", "y", "time_u", "time_v"))
-    u, v = (np.log(np.clip(hits[f"charge_{side}"][rows], 1, 4000) / 40) for side in "uv")
-    on_strips = {
-        "level": np.searchsorted(strip_layers, hits["layer"][rows]),
-        "element": hits["ladder"][rows] * 64 + hits["sensor"][rows],
-        "cluster_u": hits["cluster_u"][rows],
-        "cluster_v": hits["cluster_v"][rows],
-        "phi": np.arctan2(y, x),
-        "x": x,
-        "y": y,
-        "radius": np.maximum(np.sqrt(x * x + y * y), 1),
-        "z": hits["z"][rows],
-        "time": np.clip((time_u + time_v) / 2 - t0[rows], -100, 100),
-        "time_uv": np.clip(time_u - time_v, -30, 30),
-        "charge": (u + v) / 2,
-        "charge_uv": u - v,
-        "snr": np.log(np.clip(np.minimum(hits["snr_u"][rows], hits["snr_v"][rows]), 1, 1000) / 30),
-    }
-    for name, values in on_strips.items():
-        nodes[name][rows] = values
+@kernel
+def _nodes(whole: Array, real: Array, chamber: _Chamber) -> Array:
+    nodes = np.zeros(whole.shape[1], NODE)
+    for i in range(len(nodes)):
+        node = nodes[i]
+        subdetector, node.layer, wire, adc, tot, ladder, sensor, u, v = whole[:, i]
+        x, y, z, time_u, time_v, charge_u, charge_v, snr_u, snr_v, wire_time, t0 = real[:, i]
+        node.level = -1
+        if subdetector == CDC:
+            _place_wire(node, wire, wire_time, chamber)
+            node.charge, node.tot = math.log(_within(adc, 1, 10_000) / 55), min(tot, 20)
+        elif subdetector == SVD:
+            for layer in chamber.strip_layers:
+                node.level += layer <= node.layer
+            node.element, node.cluster_u, node.cluster_v = ladder * 64 + sensor, u, v
+            node.x, node.y, node.z = x, y, z
+            node.phi, node.radius = math.atan2(y, x), max(math.sqrt(x * x + y * y), 1.0)
+            node.time = _within((time_u + time_v) / 2 - t0, -100, 100)
+            node.time_uv = _within(time_u - time_v, -30, 30)
+            log_u = math.log(_within(charge_u, 1, 4000) / 40)
+            log_v = math.log(_within(charge_v, 1, 4000) / 40)
+            node.charge, node.charge_uv = (log_u + log_v) / 2, log_u - log_v
+            node.snr = math.log(_within(min(snr_u, snr_v), 1, 1000) / 30)
     return nodes
+
+
+@inline
+def _within(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@inline
+def _place_wire(node: Record, wire: int, time: float, chamber: _Chamber) -> None:
+    layer = chamber.layers[node.layer]
+    node.on_wire, node.level, node.element = 1, len(chamber.strip_layers) + node.layer, wire
+    node.phi = layer.phi_offset + layer.twist / 2 + wire * (2 * math.pi / layer.n_wires)
+    node.x, node.y = layer.radius * math.cos(node.phi), layer.radius * math.sin(node.phi)
+    node.radius, node.twist, node.cell = layer.radius, layer.twist, layer.cell_width
+    time -= chamber.delay[node.layer]
+    sample = int(_within(time / _DRIFT_STEP + 0.5, 0, chamber.drift.shape[1] - 1))
+    node.time = _within(time, -200, 800)
+    node.drift = chamber.drift[chamber.relation[node.layer], sample].distance
 
 
 def hit_inputs(nodes: Array, offsets: Array, layers: Array) -> HitInputs:
@@ -252,16 +279,16 @@ def _look_around(
 
 
 @inline
-def _mismatch(point: Record) -> float:
-    """How far the two sides of a point disagree. Those of a ghost come from two particles."""
-    return math.sqrt(280 * point.charge_uv**2 + 0.04 * point.time_uv**2)
+def _mismatch2(point: Record) -> float:
+    """How far the two sides of a point disagree, squared. A ghost's come from two particles."""
+    return 280 * point.charge_uv**2 + 0.04 * point.time_uv**2
 
 
 @inline
 def _describe_point(nodes: Array, row: int, sensor: Array, crowd: float, out: Array) -> None:
     node = nodes[row]
     slope = node.z / node.radius
-    mismatch = _mismatch(node)
+    mismatch = math.sqrt(_mismatch2(node))
     out[0] = node.time / 30
     out[1] = 2 * squash(node.time / 8)
     out[2] = node.charge
@@ -275,15 +302,15 @@ def _describe_point(nodes: Array, row: int, sensor: Array, crowd: float, out: Ar
     out[10] = crowd
     out[11] = math.log(len(sensor)) - 1
     for side in range(2):
-        rivals, best = 0, 50.0
+        rivals, least = 0, 50.0**2
         for hit in sensor:
             other = nodes[hit]
             shared = (
                 other.cluster_v == node.cluster_v if side else other.cluster_u == node.cluster_u
             )
-            if shared and hit != row:
-                rivals += 1
-                best = min(best, _mismatch(other))
+            rival = shared & (hit != row)
+            rivals, least = rivals + rival, min(least, _mismatch2(other) if rival else least)
+        best = math.sqrt(least)
         out[12 + 3 * side] = math.sqrt(rivals)
         out[13 + 3 * side] = math.log(1 + best) - 2
         out[14 + 3 * side] = squash((mismatch - best) / 2)

@@ -8,6 +8,7 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.finding.weave.features import N_SLOTS, same_element, squash
 from hitweave.kernel import Record, inline, kernel
+from hitweave.physics.angles import wrap
 
 MAX_LINKS = 8  # of one hit in each direction, outwards and inwards
 
@@ -126,8 +127,7 @@ def _insert(partners: Array, costs: Array, partner: int, cost: float) -> None:
 @inline
 def _turn(a: Record, b: Record) -> float:
     """The azimuth from one hit to another, within half a turn."""
-    turn = float(b.phi) - float(a.phi)
-    return turn - 2 * math.pi * np.rint(turn * (1 / (2 * math.pi)))
+    return wrap(b.phi - a.phi)
 
 
 @inline

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.finding.logistic import expit
 from hitweave.finding.weave.features import STRIP_FEATURES, WIRE_FEATURES, hit_inputs, make_nodes
 from hitweave.finding.weave.graph import LINK_FEATURES, build_graph
 from hitweave.models.card import Features

@@ -4,11 +4,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from hitweave.events.collection import Array, offsets_of
 from hitweave.finding.candidates import leads
 from hitweave.finding.finder import Found
+from hitweave.finding.logistic import expit
 from hitweave.finding.weave.evidence import CANDIDATE_FEATURES, PAIR_FEATURES, RIVALS, Evidence
 from hitweave.fitting.paths import reverse
 from hitweave.kernel import kernel

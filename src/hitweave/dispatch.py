@@ -1,0 +1,116 @@
+"""Spare Numba the work that kernels do not need: half of a start, and half of a compilation.
+
+This leans on Numba's insides, so `kernel.py` uses it only with versions that it was tested with.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache, cached_property, update_wrapper
+from types import SimpleNamespace
+from typing import Any
+
+from llvmlite.binding import Linkage
+from numba.core import entrypoints, types
+from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
+
+
+class Compiled:
+    """A function with one version for calls from Python, and one for calls from kernels."""
+
+    def __init__(
+        self,
+        function: Any,
+        options: dict[str, Any],
+        in_folder: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        update_wrapper(self, function)
+        self._function, self._in_folder = function, in_folder
+        # Unless it is set, a function takes `forceinline` from whichever caller comes first.
+        self._options = {"nopython": True, "no_cfunc_wrapper": True, "forceinline": False} | options
+        bare = self._options | {"no_cpython_wrapper": True}
+        self._callee = _Callee(function, targetoptions=bare, pipeline_class=_compiler(_Unbuilt))
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self._entry(*arguments, **named)
+
+    def __reduce__(self) -> str:
+        return str(self._function.__qualname__)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return types.Dispatcher(self._callee)
+
+    @cached_property
+    def _entry(self) -> Any:
+        entry = _Entry(
+            self._function, targetoptions=self._options, pipeline_class=_compiler(_Whole)
+        )
+        with global_compiler_lock, self._in_folder():
+            entry._cache = _Cache(self._function)
+        return entry
+
+
+class _Entry(CPUDispatcher):
+    def _compile_for_args(self, *args: Any, **kws: Any) -> Any:
+        """Other packages' extensions take a second and 100 MB, so they wait for a user's code."""
+        with global_compiler_lock:
+            loaded, entrypoints._already_initialized = entrypoints._already_initialized, True
+            try:
+                return super()._compile_for_args(*args, **kws)
+            finally:
+                entrypoints._already_initialized = loaded
+
+
+class _Cache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Stored code needs Numba's runtime, but not its compiler, which is slow to import."""
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+class _Callee(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """One version for each set of types, and not another for each constant argument."""
+        return super().get_call_template([types.unliteral(kind) for kind in args], kws)
+
+
+class _Whole(JITCodeLibrary):
+    """A kernel with all that it calls."""
+
+    def _optimize_final_module(self) -> None:
+        # A private function sheds the arguments that it does not use, such as most of a medium.
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr and "hitweave" in function.name:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+class _Unbuilt(JITCodeLibrary):
+    """Code that is optimised and built as part of its kernel, and not at every level of calls."""
+
+    def finalize(self) -> None:
+        for library in dict.fromkeys(self._linking_libraries):
+            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
+        self._finalized = True
+        self._final_module = self._get_module_for_linking()  # a copy, so let the first one go
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, env: None)  # there is no machine code to tell
+
+
+@cache
+def _compiler(kind: type[JITCodeLibrary]) -> type[Compiler]:
+    class WithLibrary(Compiler):
+        def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
+            library = kind(target.codegen(), kind.__name__)
+            library.enable_object_caching()
+            super().__init__(typing, target, library, *others)
+
+    return WithLibrary
