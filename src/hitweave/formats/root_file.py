@@ -99,7 +99,8 @@ def _branches(table: pa.Table) -> tuple[dict[str, Any], dict[str, str]]:
     """Awkward arrays by name, and the counter of each that holds lists."""
     import awkward as ak
 
-    branches, counters = {}, {}
+    branches: dict[str, Any] = {}
+    counters: dict[str, str] = {}
     for column in table.column_names:
         for name, values, level in _leaves(_name(column), table[column].combine_chunks(), None):
             if name in branches or name in counters.values() or (level and level[0] in branches):
