@@ -53,7 +53,9 @@ class Reconstruction:
     def __call__(self, events: Events, groups: Array | None = None) -> Events:
         """Find tracks, unless `groups` gives each hit's (-1 for none), and fit them."""
         if groups is not None and self.refiner and self.finder not in (None, self.refiner):
-            raise InputError("With --groups, --refine takes only a weave model, as no other would run.")
+            raise InputError(
+                "With --groups, --refine takes only a weave model, as no other would run."
+            )
         order = measured_order(events.hits)
         measured = events.hits.take(order)
         events = replace(events, hits=aligned(measured, self.detector))
