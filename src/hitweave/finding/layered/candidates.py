@@ -29,6 +29,7 @@ N_FEATURES = len(FEATURES)
 CANDIDATE = np.dtype([("start", "i8"), ("stop", "i8"), ("score", "f8")])
 MOST_WORK = 4e9  # comparisons in a round, which is some seconds: far beyond pile-up 400
 _WALK_WORK = 1000
+_HOPELESS = 4.0  # how far below what it needs an outward walk may fall; most that do are fakes
 _SURE = 30.0  # a score after which other seeds of the same middle point are not tried
 
 
@@ -120,7 +121,7 @@ def _follow(
         0.1 * dip2**2,
         (round_.softest / (BENDING * medium.field)) ** 2 if medium.field else 0.0,
     )
-    walk(helix, prior, seed, True, blind, world, index, scratch)
+    walk(helix, prior, seed, True, blind, round_.least_ahead - _HOPELESS, world, index, scratch)
     ahead = scratch.walkers[1]
     if not ahead.score > round_.least_ahead:
         return False
@@ -133,7 +134,7 @@ def _follow(
     q_variance = 1.5 * ahead.covariance[4, 4] + (0.01 * ahead.helix[6] * (medium.field != 0)) ** 2
     angle = 1e-4 + place / span**2
     prior = (place, place * dip2, angle, angle * dip2**2, q_variance)
-    walk(helix, prior, (seed[2], seed[1], seed[0]), False, blind, world, index, scratch)
+    walk(helix, prior, (seed[2], seed[1], seed[0]), False, blind, -np.inf, world, index, scratch)
     behind = scratch.walkers[2]
     return ahead.n_layers + behind.n_layers >= 6 and ahead.score + behind.score > round_.least_score
 

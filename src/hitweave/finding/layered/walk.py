@@ -99,13 +99,15 @@ def walk(
     seed: tuple[int, int, int],
     outward: bool,
     blind: bool,
+    floor: float,
     world: World,
     index: Index,
     scratch: Scratch,
 ) -> None:
     """Leave the best walk in place 1 of the scratch if it is outward, else in place 2.
 
-    A `blind` seed lies outside the field, so it cannot tell how much its track scatters.
+    A `blind` seed lies outside the field, so it cannot tell how much its track scatters. A walk
+    whose score falls to the `floor` goes no further.
     """
     walkers, marks, place = scratch.walkers, scratch.marks[0], 1 if outward else 2
     walker, best, medium = walkers[0], walkers[place], world.medium
@@ -122,6 +124,7 @@ def walk(
         k, arc, walker.choice = -1, NOWHERE, _BEST
         # A seed may skip a layer. Only the inward walk knows enough to look at it.
         looks = walker.hole_cost < _GIVE_UP and (walker.to_seed == 0 or not outward)
+        looks &= walker.score - walker.hole_cost > floor
         if looks and walker.n_marks < MOST_MARKS - 12:
             choices = world.neighbours[int(outward), walker.layer]
             k, arc = next_layer(helix, choices, world.layers, field_at(helix, medium))
