@@ -81,7 +81,7 @@ def test_a_users_finder_may_use_pandas(simulated, tmp_path):
 def test_demo(tmp_path):
     done = run("demo", "--events", 5, cwd=tmp_path)
     assert "Efficiency" in done.stdout, done.stderr
-    written = {"events.parquet", "tracks.parquet", "event.png", "efficiency.png"}
+    written = {"events.parquet", "tracks.parquet", "report.html", "event.png", "efficiency.png"}
     assert set(files(tmp_path / "hitweave-demo")) == written
 
 

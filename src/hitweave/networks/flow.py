@@ -1,4 +1,4 @@
-"""`flow` and `flow-set`: attention among neighbours, and heads that correct each seed's momentum."""
+"""`flow` and `flow-set`: attention among neighbours, and heads that correct each momentum."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from hitweave.flow.learned.graph import EDGE_FEATURES, FEATURES, SUMS
 from hitweave.networks.tables import Table
 from hitweave.networks.weave import perceptron
 
-WIDTH, EDGE_WIDTH, ROUNDS = 96, 32, 4
+WIDTH, EDGE_WIDTH, ROUNDS = 128, 48, 5
 _NEUTRAL = (130, 22)
 _BARRED = 30.0  # off the logit of a class that the seed cannot have
 

@@ -72,7 +72,7 @@ class FlowReconstruction:
 
 
 def has_objects(events: Events) -> bool:
-    """Clusters alone will do only where no tracker has a hit: else charged particles would be lost."""
+    """Clusters alone will do only where the tracker has no hit."""
     return "clusters" in events.flow and ("helices" in events.flow or not len(events.hits))
 
 

@@ -15,7 +15,8 @@ from hitweave.formats.table import Table
 from hitweave.models.folder import CARD, load_model
 from hitweave.pipeline.finders import GRAVNET, LEARNED
 from hitweave.pipeline.kinds import FLOW_KINDS
-from hitweave.running.inputs import choose_setup, load_setup, locate, open_inputs, trained_for
+from hitweave.running.inputs import choose_setup, load_setup, open_inputs, trained_for
+from hitweave.running.locating import locate
 
 _KINDS = ("weave", "links", "ranker", *GRAVNET, *LEARNED, *FLOW_KINDS)
 _EXTRA = ("torch", "lightning", "onnx", "onnxscript")

@@ -22,7 +22,8 @@ def train(
     kind: Annotated[
         str,
         Argument(
-            help="weave (parts: links, ranker), flow, flow-set, bat, cat, enccla, encreg, encdec, unet."
+            help="weave (parts: links, ranker), flow, flow-set, bat, cat,"
+            " enccla, encreg, encdec, unet."
         ),
     ],
     output: Annotated[Path, Option("--output", "-o", help="The model's folder.")],

@@ -93,7 +93,7 @@ def _tracks(helices: Collection, detector: Detector) -> dict[str, Array]:
 
 
 def _vertex(helices: Collection) -> Array:
-    """Each event's z of collision: the median of its tracks, with the hard and prompt ones first."""
+    """Each event's z of collision: the median of its tracks, weighted to the hard and prompt."""
     group, z0 = helices.group, helices["z0"]
     order = np.lexsort([z0, group])
     weight = helices["pt"].clip(0.01, 10) / (1 + (helices["d0"].clip(-10, 10) / 0.1) ** 2)

@@ -15,7 +15,7 @@ from hitweave.networks.flow import Prediction
 from hitweave.training.flow.matching import class_on, own_targets
 from hitweave.training.flow.samples import Sample
 
-_JET_WEIGHT, _JET_SCALE = 3.0, 0.04  # beyond the scale, a jet's error counts by its logarithm
+_JET_WEIGHT, _JET_SCALE = 4.0, 0.04  # beyond the scale, a jet's error counts by its logarithm
 _GROUPING_WEIGHT = 0.2
 _SOFT, _PT_ERROR = 1.5, 0.5  # GeV of pt; in its logarithm
 

@@ -14,7 +14,7 @@ from hitweave.training.flow.samples import Pool, from_files, simulated
 from hitweave.training.flow.task import FlowTask
 from hitweave.training.loop import Budget, train
 
-_SIMULATING = 0.35  # of the time
+_SIMULATING = 0.2  # of the time
 _FEWEST_SECONDS = 5.0  # of learning, whatever the set-up took
 
 

@@ -21,8 +21,8 @@ from hitweave.training.flow.samples import Pool, Sample
 from hitweave.training.task import Task
 
 _SHARES = {"objects": 0.55, "hits": 0.3, "chain": 0.15}  # of the samples drawn
-_PRESENCE = 0.6  # over one half, since a fake spoils the matching of its neighbours too
-_BATCH_NODES = 2000  # at least
+_PRESENCE = 0.65  # over one half, since a fake spoils the matching of its neighbours too
+_BATCH_NODES = 2500  # at least
 _ROUND_TO = 256  # rows: in bfloat16, a CPU prepares each new shape at some cost
 
 
