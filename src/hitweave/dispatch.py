@@ -1,4 +1,4 @@
-"""Spare Numba the work that kernels do not need: half of a start, and half of a compilation.
+"""Spare Numba the work that kernels do not need, at every start and in compiling.
 
 This leans on Numba's insides, so `kernel.py` uses it only with versions that it was tested with.
 """
@@ -47,7 +47,7 @@ class Compiled:
 
     @cached_property
     def _entry(self) -> Any:
-        entry = _Entry(
+        entry: Any = _Entry(
             self._function, targetoptions=self._options, pipeline_class=_compiler(_Whole)
         )
         with global_compiler_lock, self._in_folder():
@@ -61,7 +61,7 @@ class _Entry(CPUDispatcher):
         with global_compiler_lock:
             loaded, entrypoints._already_initialized = entrypoints._already_initialized, True
             try:
-                return super()._compile_for_args(*args, **kws)
+                return super()._compile_for_args(*args, **kws)  # type: ignore[misc]
             finally:
                 entrypoints._already_initialized = loaded
 
