@@ -155,6 +155,7 @@ def test_a_barrel_is_aligned_with_the_tracks_of_a_model():
     calibration = align_layers([replace(events, hits=hits)], detector, "run")
     moves = moves_of(replace(detector, calibration=calibration))
     barrels = np.flatnonzero(detector.layers["radius"])[:4]
+    assert np.abs(moves[detector.layers["t_high"] > 1000, 2]).max() < 0.002  # none runs away
     moves -= moves[barrels[barrels != layer]].mean(axis=0)
     assert moves[layer, :2] == pytest.approx((0.2, 0), abs=0.03)
     assert moves[layer, 2] == pytest.approx(0.002, abs=3e-4)
