@@ -1,5 +1,6 @@
 """Turn particle-detector hits into tracks. Each command is a function here too."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from hitweave.running.simulate import simulate
     from hitweave.running.train import train
     from hitweave.running.validate import validate
+
+# ONNX Runtime would otherwise report to its maker, from the moment that it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 __all__ = [
