@@ -193,3 +193,14 @@ def test_neighbours_are_the_nearest_of_the_same_event():
     for i, found in enumerate(nearest(units, event, np.arange(60), among, 4)):
         own = sorted(among[event[among] == event[i]], key=lambda j: -units[i] @ units[j])
         assert found.tolist() == [*own, i, i, i, i][:4]
+
+
+@pytest.mark.parametrize("name", ["helices", "clusters"])
+def test_an_event_whose_objects_were_left_out_starts_from_its_hits(jets, name):
+    emptied = jets.flow[name].take(np.flatnonzero(jets.flow[name].group != 1))
+    found = FlowReconstruction(CLD)(jets.with_flow(**{name: emptied})).flow["candidates"]
+    for event, inputs in enumerate(("objects", "hits", "objects")):
+        wanted = FlowReconstruction(CLD, inputs=inputs)(jets.slice(event, event + 1))
+        assert found.slice(event, event + 1)["pt"] == pytest.approx(
+            wanted.flow["candidates"]["pt"], rel=1e-4
+        )

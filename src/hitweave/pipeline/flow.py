@@ -4,11 +4,13 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.events.collection import Collection
+from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
-from hitweave.events.flow import CLUSTERS, HELICES
+from hitweave.events.flow import HELICES, OTHER
 from hitweave.flow.clustering import CHAIN, FINE
 from hitweave.flow.jets import find_jets
 from hitweave.flow.kinematics import missing_momentum
@@ -22,6 +24,7 @@ from hitweave.pipeline.chain import Chain
 from hitweave.pipeline.kinds import RULES
 
 STYLES = {"chain": CHAIN, "hits": FINE}
+_SURE_CLUSTER, _SURE_TRACK = 2.0, 50  # GeV in cells, and tracker hits
 
 
 class FlowReconstruction:
@@ -42,6 +45,7 @@ class FlowReconstruction:
         if inputs not in (None, *INPUTS):
             raise InputError(f"--inputs is one of {', '.join(INPUTS)}, and not '{inputs}'.")
         self.detector, self.inputs, self.device = detector, inputs, device
+        self.raw = "chain" if model == RULES else "hits"
         self.flow: Callable[[Events, str], Events]
         if model == RULES:
             if inputs == "hits":
@@ -56,35 +60,59 @@ class FlowReconstruction:
         return Chain(self.detector, self.device)
 
     def __call__(self, events: Events, groups: None = None) -> Events:
-        inputs = self.inputs or self._usual_inputs(events)
-        if inputs == "objects":
-            events = with_objects(events)
-        elif "cells" not in events.flow:
-            raise InputError(f"{events.source} has no calorimeter hits, which '{inputs}' needs.")
-        else:
-            events = self.chain(events, STYLES[inputs])
-        return with_jets(self.flow(events, inputs))
+        if self.inputs is not None or "cells" not in events.flow:
+            return with_jets(self._from(events, self.inputs or "objects"))
+        if not has_objects(events):
+            return with_jets(self._from(events, self.raw))
+        return with_jets(self._mended(self._from(events, "objects")))
 
-    def _usual_inputs(self, events: Events) -> str:
-        if has_objects(events) or "cells" not in events.flow:
-            return "objects"
-        return "chain" if self.model_hash == RULES else "hits"
+    def _from(self, events: Events, inputs: str) -> Events:
+        if inputs == "objects":
+            return self.flow(_with_objects(events), inputs)
+        if "cells" not in events.flow:
+            raise InputError(f"{events.source} has no calorimeter hits, which '{inputs}' needs.")
+        return self.flow(self.chain(events, STYLES[inputs]), inputs)
+
+    def _mended(self, events: Events) -> Events:
+        """Where the file's tracking or clustering left an event out, start again from its hits."""
+        if not len(left_out := np.flatnonzero(_lacks_objects(events))):
+            return events
+        parts = [events.flow["candidates"].slice(k, k + 1) for k in range(len(events))]
+        for k in left_out:
+            found = self._from(events.slice(k, k + 1), self.raw).flow["candidates"]
+            none = np.full(len(found), -1)  # the output holds the file's objects, and not these
+            parts[k] = found.with_columns(track_id=none, cluster_id=none)
+        clusters = events.flow["clusters"]
+        owner = np.where(np.isin(clusters.group, left_out), -1, clusters["candidate"])
+        return events.with_flow(
+            candidates=Collection.concatenate(parts),
+            clusters=clusters.with_columns(candidate=owner),
+        )
 
 
 def has_objects(events: Events) -> bool:
+    return "helices" in events.flow and "clusters" in events.flow
+
+
+def _with_objects(events: Events) -> Events:
     """Clusters alone will do only where the tracker has no hit."""
-    return "clusters" in events.flow and ("helices" in events.flow or not len(events.hits))
-
-
-def with_objects(events: Events) -> Events:
+    if "clusters" in events.flow and "helices" not in events.flow and not len(events.hits):
+        return events.with_flow(helices=Collection.empty(len(events), HELICES))
     if not has_objects(events):
         advice = ": use --inputs hits" if "cells" in events.flow else ", nor calorimeter hits"
         raise InputError(f"{events.source} does not have both tracks and clusters{advice}.")
-    schemas = {"helices": HELICES, "clusters": CLUSTERS}
-    absent = {
-        k: Collection.empty(len(events), v) for k, v in schemas.items() if k not in events.flow
-    }
-    return events.with_flow(**absent)
+    return events
+
+
+def _lacks_objects(events: Events) -> Array:
+    """For each event: it has no track or no cluster, and far too many hits for that."""
+    cells = events.flow["cells"]
+    energy = np.bincount(
+        cells.group, cells["energy"] * (cells["subdetector"] != OTHER), len(events)
+    )
+    return ((events.flow["clusters"].counts == 0) & (energy > _SURE_CLUSTER)) | (
+        (events.flow["helices"].counts == 0) & (events.hits.counts > _SURE_TRACK)
+    )
 
 
 def with_jets(events: Events) -> Events:

@@ -11,6 +11,7 @@ from hitweave.flow.kinematics import directions
 from hitweave.flow.learned.nodes import NODE_FEATURES
 from hitweave.kernel import inline, inner, kernel
 from hitweave.models.card import Features
+from hitweave.physics.angles import wrap
 
 TRACKS, CLUSTERS = 5, 9  # neighbours of each kind
 NEIGHBOURS = TRACKS + CLUSTERS
@@ -112,7 +113,7 @@ def _describe(edge: Array, own: Array, other: Array) -> float:
     first, second = (other, own) if other[15] != 0 and own[15] == 0 else (own, other)
     miss, ahead = _from_line(first, second)
     sign = first[15] if first[15] != 0 else 1.0
-    turn = (other[14] - own[14] + math.pi) % (2 * math.pi) - math.pi
+    turn = wrap(other[14] - own[14])
     ratio = math.log(other[12] / own[12])
     edge[0] = other[15] != 0
     edge[1] = 0.8 * math.log(_chord(own, other, 9) / 0.1 + 0.03)

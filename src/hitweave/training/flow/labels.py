@@ -5,6 +5,7 @@ import numpy as np
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.formats.rows import find_rows
+from hitweave.physics.angles import wrapped
 
 _FARTHEST = 4.0  # in `distance`: a track that far from its target is some daughter's
 
@@ -95,6 +96,6 @@ def distance(nodes: Collection, node: Array, targets: Collection, target: Array)
 
 
 def mismatch(log_pt: Array, eta: Array, phi: Array, targets: Collection, target: Array) -> Array:
-    turn = (phi - targets["phi"][target] + np.pi) % (2 * np.pi) - np.pi
+    turn = wrapped(phi - targets["phi"][target])
     angle = np.hypot(eta - targets["eta"][target], turn)
     return angle / 0.1 + np.abs(log_pt - np.log(targets["pt"][target])) / np.log(2)

@@ -16,6 +16,18 @@ from hitweave.training.loop import Budget, train
 
 _SIMULATING = 0.2  # of the time
 _FEWEST_SECONDS = 5.0  # of learning, whatever the set-up took
+_PASSES, _TUNING_PASSES = 40, 8
+
+
+class _Passes(Budget):
+    """The time, or so many passes over the events if they end sooner: more would learn by heart."""
+
+    def __init__(self, seconds: float, task: FlowTask, passes: int) -> None:
+        super().__init__(seconds / 60)
+        self.task, self.nodes = task, passes * task.pool.nodes
+
+    def spent(self) -> float:
+        return max(super().spent(), self.task.nodes_seen / self.nodes)
 
 
 def train_flow(
@@ -43,7 +55,8 @@ def train_flow(
     if start and (start.card.kind, kind) == (ELEMENTWISE, SET):
         task.take_over(start)
         start_from = None
-    rest = Budget(max(budget.seconds * (1 - budget.spent()), _FEWEST_SECONDS) / 60)
+    seconds = max(budget.seconds * (1 - budget.spent()), _FEWEST_SECONDS)
+    rest = _Passes(seconds, task, _TUNING_PASSES if start else _PASSES)
     return train(
         task, detector, out, budget=rest, command=command, seed=seed, start_from=start_from
     )

@@ -15,13 +15,14 @@ from hitweave.flow.clustering import varied
 from hitweave.flow.jets import find_jets
 from hitweave.flow.learned.nodes import nodes_of
 from hitweave.pipeline.chain import Chain
-from hitweave.pipeline.flow import STYLES, has_objects, with_objects
+from hitweave.pipeline.flow import STYLES, has_objects
 from hitweave.pipeline.simulated import completed
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.flow.labels import labelled
 
 MOST_NODES = 30_000_000  # of the pool, which takes some 350 bytes for each
 _GENERATOR = "mixture"
+_FAILED = 0.004  # of the tracks
 _CHUNK = 8  # events
 _HELD_OUT, _MOST_HELD_OUT = 10, 25  # one chunk in so many, up to so many, for each kind of input
 _SECOND_SHARE = 5  # with two detectors, one chunk in so many is of the second
@@ -60,6 +61,10 @@ class Pool:
             raise InputError("The events to train on have no tracks and no clusters.")
 
     @property
+    def nodes(self) -> int:
+        return sum(len(sample.nodes) for kind in self.training.values() for sample in kind)
+
+    @property
     def has_pileup(self) -> bool:
         return any(s.targets["ispu"].any() for kind in self.training.values() for s in kind)
 
@@ -91,8 +96,10 @@ def from_files(batches: Iterable[Events], detector: Detector) -> Iterator[tuple[
         for first in range(0, len(batch), _CHUNK):
             events = batch.slice(first, first + _CHUNK)
             if has_objects(events) and "representative" in events.flow["clusters"]:
-                yield "objects", sample_of(with_objects(events), detector, "objects")
-            if "particle_number" in events.flow.get("cells", ()):
+                yield "objects", sample_of(events, detector, "objects")
+            # Tracks without their hits would get no label.
+            whole = len(events.hits) or not len(events.flow.get("helices", ()))
+            if whole and "particle_number" in events.flow.get("cells", ()):
                 for inputs, style in STYLES.items():
                     yield inputs, sample_of(chain(events, style), detector, inputs)
 
@@ -118,8 +125,16 @@ def _roughened(events: Events, rng: np.random.Generator) -> Events:
     raw = (clusters["energy_ecal"] + clusters["energy_hcal"]).clip(min=1e-3)
     power = rng.uniform(0.4, 1.3, len(events))[clusters.group]
     size, has_muons = factor(clusters, 0.08), (rng.random(len(events)) < 0.75)[clusters.group]
+    # A fit may fail and not show it, so a calorimeter must be able to overrule a track.
+    stiffer = np.where(
+        rng.random(len(helices)) < _FAILED, 100 ** rng.uniform(0.2, 1, len(helices)), 1
+    )
     return events.with_flow(
-        helices=helices.with_columns(chi2=helices["chi2"] * factor(helices, 0.25)),
+        helices=helices.with_columns(
+            chi2=helices["chi2"] * factor(helices, 0.25),
+            omega=helices["omega"] / stiffer,
+            **{name: helices[name] * stiffer for name in ("p", "pt")},
+        ),
         clusters=clusters.with_columns(
             energy=raw * (clusters["energy"].clip(min=1e-6) / raw) ** power,
             energy_other=clusters["energy_other"] * factor(clusters, 0.3) * has_muons,

@@ -34,6 +34,7 @@ class FlowTask(Task):
     def __init__(self, kind: str, pool: Pool, files: Mapping[str, bytes], seed: int) -> None:
         torch.manual_seed(seed)
         self.kind, self.pool, self.files, self.seed = kind, pool, files, seed
+        self.nodes_seen = 0
         self.thresholds = {NETWORK: {"presence": _PRESENCE}}
         self.networks = nn.ModuleDict({NETWORK: FlowSet() if kind == SET else Flow()})
 
@@ -42,6 +43,7 @@ class FlowTask(Task):
         elementwise.require(self.features, None)
         import_weights(trunk := Flow(), network_path(elementwise.folder, NETWORK))
         self.networks[NETWORK].load_state_dict(trunk.state_dict(), strict=False)
+        self.learning_rate /= 2
 
     def batches(self, first_step: int) -> Iterator[Sample]:
         rng, kinds = np.random.default_rng([self.seed, first_step]), list(self.pool.training)
@@ -55,6 +57,7 @@ class FlowTask(Task):
 
     def losses(self, batch: Sample) -> dict[str, Tensor]:
         nodes, targets = batch.nodes, batch.targets
+        self.nodes_seen += len(nodes)
         inputs = self._inputs(nodes)
         found = self._forward(inputs)
         slots = inputs.get("slots", np.arange(len(nodes)))
@@ -98,7 +101,7 @@ class FlowTask(Task):
         return {NETWORK: self._inputs(Sample.concatenate(drawn).nodes)}
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
-        figures = {}
+        figures: dict[str, float] = {}
         for inputs, samples in self.pool.held_out.items():
             if samples:
                 found = evaluate_flow(_reconstructed(model, sample) for sample in samples)
