@@ -15,9 +15,9 @@ from hitweave.pipeline.finders import load_finder
 from hitweave.running.searching.course import Course, Rung
 from hitweave.running.searching.halving import climb
 from hitweave.running.searching.ladder import SHIPPED, Ladder, Level, detector_of
+from hitweave.training.budget import CpuBudget
 from hitweave.training.learned.designs import design_of
 from hitweave.training.learned.student import Student
-from hitweave.training.loop import CpuBudget
 
 LADDER = """
 kinds = ["unet"]

@@ -19,7 +19,7 @@ from hitweave.events.collection import Collection
 from hitweave.finding.layered.plan import LINK
 from hitweave.finding.layered.rounds import world_of
 from hitweave.models.folder import read_card
-from hitweave.training.loop import Budget
+from hitweave.training.budget import Budget
 from hitweave.training.windows import learn_plan
 
 TELESCOPE = """
@@ -158,6 +158,11 @@ def test_a_description_alone_is_enough(tmp_path):
     [
         (lambda table: table.drop_columns("particle_id"), "no column 'particle_id'"),
         (lambda table: table.set_column(5, "particle_id", pa.repeat(0, len(table))), "no labels"),
+        # A column that only shares a name with Belle II's does not make these its hits.
+        (
+            lambda table: table.set_column(5, "sensor", pa.repeat(1, len(table))),
+            "no column 'particle_id'",
+        ),
         (lambda table: table.filter(table["particle_id"].to_numpy() < 3), "too few tracks"),
     ],
 )

@@ -11,11 +11,12 @@ from hitweave.finding.gravnet.bat import OUTPUTS, Bat
 from hitweave.finding.gravnet.condense import Cuts
 from hitweave.models.folder import load_model
 from hitweave.simulation.simulate import simulate_events
+from hitweave.training.budget import Budget
 from hitweave.training.export import import_weights
 from hitweave.training.gravnet.presets import continued_design, gravnet_design
 from hitweave.training.gravnet.task import GravNetTask
 from hitweave.training.gravnet.truth import group_figures
-from hitweave.training.loop import Budget, fit, new_run
+from hitweave.training.loop import fit, new_run
 from hitweave.training.samples import Samples, labelled
 
 

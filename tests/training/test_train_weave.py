@@ -3,14 +3,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import hitweave
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.finding.weave.links import score_links
 from hitweave.models.folder import load_model
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.link_truth import link_truth
+from hitweave.training.request import Request
 from hitweave.training.samples import labelled, read_labelled
-from hitweave.training.weave import train_weave
 
 
 def wire_file(path, **truth):
@@ -20,10 +21,12 @@ def wire_file(path, **truth):
     return path
 
 
-def test_a_moment_of_training_keeps_the_weights_that_it_starts_from(belle2, tmp_path):
+def test_a_moment_of_training_keeps_its_first_weights(belle2, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     data = wire_file(tmp_path / "mine.parquet", particle_id=1)
     shipped = load_model("weave")
-    model = train_weave(belle2, tmp_path / "out", minutes=1e-3, data=[data], start_from="weave")
+    hitweave.train("weave", minutes=1e-3, data=data, start_from="weave")
+    model = load_model(tmp_path / "weave-model")
     entry = model.card.networks["links"]
     assert entry.training[:-1] == shipped.card.networks["links"].training
     assert entry.training[-1].command == (
@@ -39,14 +42,29 @@ def test_a_moment_of_training_keeps_the_weights_that_it_starts_from(belle2, tmp_
     )
 
 
+def test_the_command_that_a_run_resumes_by_has_its_field_and_calibration(belle2):
+    request = Request("links", 2, events=range(3, 9), calibration="/mine/run7.toml", field=0.0)
+    assert request.command(belle2) == (
+        "hitweave train links -d belle2 --calibration run7.toml --field 0 --events 3:9"
+        " --minutes 2 --seed 0"
+    )
+
+
+def test_the_default_folder_is_never_one_that_exists(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "weave-model").mkdir()
+    with pytest.raises(InputError, match="weave-model exists"):
+        hitweave.train("weave")
+
+
 def test_the_last_selected_events_are_held_out(belle2, tmp_path):
     training, held = read_labelled(wire_file(tmp_path / "a.parquet", particle_id=1), belle2, 4)
     assert (training.event_id.tolist(), held.event_id.tolist()) == ([0, 1, 2], [3])
 
 
-def test_a_file_without_truth_is_refused(belle2, tmp_path):
+def test_a_file_without_truth_is_refused(tmp_path):
     with pytest.raises(InputError, match="particle_id"):
-        train_weave(belle2, tmp_path / "out", minutes=1, data=[wire_file(tmp_path / "a.parquet")])
+        hitweave.train("weave", tmp_path / "out", minutes=1, data=wire_file(tmp_path / "a.parquet"))
     assert not (tmp_path / "out").exists()
 
 

@@ -11,6 +11,7 @@ from hitweave.evaluation.pairing import match_particles
 from hitweave.evaluation.tallies import Rate, RateTally, Resolution, ResolutionTally, Score, Tally
 from hitweave.events.collection import Array, Collection
 from hitweave.events.flow import CLASS_NAMES, CLASSES
+from hitweave.events.indexing import marked
 from hitweave.flow.pileup import is_pileup
 
 _N_BINS = count_slots([ENERGY])
@@ -64,8 +65,8 @@ class ParticleTally(Tally):
         for by_class, kept in ((0, np.ones_like(right)), (1, right)):
             own_slots = own_bins + by_class * _N_BINS * ours[:, None]
             true_slots = true_bins + by_class * _N_BINS * theirs[:, None]
-            self.fakes.add(own_slots, ~_marked(row[kept], len(found)))
-            self.found.add(true_slots, _marked(target[kept], len(targets)))
+            self.fakes.add(own_slots, ~marked(row[kept], len(found)))
+            self.found.add(true_slots, marked(target[kept], len(targets)))
             self.pt_error.add(by_class * ours[row[kept], None], pt_error[kept])
 
         shares = {"right_class": right, "right_charge": _right_charge(found, targets, row, target)}
@@ -109,7 +110,3 @@ def _classes(particles: Collection) -> Array:
 def _right_charge(found: Collection, targets: Collection, row: Array, target: Array) -> Array:
     charge = np.sign(targets["charge"][target])
     return (np.sign(found["charge"][row]) == charge)[charge != 0]
-
-
-def _marked(rows: Array, n_rows: int) -> Array:
-    return np.bincount(rows, minlength=n_rows) > 0

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from hitweave.evaluation.matching import first_of_each, pick
-from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.collection import Array, Collection
+from hitweave.events.indexing import pairs_with
 
 MAX_DR, MAX_PT_ERROR = 0.1, 0.5
 RULE = (
@@ -46,10 +47,7 @@ def match_particles(
 
 def match_jets(found: Collection, true: Collection) -> Array:
     """For each true jet, the row of the jet that is its nearest and has it as nearest, or -1."""
-    rivals = found.counts[true.group]
-    pairs = Collection(offsets_of(rivals), {})
-    owner = pairs.group
-    row = found.offsets[true.group][owner] + pairs.place
+    owner, row = pairs_with(found, true.group)
     apart = _dr_squared(_places(found)[:, row], _places(true)[:, owner])
     nearest = first_of_each(owner, len(true), apart)
     mutual = np.isin(np.arange(len(row)), first_of_each(row, len(found), apart))

@@ -1,4 +1,4 @@
-"""MLPF's two encodings of a momentum as five numbers, and their decoding.
+"""MLPF's two encodings of a momentum as log pt, eta, sin phi, cos phi and log energy.
 
 Elementwise, pt and energy are logarithms of ratios to the element's own. In a set they are
 logarithms of GeV. Arrays may have any leading shape, such as events by slots.
@@ -9,8 +9,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from hitweave.events.collection import Array, Collection
-
-ENCODED = ("log_pt", "eta", "sin_phi", "cos_phi", "log_energy")
 
 
 def encode_elementwise(

@@ -127,10 +127,8 @@ def _identify(track: Record, blob: Record, explained: float, miss: float) -> int
         lighter |= blob.muon_hits >= 8 and rest < energy < 30  # hadrons this soft do not get there
         if miss < 1.5 and (passes or (lighter and explained == 0)):
             return MUON
-    if (
-        blob.measured < 4.5 and miss < 1 and energy > 10 and blob.size > 350
-    ):  # the muon system has gaps
-        return MUON
+    if blob.measured < 4.5 and miss < 1 and energy > 10 and blob.size > 350:
+        return MUON  # the muon system has gaps
     width = 3 * _ELECTROMAGNETIC * math.sqrt(energy) + 0.05 * energy
     if blob.photon and miss < 0.7 and energy > 1 and -0.7 * width < rest - energy < 2 * width:
         return ELECTRON

@@ -13,8 +13,6 @@ from hitweave.flow.surfaces import calorimeter_of
 from hitweave.kernel import kernel
 from hitweave.physics.units import ELECTRON_MASS, MUON_MASS, PION_MASS
 
-__all__ = ["apply_rules", "is_plausible"]
-
 _MUON_HIT = 9e-5  # GeV: a usual hit of the muon system
 _VERTEX_DETECTOR = 110.0  # mm
 _TUNED = Cuts()

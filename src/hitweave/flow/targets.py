@@ -10,6 +10,7 @@ import numpy as np
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.flow import RAW_TRUTH, STORED
+from hitweave.events.indexing import marked
 from hitweave.flow.families import (
     NOTHING,
     TRACK_WEIGHT,
@@ -46,7 +47,7 @@ def with_targets(events: Events) -> Events:
     stand_ins = surrogates(stable, lineage, own_hits.totals() > 0)
     root = lineage.heads(stable | stand_ins)
     parted = tracked_descendants(root, lineage, own_tracks, whole[:, 3])
-    is_parted, is_rest = _marked(parted, n), _marked(root[parted], n)
+    is_parted, is_rest = marked(parted, n), marked(root[parted], n)
     head = lineage.heads(stable | stand_ins | is_parted)
     vectors = without_descendants(whole, parted, root[parted])
 
@@ -66,16 +67,16 @@ def with_targets(events: Events) -> Events:
     order = np.flatnonzero(accepted)
     order = order[np.argsort(-vectors[order, 3], kind="stable")]
     on_track = _owners(order, _own(tracks, own_tracks, root), first=is_parted)
-    tracked = _marked(on_track, n)
+    tracked = marked(on_track, n)
     on_cluster = _owners(order[~tracked[order]], showers, lent.gathered(cluster_of, len(clusters)))
-    kept = tracked | _marked(on_cluster, n)
+    kept = tracked | marked(on_cluster, n)
     on_hit = _owners(order, hits, lent)
     if "clusters" in events.flow:
         host = np.append(on_cluster, -1)[showers.favourites()]
         guests = np.flatnonzero(accepted & ~kept & (host >= 0))
         np.add.at(vectors, host[guests], vectors[guests])
     else:  # nothing is known to overlap
-        kept |= _marked(on_hit, n)
+        kept |= marked(on_hit, n)
 
     # Without tracks to say which particles were measured as charged, each keeps its own class.
     as_charged = tracked if "helices" in events.flow else charged
@@ -162,14 +163,8 @@ def _owners(
         order = order[np.argsort(~first[order], kind="stable")]
     shares.claim(order, owner)
     if fallback is not None:
-        fallback.claim(order[~_marked(owner, shares.shape[0])[order]], owner)
+        fallback.claim(order[~marked(owner, shares.shape[0])[order]], owner)
     return owner
-
-
-def _marked(rows: Array, n: int) -> Array:
-    marked = np.zeros(n, bool)
-    marked[rows[rows >= 0]] = True
-    return marked
 
 
 def _labels(number: Array, owner: Array, shares: Shares) -> dict[str, Array]:

@@ -53,8 +53,7 @@ def to_arrow(events: Events, origin: StoredEvents | None = None) -> pa.Table:
 def no_events() -> pa.Table:
     """The columns of reconstructed events, with no rows."""
     hits, particles, tracks, track_hits = (
-        Collection(np.zeros(1, np.int64), {name: np.zeros(0, t) for name, t in columns.items()})
-        for columns in (HITS, PARTICLES, TRACKS, TRACK_HITS)
+        Collection.empty(0, columns) for columns in (HITS, PARTICLES, TRACKS, TRACK_HITS)
     )
     hits = hits.only(["hit_id", "track_id", *MEASUREMENTS, "particle_id"])
     return to_arrow(

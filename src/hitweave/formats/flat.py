@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
-from hitweave.events.collection import Array
+from hitweave.events.collection import Array, Collection
 from hitweave.events.schema import PARTICLES
 from hitweave.formats.grouping import grouped
 from hitweave.formats.hits import read_hits, read_particles
@@ -63,7 +63,7 @@ def read_flat(
 
 def numbered(rows: Rows) -> Rows:
     """With each row's place in its event, from 0, as its `hit_id`."""
-    hit_id = pa.array(np.arange(len(rows)) - rows.offsets[rows.group])
+    hit_id = pa.array(Collection(rows.offsets, {}).place)
     own = unknown_columns(rows.table, ["hit_id"])
     return replace(rows, table=own.append_column("hit_id", hit_id))
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +13,7 @@ import pyarrow as pa
 from hitweave.detectors.detector import Detector, load_detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
-from hitweave.events.flow import DEPOSIT, LABELS
+from hitweave.events.flow import DEPOSIT, ECAL, LABELS
 from hitweave.formats.grouping import batches
 from hitweave.formats.points import read_points
 from hitweave.formats.rows import Rows, find_rows
@@ -90,6 +90,24 @@ def check_field(path: Path, particles: Collection, helices: Collection, detector
     if (rows >= 0).sum() >= _FEWEST_TRACKS:
         bending = particles["pt"][rows >= 0] * np.abs(helices["omega"][rows[rows >= 0]])
         check_tesla(path, float(np.median(bending)) / BENDING, detector)
+
+
+def tesla_of(helices: Collection) -> float | None:
+    """The field that tracks were fitted in."""
+    bending = np.abs(helices["pt"] * helices["omega"])
+    return float(np.median(bending[bending > 0])) / BENDING if (bending > 0).any() else None
+
+
+def check_stored(path: Path, flow: Mapping[str, Collection], detector: Detector, own: bool) -> None:
+    """An event file's field and, unless it names this detector as its `own`, its ECAL."""
+    if detector.calorimeter is None:
+        return
+    if not own and (cells := flow.get("cells")) is not None:
+        ecal = detector.calorimeter.ecal
+        central = (cells["subdetector"] == ECAL) & (np.abs(cells["z"]) < 0.9 * ecal.half_length)
+        check_barrel(path, np.hypot(cells["x"], cells["y"])[central], detector)
+    if "helices" in flow and (tesla := tesla_of(flow["helices"])) is not None:
+        check_tesla(path, tesla, detector)
 
 
 def is_field_of(tesla: float, detector: Detector) -> bool:

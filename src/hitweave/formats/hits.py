@@ -87,14 +87,20 @@ def particles_on_hits(rows: Rows, hits: Collection) -> Collection | None:
     if "particle_id" not in hits or not any(name in rows for name in kinematics):
         return None
     particle_id, signal = hits["particle_id"], hits["particle_id"] > 0
-    order = np.lexsort([particle_id, rows.group])
-    is_new = np.diff(particle_id[order], prepend=0) | np.diff(rows.group[order], prepend=-1) != 0
-    first = order[is_new & signal[order]]
+    offsets, first = first_hits(rows, particle_id)
     columns = {name: rows.numbers(name, np.float64, signal)[first] for name in kinematics}
     columns["particle_id"] = particle_id[first]
     columns["pdg"], columns["primary"] = np.zeros(len(first), np.int64), np.ones(len(first), bool)
-    offsets = offsets_of(np.bincount(rows.group[first], minlength=len(rows.event_id)))
     return Collection(offsets, {name: columns[name] for name in PARTICLES})
+
+
+def first_hits(rows: Rows, particle_id: Array) -> tuple[Array, Array]:
+    """The offsets of the particles that hits name, by rising id, and the first row of each."""
+    order = order_by_id(rows.group, particle_id)
+    is_new = np.diff(particle_id[order], prepend=0) | np.diff(rows.group[order], prepend=-1) != 0
+    first = np.minimum.reduceat(order, np.flatnonzero(is_new))
+    first = first[particle_id[first] > 0]
+    return offsets_of(np.bincount(rows.group[first], minlength=len(rows.event_id))), first
 
 
 def _subdetector(rows: Rows) -> Array:

@@ -9,7 +9,7 @@ from hitweave.events.collection import Collection
 from hitweave.formats.event_file import is_event_file
 from hitweave.formats.flat import read_flat
 from hitweave.formats.grouping import grouped
-from hitweave.formats.points import has_plain_points, read_truth
+from hitweave.formats.points import has_plain_points, names_wires_or_strips, read_truth
 from hitweave.formats.redvid import is_redvid
 from hitweave.formats.selection import Selection, hit_limit
 from hitweave.formats.stored import StoredEvents
@@ -23,8 +23,7 @@ def has_tracks(table: object) -> TypeGuard[Table]:
 
 def has_only_labels(table: object) -> bool:
     """Whether it has no measurement of any kind."""
-    measured = ("x", "y", "z", "wire", "tdc", "ladder", "cluster_u")
-    return _is_flat(table) and not any(k in table for k in measured)
+    return _is_flat(table) and not (has_plain_points(table) or names_wires_or_strips(table))
 
 
 def needs_no_detector(table: object) -> bool:

@@ -9,7 +9,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.collection import Array, Collection
+from hitweave.events.indexing import ranges
 from hitweave.formats.grouping import grouped
 from hitweave.formats.ids import IdSet
 from hitweave.formats.rows import Rows
@@ -37,9 +38,8 @@ class Lookup:
         rows = np.concatenate(parts)
         starts = np.searchsorted(rows["event_id"], event_id)
         counts = np.searchsorted(rows["event_id"], event_id, "right") - starts
-        offsets = offsets_of(counts)
-        order = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
-        return Collection(offsets, {k: rows[k][order] for k in (self.dtype.names or ())[1:]})
+        found, names = ranges(starts, counts), (self.dtype.names or ())[1:]
+        return Collection(found.offsets, {name: rows[name][found["row"]] for name in names})
 
     def events_outside(self, ids: IdSet) -> Array:
         parts = [np.zeros(0, np.int64)]

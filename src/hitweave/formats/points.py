@@ -22,10 +22,12 @@ def takes_points(detector: Detector | None) -> bool:
     return detector is None or len(detector.layers) > 0
 
 
+def names_wires_or_strips(columns: Container[str]) -> bool:
+    return any(name in columns for name in ("wire", "tdc", "ladder", "cluster_u"))
+
+
 def has_plain_points(columns: Container[str]) -> bool:
-    """Positions, and nothing that names a wire or a sensor on a ladder."""
-    named = any(name in columns for name in ("wire", "tdc", "ladder", "cluster_u"))
-    return not named and any(axis in columns for axis in "xyz")
+    return any(axis in columns for axis in "xyz") and not names_wires_or_strips(columns)
 
 
 def read_points(rows: Rows, detector: Detector | None) -> Collection:

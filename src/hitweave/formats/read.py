@@ -1,7 +1,6 @@
 """Read events from an input of any format that hitweave knows."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -9,15 +8,16 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.formats.acts import is_acts_truth, read_acts_event
 from hitweave.formats.cat import is_cat, read_cat
-from hitweave.formats.event_file import is_event_file, read_event_file
+from hitweave.formats.event_file import is_event_file, read_event_file, read_metadata
 from hitweave.formats.flat import read_flat
-from hitweave.formats.flow_source import FlowSource
+from hitweave.formats.flow_source import FlowSource, check_stored
 from hitweave.formats.folder import Folder
 from hitweave.formats.mlpf.records import Records, repeated_numbers
 from hitweave.formats.opening import Source, open_source
 from hitweave.formats.redvid import is_redvid, read_redvid
 from hitweave.formats.selection import Selection, selected
 from hitweave.formats.stored import StoredEvents
+from hitweave.formats.table import Table
 from hitweave.formats.trackml import is_reduced, read_reduced, read_trackml_event
 
 BATCH_HITS = 16_384
@@ -40,16 +40,25 @@ def read_events(
         return _batched(_folder_events(source, detector, events), batch_hits)
     if isinstance(source, FlowSource):
         return source.read(detector, events, batch_hits)
-    if is_redvid(source):
-        return read_redvid(source, detector, events, batch_hits)
-    read = read_event_file if is_event_file(source) else read_cat if is_cat(source) else read_flat
-    read = read_reduced if is_reduced(source) else read
-    return (_checked(source.path, batch) for batch in read(source, detector, events, batch_hits))
+    return read_table(source, detector, events, batch_hits)
 
 
-def _checked(path: Path, events: StoredEvents) -> StoredEvents:
+def read_table(
+    table: Table, detector: Detector | None, events: Selection, batch_hits: int
+) -> Iterator[StoredEvents]:
+    if is_redvid(table):
+        return read_redvid(table, detector, events, batch_hits)
+    read = read_event_file if is_event_file(table) else read_cat if is_cat(table) else read_flat
+    read = read_reduced if is_reduced(table) else read
+    return (_checked(table, batch, detector) for batch in read(table, detector, events, batch_hits))
+
+
+def _checked(table: Table, events: StoredEvents, detector: Detector | None) -> StoredEvents:
     for fault in repeated_numbers(events.flow["targets"]) if "targets" in events.flow else ():
-        Records(path, events.event_id, {}).refuse(*fault)
+        Records(table.path, events.event_id, {}).refuse(*fault)
+    if events.flow and detector is not None:
+        own = read_metadata(table).get("detector") == detector.name
+        check_stored(table.path, events.flow, detector, own)
     return events
 
 

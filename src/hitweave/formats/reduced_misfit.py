@@ -7,6 +7,7 @@ from hitweave.detectors.reduced import EXPANDING, LINEAR, UNIFORM, Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.formats.rows import Rows
+from hitweave.physics.angles import wrapped
 
 _SIGMAS, _SLACK = 8.0, 0.1  # how far off a hit may be: in smearings, and of the layer's place
 _PRESETS = {LINEAR: "redvid-linear", UNIFORM: "redvid-uniform", EXPANDING: "redvid"}
@@ -74,7 +75,7 @@ def _follows(outer: Array, inner: Array, reduced: Reduced) -> dict[str, Array]:
     """Whether each pair of points could be on one track from the origin, for each type."""
     (r, theta, z), (r_in, theta_in, z_in) = outer, inner
     near_r, near_theta, _ = 3.5 * np.hypot(reduced.hit_smearing, reduced.origin_smearing) + 1e-3
-    step = (theta - theta_in + np.pi) % (2 * np.pi) - np.pi
+    step = wrapped(theta - theta_in)
     turned = theta + 2 * np.pi * np.rint((step * z / (z - z_in) - theta) / (2 * np.pi))
     pitch = np.abs(z) / np.abs(turned).clip(1e-9)
     winds = np.abs(step - turned * (z - z_in) / z) < near_theta

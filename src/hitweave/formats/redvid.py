@@ -18,9 +18,10 @@ from hitweave.events.schema import HITS
 from hitweave.events.spirals import COEFFS, CONSTS
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.grouping import grouped
+from hitweave.formats.hits import first_hits
 from hitweave.formats.points import coordinate, point_columns
 from hitweave.formats.reduced_misfit import check_reduced, check_track_type
-from hitweave.formats.rows import Rows, find_rows, order_by_id
+from hitweave.formats.rows import Rows, find_rows
 from hitweave.formats.selection import Selection, hit_limit
 from hitweave.formats.stored import StoredEvents, unknown_columns
 from hitweave.formats.table import Table
@@ -93,15 +94,8 @@ def _particles(rows: Rows, hits: Collection) -> Collection | None:
     names = next((names for names in (helical, _LINE) if all(k in rows for k in names)), None)
     if names is None or "particle_id" not in hits:
         return None
-    particle_id, signal = hits["particle_id"], hits["particle_id"] > 0
-    order = order_by_id(rows.group, particle_id)
-    is_new = np.diff(particle_id[order], prepend=0) | np.diff(rows.group[order], prepend=-1) != 0
-    first = order[is_new & signal[order]]
-    own = replace(
-        rows,
-        table=rows.table.select(names).take(first),
-        offsets=offsets_of(np.bincount(rows.group[first], minlength=len(rows.event_id))),
-    )
+    offsets, first = first_hits(rows, particle_id := hits["particle_id"])
+    own = replace(rows, table=rows.table.select(names).take(first), offsets=offsets)
     values = [own.numbers(name, np.float64) for name in names]
     if names == _LINE:  # its azimuth is theta_0 + theta_d all along
         values[1], values[4] = values[1] + values[4], np.zeros(len(first))

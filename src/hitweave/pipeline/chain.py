@@ -20,9 +20,11 @@ class Chain:
         self.detector, self.tracking = detector, Reconstruction(detector, device=device)
 
     def __call__(self, events: Events, style: Style = CHAIN) -> Events:
-        events = self.tracking(_without_objects(events))
+        given, events = events.flow.get("helices"), self.tracking(_without_objects(events))
         assert events.tracks is not None
         helices = helices_of(events.tracks, self.detector)
+        if given is not None and not len(events.hits):  # a slimmed file has only its own tracks
+            helices = given.only(list(helices.columns))
         return with_clusters(events.with_flow(helices=helices), self.detector, style)
 
 

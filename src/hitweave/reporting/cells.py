@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from rich import box
-from rich.table import Table
-
 from hitweave.evaluation.axes import Bin
 from hitweave.evaluation.tallies import Mean, Rate, Resolution, Score
 
@@ -19,13 +16,6 @@ def of_set(name: str, events: int) -> str:
 
 def span(cell: Bin[Any]) -> str:
     return f"{cell.low:g}+" if cell.high is None else f"{cell.low:g}-{cell.high:g}"
-
-
-def new_table(first: str, *numbers: str) -> Table:
-    table = Table(first, box=box.SIMPLE_HEAD, pad_edge=False, title_justify="left")
-    for name in numbers:
-        table.add_column(name, justify="right", overflow="fold")
-    return table
 
 
 def number(value: float | None, spec: str) -> str:

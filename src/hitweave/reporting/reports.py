@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from hitweave.errors import InputError
 from hitweave.evaluation.comparison import FlowComparison, PointComparison, WireComparison
 from hitweave.evaluation.evaluate import Evaluation
 from hitweave.evaluation.flow import FlowEvaluation
@@ -17,10 +16,10 @@ from hitweave.formats.atomic import atomic_output
 from hitweave.reporting import of_finders, of_flow, of_points, of_search, of_wires
 from hitweave.reporting.report import Chart, Report
 from hitweave.reporting.report_page import article, page
+from hitweave.reporting.saving import PAGE, PICTURES, with_suffix_among
 
 Outputs: TypeAlias = str | Path | Sequence[str | Path] | None
 
-_PICTURES = (".png", ".pdf", ".svg")
 _REPORTS: dict[type, Callable[[Any], Report]] = {
     Evaluation: of_wires.report,
     PointEvaluation: of_points.report,
@@ -53,9 +52,9 @@ def report_files(
     """A function that saves a result as each suffix says. A bad path is refused before the work."""
     paths = [Path(path) for path in ([out] if isinstance(out, str | Path) else out or ())]
     for path in paths:
-        _require_suffix(path, "a report", (".html", ".json", *_PICTURES))
+        with_suffix_among(path, "a report", (PAGE, ".json", *PICTURES))
     if plot is not None:
-        paths.append(_require_suffix(Path(plot), "a picture", _PICTURES))
+        paths.append(with_suffix_among(plot, "a picture", PICTURES))
     inputs = list(inputs)
     with ExitStack() as stack:
         partials = [stack.enter_context(atomic_output(path, inputs)) for path in paths]
@@ -67,16 +66,10 @@ def report_files(
         yield save
 
 
-def _require_suffix(path: Path, what: str, suffixes: Sequence[str]) -> Path:
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"{path}: {what}'s name must end in one of {', '.join(suffixes)}.")
-    return path
-
-
 def _write(result: Reportable, path: Path) -> None:
     if path.suffix.lower() == ".json":
         path.write_text(json.dumps(result.to_dict(), indent=1, allow_nan=False) + "\n", "utf-8")
-    elif path.suffix.lower() == ".html":
+    elif path.suffix.lower() == PAGE:
         path.write_text(page(report_of(result)), "utf-8", "replace")
     else:
         from hitweave.reporting.charts import draw_chart

@@ -1,28 +1,27 @@
-"""Write a figure to a file."""
+"""The names that pictures and reports may have, and the writing of a figure."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from hitweave.errors import InputError
 from hitweave.formats.atomic import atomic_output
 
-FORMATS = (".png", ".pdf", ".svg")
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PAGE, PICTURES = ".html", (".png", ".pdf", ".svg")
 
 
-def save_figure(figure: Figure, path: str | Path) -> None:
-    """Write the format that the suffix names. A failure spoils no earlier file."""
-    with picture_file(path) as save:
-        save(figure)
+def with_suffix_among(path: str | Path, what: str, suffixes: Sequence[str]) -> Path:
+    if Path(path).suffix.lower() not in suffixes:
+        raise InputError(f"{path}: {what}'s name must end in one of {', '.join(suffixes)}.")
+    return Path(path)
 
 
 @contextmanager
-def picture_file(path: str | Path) -> Iterator[Callable[[Figure], None]]:
+def picture_file(path: str | Path) -> Iterator[Callable[["Figure"], None]]:
     """Refuses a bad path at once, before the work that a picture takes."""
-    path = Path(path)
-    if path.suffix.lower() not in FORMATS:
-        raise InputError(f"{path}: a picture's name must end in one of {', '.join(FORMATS)}.")
-    with atomic_output(path) as partial:
+    with atomic_output(with_suffix_among(path, "a picture", PICTURES)) as partial:
         yield lambda figure: figure.savefig(partial, dpi=130)

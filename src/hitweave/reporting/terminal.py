@@ -1,10 +1,11 @@
 """A report's words and tables on the terminal."""
 
+from rich import box
+from rich import table as rich_table
 from rich.console import Console
 from rich.text import Text
 
 from hitweave.evaluation.reportable import Reportable
-from hitweave.reporting.cells import new_table
 from hitweave.reporting.report import Heading, Table
 from hitweave.reporting.reports import report_of
 
@@ -28,10 +29,10 @@ def print_report(
 
 
 def _print_table(table: Table, console: Console) -> None:
-    shown = new_table(*table.header)
-    for column, name in zip(shown.columns, table.header, strict=True):
-        column.header = Text(name)
-    shown.columns[0].overflow, shown.columns[0].max_width = "fold", _NAME_WIDTH
+    shown, (first, *numbers) = rich_table.Table(box=box.SIMPLE_HEAD, pad_edge=False), table.header
+    shown.add_column(Text(first), overflow="fold", max_width=_NAME_WIDTH)
+    for name in numbers:
+        shown.add_column(Text(name), justify="right", overflow="fold")
     if table.words_last:
         shown.columns[-1].justify = "left"
     for number, row in enumerate(table.rows):

@@ -57,8 +57,8 @@ def bench(
             raise InputError("More than one --pileup needs --scan.")
         return run.on_pileup(means[0])
 
-    from hitweave.reporting.saving import picture_file  # matplotlib is slow to import
-    from hitweave.reporting.scaling import draw_scaling
+    from hitweave.reporting.saving import picture_file
+    from hitweave.reporting.scaling import draw_scaling  # matplotlib is slow to import
 
     with picture_file(scan) as save:
         figures = Scan(means, [run.on_pileup(mean) for mean in means])

@@ -11,8 +11,8 @@ from hitweave.errors import InputError
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.selection import Selection
 from hitweave.pipeline.calibrate import calibrate as calibrate_batches
+from hitweave.pipeline.forgetting import unreconstructed
 from hitweave.running.inputs import Input, open_inputs
-from hitweave.running.reconstruct import without_tracks
 
 
 def calibrate(
@@ -40,7 +40,7 @@ def calibrate(
         atomic_output(Path(out), opened.files) if out else nullcontext() as partial,
         threadpool_limits(1),
     ):
-        batches = map(without_tracks, opened.batches(events))
+        batches = map(unreconstructed, opened.batches(events))
         derived = calibrate_batches(batches, opened.detector, name, model)
         if partial is not None:
             partial.write_text(derived.to_toml(), "utf-8")

@@ -22,9 +22,10 @@ from hitweave.formats.mlpf.tfds import write_dataset
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.write import is_submission
+from hitweave.running.cluster import Scheduler
 from hitweave.running.inputs import Input, Inputs, open_inputs, run_metadata
 from hitweave.running.result import Progress, Result
-from hitweave.running.runner import Scheduler, gather, produce
+from hitweave.running.runner import gather, produce
 from hitweave.running.threads import ordered_map
 
 EVENTS, MLPF, TFDS = FORMATS = ("events", "mlpf", "tfds")
@@ -138,10 +139,8 @@ def _save(
             if piece.layouts != layouts:
                 raise InputError(f"{piece.source} has other elements than the inputs before it.")
             yield piece.content
-            n_events, n_hits = (
-                n_events + len(piece.hit_counts),
-                n_hits + int(piece.hit_counts.sum()),
-            )
+            n_events += len(piece.hit_counts)
+            n_hits += int(piece.hit_counts.sum())
             if progress is not None:
                 progress(piece.hit_counts)
 

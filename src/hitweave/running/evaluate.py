@@ -20,9 +20,11 @@ from hitweave.formats.labels import has_only_labels, has_tracks, needs_no_detect
 from hitweave.formats.opening import Source, open_source, open_table
 from hitweave.formats.selection import Selection
 from hitweave.reporting.reports import Outputs, report_files
+from hitweave.running.cluster import Scheduler
 from hitweave.running.inputs import Input, Inputs, open_inputs
-from hitweave.running.result import Progress, Result
-from hitweave.running.runner import Scheduler, gather
+from hitweave.running.locating import sources_of
+from hitweave.running.result import Progress
+from hitweave.running.runner import gather
 from hitweave.running.threads import ordered_map
 
 BATCH_HITS = 131_072  # a batch costs a tally of a few MB, whatever its size
@@ -94,12 +96,11 @@ def evaluate(
 
 def _hits_and_answer(
     inputs: Input | Sequence[Input], groups: Input | None
-) -> tuple[list[Input], Source | None]:
+) -> tuple[list[Source], Source | None]:
     """A table of tracks with no truth may also stand among the inputs."""
-    given = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
-    hits, answers = [], [] if groups is None else [_source(groups)]
-    for item in given:
-        source = _source(item)
+    given = sources_of(inputs)
+    hits, answers = [], [] if groups is None else sources_of(groups)
+    for source in given:
         is_table = isinstance(source, pa.Table) or os.path.isfile(str(source))
         table = open_source(source) if is_table else None
         if has_tracks(table) and "particle_id" not in table:
@@ -110,14 +111,10 @@ def _hits_and_answer(
                     f" as in `hitweave evaluate HITS --groups {table.path}`."
                 )
         else:
-            hits.append(item)
+            hits.append(source)
     if len(answers) > 1:
         raise InputError("There are several tables of tracks: evaluate one at a time.")
     return hits, answers[0] if answers else None
-
-
-def _source(item: Input) -> Source:
-    return item.path or item.table if isinstance(item, Result) else item
 
 
 def _own_tracks(source: Source) -> Source:

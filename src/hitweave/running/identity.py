@@ -65,10 +65,8 @@ def import_root(module: str) -> Path | None:
     file = getattr(sys.modules.get(module), "__file__", None)
     if file is None:
         return None
-    depth, parents = (
-        module.count(".") + (Path(file).stem == "__init__"),
-        Path(file).absolute().parents,
-    )
+    depth = module.count(".") + (Path(file).stem == "__init__")
+    parents = Path(file).absolute().parents
     return parents[min(depth, len(parents) - 1)]
 
 

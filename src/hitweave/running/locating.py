@@ -24,13 +24,17 @@ class Located:
     downloads: Downloads
 
 
+def sources_of(inputs: Input | Sequence[Input]) -> list[Source]:
+    """One input or several, with each earlier result as its file or its table."""
+    listed = inputs if isinstance(inputs, list | tuple) else [inputs]
+    return [item.path or item.table if isinstance(item, Result) else item for item in listed]
+
+
 def locate(inputs: Input | Sequence[Input]) -> Located:
     """Expand patterns and fetch URLs. A table that is another's truth is no input of its own."""
     downloads, found = Downloads(), list[Source]()
-    for item in inputs if isinstance(inputs, list | tuple) else [inputs]:
-        if isinstance(item, Result):
-            found.append(item.path or item.table)
-        elif is_url(item):
+    for item in sources_of(inputs):
+        if is_url(item):
             found += downloads.fetch(str(item))
         else:
             found += _matches(Path(item)) if isinstance(item, str | Path) else [item]

@@ -17,6 +17,7 @@ from hitweave.formats.arrow import to_arrow
 from hitweave.formats.groups import open_groups, true_groups
 from hitweave.formats.stored import StoredEvents
 from hitweave.models.folder import CARD, load_model
+from hitweave.pipeline.forgetting import unreconstructed
 from hitweave.pipeline.kinds import is_flow
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.running import identity
@@ -64,20 +65,16 @@ class Method:
             true = self.groups == TRUTH
             groups_of = true_groups if true else stack.enter_context(open_groups(self.groups))
 
+        finds_particles = self.is_flow
+
         def table(read: StoredEvents) -> pa.Table:
+            if not len(read.hits) and len(read.flow.get("helices", ())) and not finds_particles:
+                raise InputError(f"{read.source} has tracks, but no tracker hits to find them in.")
             groups = groups_of(read) if groups_of else None
-            full = to_arrow(reconstruction(without_tracks(read), groups), read)
+            full = to_arrow(reconstruction(unreconstructed(read), groups), read)
             return full.select(_SUBMITTED.names).cast(_SUBMITTED) if self.submitted else full
 
         return table
-
-
-def without_tracks(events: Events) -> Events:
-    """Forget an earlier reconstruction."""
-    hits = events.hits.only([name for name in events.hits.columns if name != "track_id"])
-    return Events(
-        events.source, events.event_id, events.t0, hits, events.particles, flow=events.flow
-    )
 
 
 def chosen_model(

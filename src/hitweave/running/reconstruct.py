@@ -12,6 +12,7 @@ from hitweave.formats.selection import Selection
 from hitweave.formats.write import is_submission
 from hitweave.pipeline.kinds import is_flow
 from hitweave.running import identity
+from hitweave.running.cluster import Scheduler
 from hitweave.running.inputs import Input, Inputs, open_inputs, run_metadata
 from hitweave.running.method import (
     TRUTH,
@@ -20,13 +21,10 @@ from hitweave.running.method import (
     from_anywhere,
     on_worker,
     users_module,
-    without_tracks,
 )
 from hitweave.running.remote import without_secrets
 from hitweave.running.result import Progress, Result
-from hitweave.running.runner import Scheduler, produce
-
-__all__ = ["Job", "reconstruct", "without_tracks"]
+from hitweave.running.runner import produce
 
 
 def reconstruct(

@@ -175,10 +175,8 @@ class Run:
             for _ in parts:
                 pass
             if (pages := journal.sealed()) is not None:
-                with pages.open(
-                    "rb+"
-                ) as file:  # or a power cut could leave a name with no contents
-                    os.fsync(file.fileno())
+                with pages.open("rb+") as file:
+                    os.fsync(file.fileno())  # or a power cut could leave a name with no contents
                 counts: dict[str, Any] = dict(self._counts)
                 return Result(pages, metadata=self.metadata, **counts)
         stored = map(parquet_table, chain(filter(None, [journal.sealed()]), parts))

@@ -16,8 +16,6 @@ from hitweave.running.run import Run
 from hitweave.running.shares import shares_of
 from hitweave.running.worker import Make
 
-__all__ = ["Scheduler", "gather", "produce"]
-
 
 def produce(
     inputs: Inputs,

@@ -22,7 +22,7 @@ from hitweave.formats.folder import Folder
 from hitweave.formats.footer import MAGIC, footer_pieces
 from hitweave.formats.grouping import batches
 from hitweave.formats.opening import Source, files_of, open_source
-from hitweave.formats.read import read_events
+from hitweave.formats.read import read_events, read_table
 from hitweave.formats.rows import event_ids
 from hitweave.formats.selection import Selection, selected
 from hitweave.formats.stored import StoredEvents
@@ -77,7 +77,7 @@ class _Unread:
                 self.source, detector, events=self.events, batch_hits=self.batch_hits
             )
         table = parquet_table(Path(str(self.source)), *self.row_groups)
-        return read_event_file(table, detector, self.events, self.batch_hits)
+        return read_table(table, detector, self.events, self.batch_hits)
 
     def batches(self, detector: Detector) -> Iterable[StoredEvents]:
         if not Path(str(self.source)).exists():
@@ -157,6 +157,8 @@ def _entries(whole: _Unread, n_entries: int, size: int) -> Iterator[_Cut]:
 
 
 def _is_parquet(table: Table) -> bool:
+    if table.path.is_dir():  # of a TFDS data set
+        return False
     with table.path.open("rb") as file:
         return file.read(len(MAGIC)) == MAGIC
 

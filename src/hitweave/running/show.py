@@ -17,9 +17,10 @@ from hitweave.formats.labels import has_tracks
 from hitweave.formats.opening import Source, open_source
 from hitweave.formats.selection import Selection
 from hitweave.reporting.event.compose import scene_of
-from hitweave.reporting.event.display import MAX_STACKED, PAGE, PICTURES, Display
+from hitweave.reporting.event.display import MAX_STACKED, Display
 from hitweave.reporting.event.page import require_plotly
 from hitweave.reporting.event.verdicts import judge
+from hitweave.reporting.saving import PAGE, PICTURES, with_suffix_among
 from hitweave.running.inputs import Input, Inputs, open_inputs
 from hitweave.running.result import Progress
 
@@ -46,10 +47,8 @@ def show(
     them, those with most faults first. With neither, a page has up to ten events and a picture one.
     `groups` is another program's table of `event_id, hit_id, track_id`, for the hits in `inputs`.
     """
-    path = None if out is None else Path(out)
+    path = None if out is None else with_suffix_among(out, "a display", (PAGE, *PICTURES))
     suffix = PAGE if path is None else path.suffix.lower()
-    if suffix not in (PAGE, *PICTURES):
-        raise InputError(f"{path}: the name must end in one of {', '.join((PAGE, *PICTURES))}.")
     if path is not None and suffix == PAGE:
         require_plotly()
     most = MAX_EVENTS if suffix in (PAGE, ".pdf") else MAX_STACKED

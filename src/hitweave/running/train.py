@@ -1,15 +1,15 @@
 """Train a model."""
 
-import math
-import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from hitweave.detectors.detector import Detector, load_detector
 from hitweave.errors import InputError
 from hitweave.extras import require
 from hitweave.formats.defaults import implied_setup
 from hitweave.formats.opening import open_source
+from hitweave.formats.points import names_wires_or_strips
 from hitweave.formats.selection import Selection
 from hitweave.formats.table import Table
 from hitweave.models.folder import CARD, load_model
@@ -17,17 +17,19 @@ from hitweave.pipeline.finders import GRAVNET, LEARNED
 from hitweave.pipeline.kinds import FLOW_KINDS
 from hitweave.running.inputs import choose_setup, load_setup, open_inputs, trained_for
 from hitweave.running.locating import locate
+from hitweave.training.budget import Budget
+from hitweave.training.request import Request
 
-_KINDS = ("weave", "links", "ranker", *GRAVNET, *LEARNED, *FLOW_KINDS)
+_WEAVE, _PUBLISHED = ("weave", "links", "ranker"), (*GRAVNET, *LEARNED)
 _EXTRA = ("torch", "lightning", "onnx", "onnxscript")
 _FLOW_DETECTORS = ("cld", "clic")
 
 
 def train(
     kind: str,
-    out: str | Path,
+    out: str | Path | None = None,
     *,
-    minutes: float,
+    minutes: float = 10,
     detector: str | Path | None = None,
     calibration: str | Path | None = None,
     field: float | None = None,
@@ -39,6 +41,7 @@ def train(
 ) -> Path:
     """Train on simulated events, and on the labelled `events` of `data`. Returns the model folder.
 
+    `out` is by default a new folder, `KIND-model`.
     `kind` is "weave" or, for wires and strips, one of its parts: "links" or "ranker". Given
     labelled space points and no `detector`, it works the detector out from them and `field`.
     `start_from` is a model to fine-tune. "enccla", "encreg", "encdec" and "unet" train on `data`
@@ -46,94 +49,22 @@ def train(
     and "cat". "flow" and "flow-set" also train on `data` alone; with neither it nor a detector,
     they simulate both CLD and CLICdet.
     """
-    started = time.monotonic()
-    if kind not in _KINDS:
+    if kind not in (kinds := (*_WEAVE, *_PUBLISHED, *FLOW_KINDS)):
         raise InputError(
-            f"'{kind}' is not a kind of model that can be trained: there are {', '.join(_KINDS)}."
+            f"'{kind}' is not a kind of model that can be trained: there are {', '.join(kinds)}."
         )
-    if not 0 < minutes < math.inf:
-        raise InputError(f"Training needs a positive number of minutes, not {minutes}.")
+    budget = Budget(minutes)
     if seed < 0:
         raise InputError(f"The seed cannot be {seed}.")
-    if preset is not None and kind not in (*GRAVNET, *LEARNED):
-        raise InputError(f"Only {', '.join([*GRAVNET, *LEARNED])} have presets.")
-    if kind in LEARNED and not data and detector is None:
-        detector = trained_for(load_model(start_from).folder).detector if start_from else "redvid"
-    both = kind in FLOW_KINDS and not data and (detector, calibration, field) == (None, None, None)
-    if both and start_from is not None and Path(start_from, CARD).is_file():
-        both = trained_for(Path(start_from)).detector == _FLOW_DETECTORS[0]
-    detector = _FLOW_DETECTORS[0] if both else detector
+    if preset is not None and kind not in _PUBLISHED:
+        raise InputError(f"Only {', '.join(_PUBLISHED)} have presets.")
+    if out is None and (out := Path(f"{kind}-model")).exists():
+        raise InputError(f"{out} exists: give it with -o to resume or replace it, or give another.")
     found = locate(data) if data else None  # it holds the copies of URLs
     files = [Path(str(source)) for source in found.sources] if found else []
-    loaded = _detector(files, detector, calibration, field, start_from)
-    if loaded is not None and loaded.reduced and kind not in (*GRAVNET, *LEARNED, *FLOW_KINDS):
-        raise InputError(f"weave needs no training for the reduced detector '{loaded.name}'.")
-    require_training()
-    from hitweave.training.gravnet.presets import continued_design, train_gravnet
-    from hitweave.training.layered import train_layered
-    from hitweave.training.learned.designs import design_for, train_design
-    from hitweave.training.loop import Budget, command_line
-    from hitweave.training.weave import train_weave
-
-    if loaded is None and kind in (*GRAVNET, *LEARNED, *FLOW_KINDS):
-        raise InputError(f"{kind} needs the detector of these hits, so name it with -d.")
-    if loaded is not None and kind in FLOW_KINDS:
-        from hitweave.training.flow.run import train_flow
-
-        named = None if both else loaded
-        opened = open_inputs(files, detector, calibration, start_from, field) if files else None
-        train_flow(
-            kind,
-            [*map(load_detector, _FLOW_DETECTORS)] if both else [loaded],
-            Path(out),
-            budget=Budget(minutes, started),
-            command=command_line(kind, named, files, events, start_from, minutes, seed, field),
-            data=opened and opened.batches(events),
-            start_from=start_from,
-            seed=seed,
-        )
-    elif loaded is not None and kind in (*GRAVNET, *LEARNED):
-        design, run = (
-            (continued_design, train_gravnet) if kind in GRAVNET else (design_for, train_design)
-        )
-        run(
-            design(kind, preset, start_from),
-            loaded,
-            Path(out),
-            budget=Budget(minutes, started),
-            command=command_line(
-                kind, loaded, files, events, start_from, minutes, seed, field, preset
-            ),
-            data=files,
-            events=events,
-            start_from=start_from,
-            seed=seed,
-        )
-    elif loaded is not None and not len(loaded.layers):
-        train_weave(
-            loaded,
-            Path(out),
-            minutes=minutes,
-            kind=kind,
-            data=files,
-            events=events,
-            start_from=start_from,
-            seed=seed,
-        )
-    elif kind == "weave":
-        train_layered(
-            loaded,
-            Path(out),
-            budget=Budget(minutes, started),
-            command=command_line(kind, loaded, files, events, start_from, minutes, seed, field),
-            data=files,
-            events=events,
-            field=field,
-            start_from=start_from,
-            seed=seed,
-        )
-    else:
-        raise InputError(f"A model for space points has no part '{kind}': train 'weave'.")
+    request = Request(kind, minutes, files, events, start_from, calibration, field, preset, seed)
+    family = _weave if kind in _WEAVE else _flow if kind in FLOW_KINDS else _published
+    family(request, detector, Path(out), budget)
     return Path(out)
 
 
@@ -141,25 +72,101 @@ def require_training(*more: str) -> None:
     require("train", *_EXTRA, *more)
 
 
-def _detector(
-    files: Sequence[Path],
-    detector: str | Path | None,
-    calibration: str | Path | None,
-    field: float | None,
-    start_from: str | Path | None,
-) -> Detector | None:
+def _weave(request: Request, named: str | Path | None, out: Path, budget: Budget) -> None:
+    detector = _detector(request, named)
+    if detector is not None and detector.reduced:
+        raise InputError(f"weave needs no training for the reduced detector '{detector.name}'.")
+    require_training()
+    from hitweave.training.layered import train_layered
+    from hitweave.training.weave import train_weave
+
+    kind, options = request.kind, _options(request, detector)
+    if detector is not None and not len(detector.layers):
+        train_weave(detector, out, minutes=request.minutes, kind=kind, **options)
+    elif kind == "weave":
+        train_layered(detector, out, budget=budget, field=request.field, **options)
+    else:
+        raise InputError(f"A model for space points has no part '{kind}': train 'weave'.")
+
+
+def _published(request: Request, named: str | Path | None, out: Path, budget: Budget) -> None:
+    kind, start_from = request.kind, request.start_from
+    if kind in LEARNED and not request.data and named is None:
+        named = trained_for(load_model(start_from).folder).detector if start_from else "redvid"
+    detector = _described_detector(request, named)
+    require_training()
+    from hitweave.training.gravnet.presets import continued_design, train_gravnet
+    from hitweave.training.learned.designs import design_for, train_design
+
+    choose, run = (
+        (continued_design, train_gravnet) if kind in GRAVNET else (design_for, train_design)
+    )
+    design = choose(kind, request.preset, start_from)
+    run(design, detector, out, budget=budget, **_options(request, detector))
+
+
+def _flow(request: Request, named: str | Path | None, out: Path, budget: Budget) -> None:
+    calibration, start_from, field = request.calibration, request.start_from, request.field
+    both = not request.data and (named, calibration, field) == (None, None, None)
+    if both and (tuned := _tuned_folder(request)):
+        both = trained_for(tuned).detector == _FLOW_DETECTORS[0]
+    detectors = (
+        [*map(load_detector, _FLOW_DETECTORS)] if both else [_described_detector(request, named)]
+    )
+    require_training()
+    from hitweave.training.flow.run import train_flow
+
+    batches = None
+    if request.data:
+        opened = open_inputs(request.data, named, calibration, start_from, field)
+        batches = opened.batches(request.events)
+    train_flow(
+        request.kind,
+        detectors,
+        out,
+        budget=budget,
+        command=request.command(None if both else detectors[0]),
+        data=batches,
+        start_from=start_from,
+        seed=request.seed,
+    )
+
+
+def _options(request: Request, detector: Detector | None) -> dict[str, Any]:
+    """Those that the training of every finder takes."""
+    return {
+        "command": request.command(detector),
+        "data": request.data,
+        "events": request.events,
+        "start_from": request.start_from,
+        "seed": request.seed,
+    }
+
+
+def _described_detector(request: Request, named: str | Path | None) -> Detector:
+    if (detector := _detector(request, named)) is None:
+        raise InputError(f"{request.kind} needs the detector of these hits, so name it with -d.")
+    return detector
+
+
+def _detector(request: Request, named: str | Path | None) -> Detector | None:
     """None for plain space points, of which nothing says where they were measured."""
-    tuned = start_from is not None and Path(start_from, CARD).is_file()
-    if not files:
-        implied = trained_for(Path(start_from or "")) if tuned and detector is None else None
-        return load_setup(choose_setup(detector, calibration, implied, field))
-    if detector is None and not tuned and all(map(_are_plain_points, files)):
+    calibration, field, tuned = request.calibration, request.field, _tuned_folder(request)
+    if not request.data:
+        implied = trained_for(tuned) if tuned and named is None else None
+        return load_setup(choose_setup(named, calibration, implied, field))
+    if named is None and not tuned and all(map(_is_from_nowhere, request.data)):
         return None
-    return open_inputs(files, detector, calibration, start_from, field).detector
+    return open_inputs(request.data, named, calibration, request.start_from, field).detector
 
 
-def _are_plain_points(file: Path) -> bool:
+def _tuned_folder(request: Request) -> Path | None:
+    start_from = request.start_from
+    return Path(start_from) if start_from and Path(start_from, CARD).is_file() else None
+
+
+def _is_from_nowhere(file: Path) -> bool:
     source = open_source(file)
     if not isinstance(source, Table) or implied_setup(source).detector:
         return False
-    return not any(name in source for name in ("wire", "tdc", "sensor"))
+    return not names_wires_or_strips(source)

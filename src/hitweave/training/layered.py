@@ -13,8 +13,9 @@ from hitweave.events.events import Events
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import Model, shipped_for
 from hitweave.survey.survey import survey
+from hitweave.training.budget import Budget
 from hitweave.training.carried import carried
-from hitweave.training.loop import Budget, train
+from hitweave.training.loop import train
 from hitweave.training.point_ranker import PointRankerTask
 from hitweave.training.point_samples import PointSamples
 from hitweave.training.samples import read_labelled

@@ -5,7 +5,7 @@ import math
 import multiprocessing
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,10 @@ import lightning
 import torch
 
 from hitweave.detectors.detector import Detector
-from hitweave.errors import InputError
-from hitweave.formats.selection import Selection
 from hitweave.models.card import Training
 from hitweave.models.folder import Model, load_model
 from hitweave.training import devices
+from hitweave.training.budget import Budget
 from hitweave.training.checkpoint import Checkpoint
 from hitweave.training.task import Task
 
@@ -30,32 +29,6 @@ _RANK_STEPS = 10**7  # each process draws its batches as a run so many steps fur
 Store = Callable[[float, int], object]  # saves the networks, given the progress and the steps
 
 _log = logging.getLogger("hitweave")
-
-
-class Budget:
-    """Wall-clock time. Make it first, so that reading the data counts too."""
-
-    def __init__(self, minutes: float, started: float | None = None) -> None:
-        if not 0 < minutes < math.inf:
-            raise InputError(
-                f"The training time must be a positive number of minutes, not {minutes}."
-            )
-        self.seconds, self.started = 60 * minutes, started or time.monotonic()
-
-    def spent(self) -> float:
-        """The share that has passed."""
-        return (time.monotonic() - self.started) / self.seconds
-
-
-class CpuBudget(Budget):
-    """This process's CPU time from the first step on, which a busy machine does not shorten."""
-
-    def __init__(self, seconds: float) -> None:
-        self.seconds, self.started = seconds, 0.0
-
-    def spent(self) -> float:
-        self.started = self.started or time.process_time()
-        return (time.process_time() - self.started) / self.seconds
 
 
 def train(
@@ -94,33 +67,6 @@ def fit(
     with devices.trainer_on(devices.count_processes() if store else 1) as trainer:
         trainer.fit(learner)
     return learner.last_step.value
-
-
-def command_line(
-    kind: str,
-    detector: Detector | None,
-    data: Sequence[Path],
-    events: Selection,
-    start_from: str | Path | None,
-    minutes: float,
-    seed: int,
-    field: float | None = None,
-    preset: str | None = None,
-) -> str:
-    """The command for the card, without the user's folders."""
-    words = [f"hitweave train {kind}", *([f"-d {detector.name}"] if detector else [])]
-    if preset is not None:
-        words.append(f"--preset {preset}")
-    words += [f"--data {Path(path).name}" for path in data]
-    if field is not None:
-        words.append(f"--field {field:g}")
-    if isinstance(events, range):
-        words.append(f"--events {events.start}:{events.stop}")
-    elif events is not None:
-        words.append(f"--events {events}")
-    if start_from is not None:
-        words.append(f"--from {Path(start_from).name}")
-    return " ".join([*words, f"--minutes {minutes:g} --seed {seed}"])
 
 
 class _Learner(lightning.LightningModule):

@@ -7,8 +7,9 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import CARD, Model, load_model, read_card
+from hitweave.training.budget import Budget
 from hitweave.training.links import LinksTask
-from hitweave.training.loop import Budget, command_line, train
+from hitweave.training.loop import train
 from hitweave.training.ranker import RankerTask
 from hitweave.training.samples import Samples
 
@@ -20,6 +21,7 @@ def train_weave(
     out: str | Path,
     *,
     minutes: float,
+    command: str,
     kind: str = "weave",
     data: Sequence[Path] = (),
     events: Selection = None,
@@ -35,7 +37,6 @@ def train_weave(
     budget = Budget(minutes * (1 - share) or minutes)
     if kind == "ranker" and start_from is None:
         raise InputError("A ranker learns from a link network: name its model with --from.")
-    command = command_line(kind, detector, data, events, start_from, minutes, seed)
     samples = Samples(detector, data, events, seed)
 
     if kind != "ranker" and not _awaits_ranker(Path(out), command):

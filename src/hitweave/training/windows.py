@@ -14,6 +14,7 @@ from hitweave.finding.layered.triplets import direction, leeway
 from hitweave.finding.layered.walk import World
 from hitweave.fitting.triplet import through_points
 from hitweave.kernel import Record, kernel
+from hitweave.physics.angles import wrapped
 from hitweave.physics.helix import advance, arc_to_point
 from hitweave.physics.units import BENDING
 
@@ -75,8 +76,8 @@ class _Tracks(NamedTuple):
 def learn_plan(hits: Collection, world: World, secondaries: bool = False) -> Plan:
     """`hits` may hold many events, and needs `particle_id`. `secondaries` get a round more."""
     tracks = _tracks(hits, world)
-    aims = (*AIMS, LAST_LOOK) if hits.counts.mean() < _SPARSE else AIMS
-    aims = (*aims, _SECONDARIES) if secondaries else aims
+    aims = [*AIMS, LAST_LOOK] if hits.counts.mean() < _SPARSE else [*AIMS]
+    aims += [_SECONDARIES] if secondaries else []
     rounds, windows = np.zeros(len(aims), ROUND), []
     for number, aim in enumerate(aims):
         round_, curvature = rounds[number], tracks.curvature
@@ -255,7 +256,7 @@ def _box(middles: Array, others: Array, layers: Array, aim: Aim) -> list[float]:
         extent = layers[1][f"{axis}_high"] - layers[1][f"{axis}_low"]
         if axis == "s" and layers[1]["kind"] != PLANE:
             # A field turns both charges alike, so the window is symmetric.
-            slope, rest = 1.0, (there - here + np.pi) % (2 * np.pi) - np.pi
+            slope, rest = 1.0, wrapped(there - here)
             rest = np.concatenate([rest, -rest])
         else:
             slope = np.cov(here, there)[0, 1] / (np.var(here, ddof=1) + 1e-9) if n >= 8 else 0.0

@@ -26,8 +26,10 @@ def train(
             " enccla, encreg, encdec, unet."
         ),
     ],
-    output: Annotated[Path, Option("--output", "-o", help="The model's folder.")],
-    minutes: Annotated[float, Option(help="How long to train.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The model's folder. Default: a new KIND-model.")
+    ] = None,
+    minutes: Annotated[float, Option(help="How long to train.")] = 10,
     detector: Detector = None,
     data: Annotated[list[str] | None, Option(help="Events with truth; may be repeated.")] = None,
     events: Events = None,

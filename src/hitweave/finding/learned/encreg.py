@@ -64,12 +64,9 @@ class EncReg(LearnedFinder):
             sizes.append(np.bincount(labels[labels >= 0]))
             values.append(self.summarise(hits.slice(k, k + 1), inferred, labels, detector))
             counts[k] = len(sizes[-1])
-        offsets = offsets_of(counts)
-        numbers = np.arange(offsets[-1]) - np.repeat(offsets[:-1], counts)
+        tracks = Collection(offsets_of(counts), {})
         columns = dict(zip(PARAMETERS, np.concatenate(values).T, strict=True))
-        return Collection(
-            offsets, {"track_id": numbers, "n_hits": np.concatenate(sizes), **columns}
-        )
+        return tracks.with_columns(track_id=tracks.place, n_hits=np.concatenate(sizes), **columns)
 
     def summarise(
         self, hits: Collection, inferred: Regressed, labels: Array, detector: Detector

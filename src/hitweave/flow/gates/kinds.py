@@ -51,10 +51,8 @@ class Flawless:
                 self.first = (
                     f"{records.path.name}, event {records.event_id[events.min()]}: {problem}"
                 )
-        self.n_events, self.n_faulty = (
-            self.n_events + len(records),
-            self.n_faulty + int(faulty.sum()),
-        )
+        self.n_events += len(records)
+        self.n_faulty += int(faulty.sum())
 
     def verdict(self) -> Verdict:
         if not self.n_events:

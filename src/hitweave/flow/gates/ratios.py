@@ -3,10 +3,12 @@
 import numpy as np
 
 from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.indexing import pairs_with
 from hitweave.flow.gates.faults import ON_HITS, ON_OBJECTS, numbered_views, target_rows, targets_of
 from hitweave.flow.targets import VISIBLE_DEPOSIT, VISIBLE_SHARE
 from hitweave.formats.flow_source import BENDING
 from hitweave.formats.mlpf.records import Records
+from hitweave.physics.angles import wrapped
 
 _MATCH_DR = 0.1
 _ROAD = 10.0  # mm from a circle
@@ -83,9 +85,8 @@ def jet_responses(records: Records) -> Array | None:
     if "genjet" not in records or "targetjet" not in records:
         return None
     true, ours = records["genjet"], records["targetjet"]
-    pairs = Collection(offsets_of(true.counts[ours.group]), {})
-    own, other = pairs.group, true.offsets[ours.group][pairs.group] + pairs.place
-    turn = np.angle(np.exp(1j * (ours["phi"][own] - true["phi"][other])))
+    own, other = pairs_with(true, ours.group)
+    turn = wrapped(ours["phi"][own] - true["phi"][other])
     near = np.hypot(turn, ours["eta"][own] - true["eta"][other]) < _MATCH_DR
     return np.asarray((ours["pt"][own] / true["pt"][other])[near])
 

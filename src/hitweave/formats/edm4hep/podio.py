@@ -11,6 +11,7 @@ import numpy as np
 
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.indexing import ranges
 from hitweave.extras import require
 
 # Where the names and ids of the collections stand: the tree, and the start of both branches' paths.
@@ -161,9 +162,8 @@ class Entries:
         counts, group = spans["end"] - spans["begin"], spans.group
         broken = (counts < 0) | ((counts > 0) & (spans["end"] > items.counts[group]))
         self.refuse(group, broken, f"{collection} has {relation} that do not exist")
-        used = Collection(offsets_of(counts), {})
-        row = (items.offsets[group] + spans["begin"])[used.group] + used.place
-        return Collection(used.offsets[spans.offsets], {"owner": used.group, "row": row})
+        used = ranges(items.offsets[group] + spans["begin"], counts)
+        return Collection(used.offsets[spans.offsets], {"owner": used.group, "row": used["row"]})
 
     def rows_in(self, target: Collection, group: Array, index: Array, name: str) -> Array:
         """The rows that indices within their events stand for, or -1."""

@@ -29,7 +29,10 @@ def to_records(events: Events, *layouts: Layout) -> Records:
     if missing := [name for name in (*_TRUTH, *needs) if name not in flow]:
         raise InputError(f"{events.source} has no {missing[0]}, which MLPF's data need.")
     if unlabelled := [name for name in needs if "representative" not in flow[name]]:
-        raise InputError(f"{events.source}: its {unlabelled[0]} are not those of its targets.")
+        raise InputError(
+            f"The {unlabelled[0]} of the events from {events.source} have no labels, as after a"
+            " reconstruction from raw hits, so give the file that was reconstructed."
+        )
     fields = {}
     for layout in layouts:
         is_hits = layout.representation == HITS

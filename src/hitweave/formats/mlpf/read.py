@@ -13,7 +13,6 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.flow import CLASSES, ECAL
 from hitweave.formats.flow_source import (
-    BENDING,
     SHIPPED,
     FlowSource,
     check_barrel,
@@ -23,6 +22,7 @@ from hitweave.formats.flow_source import (
     in_batches,
     is_field_of,
     runs,
+    tesla_of,
 )
 from hitweave.formats.mlpf.layouts import READ_ONLY
 from hitweave.formats.mlpf.parquet import read_parquet
@@ -113,7 +113,4 @@ def _barrel(records: Records) -> Array:
 
 
 def _tesla(records: Records) -> float | None:
-    if (tracks := records.fields.get("X_track")) is None:
-        return None
-    bending = np.abs(tracks["pt"] * tracks["omega"])
-    return float(np.median(bending[bending > 0])) / BENDING if (bending > 0).any() else None
+    return tesla_of(records["X_track"]) if "X_track" in records else None

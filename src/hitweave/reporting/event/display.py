@@ -13,8 +13,8 @@ from hitweave.errors import InputError
 from hitweave.reporting.event.findings import Finding
 from hitweave.reporting.event.page import page_of
 from hitweave.reporting.event.scene import Scene
+from hitweave.reporting.saving import PAGE
 
-PAGE, PICTURES = ".html", (".png", ".pdf", ".svg")
 MAX_STACKED = 10  # events in one PNG or SVG
 
 _COLUMNS = {
@@ -71,9 +71,7 @@ class Display:
             assert isinstance(file, Path)
             file.write_text(self.to_html(), "utf-8")
         else:
-            from hitweave.reporting.event.picture import (
-                save_picture,
-            )  # matplotlib is slow to import
+            from hitweave.reporting.event.picture import save_picture  # slow to import
 
             save_picture(self.scenes, file, suffix, self.light)
 

@@ -1,12 +1,12 @@
 """Why a target was lost or a candidate is a fake: told from what lies nearest on the other side."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from hitweave.evaluation.pairing import MAX_DR, MAX_PT_ERROR
 from hitweave.events.events import Events
+from hitweave.physics.angles import wrapped
 from hitweave.reporting.event.findings import Finding, counted, known, listed, species
 from hitweave.reporting.event.verdicts import LOST, MARKS, Verdicts
 
@@ -23,7 +23,7 @@ def flow_findings(event: Events, verdicts: Verdicts) -> Iterator[Finding]:
         is_target = noun == "target"
         for row in np.flatnonzero(entries["mark"] >= LOST).tolist():
             pt, name = float(rows["pt"][row]), int(entries["id"][row])
-            turn = (others["phi"] - rows["phi"][row] + math.pi) % math.tau - math.pi
+            turn = wrapped(others["phi"] - rows["phi"][row])
             apart = np.hypot(others["eta"] - rows["eta"][row], turn)
             near, related = np.flatnonzero(apart < MAX_DR), []
             if len(near):

@@ -9,6 +9,7 @@ from hitweave.evaluation.matching import first_of_each, pick
 from hitweave.evaluation.residuals import MIN_FIT_WEIGHT
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
+from hitweave.events.indexing import pairs_with
 from hitweave.events.schema import FITTED
 from hitweave.events.spirals import COEFFS, CONSTS
 from hitweave.fitting.measurements import measurements_of
@@ -139,9 +140,8 @@ def _fitted_curves(
 
 def _nearest_z(spots: Array, curve: Array, curves: Collection, along: Array) -> Array:
     """A hit that the fit rejected may be out of order, so it goes where its curve is nearest."""
-    pairs = Collection(offsets_of(curves.counts[curve]), {})
-    hit = pairs.group
-    at = along[curves.offsets[curve][hit] + pairs.place]
+    hit, point = pairs_with(curves, curve)
+    at = along[point]
     wire = spots["origin"][hit] + at[:, 2:] * spots["u"][hit]
     return at[first_of_each(hit, len(spots), np.hypot(*(wire - at).T[:2])), 2]
 

@@ -12,8 +12,8 @@ from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.events.schema import CDC
 from hitweave.formats.selection import Selection
+from hitweave.pipeline.forgetting import unreconstructed
 from hitweave.running.inputs import Inputs
-from hitweave.running.reconstruct import without_tracks
 from hitweave.simulation.simulate import simulate_events
 
 Batches = Callable[[], Iterator[Events]]
@@ -35,13 +35,8 @@ class Simulated:
         if not isinstance(numbers, range):
             numbers = range(_FIRST_EVENT, _FIRST_EVENT + numbers)
         detector = self.detector
-        size = (
-            10
-            if detector.calorimeter
-            else 1
-            if len(detector.layers) and not detector.reduced
-            else 50
-        )
+        is_crowded = len(detector.layers) and not detector.reduced
+        size = 10 if detector.calorimeter else 1 if is_crowded else 50
         for start in range(0, len(numbers), size):
             made = simulate_events(
                 detector,
@@ -58,7 +53,7 @@ class Simulated:
 
 
 def read(inputs: Inputs, events: Selection) -> Iterator[Events]:
-    return map(without_tracks, inputs.batches(events))
+    return map(unreconstructed, inputs.batches(events))
 
 
 def set_of_each(inputs: Inputs, events: Selection) -> dict[str, Batches]:

@@ -10,8 +10,9 @@ from hitweave.finding.gravnet.hits import STRIP_WEIGHT
 from hitweave.finding.learned.design import Design
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import Model, load_model
+from hitweave.training.budget import Budget
 from hitweave.training.gravnet.task import GravNetTask
-from hitweave.training.loop import Budget, train
+from hitweave.training.loop import train
 from hitweave.training.samples import Samples
 
 _PRESETS: dict[str, dict[str, Any]] = {

@@ -11,9 +11,10 @@ from hitweave.finding.learned.design import Design
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import Model, load_model
 from hitweave.pipeline.finders import LEARNED
+from hitweave.training.budget import Budget
 from hitweave.training.learned.samples import TrackSamples
 from hitweave.training.learned.task import LearnedTask
-from hitweave.training.loop import Budget, train
+from hitweave.training.loop import train
 
 
 def task_class(kind: str) -> type[LearnedTask]:

@@ -19,8 +19,8 @@ from hitweave.finding.learned.encdec import (
     decoder_inputs,
     points_of,
 )
-from hitweave.finding.learned.parameters import wrapped
 from hitweave.networks.encdec import Decoder, Encoder
+from hitweave.physics.angles import wrapped
 from hitweave.training.learned.samples import padded, particle_rows
 from hitweave.training.learned.task import LearnedTask
 
@@ -93,7 +93,7 @@ class EncDecTask(LearnedTask):
         point = (
             (log_step - step.clamp(min=LEAST_STEP).log()).abs() / _STEP_ERROR
             + _surprise(polar - polar_step, polar_error)
-            + _surprise(cast(Any, wrapped)(theta - turn * step), theta_error)
+            + _surprise(wrapped(theta - turn * step), theta_error)
         )
         stop = torch.nn.functional.binary_cross_entropy_with_logits(
             predicted[..., -1][self.tensor(batch.real)], self.tensor(~followed[batch.real]).float()

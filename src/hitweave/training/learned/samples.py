@@ -14,6 +14,7 @@ from hitweave.errors import InputError
 from hitweave.evaluation.matching import join
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
+from hitweave.events.indexing import ranges
 from hitweave.events.order import measured_order
 from hitweave.formats.selection import Selection
 from hitweave.simulation.simulate import simulate_events
@@ -142,9 +143,8 @@ def padded(values: Array, offsets: Array) -> tuple[Array, Array]:
 
 
 def _runs(table: Collection, starts: Array, counts: Array) -> Collection:
-    offsets = offsets_of(counts)
-    rows = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
-    return Collection(offsets, {name: column[rows] for name, column in table.columns.items()})
+    runs = ranges(starts, counts)
+    return Collection(runs.offsets, {k: column[runs["row"]] for k, column in table.columns.items()})
 
 
 def _joined(parts: Sequence[Events]) -> Events:

@@ -14,11 +14,12 @@ from hitweave.finding.learned.design import Design
 from hitweave.formats.atomic import atomic_output
 from hitweave.models.card import Card, Network, structure_of
 from hitweave.models.folder import Model
+from hitweave.training.budget import CpuBudget
 from hitweave.training.checkpoint import Checkpoint
 from hitweave.training.export import set_weights
 from hitweave.training.learned.designs import task_class
 from hitweave.training.learned.samples import TrackSamples
-from hitweave.training.loop import CpuBudget, fit, new_run
+from hitweave.training.loop import fit, new_run
 
 
 class Student:

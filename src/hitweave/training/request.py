@@ -1,0 +1,38 @@
+"""What a user asks of a training. A run resumes only for the same request."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hitweave.detectors.detector import Detector
+from hitweave.formats.selection import Selection
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: str
+    minutes: float
+    data: Sequence[Path] = ()
+    events: Selection = None
+    start_from: str | Path | None = None
+    calibration: str | Path | None = None
+    field: float | None = None
+    preset: str | None = None
+    seed: int = 0
+
+    def command(self, detector: Detector | None) -> str:
+        """For the card, without the user's folders."""
+        events = self.events
+        options = [
+            ("-d", detector and detector.name),
+            ("--preset", self.preset),
+            *(("--data", path.name) for path in self.data),
+            ("--calibration", self.calibration and Path(self.calibration).name),
+            ("--field", None if self.field is None else f"{self.field:g}"),
+            ("--events", f"{events.start}:{events.stop}" if isinstance(events, range) else events),
+            ("--from", self.start_from and Path(self.start_from).name),
+            ("--minutes", f"{self.minutes:g}"),
+            ("--seed", self.seed),
+        ]
+        words = (f"{name} {value}" for name, value in options if value is not None)
+        return " ".join(["hitweave train", self.kind, *words])
