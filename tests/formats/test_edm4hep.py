@@ -127,6 +127,14 @@ def test_a_file_without_pandora_or_tracks_keeps_its_particles_unmerged(event, wr
     assert len(targets) == 41 and (targets["charge"] != 0).sum() == 18
 
 
+def test_pandoras_collections_count_as_absent_if_empty_in_the_whole_file(event, written):
+    absent = read(written(without(event, "Pandora")))
+    events = read(written(emptied(event, "Pandora")))
+    assert events.flow["targets"]["energy"].sum() == pytest.approx(116.8, abs=0.05)
+    assert {*events.flow} == {*absent.flow}
+    assert_same(events, absent)
+
+
 def test_tracks_without_their_links_give_no_wrong_targets(event, written, caplog):
     assert "targets" not in read(written(without(event, "SiTracksMCTruthLink"))).flow
     assert "lacks SiTracksMCTruthLink" in caplog.text

@@ -58,14 +58,15 @@ def train(
         raise InputError(f"The seed cannot be {seed}.")
     if preset is not None and kind not in _PUBLISHED:
         raise InputError(f"Only {', '.join(_PUBLISHED)} have presets.")
-    if out is None and (out := Path(f"{kind}-model")).exists():
-        raise InputError(f"{out} exists: give it with -o to resume or replace it, or give another.")
+    folder = Path(f"{kind}-model" if out is None else out)
+    if out is None and folder.exists():
+        raise InputError(f"{folder} exists: give it with -o to resume or replace it, or another.")
     found = locate(data) if data else None  # it holds the copies of URLs
     files = [Path(str(source)) for source in found.sources] if found else []
     request = Request(kind, minutes, files, events, start_from, calibration, field, preset, seed)
     family = _weave if kind in _WEAVE else _flow if kind in FLOW_KINDS else _published
-    family(request, detector, Path(out), budget)
-    return Path(out)
+    family(request, detector, folder, budget)
+    return folder
 
 
 def require_training(*more: str) -> None:

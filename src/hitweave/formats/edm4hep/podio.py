@@ -33,7 +33,7 @@ _FORMERLY = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PodioFile:
     path: Path
     n_entries: int

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -76,14 +77,25 @@ def _chunks(file: PodioFile, wanted: Array) -> Iterator[Entries]:
 def _has_truth(file: PodioFile) -> bool:
     if truth.SIMULATED not in file or truth.CELL_LINKS not in file:
         return False
-    if TRACKS in file and truth.TRACK_LINKS not in file:
-        chunks = _chunks(file, np.arange(file.n_entries))
-        if any(len(entries.read(TRACKS, chi2="chi2")) for entries in chunks):
-            logging.getLogger("hitweave").warning(
-                "%s lacks %s, so it gives no targets.", file.path, truth.TRACK_LINKS
-            )
-            return False
+    if truth.TRACK_LINKS not in file and _has_any(file, TRACKS, "chi2"):
+        logging.getLogger("hitweave").warning(
+            "%s lacks %s, so it gives no targets.", file.path, truth.TRACK_LINKS
+        )
+        return False
     return True
+
+
+def _pandora_is_hollow(file: PodioFile) -> bool:
+    """Cells without one cluster in a whole file mean that its collections are only placeholders."""
+    if PANDORA_CLUSTERS not in file or _has_any(file, PANDORA_CLUSTERS, "energy"):
+        return False
+    return any(_has_any(file, name, "energy") for name in _NEEDED)
+
+
+@lru_cache(maxsize=8)  # each share of a run asks, and a no takes reading to the end
+def _has_any(file: PodioFile, collection: str, member: str) -> bool:
+    chunks = _chunks(file, np.arange(file.n_entries)) if collection in file else ()
+    return any(len(entries.unchecked(collection, value=member)) for entries in chunks)
 
 
 def _events(entries: Entries, detector: Detector, has_truth: bool) -> StoredEvents:
@@ -94,9 +106,9 @@ def _events(entries: Entries, detector: Detector, has_truth: bool) -> StoredEven
     flow, cluster_id = {}, np.full(len(calorimeter.rows), -1)
     if TRACKS in file:
         flow["helices"] = read_helices(entries, float(detector.field[2]))
-    if PANDORA_CLUSTERS in file:
+    if PANDORA_CLUSTERS in file and not _pandora_is_hollow(file):
         flow["clusters"], cluster_id = read_clusters(entries, calorimeter)
-    if PANDORA_PARTICLES in file:
+    if PANDORA_PARTICLES in file and not _pandora_is_hollow(file):
         flow["reference"] = read_reference(entries)
         if TRACKS in file:
             check_field(file.path, flow["reference"], flow["helices"], detector)
