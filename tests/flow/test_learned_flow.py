@@ -199,8 +199,11 @@ def test_neighbours_are_the_nearest_of_the_same_event():
 def test_an_event_whose_objects_were_left_out_starts_from_its_hits(jets, name):
     emptied = jets.flow[name].take(np.flatnonzero(jets.flow[name].group != 1))
     found = FlowReconstruction(CLD)(jets.with_flow(**{name: emptied})).flow["candidates"]
-    for event, inputs in enumerate(("objects", "hits", "objects")):
-        wanted = FlowReconstruction(CLD, inputs=inputs)(jets.slice(event, event + 1))
-        assert found.slice(event, event + 1)["pt"] == pytest.approx(
-            wanted.flow["candidates"]["pt"], rel=1e-4
-        )
+    whole = FlowReconstruction(CLD)(jets).flow["candidates"]
+    assert found.slice(2, 4)["pt"] == pytest.approx(whole.slice(2, 4)["pt"], rel=1e-4)
+    ours, targets = found.slice(1, 2), jets.flow["targets"].slice(1, 2)
+    for charged in (True, False):
+        energies = [
+            rows["energy"][(rows["charge"] != 0) == charged].sum() for rows in (ours, targets)
+        ]
+        assert energies[0] == pytest.approx(energies[1], rel=0.25)

@@ -10,6 +10,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from hitweave.errors import InputError
 
 
+def first_fault(error: ValidationError, *table: str) -> str:
+    """The key, within the `table` that was checked, and what is wrong with it."""
+    first = error.errors()[0]
+    key = ".".join(map(str, [*table, *first["loc"]])) or "the file"
+    return f"{key}: {first['msg']}"
+
+
 class Settings(BaseModel):
     """Frozen, finite, and strict about unknown keys, which are usually misspelt ones."""
 
@@ -20,9 +27,7 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
         except ValidationError as error:
-            first = error.errors()[0]
-            key = ".".join(map(str, first["loc"])) or "the file"
-            raise InputError(f"{path}: {key}: {first['msg']}.") from None
+            raise InputError(f"{path}: {first_fault(error)}.") from None
         except (OSError, ValueError) as error:
             raise InputError(f"{path} cannot be read as TOML: {error}.") from None
 

@@ -11,6 +11,7 @@ import onnxruntime
 from pydantic import ValidationError
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.settings import first_fault
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.models.card import Card, Features, Structure, structure_of
@@ -118,9 +119,7 @@ def read_card(folder: Path) -> Card:
     try:
         return Card.model_validate_json((folder / CARD).read_bytes())
     except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"])) or "the file"
-        raise InputError(f"{folder / CARD}: {key}: {first['msg']}.") from None
+        raise InputError(f"{folder / CARD}: {first_fault(error)}.") from None
 
 
 def require_device(device: str) -> None:

@@ -78,8 +78,10 @@ class FlowReconstruction:
         if not len(left_out := np.flatnonzero(_lacks_objects(events))):
             return events
         parts = [events.flow["candidates"].slice(k, k + 1) for k in range(len(events))]
-        for k in left_out:
-            found = self._from(events.slice(k, k + 1), self.raw).flow["candidates"]
+        for k in left_out.tolist():
+            # As objects, which this model is known to take.
+            remade = self.chain(events.slice(k, k + 1), CHAIN)
+            found = self.flow(remade, "objects").flow["candidates"]
             none = np.full(len(found), -1)  # the output holds the file's objects, and not these
             parts[k] = found.with_columns(track_id=none, cluster_id=none)
         clusters = events.flow["clusters"]

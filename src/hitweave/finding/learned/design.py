@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import PositiveFloat, PositiveInt, ValidationError
 
-from hitweave.detectors.settings import Settings
+from hitweave.detectors.settings import Settings, first_fault
 from hitweave.errors import InputError
 from hitweave.models.folder import Model
 
@@ -35,8 +35,7 @@ class Design(Settings):
         try:
             design = self.model_validate({**self.model_dump(), "options": options, **changes})
         except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(f"{self.kind}: {first['loc'][0]}: {first['msg']}.") from None
+            raise InputError(f"{self.kind}: {first_fault(error)}.") from None
         if design.width % design.heads or design.tracks[0] > design.tracks[1]:
             raise InputError(f"{self.kind}: heads must divide width, and tracks must not fall.")
         return design

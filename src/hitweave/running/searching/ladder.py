@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError, model_validator
 from hitweave.detectors.detector import Detector, build_detector, load_detector
 from hitweave.detectors.layers import PLANE
 from hitweave.detectors.reduced import Reduced
-from hitweave.detectors.settings import Settings
+from hitweave.detectors.settings import Settings, first_fault
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.pipeline.finders import LEARNED
@@ -76,9 +76,7 @@ def detector_of(level: Level, ladder: Path) -> Detector:
     try:
         reduced = Reduced.model_validate(detector.reduced.model_dump() | level.reduced)
     except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, ["reduced", *first["loc"]]))
-        raise InputError(f"{where}: {key}: {first['msg']}.") from None
+        raise InputError(f"{where}: {first_fault(error, 'reduced')}.") from None
     return build_detector(detector.description.model_copy(update={"reduced": reduced}))
 
 

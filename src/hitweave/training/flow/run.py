@@ -9,10 +9,11 @@ from hitweave.events.events import Events
 from hitweave.flow.learned.domain import DOMAIN, Domain, Setting
 from hitweave.flow.learned.model import ELEMENTWISE, SET
 from hitweave.models.folder import Model, load_model
+from hitweave.training.budget import Budget
 from hitweave.training.carried import carried
 from hitweave.training.flow.samples import Pool, from_files, simulated
 from hitweave.training.flow.task import FlowTask
-from hitweave.training.loop import Budget, train
+from hitweave.training.loop import train
 
 _SIMULATING = 0.2  # of the time
 _FEWEST_SECONDS = 5.0  # of learning, whatever the set-up took
