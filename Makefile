@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: demo test lint docs wheel-check models model-weave model-bat model-cat model-trackml
-.PHONY: model-weave-cld model-weave-clic
+.PHONY: model-weave-cld model-weave-clic model-flow
 
 demo: .venv/core-installed
 	$(BIN)/hitweave demo
@@ -27,7 +27,8 @@ wheel-check:
 REDVID := encdec enccla encreg unet
 
 # Shipped weights are replaced only once their training has finished.
-models: model-weave model-bat model-cat model-trackml model-weave-cld model-weave-clic $(REDVID:%=model-%)
+models: model-weave model-bat model-cat model-trackml model-weave-cld model-weave-clic model-flow
+models: $(REDVID:%=model-%)
 
 SHIPPED := src/hitweave/models
 SAMPLES := $(if $(HITWEAVE_TEST_DATA),displaced_low displaced_high bbbar_low)
@@ -58,6 +59,13 @@ model-weave-cld: .venv/all-installed
 model-weave-clic: .venv/all-installed
 	$(BIN)/hitweave train weave -d clic --minutes 7 -o build/weave-clic
 	cp build/weave-clic/* $(SHIPPED)/weave-clic/
+
+# Both modes go on from one first run, each with new events.
+model-flow: .venv/all-installed
+	$(BIN)/hitweave train flow --minutes 35 -o build/first/flow
+	$(BIN)/hitweave train flow --from build/first/flow --seed 1 --minutes 20 -o build/flow
+	$(BIN)/hitweave train flow-set --from build/first/flow --seed 2 --minutes 20 -o build/flow-set
+	cp -r build/flow build/flow-set $(SHIPPED)/
 
 model-encdec: MINUTES := 6
 model-enccla model-encreg: MINUTES := 10

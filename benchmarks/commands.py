@@ -49,14 +49,16 @@ class Call(NamedTuple):
     def as_command(self) -> float:
         words = [self.function, *map(str, self.inputs), *([f"-o{self.out}"] if self.out else [])]
         for name, value in self.options.items():
-            flag = "--model" if name == "models" else f"--{name}"
+            flag = {"models": "--model", "flow_inputs": "--inputs"}.get(name, f"--{name}")
             words.append(flag if value is True else f"{flag}={value}")
         return command_seconds(words)
 
 
 def command_seconds(words: list[str]) -> float:
     before = os.times()
-    subprocess.run([sys.executable, "-m", "hitweave", *words], check=True, capture_output=True)
+    done = subprocess.run([sys.executable, "-m", "hitweave", *words], capture_output=True)
+    if words[0] != "validate":  # one event may well fail a gate
+        done.check_returncode()
     after = os.times()
     return sum(after[2:4]) - sum(before[2:4])
 
@@ -71,6 +73,7 @@ def samples(folder: Path) -> Iterator[Sample]:
     dense.write_text(usual.model_copy(update={"reduced": crowded}).to_toml())
     networks = ("encdec", "enccla", "encreg", "unet")
     yield Sample("redvid", 15, {}, {"detector": dense}, ("weave", *networks))
+    yield Sample("cld", 10, {}, {"pileup": 200}, ("flow", "flow-set", "flow-rules"))
 
 
 def calls(sample: Sample, options: dict[str, Any], events: int, folder: Path) -> Iterator[Call]:
@@ -78,14 +81,21 @@ def calls(sample: Sample, options: dict[str, Any], events: int, folder: Path) ->
     made, tracks = folder / "events.parquet", folder / "tracks.parquet"
     options = {"detector": sample.detector, "events": events, "seed": 1, **options}
     yield Call("simulate", "simulate", (), made, options)
+    first = sample.finders[0]
     for model in sample.finders:
-        out = tracks if model == "weave" else folder / "other.parquet"
+        out = tracks if model == first else folder / "other.parquet"
         yield Call(f"reconstruct, {model}", "reconstruct", (made,), out, {"model": model})
-    for name, more in (("true groups", {}), ("true groups, refined", {"refine": True})):
-        options = {"groups": "truth", **more}
+    ways: dict[str, dict[str, Any]] = {
+        "true groups": {"groups": "truth"},
+        "true groups, refined": {"groups": "truth", "refine": True},
+    }
+    if first == "flow":
+        ways = {f"flow, {inputs}": {"flow_inputs": inputs} for inputs in ("chain", "hits")}
+        yield Call("validate", "validate", (made,), None, {})
+    for name, options in ways.items():
         yield Call(f"reconstruct, {name}", "reconstruct", (made,), folder / "fit.parquet", options)
     yield Call("evaluate", "evaluate", (tracks,), None, {})
-    yield Call("compare, weave alone", "compare", (made,), None, {"models": "weave"})
+    yield Call(f"compare, {first} alone", "compare", (made,), None, {"models": first})
     yield Call("show, the worst event", "show", (tracks,), folder / "page.html", {"worst": 1})
     yield Call("convert", "convert", (tracks,), folder / "copy.parquet", {})
     if sample.detector == "belle2":  # alignment reads 50,000 hits, however many there are

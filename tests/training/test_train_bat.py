@@ -50,13 +50,17 @@ def test_the_paper_preset_overfits_a_few_events(samples, belle2):
             out = task.network(torch.as_tensor(graph.hits["hits"]), graph.hits.counts.tolist())
         columns = {"beta": out.beta.numpy(), "cluster": out.cluster.numpy()}
         predicted = graph.hits.with_columns(**columns, weight=np.ones(len(graph.hits)))
-        return group_figures(events, predicted, Cuts(0.3, 0.5, 0.4, 1))
+        return group_figures(events, predicted, Cuts(0.3, 0.5, 0.4, 2))  # the fewest of a particle
 
     before = figures()
-    for _ in range(160):
+    # At a constant rate the loss spikes, and rounding decides where the last step ends.
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 240)
+    for _ in range(240):
         optimiser.zero_grad()
         sum(task.losses(graph).values()).backward()
+        torch.nn.utils.clip_grad_norm_(task.network.parameters(), 1.0)  # as the loop does
         optimiser.step()
+        schedule.step()
     after = figures()
     assert before["efficiency"] < 0.4
     assert after["efficiency"] > 0.85

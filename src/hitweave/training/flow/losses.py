@@ -9,13 +9,15 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from hitweave.evaluation.pairing import MAX_DR
 from hitweave.events.collection import Array
 from hitweave.flow.jets import RADIUS
-from hitweave.flow.kinematics import directions
+from hitweave.flow.kinematics import directions, visible
 from hitweave.flow.learned.graph import nearest
+from hitweave.flow.pileup import without_pileup
 from hitweave.networks.flow import Prediction
 from hitweave.training.flow.matching import class_on, own_targets
 from hitweave.training.flow.samples import Sample
 
-_JET_WEIGHT, _JET_SCALE = 4.0, 0.04  # beyond the scale, a jet's error counts by its logarithm
+_JET_WEIGHT, _ENERGY_WEIGHT = 7.0, 12.0
+_SUM_SCALE = 0.04  # beyond it, the relative error of a sum counts by its logarithm
 _GROUPING_WEIGHT = 0.2
 _SOFT, _PT_ERROR = 1.5, 0.5  # GeV of pt; in its logarithm
 
@@ -27,14 +29,17 @@ def flow_losses(
     slots: Array,
     matched: Array,
     wanted: Array,
-    pt: Tensor,
+    sizes: Tensor,
     threshold: float,
 ) -> dict[str, Tensor]:
-    """`matched` is each slot's target or -1, `wanted` their encoded momenta, and `pt` as found."""
+    """`matched` is each slot's target or -1, and `wanted` their encoded momenta.
+
+    `sizes` has each slot's pt and energy as found, in GeV.
+    """
 
     def tensor(values: Array) -> Tensor:
         return torch.as_tensor(values.astype(np.float32) if values.dtype == float else values).to(
-            pt.device
+            sizes.device
         )
 
     def entropy(logits: Tensor, truth: Array, weight: Array | None = None) -> Tensor:
@@ -72,15 +77,32 @@ def flow_losses(
             reduction="sum",
         ),
     }
-    # A slot counts whole or not at all, as in the output; the gradient is that of its probability.
+    jet, true_pt = tensor(_jets(sample, slots, matched)), tensor(sample.jets["pt"])
     margin = found.presence - float(logit(threshold))
-    soft = margin.sigmoid()
-    counted = ((margin > 0) + (soft - soft.detach())) * (found.pileup <= 0)
-    jet = tensor(_jets(sample, slots, matched) + 1)
-    sums = pt.new_zeros(len(sample.jets) + 1).index_add(0, jet, counted * pt)[1:]
-    miss = (sums / tensor(sample.jets["pt"]) - 1) / _JET_SCALE
-    terms["jets"] = _JET_WEIGHT * (miss**2 + 0.04).sqrt().log1p().sum()
+    pt, energy = (sizes * (found.pileup <= 0)[:, None]).T
+    terms["jets"] = _JET_WEIGHT * _sum_loss(pt, margin, jet, true_pt)
+    total, event = visible(without_pileup(targets))[:, 3], nodes.group[slots]
+    event = tensor(np.where(total[event] > _SOFT, event, -1))
+    terms["energy"] = _ENERGY_WEIGHT * _sum_loss(energy, margin, event, tensor(total))
     return {name: term / len(nodes) for name, term in terms.items()}
+
+
+def _sum_loss(size: Tensor, margin: Tensor, group: Tensor, truth: Tensor) -> Tensor:
+    """The error of each group's sum, where a slot counts whole or not at all, as in the output.
+
+    Presence learns from the exact effect of a switch: a linear estimate of it spoils the training.
+    """
+
+    def cost(error: Tensor) -> Tensor:
+        return ((error / _SUM_SCALE) ** 2 + 0.04).sqrt().log1p()
+
+    size, margin, group = (values[group >= 0] for values in (size, margin, group))
+    share = size / truth[group]
+    counted = share * (margin > 0)
+    error = torch.zeros_like(truth).index_add(0, group, counted) - 1
+    without = error[group] - counted
+    gain, soft = (cost(without + share) - cost(without)).detach(), margin.sigmoid()
+    return cost(error).sum() + ((soft - soft.detach()) * gain).sum()
 
 
 def _groups(sample: Sample, near: Array, seed: Array, target: Array) -> Array:

@@ -21,7 +21,7 @@ from hitweave.training.flow.samples import Pool, Sample
 from hitweave.training.task import Task
 
 _SHARES = {"objects": 0.55, "hits": 0.3, "chain": 0.15}  # of the samples drawn
-_PRESENCE = 0.65  # over one half, since a fake spoils the matching of its neighbours too
+_PRESENCE = 0.68  # over one half, since a fake spoils the matching of its neighbours too
 _BATCH_NODES = 2500  # at least
 _ROUND_TO = 256  # rows: in bfloat16, a CPU prepares each new shape at some cost
 
@@ -70,15 +70,17 @@ class FlowTask(Task):
             matched = np.where(nodes["representative"], own_targets(batch), -1)
         rows = matched >= 0
         answers = {name: values[matched[rows]] for name, values in targets.columns.items()}
-        pt = found.momentum[:, 0].exp()
+        sizes = found.momentum[:, ::4].exp()
         if self.kind == SET:
             wanted = encode_set(answers)
         else:
             own_pt = nodes["p"] / np.cosh(nodes["eta"])
             wanted = encode_elementwise(answers, own_pt[rows], nodes["p"][rows])
-            pt = pt * self.tensor(own_pt).float()
-        with torch.autocast(pt.device.type, enabled=False):
-            return flow_losses(found, batch, inputs["near"], slots, matched, wanted, pt, _PRESENCE)
+            sizes = sizes * self.tensor(np.stack([own_pt, nodes["p"]], axis=1)).float()
+        with torch.autocast(sizes.device.type, enabled=False):
+            return flow_losses(
+                found, batch, inputs["near"], slots, matched, wanted, sizes, _PRESENCE
+            )
 
     def _inputs(self, nodes: Collection) -> dict[str, Array]:
         return graph_of(nodes)._asdict() | ({"slots": slots_of(nodes)} if self.kind == SET else {})
