@@ -57,7 +57,8 @@ def track(p, eta, charge=1):
 
 def photons(energy, eta, phi):
     unit = directions(eta, phi)
-    x, y, z = (unit * 2240 / np.hypot(unit[:, :1], unit[:, 1:2])).T
+    outward = np.cos((phi + np.pi / 12) % (np.pi / 6) - np.pi / 12) / np.cosh(eta)  # 12 sides
+    x, y, z = unit.T * (2150 / outward + 60)
     shape = dict(zip(("sigma_x", "sigma_y", "sigma_z"), np.hypot(11, 24 * unit.T), strict=True))
     energies = {"energy": energy, "energy_ecal": energy / 1.015, "n_hits": 55 * energy**0.75}
     return rows(CLUSTERS, len(x), cluster_id=np.arange(len(x)), x=x, y=y, z=z, **energies, **shape)

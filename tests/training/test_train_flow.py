@@ -27,7 +27,7 @@ def test_fine_tuning_on_mlpf_data_gives_a_model_for_that_representation_alone(tm
     assert run.steps > 0 and "--from flow" in run.command
 
     result = hitweave.reconstruct(events, model=folder)
-    assert hitweave.evaluate(result).candidates.particles.f1.value > 0.75
+    assert hitweave.evaluate(result).candidates.particles.f1.value > 0.8
     # No target of that file is pile-up, so the model must not claim to know any.
     assert "pileup" not in result.to_awkward().candidates.fields
     with pytest.raises(InputError, match="trained on objects, so it cannot take hits"):

@@ -13,6 +13,7 @@ from hitweave.networks.weave import perceptron
 
 WIDTH, EDGE_WIDTH, ROUNDS = 128, 48, 5
 _NEUTRAL = (130, 22)
+_EMPTY = -4.0  # a logit of presence
 _BARRED = 30.0  # off the logit of a class that the seed cannot have
 
 
@@ -99,6 +100,16 @@ class FlowSet(Flow):
         # It then starts as the `flow` that it was made from.
         for weight in self.decoder.update[-1].parameters():  # type: ignore[index]
             nn.init.zeros_(weight)
+
+    def silence_spares(self) -> None:
+        """With heads that are trained already, the new slots must start out empty."""
+        nn.init.zeros_(self.spare.weight)
+        for _ in range(100):
+            presence = self.identity(self.norm(self.spare.bias))[0]
+            if presence < _EMPTY:
+                return
+            (slope,) = torch.autograd.grad(presence, self.spare.bias)
+            self.spare.bias.data -= 0.05 * slope / slope.norm()
 
     def forward(  # type: ignore[override]
         self, nodes: Tensor, near: Tensor, edges: Tensor, weights: Tensor, seeds: Tensor,

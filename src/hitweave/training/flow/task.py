@@ -42,7 +42,10 @@ class FlowTask(Task):
         """Start `flow-set` from the weights of a `flow`."""
         elementwise.require(self.features, None)
         import_weights(trunk := Flow(), network_path(elementwise.folder, NETWORK))
-        self.networks[NETWORK].load_state_dict(trunk.state_dict(), strict=False)
+        network = self.networks[NETWORK]
+        assert isinstance(network, FlowSet)
+        network.load_state_dict(trunk.state_dict(), strict=False)
+        network.silence_spares()
         self.learning_rate /= 2
 
     def batches(self, first_step: int) -> Iterator[Sample]:
