@@ -82,8 +82,8 @@ def flow_losses(
     pt, energy = (sizes * (found.pileup <= 0)[:, None]).T
     terms["jets"] = _JET_WEIGHT * _sum_loss(pt, margin, jet, true_pt)
     total, event = visible(without_pileup(targets))[:, 3], nodes.group[slots]
-    event = tensor(np.where(total[event] > _SOFT, event, -1))
-    terms["energy"] = _ENERGY_WEIGHT * _sum_loss(energy, margin, event, tensor(total))
+    summed = tensor(np.where(total[event] > _SOFT, event, -1))
+    terms["energy"] = _ENERGY_WEIGHT * _sum_loss(energy, margin, summed, tensor(total))
     return {name: term / len(nodes) for name, term in terms.items()}
 
 
