@@ -7,9 +7,9 @@ import numpy as np
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.evaluation.majority import match_majorities
-from hitweave.evaluation.matching import pick
 from hitweave.evaluation.tallies import Rate
 from hitweave.events.events import Events
+from hitweave.events.indexing import pick
 from hitweave.events.order import measured_order
 from hitweave.events.schema import OBSERVED
 from hitweave.finding.learned.bins import bins_of, classes_of

@@ -17,7 +17,6 @@ from hitweave.evaluation.matching import (
     RULE,
     Matching,
     match_tracks,
-    pick,
     track_column,
 )
 from hitweave.evaluation.reportable import Reportable
@@ -35,6 +34,7 @@ from hitweave.evaluation.tallies import (
 )
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.events.indexing import pick
 from hitweave.events.schema import FITTED
 
 LONG_HIT_WEIGHT = 40

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from hitweave.evaluation.axes import JET_PT, OVERALL, Bin, bins_of, slots_on
-from hitweave.evaluation.matching import pick
 from hitweave.evaluation.pairing import match_jets
 from hitweave.evaluation.spreads import Histogram, Spread
 from hitweave.evaluation.tallies import Rate, Tally
 from hitweave.events.collection import Array, Collection
+from hitweave.events.indexing import pick
 from hitweave.flow.jets import find_jets
 from hitweave.flow.kinematics import visible
 from hitweave.flow.pileup import without_pileup

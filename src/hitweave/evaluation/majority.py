@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hitweave.errors import InputError
-from hitweave.evaluation.matching import first_of_each, join, pick, tracks_of_hits
+from hitweave.evaluation.matching import join, tracks_of_hits
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.events.indexing import first_of_each, pick
 
 NOISE, UNLABELLED = 0, -1  # values of `particle_id`
 MIN_HITS = 3

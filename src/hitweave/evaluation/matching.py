@@ -7,6 +7,7 @@ import numpy as np
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.events.indexing import first_of_each, pick
 from hitweave.events.schema import CDC, SVD
 
 VERDICTS = ("matched", "clone", "ghost", "background")
@@ -105,23 +106,9 @@ def match_tracks(events: Events) -> Matching:
     return Matching(tracks, particles, hit_track, hit_particle)
 
 
-def pick(values: Array, rows: Array, missing: float) -> Array:
-    """`values[rows]`, with `missing` where a row is -1."""
-    return np.append(values, missing)[rows]
-
-
 def track_column(events: Events, rows: Array, name: str) -> Array:
     """A fitted quantity at these rows; NaN for -1, a track that only hits name."""
     return pick(np.zeros(0) if events.tracks is None else events.tracks[name], rows, np.nan)
-
-
-def first_of_each(group: Array, n_groups: int, *keys: Array) -> Array:
-    """For each group, its row that sorts first by `keys`; -1 if it has no row."""
-    order = np.lexsort((*reversed(keys), group))
-    present, start = np.unique(group[order], return_index=True)
-    first = np.full(n_groups, -1)
-    first[present] = order[start]
-    return first
 
 
 def join(*tables: tuple[Array, Array]) -> tuple[Array, Array, list[Array]]:

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from hitweave.evaluation.matching import first_of_each, pick
 from hitweave.events.collection import Array, Collection
-from hitweave.events.indexing import pairs_with
+from hitweave.events.indexing import first_of_each, pairs_with, pick
 
 MAX_DR, MAX_PT_ERROR = 0.1, 0.5
 RULE = (

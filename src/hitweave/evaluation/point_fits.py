@@ -7,7 +7,7 @@ import numpy as np
 from hitweave.detectors.detector import Detector
 from hitweave.evaluation.axes import OVERALL
 from hitweave.evaluation.majority import Majorities, particle_column
-from hitweave.evaluation.matching import pick, track_column
+from hitweave.evaluation.matching import track_column
 from hitweave.evaluation.residuals import PARAMETERS, has_true_states, residuals_of
 from hitweave.evaluation.tallies import (
     Pull,
@@ -20,6 +20,7 @@ from hitweave.evaluation.tallies import (
 )
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.events.indexing import pick
 from hitweave.events.schema import FITTED
 
 

@@ -24,13 +24,14 @@ from hitweave.evaluation.majority import (
     particle_column,
     true_pt,
 )
-from hitweave.evaluation.matching import pick, track_column
+from hitweave.evaluation.matching import track_column
 from hitweave.evaluation.point_fits import FitFigures, FitTally, bends
 from hitweave.evaluation.reportable import Reportable
 from hitweave.evaluation.score import event_scores
 from hitweave.evaluation.tallies import Mean, MeanTally, Rate, RateTally, Tally
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.events.indexing import pick
 
 PT_CUTS = (0.0, 0.2, 0.9)  # GeV
 EFFICIENCY_NAMES = {"double_majority": "Double majority", "perfect": "Perfect", "lhc": "LHC"}

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hitweave.detectors.detector import Detector
-from hitweave.evaluation.matching import MATCHED, Matching, first_of_each, join, pick, track_column
+from hitweave.evaluation.matching import MATCHED, Matching, join, track_column
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
+from hitweave.events.indexing import first_of_each, pick
 from hitweave.events.schema import FITTED
 from hitweave.fitting.medium import field_frame
 from hitweave.kernel import inline, inner

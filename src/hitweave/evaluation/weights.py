@@ -4,9 +4,9 @@ import numpy as np
 
 from hitweave.errors import InputError
 from hitweave.evaluation.majority import NOISE, Majorities, particle_column, true_pt
-from hitweave.evaluation.matching import pick
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.events.indexing import pick
 
 GIVEN = "the input's own"
 COMPUTED = "computed from the truth, by place on the track and pT, for primaries"

@@ -14,8 +14,9 @@ from scipy.spatial import KDTree
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import BARREL
 from hitweave.events.collection import Array
-from hitweave.fitting.chains import dot, unit
+from hitweave.fitting.chains import dot
 from hitweave.fitting.origins import centre_and_width
+from hitweave.physics.angles import unit
 from hitweave.physics.units import BENDING
 
 _APART = 1e7  # between events, in a tree of hits

@@ -15,8 +15,9 @@ from hitweave.detectors.alignment import moved
 from hitweave.detectors.description import Source, plane_axes
 from hitweave.detectors.layers import BARREL, PLANE
 from hitweave.events.collection import Array
-from hitweave.fitting.chains import Model, dot, unit
+from hitweave.fitting.chains import Model, dot
 from hitweave.fitting.origins import centre_and_width, passing
+from hitweave.physics.angles import unit
 
 USUAL = np.array([0.2, 0.2, 0.005])  # shifts along u and v, and the turn
 _RIM = 1.0  # mm: how far a usual turn moves the rim of a large barrel or disc

@@ -13,6 +13,7 @@ import numpy as np
 
 from hitweave.detectors.layers import BARREL, PLANE
 from hitweave.events.collection import Array
+from hitweave.physics.angles import unit
 from hitweave.physics.units import BENDING, PION_MASS
 
 _ABSENT = 1e8  # mm2: the variance of a slot without a hit
@@ -21,10 +22,6 @@ UNIFORM = np.zeros((2, 0))
 
 def dot(a: Array, b: Array) -> Array:
     return np.einsum("...i,...i->...", a, b)
-
-
-def unit(vectors: Array) -> Array:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
 
 
 def sheet_axes(layers: Array, points: Array) -> Array:

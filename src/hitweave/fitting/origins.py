@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.fitting.chains import Chains, Model, Reference, unit
+from hitweave.fitting.chains import Chains, Model, Reference
+from hitweave.physics.angles import unit
 
 
 def misses(model: Model, variances: Array, point: Array) -> tuple[Array, Array, Array]:

@@ -39,3 +39,9 @@ def missing_momentum(particles: Collection) -> Collection:
 def directions(eta: Array, phi: Array) -> Array:
     """Unit vectors."""
     return np.stack([np.cos(phi), np.sin(phi), np.sinh(eta)], axis=1) / np.cosh(eta)[:, None]
+
+
+def aimed_at(clusters: Collection) -> tuple[Array, Array]:
+    """The eta and phi of each centroid, which points to the collision far better than an axis."""
+    x, y, z = (clusters[axis] for axis in "xyz")
+    return np.arcsinh(z / np.maximum(np.hypot(x, y), 1.0)), np.arctan2(y, x)

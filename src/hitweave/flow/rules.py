@@ -6,10 +6,13 @@ from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.flow import CANDIDATES
+from hitweave.events.indexing import pick, rows_at
 from hitweave.flow.helices import arrivals, is_plausible
-from hitweave.flow.linking import BLOB, ELECTRON, HADRON, MUON, Cuts, link
+from hitweave.flow.kinematics import aimed_at
+from hitweave.flow.linking import BLOB, ELECTRON, MUON, Cuts, link
 from hitweave.flow.patches import behind_face
 from hitweave.flow.surfaces import calorimeter_of
+from hitweave.formats.mlpf.classes import signed_class
 from hitweave.kernel import kernel
 from hitweave.physics.units import ELECTRON_MASS, MUON_MASS, PION_MASS
 
@@ -32,14 +35,14 @@ def apply_rules(events: Events, detector: Detector, cuts: Cuts = _TUNED) -> Even
     for event in range(len(events)):
         t, c = (slice(*rows.offsets[event : event + 2]) for rows in (helices, clusters))
         kind[t], own[t], owner[c], neutral[c] = link(tracks[t], sure[t], arrives[t], blobs[c], cuts)
-    own = np.where(own >= 0, own + clusters.offsets[helices.group], -1)
-    owner = np.where(owner >= 0, owner + helices.offsets[clusters.group], -1)
+    own = rows_at(clusters, helices.group, own)
+    owner = rows_at(helices, clusters.group, owner)
 
     photon = blobs["photon"]
     neutral *= np.where(photon, cuts.photon_scale, cuts.hadron_scale)
     is_neutral = neutral > np.where(photon, cuts.least_photon, cuts.least_hadron)
     parts = (
-        _charged(helices, kind, np.append(clusters["cluster_id"], -1)[own]),
+        _charged(helices, kind, pick(clusters["cluster_id"], own, -1)),
         _neutral(clusters, photon, neutral),
     )
     group = np.concatenate([helices.group, clusters.group])
@@ -119,7 +122,7 @@ def _charged(helices: Collection, kind: Array, cluster_id: Array) -> dict[str, A
     mass = np.select([kind == ELECTRON, kind == MUON], [ELECTRON_MASS, MUON_MASS], PION_MASS)
     return {
         **helices.only(("pt", "eta", "phi", "track_id")).columns,
-        "pdg": np.where(kind == HADRON, charge, -charge) * kind,
+        "pdg": signed_class(kind, charge),
         "charge": charge,
         "energy": np.hypot(helices["p"], mass),
         "cluster_id": cluster_id,
@@ -128,14 +131,13 @@ def _charged(helices: Collection, kind: Array, cluster_id: Array) -> dict[str, A
 
 def _neutral(clusters: Collection, photon: Array, energy: Array) -> dict[str, Array]:
     """Massless, and aimed from the collision at the cluster's centre."""
-    x, y, z = (clusters[axis] for axis in "xyz")
-    eta = np.arcsinh(z / np.maximum(np.hypot(x, y), 1.0))
+    eta, phi = aimed_at(clusters)
     return {
         "pdg": np.where(photon, 22, 130),
         "charge": np.zeros(len(clusters)),
         "pt": energy / np.cosh(eta),
         "eta": eta,
-        "phi": np.arctan2(y, x),
+        "phi": phi,
         "energy": energy,
         "track_id": np.full(len(clusters), -1),
         "cluster_id": clusters["cluster_id"],

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from hitweave.events.collection import Array
+from hitweave.events.indexing import pick
 from hitweave.kernel import inner
 
 
@@ -70,7 +71,7 @@ def _heaviest(key: Array, value: Array, weight: Array, n: int) -> Array:
     best = np.flatnonzero(weight == _largest(key, weight, n)[key])
     first = np.full(n, len(key))
     np.minimum.at(first, key[best], best)
-    return np.append(value, -1)[first]
+    return pick(value, first, -1)
 
 
 @inner

@@ -10,7 +10,7 @@ import numpy as np
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.flow import RAW_TRUTH, STORED
-from hitweave.events.indexing import marked
+from hitweave.events.indexing import marked, pick, rows_at
 from hitweave.flow.families import (
     NOTHING,
     TRACK_WEIGHT,
@@ -22,7 +22,7 @@ from hitweave.flow.families import (
 )
 from hitweave.flow.jets import find_jets
 from hitweave.flow.kinematics import missing_momentum, polar
-from hitweave.flow.pileup import is_pileup
+from hitweave.flow.pileup import is_pileup, jets_without_pileup
 from hitweave.flow.shares import Shares
 from hitweave.formats.mlpf.classes import particle_class
 from hitweave.formats.rows import find_rows
@@ -72,7 +72,7 @@ def with_targets(events: Events) -> Events:
     kept = tracked | marked(on_cluster, n)
     on_hit = _owners(order, hits, lent)
     if "clusters" in events.flow:
-        host = np.append(on_cluster, -1)[showers.favourites()]
+        host = pick(on_cluster, showers.favourites(), -1)
         guests = np.flatnonzero(accepted & ~kept & (host >= 0))
         np.add.at(vectors, host[guests], vectors[guests])
     else:  # nothing is known to overlap
@@ -113,9 +113,7 @@ def _linked(
     links: Collection, generated: Collection, elements: Collection, key: str
 ) -> list[Array]:
     """The rows that the links name, or -1."""
-    particle = np.where(
-        links["particle"] >= 0, generated.offsets[links.group] + links["particle"], -1
-    )
+    particle = rows_at(generated, links.group, links["particle"])
     element = find_rows(links.group, links[key], elements.group, elements[key])
     return [particle, element]
 
@@ -128,11 +126,11 @@ def _deposits(hits: Collection, flow: dict[str, Collection]) -> Shares:
     weight = flow["cell_links"]["weight"]
     total = np.bincount(cell + 1, weight, len(cells) + 1)[cell + 1]
     share = np.divide(weight, total, out=np.zeros(len(weight)), where=total > 0)
-    in_tracker = np.append(hits["energy"], 0.0)[hit] if len(hit) else np.zeros(0)
+    in_tracker = pick(hits["energy"], hit, 0.0) if len(hit) else np.zeros(0)
     return Shares.summed(
         np.concatenate([tracked, showering]),
         np.concatenate([hit, cell + len(hits)]),
-        np.concatenate([in_tracker, share * np.append(cells["energy"], 0.0)[cell]]),
+        np.concatenate([in_tracker, share * pick(cells["energy"], cell, 0.0)]),
         (len(generated), len(hits) + len(cells)),
     )
 
@@ -175,8 +173,7 @@ def _labels(number: Array, owner: Array, shares: Shares) -> dict[str, Array]:
 
 
 def _with_jets(targets: Collection) -> dict[str, Collection]:
-    hard, jet = np.flatnonzero(~is_pileup(targets)), np.full(len(targets), -1)
-    jets, jet[hard] = find_jets(targets.take(hard))
+    jets, jet = jets_without_pileup(targets)
     targets = targets.with_columns(jet=jet).only(list(STORED["targets"]))
     return {"targets": targets, "target_jets": jets}
 

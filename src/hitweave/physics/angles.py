@@ -1,10 +1,11 @@
-"""Angles, taken the short way round."""
+"""Angles, taken the short way round, and directions."""
 
 import math
 from typing import Any
 
 import numpy as np
 
+from hitweave.events.collection import Array
 from hitweave.kernel import inline
 
 
@@ -17,3 +18,7 @@ def wrapped(angles: Any) -> Any:
 def wrap(angle: float) -> float:
     """The same for kernels, where a remainder is slow."""
     return angle - math.tau * np.rint(angle * (1 / math.tau))
+
+
+def unit(vectors: Array) -> Array:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)

@@ -166,7 +166,7 @@ def _check_numbers(events: range, seed: int) -> None:
 
 def _records(particles: Collection) -> Array:
     table = np.zeros(len(particles), PARTICLE)
-    table["particle_id"] = np.arange(len(table)) - particles.offsets[particles.group] + 1
+    table["particle_id"] = particles.place + 1
     table["primary"] = True
     needed = ("pdg", "vx", "vy", "vz", "px", "py", "pz")
     for name in (*needed, *(k for k in ("time", "primary", "particle_id") if k in particles)):

@@ -11,6 +11,7 @@ from hitweave.detectors.layers import BARREL, PLANE, is_stack
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.kernel import kernel
+from hitweave.physics.angles import unit
 from hitweave.physics.field import strength_between
 from hitweave.physics.units import BENDING
 from hitweave.simulation.generators import add_particle, add_v0
@@ -110,7 +111,7 @@ class Emitter:
         else:
             rows = rng.choice(len(self.layers), n, p=self.aims / self.aims.sum())
             direction = _targets(rng, self.layers, rows) - vertex
-        return direction / np.linalg.norm(direction, axis=1, keepdims=True)
+        return unit(direction)
 
 
 def _minimum_bias_pt(rng: Generator, n: int) -> Array:
@@ -128,7 +129,7 @@ def _make_jets(rng: Generator, vertex: Array, direction: Array, pt: Array) -> No
     axis = np.repeat(direction[:_JETS], _JET_PARTICLES, axis=0)
     width = _JET_WIDTH * np.hypot(axis[:, :1], axis[:, 1:2])
     bundle = axis + width * rng.standard_normal((n, 3))
-    direction[:n] = bundle / np.linalg.norm(bundle, axis=1, keepdims=True)
+    direction[:n] = unit(bundle)
     pt[:n] += rng.exponential(_JET_PT, n)
     flight = rng.exponential(_JET_FLIGHT, _JETS) * (np.arange(_JETS) % 3 == 0)
     vertex[:n] += np.repeat(flight, _JET_PARTICLES)[:, None] * axis

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.optimize import nnls
 
 from hitweave.events.collection import Array
-from hitweave.fitting.chains import UNIFORM, Chains, Model, dot, unit
+from hitweave.fitting.chains import UNIFORM, Chains, Model, dot
+from hitweave.physics.angles import unit
 from hitweave.survey.trails import main_axis
 
 _PIECES = 3  # of the field between two planes

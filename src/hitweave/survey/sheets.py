@@ -7,7 +7,8 @@ from scipy.spatial import KDTree
 
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
-from hitweave.fitting.chains import dot, unit
+from hitweave.fitting.chains import dot
+from hitweave.physics.angles import unit
 from hitweave.survey.trails import Trails
 
 Z_AXIS = np.eye(3)[2]

@@ -5,8 +5,9 @@ from scipy.optimize import minimize
 
 from hitweave.detectors.description import Source
 from hitweave.events.collection import Array
-from hitweave.fitting.chains import Model, unit
+from hitweave.fitting.chains import Model
 from hitweave.fitting.origins import centre_and_width, misses, passing
+from hitweave.physics.angles import unit
 from hitweave.survey.trails import main_axis, meeting_point
 
 _TAILS = 4.0  # degrees of Student's t: some tracks come from decays

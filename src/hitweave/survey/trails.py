@@ -8,7 +8,8 @@ import numpy as np
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.fitting.chains import Chains, dot, unit
+from hitweave.fitting.chains import Chains, dot
+from hitweave.physics.angles import unit
 
 FEWEST_TRACKS = 30
 _MOST_HITS, _MOST_LOOSE, _LONGEST = 60_000, 20_000, 200

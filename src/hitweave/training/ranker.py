@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from hitweave.detectors.detector import Detector
-from hitweave.evaluation.matching import CLONE, MATCHED, match_tracks, pick
+from hitweave.evaluation.matching import CLONE, MATCHED, match_tracks
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
+from hitweave.events.indexing import pick
 from hitweave.finding.weave.evidence import CANDIDATE_FEATURES, PAIR_FEATURES, RIVALS, Evidence
 from hitweave.finding.weave.links import score_links
 from hitweave.finding.weave.resolve import FEATURES, rank

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import hitweave
 from hitweave.cli.options import Json
-from hitweave.cli.printing import print_json
+from hitweave.cli.printing import print_figures
 
 
 def demo(
@@ -21,11 +21,7 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Simulate, reconstruct, grade and draw a few events."""
-    from hitweave.reporting.terminal import print_report
-
     evaluation = hitweave.demo(output, kind=kind, events=events)
-    if as_json:
-        print_json(evaluation.to_dict())
-    else:
-        print_report(evaluation, details=False)
+    print_figures(evaluation, as_json, details=False)
+    if not as_json:
         print(f"Wrote the events, their reconstruction, report.html and two pictures in {output}.")

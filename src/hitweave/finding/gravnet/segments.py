@@ -5,8 +5,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from hitweave.events.collection import Array, offsets_of
+from hitweave.events.indexing import pick
 from hitweave.finding.gravnet.grouping import LONGEST, join_links
 from hitweave.finding.weave.links import Links
+from hitweave.physics.angles import unit
 
 LINKED = 6  # other segments whose links a segment lists
 CODE = 16  # dimensions of the cluster space
@@ -61,7 +63,7 @@ def linked_segments(links: Links, segment: Array, n: int) -> tuple[Array, Array]
     order = np.argsort(-strength, kind="stable")
     own, other = np.divmod(pairs[order], max(n, 1))
     table = table_of(own, n, LINKED)
-    return np.append(other, -1)[table], np.append(strength[order], 0)[table].astype(np.float32)
+    return pick(other, table, -1), pick(strength[order], table, 0).astype(np.float32)
 
 
 def shapes_of(nodes: Array, members: Array) -> dict[str, Array]:
@@ -99,4 +101,4 @@ def place_code(x: Array, y: Array, z: Array) -> Array:
     heading, number = k * np.pi * (3 - np.sqrt(5)), 0.3 + 0.05 * k
     phase = np.outer(x + z, np.cos(heading)) + np.outer(y + z, np.sin(heading))
     waves = np.sin(number * phase + k)
-    return (waves / np.linalg.norm(waves, axis=1, keepdims=True)).astype(np.float32)
+    return unit(waves).astype(np.float32)

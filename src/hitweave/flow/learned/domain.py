@@ -42,8 +42,7 @@ class Domain(Settings):
         return cls.model_validate_json(model.files[DOMAIN])
 
 
-def require_detector(model: Model, detector: Detector) -> None:
-    known = Domain.of(model).detectors
+def require_detector(model: Model, known: tuple[Setting, ...], detector: Detector) -> None:
     if not any(setting.resembles(Setting.of(detector)) for setting in known):
         raise InputError(
             f"The model {model.folder} was trained for {' and '.join(s.name for s in known)}, and"

@@ -7,11 +7,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hitweave.events.collection import Array, Collection
+from hitweave.events.indexing import pick
 from hitweave.flow.kinematics import directions
 from hitweave.flow.learned.nodes import NODE_FEATURES
 from hitweave.kernel import inline, inner, kernel
 from hitweave.models.card import Features
-from hitweave.physics.angles import wrap
+from hitweave.physics.angles import unit, wrap
 
 TRACKS, CLUSTERS = 5, 9  # neighbours of each kind
 NEIGHBOURS = TRACKS + CLUSTERS
@@ -47,8 +48,7 @@ def graph_of(nodes: Collection) -> Graph:
     place, heading, is_track = nodes["place"], nodes["heading"], nodes["is_track"]
     p, eta, phi, sign = (nodes[name] for name in ("p", "eta", "phi", "sign"))
     direction = directions(eta, phi)
-    shower = place + _INSIDE * is_track[:, None] * heading
-    shower /= np.linalg.norm(shower, axis=1, keepdims=True).clip(min=1e-9)
+    shower = unit(place + _INSIDE * is_track[:, None] * heading)
     # Copies of a track, and its daughters, share its direction but not always its end.
     tracks, clusters = np.flatnonzero(is_track), np.flatnonzero(~is_track)
     near, event = np.empty((len(nodes), NEIGHBOURS), np.int64), nodes.group
@@ -74,7 +74,7 @@ def nearest(units: Array, event: Array, asking: Array, among: Array, k: int) -> 
     points = np.column_stack([units, 10.0 * event])
     tree = KDTree(points[among], balanced_tree=False, compact_nodes=False)
     found = tree.query(points[asking], range(1, k + 1), distance_upper_bound=3.0)[1]
-    return np.where(found < len(among), np.append(among, -1)[found], asking[:, None])
+    return np.where(found < len(among), pick(among, found, -1), asking[:, None])
 
 
 def _others(units: Array, event: Array, among: Array, k: int) -> Array:

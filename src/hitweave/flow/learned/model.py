@@ -10,7 +10,7 @@ from hitweave.events.events import Events
 from hitweave.events.flow import CLASSES
 from hitweave.flow.encoding import decode_elementwise, decode_set
 from hitweave.flow.learned.domain import Domain, require_detector
-from hitweave.flow.learned.graph import FEATURES, Graph, graph_of, slots_of
+from hitweave.flow.learned.graph import FEATURES, graph_of, slots_of
 from hitweave.flow.learned.nodes import nodes_of
 from hitweave.formats.mlpf.classes import signed_class
 from hitweave.models.folder import Model
@@ -22,7 +22,7 @@ class LearnedFlow:
     def __init__(self, model: Model, detector: Detector) -> None:
         self.model, self.detector, self.domain = model, detector, Domain.of(model)
         model.require({NETWORK: FEATURES}, None)
-        require_detector(model, detector)
+        require_detector(model, self.domain.detectors, detector)
 
     def __call__(self, events: Events, inputs: str) -> Events:
         """Add `candidates`, from helices and clusters of the kind that `inputs` names."""
@@ -32,7 +32,7 @@ class LearnedFlow:
                 f" so it cannot take {inputs}."
             )
         nodes = nodes_of(events, self.detector, inputs)
-        candidates, owner = predict(self.model, nodes)
+        candidates, owner = predict(self.model, self.domain, nodes)
         seed = candidates["seed"]
         helices, clusters = events.flow["helices"], events.flow["clusters"]
         # The ids of tracks and of clusters, with -1 for a node of the other kind.
@@ -59,38 +59,40 @@ class LearnedFlow:
         )
 
 
-def predict(model: Model, nodes: Collection) -> tuple[Collection, Array]:
+def network_inputs(nodes: Collection, kind: str) -> dict[str, Array]:
+    return graph_of(nodes)._asdict() | ({"slots": slots_of(nodes)} if kind == SET else {})
+
+
+def predict(model: Model, domain: Domain, nodes: Collection) -> tuple[Collection, Array]:
     """The candidates, with the node that seeded each; and each node's candidate, or -1."""
-    graph, is_set = graph_of(nodes), model.card.kind == SET
-    slots = slots_of(nodes) if is_set else np.arange(len(nodes))
-    presence, classes, flipped, pileup, momentum, grouping = _run(model, graph, slots)
+    inputs = network_inputs(nodes, model.card.kind)
+    slots = inputs.get("slots", np.arange(len(nodes)))
+    presence, classes, flipped, pileup, momentum, grouping = _run(model, inputs)
     probability = expit(presence.astype(np.float64))
     taken = np.flatnonzero(probability > model.card.networks[NETWORK].thresholds["presence"])
     taken = taken[np.argsort(slots[taken], kind="stable")]
     seed, momentum = slots[taken], momentum[taken].astype(np.float64)
-    energy = nodes["p"][seed]
     kinematics = (
         decode_set(momentum)
-        if is_set
-        else decode_elementwise(momentum, energy / np.cosh(nodes["eta"][seed]), energy)
+        if model.card.kind == SET
+        else decode_elementwise(momentum, nodes["pt"][seed], nodes["p"][seed])
     )
     pdg = np.array(CLASSES[1:])[classes[taken].argmax(axis=1)]
     charge = (nodes["sign"][seed] * np.where(flipped[taken] > 0, -1, 1)).astype(np.int8)
     columns = {"pdg": signed_class(pdg, charge), "charge": charge, **kinematics, "seed": seed}
     columns["probability"] = probability[taken]
-    if Domain.of(model).pileup:
+    if domain.pileup:
         columns["pileup"] = expit(pileup[taken].astype(np.float64))
     counts = np.bincount(nodes.group[seed], minlength=len(nodes.counts))
-    owner = _owners(seed, graph.near, grouping[: len(nodes)])
+    owner = _owners(seed, inputs["near"], grouping[: len(nodes)])
     return Collection(offsets_of(counts), columns), owner
 
 
-def _run(model: Model, graph: Graph, slots: Array) -> list[Array]:
+def _run(model: Model, inputs: dict[str, Array]) -> list[Array]:
     session = model.sessions[NETWORK]
-    if not len(slots):
+    if not len(inputs["nodes"]):
         return [np.zeros((0, *out.shape[1:]), np.float32) for out in session.get_outputs()]
-    more = {"slots": slots} if model.card.kind == SET else {}
-    outputs = model.run(NETWORK, **graph._asdict(), **more)
+    outputs = model.run(NETWORK, **inputs)
     if not all(np.isfinite(values).all() for values in outputs):
         raise InputError(f"The model {model.folder} gave a value that is not finite.")
     return outputs

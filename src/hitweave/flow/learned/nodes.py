@@ -6,8 +6,10 @@ from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.flow.helices import is_plausible
+from hitweave.flow.kinematics import aimed_at
 from hitweave.flow.learned.shapes import SHAPES, shower_shapes
 from hitweave.flow.surfaces import calorimeter_of, depth_of, entry_points
+from hitweave.physics.angles import unit
 
 # Whose tracks and clusters these are: the file's, ours, or our tracks and small patches of cells.
 INPUTS = ("objects", "chain", "hits")
@@ -26,7 +28,7 @@ _SOFTEST = 1e-3  # GeV: muon hits alone make clusters of less, and those are no 
 def nodes_of(events: Events, detector: Detector, inputs: str) -> Collection:
     """Each event's plausible tracks and then its clusters, in an order that their values fix.
 
-    `row` is the node's in `helices` or `clusters`. `p, eta, phi` is the momentum that it suggests,
+    `row` is the node's in `helices` or `clusters`. `p, pt, eta, phi` is the momentum it suggests,
     `place` is where it lies in the calorimeter, and `heading` its direction there.
     """
     helices, clusters = events.flow["helices"], events.flow["clusters"]
@@ -63,6 +65,7 @@ def nodes_of(events: Events, detector: Detector, inputs: str) -> Collection:
         elif name in showers:
             features[n_tracks:, k] = showers[name]
     columns |= {"is_track": is_track, "features": features}
+    columns["pt"] = columns["p"] / np.cosh(columns["eta"])
     order = np.lexsort([columns["eta"], columns["phi"], -columns["p"], ~is_track, event])
     offsets = offsets_of(np.bincount(event, minlength=len(events)))
     return Collection(offsets, {name: values[order] for name, values in columns.items()})
@@ -87,7 +90,7 @@ def _tracks(helices: Collection, detector: Detector) -> dict[str, Array]:
         "inner_radius": np.log(helices["inner_radius"].clip(10, 3000) / 50) / 1.5,
         "path": np.log(path.clip(1000, 30_000) / 3000),
         "arrives": np.isfinite(path),
-        "incidence": 2 * (_unit(place) * heading).sum(axis=1) - 1,
+        "incidence": 2 * (unit(place) * heading).sum(axis=1) - 1,
         "too_fast": (helices["p"] / (0.25 * calorimeter_of(detector).collision_energy)).clip(max=4),
     }
 
@@ -105,8 +108,8 @@ def _vertex(helices: Collection) -> Array:
 
 def _clusters(clusters: Collection, detector: Detector) -> dict[str, Array]:
     x, y, z, energy = (clusters[name] for name in (*"xyz", "energy"))
-    place = np.stack([x, y, z], axis=1)
-    outward, n_hits = _unit(place), clusters["n_hits"].clip(min=1)
+    place, (eta, phi) = np.stack([x, y, z], axis=1), aimed_at(clusters)
+    outward, n_hits = unit(place), clusters["n_hits"].clip(min=1)
     ecal, hcal = clusters["energy_ecal"].clip(min=0), clusters["energy_hcal"].clip(min=0)
     raw = (ecal + hcal).clip(min=_SOFTEST)
     depth = depth_of(x, y, z, calorimeter_of(detector).ecal).clip(0, 2000)
@@ -115,9 +118,8 @@ def _clusters(clusters: Collection, detector: Detector) -> dict[str, Array]:
     return {
         "event": clusters.group,
         "p": energy,
-        # The centroid points to the collision far better than the shower's axis does.
-        "eta": np.arcsinh(z / np.hypot(x, y).clip(min=1)),
-        "phi": np.arctan2(y, x),
+        "eta": eta,
+        "phi": phi,
         "sign": np.zeros(len(energy)),
         "place": place,
         "heading": outward,
@@ -140,7 +142,3 @@ def _clusters(clusters: Collection, detector: Detector) -> dict[str, Array]:
 
 def _log_length(variance: Array) -> Array:
     return 0.5 * np.log((variance.clip(0, 4e6) + 25) / 1600)
-
-
-def _unit(vectors: Array) -> Array:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-9)

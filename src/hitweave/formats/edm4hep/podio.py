@@ -11,7 +11,7 @@ import numpy as np
 
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
-from hitweave.events.indexing import ranges
+from hitweave.events.indexing import ranges, rows_at
 from hitweave.extras import require
 
 # Where the names and ids of the collections stand: the tree, and the start of both branches' paths.
@@ -169,7 +169,7 @@ class Entries:
         """The rows that indices within their events stand for, or -1."""
         beyond = index >= target.counts[group]
         self.refuse(group, beyond, f"{name} points beyond the end of a collection")
-        return np.where(index >= 0, target.offsets[group] + index, -1)
+        return rows_at(target, group, index)
 
     def refuse(self, group: Array, bad: Array, problem: str) -> None:
         if bad.any():

@@ -4,6 +4,7 @@ import numpy as np
 
 from hitweave.events.collection import Collection
 from hitweave.events.flow import RAW_TRUTH
+from hitweave.events.indexing import pick
 from hitweave.events.schema import PARTICLES
 from hitweave.formats.edm4hep.deposits import TRACKERS, Deposits
 from hitweave.formats.edm4hep.objects import MOMENTA
@@ -76,7 +77,7 @@ def read_hit_links(entries: Entries, generated: Collection, hits: Deposits) -> C
         direct = entries.read(simulated, bits="quality")["bits"] & _BY_SECONDARY == 0
         columns = {
             "hit_id": hits.places(entries, part, measured.group, measured["index"]),
-            "particle": np.append(particles["index"], -1)[rows],
+            "particle": pick(particles["index"], rows, -1),
             "direct": np.append(direct, False)[rows],
         }
         real = np.flatnonzero((columns["hit_id"] >= 0) & (columns["particle"] >= 0))

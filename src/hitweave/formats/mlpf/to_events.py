@@ -9,6 +9,7 @@ import numpy as np
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection
 from hitweave.events.flow import CANDIDATES, CELLS, CLUSTERS, DEPOSIT, HELICES, TARGETS
+from hitweave.events.indexing import pick
 from hitweave.formats.flow_source import space_points
 from hitweave.formats.joining import joined
 from hitweave.formats.mlpf.classes import signed_class
@@ -88,9 +89,7 @@ def _numbered(records: Records) -> Records:
         rows = records[name]
         own, known = (part["energy"].view(np.int64) for part in (rows, targets))
         row = find_rows(rows.group, own, targets.group, known)
-        fields[name] = rows.with_columns(
-            particle_number=np.append(targets["particle_number"], 0)[row]
-        )
+        fields[name] = rows.with_columns(particle_number=pick(targets["particle_number"], row, 0))
     return replace(records, fields=fields)
 
 

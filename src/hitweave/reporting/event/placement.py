@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hitweave.detectors.detector import Detector
-from hitweave.evaluation.matching import first_of_each, pick
 from hitweave.evaluation.residuals import MIN_FIT_WEIGHT
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
-from hitweave.events.indexing import pairs_with
+from hitweave.events.indexing import first_of_each, pairs_with, pick
 from hitweave.events.schema import FITTED
 from hitweave.events.spirals import COEFFS, CONSTS
 from hitweave.fitting.measurements import measurements_of

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hitweave.evaluation.matching import pick
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
+from hitweave.events.indexing import pick
 from hitweave.reporting.event.findings import counted, species
 from hitweave.reporting.event.outline import ACROSS
 from hitweave.reporting.event.placement import Placement

@@ -7,9 +7,9 @@ from statistics import median
 import numpy as np
 
 from hitweave.evaluation.majority import match_majorities, particle_column, true_pt
-from hitweave.evaluation.matching import pick
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.events.indexing import pick
 from hitweave.events.order import measured_order
 from hitweave.events.schema import FITTED
 from hitweave.finding.groups import paths_of_groups

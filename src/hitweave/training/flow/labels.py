@@ -4,10 +4,12 @@ import numpy as np
 
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
+from hitweave.events.indexing import pick
+from hitweave.flow.shares import Shares
 from hitweave.formats.rows import find_rows
 from hitweave.physics.angles import wrapped
 
-_FARTHEST = 4.0  # in `distance`: a track that far from its target is some daughter's
+_FARTHEST = 4.0  # in `mismatch`: a track that far from its target is some daughter's
 
 
 def labelled(nodes: Collection, events: Events, inputs: str) -> Collection:
@@ -23,7 +25,7 @@ def labelled(nodes: Collection, events: Events, inputs: str) -> Collection:
         target = _target_rows(nodes.group, number, targets)
     else:
         target, chosen = _from_members(nodes, events)
-    place = np.append(targets.place, -1)[target]
+    place = pick(targets.place, target, -1)
     return nodes.with_columns(target=place, representative=chosen & (target >= 0))
 
 
@@ -47,11 +49,13 @@ def _from_members(nodes: Collection, events: Events) -> tuple[Array, Array]:
             strict=True,
         )
     )
-    heaviest = np.full(len(nodes), -1)
-    heaviest[node[np.argsort(weight, kind="stable")]] = target[np.argsort(weight, kind="stable")]
+    heaviest, rising = np.full(len(nodes), -1), np.argsort(weight, kind="stable")
+    heaviest[node[rising]] = target[rising]
 
     node, target, weight = node[target >= 0], target[target >= 0], weight[target >= 0]
-    apart = distance(nodes, node, targets, target)
+    apart = mismatch(
+        np.log(nodes["pt"][node]), nodes["eta"][node], nodes["phi"][node], targets, target
+    )
     by_track = is_track[node]
     usable = np.where(
         by_track, (apart < _FARTHEST) & (heaviest[node] == target), weight > 0.1 * nodes["p"][node]
@@ -81,21 +85,17 @@ def _shares(
     )
     inside = among >= 0
     target = _target_rows(members.group[inside], members["particle_number"][inside], targets)
-    pairs, pair = np.unique(rows[among[inside]] << 32 | (target + 1), return_inverse=True)
-    return pairs >> 32, (pairs & 0xFFFFFFFF) - 1, np.bincount(pair, weight[inside], len(pairs))
+    shape = (len(nodes), len(targets) + 1)
+    summed = Shares.summed(rows[among[inside]], target + 1, weight[inside], shape)
+    return summed.particle, summed.element - 1, summed.weight
 
 
 def _target_rows(group: Array, number: Array, targets: Collection) -> Array:
     return find_rows(group, number, targets.group, targets["particle_number"])
 
 
-def distance(nodes: Collection, node: Array, targets: Collection, target: Array) -> Array:
-    """The two terms of MLPF's matching: steps of 0.1 in angle, and factors of 2 in pt."""
-    pt = nodes["p"][node] / np.cosh(nodes["eta"][node])
-    return mismatch(np.log(pt), nodes["eta"][node], nodes["phi"][node], targets, target)
-
-
 def mismatch(log_pt: Array, eta: Array, phi: Array, targets: Collection, target: Array) -> Array:
+    """The two terms of MLPF's matching: steps of 0.1 in angle, and factors of 2 in pt."""
     turn = wrapped(phi - targets["phi"][target])
     angle = np.hypot(eta - targets["eta"][target], turn)
     return angle / 0.1 + np.abs(log_pt - np.log(targets["pt"][target])) / np.log(2)

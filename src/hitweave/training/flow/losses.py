@@ -8,10 +8,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from hitweave.evaluation.pairing import MAX_DR
 from hitweave.events.collection import Array
+from hitweave.events.indexing import pick, rows_at
 from hitweave.flow.jets import RADIUS
 from hitweave.flow.kinematics import directions, visible
 from hitweave.flow.learned.graph import nearest
-from hitweave.flow.pileup import without_pileup
+from hitweave.flow.pileup import is_pileup, without_pileup
 from hitweave.networks.flow import Prediction
 from hitweave.training.flow.matching import class_on, own_targets
 from hitweave.training.flow.samples import Sample
@@ -68,7 +69,7 @@ def flow_losses(
             reduction="sum",
         ),
         "charge": entropy(found.flipped[at], charges < 0, charges != 0),
-        "pileup": entropy(found.pileup[at], targets["ispu"][target] > 0.5),
+        "pileup": entropy(found.pileup[at], is_pileup(targets)[target]),
         "momentum": error @ tensor(0.5 + 0.5 * np.sqrt(targets["pt"][target].clip(max=50))),
         "grouping": _GROUPING_WEIGHT
         * cross_entropy(
@@ -123,7 +124,5 @@ def _jets(sample: Sample, slots: Array, matched: Array) -> Array:
     event, first = np.concatenate([nodes.group, jets.group]), len(nodes)
     closest = nearest(units, event, slots, first + np.arange(len(jets)), 1)[:, 0]
     within = (closest >= first) & ((units[slots] * units[closest]).sum(axis=1) > np.cos(RADIUS))
-    own = np.where(targets["jet"] < 0, -1, jets.offsets[targets.group] + targets["jet"])
-    return np.where(
-        matched >= 0, np.append(own, -1)[matched], np.where(within, closest - first, -1)
-    )
+    own = rows_at(jets, targets.group, targets["jet"])
+    return np.where(matched >= 0, pick(own, matched, -1), np.where(within, closest - first, -1))

@@ -6,6 +6,7 @@ from scipy.special import log_expit, log_softmax
 
 from hitweave.events.collection import Array
 from hitweave.events.flow import CLASSES
+from hitweave.events.indexing import rows_at
 from hitweave.formats.mlpf.classes import particle_class
 from hitweave.training.flow.labels import mismatch
 from hitweave.training.flow.samples import Sample
@@ -25,7 +26,7 @@ def class_on(is_track: Array, pdg: Array) -> Array:
 def own_targets(sample: Sample) -> Array:
     """For each node, the row of the target that it belongs to, or -1."""
     nodes = sample.nodes
-    return np.where(nodes["target"] < 0, -1, sample.targets.offsets[nodes.group] + nodes["target"])
+    return rows_at(sample.targets, nodes.group, nodes["target"])
 
 
 def hungarian(

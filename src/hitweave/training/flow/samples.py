@@ -12,8 +12,8 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.flow.clustering import varied
-from hitweave.flow.jets import find_jets
 from hitweave.flow.learned.nodes import nodes_of
+from hitweave.flow.pileup import jets_without_pileup
 from hitweave.pipeline.chain import Chain
 from hitweave.pipeline.flow import STYLES, has_objects
 from hitweave.pipeline.simulated import completed
@@ -108,8 +108,7 @@ def sample_of(events: Events, detector: Detector, inputs: str) -> Sample:
     nodes = labelled(nodes_of(events, detector, inputs), events, inputs)
     targets = events.flow["targets"].only(["pdg", "charge", "pt", "eta", "phi", "energy", "ispu"])
     # Files of hits do not say which jet a target is in.
-    hard, jet = np.flatnonzero(targets["ispu"] < 0.5), np.full(len(targets), -1)
-    jets, jet[hard] = find_jets(targets.take(hard))
+    jets, jet = jets_without_pileup(targets)
     return Sample(nodes, targets.with_columns(jet=jet), jets)
 
 

@@ -10,8 +10,9 @@ from hitweave.evaluation.flow import evaluate_flow
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.flow.encoding import encode_elementwise, encode_set
-from hitweave.flow.learned.graph import FEATURES, graph_of, slots_of
-from hitweave.flow.learned.model import NETWORK, SET, predict
+from hitweave.flow.learned.domain import Domain
+from hitweave.flow.learned.graph import FEATURES
+from hitweave.flow.learned.model import NETWORK, SET, network_inputs, predict
 from hitweave.models.folder import Model, network_path
 from hitweave.networks.flow import Flow, FlowSet, Prediction
 from hitweave.training.export import import_weights
@@ -61,7 +62,7 @@ class FlowTask(Task):
     def losses(self, batch: Sample) -> dict[str, Tensor]:
         nodes, targets = batch.nodes, batch.targets
         self.nodes_seen += len(nodes)
-        inputs = self._inputs(nodes)
+        inputs = network_inputs(nodes, self.kind)
         found = self._forward(inputs)
         slots = inputs.get("slots", np.arange(len(nodes)))
         if self.kind == SET:
@@ -77,16 +78,12 @@ class FlowTask(Task):
         if self.kind == SET:
             wanted = encode_set(answers)
         else:
-            own_pt = nodes["p"] / np.cosh(nodes["eta"])
-            wanted = encode_elementwise(answers, own_pt[rows], nodes["p"][rows])
-            sizes = sizes * self.tensor(np.stack([own_pt, nodes["p"]], axis=1)).float()
+            wanted = encode_elementwise(answers, nodes["pt"][rows], nodes["p"][rows])
+            sizes = sizes * self.tensor(np.stack([nodes["pt"], nodes["p"]], axis=1)).float()
         with torch.autocast(sizes.device.type, enabled=False):
             return flow_losses(
                 found, batch, inputs["near"], slots, matched, wanted, sizes, _PRESENCE
             )
-
-    def _inputs(self, nodes: Collection) -> dict[str, Array]:
-        return graph_of(nodes)._asdict() | ({"slots": slots_of(nodes)} if self.kind == SET else {})
 
     def _forward(self, inputs: dict[str, Array]) -> Prediction:
         """Pad the nodes and the spare slots to one of a few lengths, and cut the padding off."""
@@ -103,13 +100,14 @@ class FlowTask(Task):
     def example(self, size: int) -> dict[str, dict[str, Array]]:
         samples = next(iter(self.pool.training.values()))
         drawn = [samples[k % len(samples)] for k in range(size + 1)]
-        return {NETWORK: self._inputs(Sample.concatenate(drawn).nodes)}
+        return {NETWORK: network_inputs(Sample.concatenate(drawn).nodes, self.kind)}
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
         figures: dict[str, float] = {}
+        domain = Domain.of(model)
         for inputs, samples in self.pool.held_out.items():
             if samples:
-                found = evaluate_flow(_reconstructed(model, sample) for sample in samples)
+                found = evaluate_flow(_reconstructed(model, domain, sample) for sample in samples)
                 assert found.candidates is not None
                 named = {
                     "events": found.events,
@@ -126,8 +124,8 @@ def _padded(values: Array) -> Array:
     return np.pad(values, [(0, -len(values) % _ROUND_TO)] + (values.ndim - 1) * [(0, 0)])
 
 
-def _reconstructed(model: Model, sample: Sample) -> Events:
+def _reconstructed(model: Model, domain: Domain, sample: Sample) -> Events:
     n = len(sample.nodes.counts)
-    flow = {"candidates": predict(model, sample.nodes)[0], "targets": sample.targets}
+    flow = {"candidates": predict(model, domain, sample.nodes)[0], "targets": sample.targets}
     events = Events("", np.arange(n), np.zeros(n), Collection.empty(n, {}), flow=flow)
     return events.with_flow(target_jets=sample.jets)

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hitweave.evaluation.matching import MATCHED, join, match_tracks, pick
+from hitweave.evaluation.matching import MATCHED, join, match_tracks
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
+from hitweave.events.indexing import pick
 from hitweave.finding.gravnet.bat import labels_of
 from hitweave.finding.gravnet.condense import Cuts
 from hitweave.finding.gravnet.inputs import Graph

@@ -104,7 +104,7 @@ class Pool:
         hits = _runs(self.hits, first, self.first_hit[starts + counts] - first)
         particles, ids = _runs(self.particles, starts, counts), hits["particle_id"]
         hits = hits.with_columns(particle_id=np.where(ids > 0, ids - starts[hits.group], ids))
-        numbers = np.arange(len(particles)) - particles.offsets[particles.group] + 1
+        numbers = particles.place + 1
         hits, particles = (
             hits.take(measured_order(hits)),
             particles.with_columns(particle_id=numbers),
