@@ -21,6 +21,7 @@ from hitweave.events.collection import Array, offsets_of
 from hitweave.events.schema import FIT_STATUSES, SUBDETECTORS
 from hitweave.extras import require
 from hitweave.formats.nested import is_list
+from hitweave.formats.rows import NUMPY_DTYPES
 from hitweave.formats.table import Table
 
 TREE = "events"
@@ -157,9 +158,9 @@ def _strings(items: pa.Array) -> Any:
 def _numbers(name: str, items: pa.Array) -> Array:
     kind = items.type
     if pa.types.is_floating(kind):
-        return np.asarray(items.fill_null(np.nan), np.result_type(kind.to_pandas_dtype(), "f4"))
+        return np.asarray(items.fill_null(np.nan), np.result_type(NUMPY_DTYPES[kind], "f4"))
     if pa.types.is_signed_integer(kind):  # ROOT would print 8 bits as a character
-        return np.asarray(items.fill_null(-1), np.result_type(kind.to_pandas_dtype(), "i4"))
+        return np.asarray(items.fill_null(-1), np.result_type(NUMPY_DTYPES[kind], "i4"))
     if (pa.types.is_boolean(kind) or pa.types.is_integer(kind)) and not items.null_count:
         return np.asarray(items)
     what = f"{kind} with missing values" if items.null_count else kind

@@ -14,6 +14,12 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.formats.table import reading
 
+# Arrow's own `to_pandas_dtype` needs pandas in older releases.
+NUMPY_DTYPES = {
+    pa.from_numpy_dtype(dtype): dtype
+    for dtype in map(np.dtype, ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
+}
+
 _MINUS = "\N{MINUS SIGN}"  # as spreadsheets write it in some locales
 _A_FEW = 5
 _TRUTH_VALUES = {"true": 1, "false": 0, "yes": 1, "no": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
@@ -130,7 +136,7 @@ class Rows:
         if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
             column = self._from_text(name, column)
         # The buffer as it lies: `to_numpy` would turn integers with nulls into floats.
-        dtype = np.dtype(column.type.to_pandas_dtype())
+        dtype = NUMPY_DTYPES[column.type]
         values = np.frombuffer(column.buffers()[1] or b"", dtype, column.offset + len(column))
         values, given = values[column.offset :], is_valid(column)
         return values, given & ~np.isnan(values) if dtype.kind == "f" else given
