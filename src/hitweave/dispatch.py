@@ -3,33 +3,27 @@
 This leans on Numba's insides, so `kernel.py` uses it only with versions that it was tested with.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from functools import cache, cached_property, update_wrapper
 from types import SimpleNamespace
 from typing import Any
 
 from llvmlite.binding import Linkage
 from numba.core import entrypoints, types
-from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
+from hitweave.kernel_cache import KernelCache
+
 
 class Compiled:
     """A function with one version for calls from Python, and one for calls from kernels."""
 
-    def __init__(
-        self,
-        function: Any,
-        options: dict[str, Any],
-        in_folder: Callable[[], AbstractContextManager[None]],
-    ) -> None:
+    def __init__(self, function: Any, options: dict[str, Any]) -> None:
         update_wrapper(self, function)
-        self._function, self._in_folder = function, in_folder
+        self.py_func, self._cache = function, _Cache(function)
         # Unless it is set, a function takes `forceinline` from whichever caller comes first.
         self._options = {"nopython": True, "no_cfunc_wrapper": True, "forceinline": False} | options
         bare = self._options | {"no_cpython_wrapper": True}
@@ -39,7 +33,7 @@ class Compiled:
         return self._entry(*arguments, **named)
 
     def __reduce__(self) -> str:
-        return str(self._function.__qualname__)
+        return str(self.py_func.__qualname__)
 
     @property
     def _numba_type_(self) -> Any:
@@ -48,10 +42,9 @@ class Compiled:
     @cached_property
     def _entry(self) -> Any:
         entry: Any = _Entry(
-            self._function, targetoptions=self._options, pipeline_class=_compiler(_Whole)
+            self.py_func, targetoptions=self._options, pipeline_class=_compiler(_Whole)
         )
-        with global_compiler_lock, self._in_folder():
-            entry._cache = _Cache(self._function)
+        entry._cache = self._cache
         return entry
 
 
@@ -66,12 +59,10 @@ class _Entry(CPUDispatcher):
                 entrypoints._already_initialized = loaded
 
 
-class _Cache(FunctionCache):
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
+class _Cache(KernelCache):
+    def _prepare(self, target_context: Any) -> None:
         """Stored code needs Numba's runtime, but not its compiler, which is slow to import."""
         rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
 
 
 class _Callee(CPUDispatcher):
