@@ -125,23 +125,37 @@ class Layout:
         ]
         return replace(self, sheets=tuple(sheets))
 
+    def particles(self, events=7, seed=0):
+        """The true momenta and charges of the same `table`."""
+        _, _, to, q_over_p = self._start(events * self.tracks, np.random.default_rng(seed))
+        columns = {
+            "particle_id": np.arange(len(to)) % self.tracks + 1,
+            "charge": np.sign(q_over_p),
+            **dict(zip(("px", "py", "pz"), to.T / abs(q_over_p), strict=True)),
+        }
+        return Collection(offsets_of(np.full(events, self.tracks)), columns)
+
+    def _start(self, n, rng):
+        reach = np.concatenate([sheet.anywhere(20, rng) for sheet in self.sheets]) - self.source
+        reach = np.linalg.norm(reach, axis=1)
+        at, to = self.source + rng.normal(size=(n, 3)) * self.spread, self.directions(n, rng)
+        to /= np.linalg.norm(to, axis=1, keepdims=True)
+        late = rng.random((n, 1)) < self.displaced
+        at += late * reach.min() * rng.uniform(0, 1.2, (n, 1)) * self.directions(n, rng)
+        q_over_p = rng.choice([-1, 1], n) / np.exp(rng.uniform(*np.log(self.momenta), n))
+        return reach, at, to, q_over_p
+
     def _hits(self, n, rng):
         """March all tracks together, each to its next sheet or by a short step."""
         sheets = [*self.sheets, *(Sheet(-1, (0, 0, z)) for z in self.magnet if np.isfinite(z))]
         radii = np.array([sheet.radius for sheet in sheets])
         normals = np.array([np.cross(sheet.u, sheet.v) for sheet in sheets])
         offsets = (normals * [sheet.centre for sheet in sheets]).sum(axis=1)
-        reach = np.concatenate([sheet.anywhere(20, rng) for sheet in self.sheets]) - self.source
-        reach = np.linalg.norm(reach, axis=1)
 
         def heights(at):
             return np.where(radii, np.hypot(*at.T[:2])[:, None] - radii, at @ normals.T - offsets)
 
-        at, to = self.source + rng.normal(size=(n, 3)) * self.spread, self.directions(n, rng)
-        to /= np.linalg.norm(to, axis=1, keepdims=True)
-        late = rng.random((n, 1)) < self.displaced
-        at += late * reach.min() * rng.uniform(0, 1.2, (n, 1)) * self.directions(n, rng)
-        q_over_p = rng.choice([-1, 1], n) / np.exp(rng.uniform(*np.log(self.momenta), n))
+        reach, at, to, q_over_p = self._start(n, rng)
         track, flown, step, found = np.arange(n), np.zeros(n), reach.max() / 30, []
         while len(track):
             rate = q_over_p[track] * ((self.magnet[0] < at[:, 2]) & (at[:, 2] < self.magnet[1]))

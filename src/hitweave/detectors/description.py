@@ -138,6 +138,7 @@ class FieldProfile(Settings):
     z: tuple[float, ...] = ()
     scale: tuple[float, ...] = ()
     axis: tuple[float, float] = (0.0, 0.0)  # x and y of a solenoid's, which may be off the beam
+    integral_known: bool = True  # if not, tracks are found and fitted, but get no momentum
 
     @model_validator(mode="after")
     def _check(self) -> Self:

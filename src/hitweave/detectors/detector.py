@@ -1,7 +1,8 @@
 """A detector as the stages use it: arrays of geometry and material, with a calibration."""
 
+import logging
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,8 @@ from hitweave.physics.field import profile_of
 from hitweave.physics.material import GAS, SURFACE
 
 _SHIPPED = Path(__file__).parent
-_HIGHEST_FIELD = 50.0
+HIGHEST_FIELD = 50.0  # tesla
+_log = logging.getLogger("hitweave")
 _SENSOR_NAMES = ("subdetector", "layer", "ladder", "sensor")
 
 
@@ -46,6 +48,10 @@ class Detector:
     @property
     def field(self) -> Array:
         return self.nominal_field * self.calibration.field_scale
+
+    @property
+    def measures_momentum(self) -> bool:
+        return bool(self.field.any()) and self.description.field_profile.integral_known
 
     @property
     def reduced(self) -> Reduced | None:
@@ -132,6 +138,8 @@ def build_detector(
         raise InputError(f"{path}: wire_layers and sensors cannot have layers or a field_profile.")
 
     profile = description.field_profile
+    if not profile.integral_known:
+        _say_no_momentum(description.name)
     return Detector(
         name=description.name,
         nominal_field=np.array(description.field),
@@ -145,6 +153,15 @@ def build_detector(
         readout=description.readout,
         calibration=_calibration(description, path, calibration, wire_layers),
         description=_with_source_upstream(description, layers),
+    )
+
+
+@cache  # a run loads its detector several times
+def _say_no_momentum(name: str) -> None:
+    _log.warning(
+        "Tracks in '%s' get directions but no momentum or charge, since its hits do not show how"
+        " long the magnet is. Train with --field-integral, or with true momenta.",
+        name,
     )
 
 
@@ -166,8 +183,8 @@ def _with_source_upstream(description: Description, layers: Array) -> Descriptio
 
 
 def _with_uniform_field(description: Description, tesla: float) -> Description:
-    if not abs(tesla) <= _HIGHEST_FIELD:
-        raise InputError(f"The field is in tesla, up to {_HIGHEST_FIELD:g}, and not {tesla}.")
+    if not abs(tesla) <= HIGHEST_FIELD:
+        raise InputError(f"The field is in tesla, up to {HIGHEST_FIELD:g}, and not {tesla}.")
     axis = np.array(description.field if any(description.field) else (0.0, 0.0, 1.0))
     axis *= np.sign(axis[np.abs(axis).argmax()]) / np.linalg.norm(axis)
     uniform = {"field": tuple((tesla * axis).tolist()), "field_profile": FieldProfile()}

@@ -26,7 +26,7 @@ from hitweave.events.schema import FITTED
 
 @dataclass(frozen=True)
 class FitFigures:
-    """With no field there is no charge, `pt` or `q_over_pt`."""
+    """With no field, or an unknown field integral, there is no charge, `pt` or `q_over_pt`."""
 
     unfitted: Rate  # out of matched tracks
     charge_efficiency: Rate
@@ -76,7 +76,7 @@ class FitTally(Tally):
 
 
 def bends(detector: Detector | None) -> bool:
-    return detector is not None and bool(detector.field.any())
+    return detector is not None and detector.measures_momentum
 
 
 def _parameters(detector: Detector | None) -> tuple[str, ...]:

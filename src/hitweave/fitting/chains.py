@@ -17,6 +17,7 @@ from hitweave.physics.angles import unit
 from hitweave.physics.units import BENDING, PION_MASS
 
 _ABSENT = 1e8  # mm2: the variance of a slot without a hit
+_TAILS = 6.0  # degrees of freedom of Student's t
 UNIFORM = np.zeros((2, 0))
 
 
@@ -246,6 +247,10 @@ class Solution:
     curvature: Array
     likely_curvature: Array  # its size, with its error added
 
-    def weight(self, tails: float = 6.0) -> Array:
-        """Each track's, if chi-square has the tails of Student's t with so many degrees."""
-        return (tails + self.ndf) / (tails + self.chi2)
+    def weight(self) -> Array:
+        """Each track's, if chi-square has the tails of Student's t."""
+        return (_TAILS + self.ndf) / (_TAILS + self.chi2)
+
+    def loss(self) -> Array:
+        """What those weights minimise: like chi2, but an outlier counts for little."""
+        return (_TAILS + self.ndf) * np.log1p(self.chi2 / _TAILS)

@@ -9,13 +9,14 @@ from hitweave.physics.field import NO_FIELD
 from hitweave.physics.helix import HIGHEST_PT
 
 
-def track_columns(fits: Array, medium: Medium) -> dict[str, Array]:
+def track_columns(fits: Array, medium: Medium, momenta: bool = True) -> dict[str, Array]:
+    """Without `momenta`, the field's integral is unknown, and tracks have only directions."""
     fitted = fits["status"] == FITTED
 
     def or_nan(values: Array) -> Array:
         return np.where(fitted, values.T, np.nan).T
 
-    bent = fitted & (fits["bent"] != 0)
+    bent = fitted & (fits["bent"] != 0) & momenta
     columns: dict[str, Array] = {}
     for prefix, end in (("", "first"), ("last_", "last")):
         helix = or_nan(fits[end])
@@ -24,7 +25,7 @@ def track_columns(fits: Array, medium: Medium) -> dict[str, Array]:
             helix[:, 3:6] / np.abs(helix[:, 6:]).clip(1 / HIGHEST_PT), medium.frame
         )
         columns |= {prefix + axis: position[k] for k, axis in enumerate("xyz")}
-        if medium.field == 0 or (np.abs(medium.profile["scale"]) < NO_FIELD).any():
+        if not momenta or medium.field == 0 or (np.abs(medium.profile["scale"]) < NO_FIELD).any():
             direction = momentum / np.sqrt((momentum**2).sum(axis=0))
             columns |= {f"{prefix}direction_{axis}": direction[k] for k, axis in enumerate("xyz")}
         momentum = np.where(bent, momentum, np.nan)

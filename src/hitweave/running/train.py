@@ -1,6 +1,7 @@
 """Train a model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ def train(
     detector: str | Path | None = None,
     calibration: str | Path | None = None,
     field: float | None = None,
+    field_integral: float | None = None,
     data: str | Path | Sequence[str | Path] = (),
     events: Selection = None,
     start_from: str | Path | None = None,
@@ -43,7 +45,8 @@ def train(
 
     `out` is by default a new folder, `KIND-model`.
     `kind` is "weave" or, for wires and strips, one of its parts: "links" or "ranker". Given
-    labelled space points and no `detector`, it works the detector out from them and `field`.
+    labelled space points and no `detector`, it works the detector out from them and `field`,
+    and from `field_integral` (T m) if a magnet stands between its planes.
     `start_from` is a model to fine-tune. "enccla", "encreg", "encdec" and "unet" train on `data`
     alone if there is any, and have the `preset` "paper" beside the shipped one, as do "bat"
     and "cat". "flow" and "flow-set" also train on `data` alone; with neither it nor a detector,
@@ -64,6 +67,10 @@ def train(
     found = locate(data) if data else None  # it holds the copies of URLs
     files = [Path(str(source)) for source in found.sources] if found else []
     request = Request(kind, minutes, files, events, start_from, calibration, field, preset, seed)
+    if field_integral is not None:
+        if kind != "weave" or _detector(request, detector) is not None:
+            raise InputError("--field-integral is only for a detector that weave works out itself.")
+        request = replace(request, field_integral=field_integral)
     family = _weave if kind in _WEAVE else _flow if kind in FLOW_KINDS else _published
     family(request, detector, folder, budget)
     return folder
@@ -85,7 +92,8 @@ def _weave(request: Request, named: str | Path | None, out: Path, budget: Budget
     if detector is not None and not len(detector.layers):
         train_weave(detector, out, minutes=request.minutes, kind=kind, **options)
     elif kind == "weave":
-        train_layered(detector, out, budget=budget, field=request.field, **options)
+        options |= {"field": request.field, "field_integral": request.field_integral}
+        train_layered(detector, out, budget=budget, **options)
     else:
         raise InputError(f"A model for space points has no part '{kind}': train 'weave'.")
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hitweave.detectors.alignment import alignment_of
+from hitweave.detectors.alignment import alignment_of, moved
 from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.description import Description, FieldProfile, Layer
-from hitweave.detectors.layers import BARREL, PLANE
+from hitweave.detectors.layers import BARREL
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
@@ -17,6 +17,7 @@ from hitweave.fitting.alignment import align, model_after
 from hitweave.fitting.chains import UNIFORM, Chains, Model, Reference
 from hitweave.fitting.variances import first_guess, fit_variances, radiation_lengths
 from hitweave.survey.bending import field_axis, field_profile, quiet_axis
+from hitweave.survey.magnet import along_beam, scaled_field
 from hitweave.survey.shapes import in_order, layer_of, noise_beyond, rates, records
 from hitweave.survey.sheets import Z_AXIS, Sheet, find_sheets
 from hitweave.survey.source import find_source
@@ -32,8 +33,13 @@ class Survey(NamedTuple):
     calibration: Calibration  # its alignment is empty unless planes are plainly out of place
 
 
-def survey(events: Events, field: float | None, name: str) -> Survey:
-    """`field` is in tesla. None stands for 0, if the tracks are straight."""
+def survey(events: Events, field: float | None, name: str, integral: float | None = None) -> Survey:
+    """`field` is in tesla. None stands for 0, if the tracks are straight.
+
+    `integral` is the field's from the first plane to the last, in T m.
+    """
+    if integral is not None and not (field and 0 < integral < math.inf):
+        raise InputError("--field-integral is a positive number of T m, and needs --field too.")
     if field is not None and not math.isfinite(field):
         raise InputError(f"The field is in tesla, and cannot be {field}.")
     trails, loose = trails_of(events)
@@ -62,11 +68,18 @@ def survey(events: Events, field: float | None, name: str) -> Survey:
     if tesla and (profile := _profile(model, variances)).size:
         model, moves = _in_place(Model.of(chains, model.layers, axis, tesla, profile))
         variances = fit_variances(model, first_guess(model, len(layers)))
+    scale_known = True
+    if tesla:
+        known, truth = trails.known_chains(steady)
+        known = replace(known, points=moved(known.points, known.layer, model.layers, moves))
+        scaled, scale_known = scaled_field(model, variances, known, truth, integral)
+        if scaled is not model:
+            model, variances = scaled, fit_variances(scaled, first_guess(scaled, len(layers)))
     z, scale = model.profile.tolist()
     description = Description(
         name=name,
-        field=(tesla * axis + 0.0).round(6).tolist(),
-        field_profile=FieldProfile(z=z, scale=scale),
+        field=(model.tesla * axis + 0.0).round(6).tolist(),
+        field_profile=FieldProfile(z=z, scale=scale, integral_known=scale_known),
         layers=_with_response(described, variances, *rates(trails, steady, layers)),
         source=find_source(model, variances),
     )
@@ -135,16 +148,21 @@ def _in_place(measured: Model) -> tuple[Model, Array]:
 
 def _profile(model: Model, variances: Array) -> Array:
     """The field's shape along z, if a uniform one fits plainly worse."""
-    layers = model.layers
-    if (layers["kind"] != PLANE).any() or (layers["normal"][:, 2] < 0.5).any() or len(layers) < 4:
+    layers, stack = model.layers, along_beam(model)
+    if stack is None or len(layers) < 4:
         return UNIFORM
-    shaped = model
+    shaped = stack
     for _ in range(2):
-        shaped = replace(model, profile=field_profile(shaped, variances))
+        shaped = replace(stack, profile=field_profile(shaped, variances))
         variances = fit_variances(shaped, first_guess(shaped, len(layers)), rounds=8)
     fit = shaped.solve_with(variances)
-    worse = model.solve_with(variances, fit.likely_curvature).chi2 - fit.chi2
-    return shaped.profile if np.median(worse) > 0.3 else UNIFORM
+    if np.median(stack.solve_with(variances, fit.likely_curvature).chi2 - fit.chi2) <= 0.3:
+        return UNIFORM
+    if stack is not model:
+        raise InputError(
+            "The field changes along the beam, which must then run along z: swap the coordinates."
+        )
+    return shaped.profile
 
 
 def _are_discs(sheets: list[Sheet], start: Array, heading: Array) -> bool:

@@ -8,10 +8,13 @@ import numpy as np
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.events.indexing import pick
 from hitweave.fitting.chains import Chains, dot
+from hitweave.formats.rows import find_rows
 from hitweave.physics.angles import unit
 
-FEWEST_TRACKS = 30
+FEWEST_TRACKS, _MOST_KNOWN = 30, 1200
+TRUTH = ("px", "py", "pz", "charge")
 _MOST_HITS, _MOST_LOOSE, _LONGEST = 60_000, 20_000, 200
 
 
@@ -21,6 +24,7 @@ class Trails:
 
     track: Array
     points: Array
+    truth: Array  # each track's px, py, pz and charge; NaN where the data have none
 
     @property
     def ends(self) -> tuple[Array, Array]:
@@ -36,9 +40,20 @@ class Trails:
 
     def chains(self, layer: Array) -> Chains:
         """With one hit for each crossing of a layer."""
-        again = (np.diff(layer, prepend=-1) == 0) & (np.diff(self.track, prepend=-1) == 0)
-        keep = (layer >= 0) & ~again
+        keep = self._crossings(layer)
         return Chains.of(self.track[keep], self.points[keep], layer[keep])
+
+    def known_chains(self, layer: Array) -> tuple[Chains, Array]:
+        """Some of those that have a true momentum, with its size and their charge."""
+        long = np.bincount(self.track, self._crossings(layer)) >= 3
+        truth = np.c_[np.linalg.norm(self.truth[:, :3], axis=1), self.truth[:, 3]][long]
+        truth[truth[:, 1] == 0, 1] = np.nan
+        rows = np.flatnonzero(truth[:, 0] > 0)[:_MOST_KNOWN]
+        return self.chains(layer).take(rows), truth[rows]
+
+    def _crossings(self, layer: Array) -> Array:
+        again = (np.diff(layer, prepend=-1) == 0) & (np.diff(self.track, prepend=-1) == 0)
+        return (layer >= 0) & ~again
 
     def turned(self, backward: Array) -> Self:
         """Reverse some tracks."""
@@ -72,7 +87,28 @@ def trails_of(events: Events) -> tuple[Trails, Array]:
     number = np.full(len(count), -1)
     number[usable] = np.arange(len(usable))
     track = number[track]
-    return _outward(_in_line(track[track >= 0], points[track >= 0])), loose
+    truth = _truth(events, rows[first[usable]])
+    return _as_flown(_outward(_in_line(track[track >= 0], points[track >= 0], truth))), loose
+
+
+def _truth(events: Events, rows: Array) -> Array:
+    """The momentum and charge of the particles of these hits."""
+    hits, particles = events.hits, events.particles
+    truth = np.full((len(rows), len(TRUTH)), np.nan)
+    if particles is not None:
+        own = find_rows(
+            hits.group[rows], hits["particle_id"][rows], particles.group, particles["particle_id"]
+        )
+        for k, name in enumerate(TRUTH):
+            truth[:, k] = pick(particles[name], own, np.nan) if name in particles else np.nan
+    return truth
+
+
+def _as_flown(trails: Trails) -> Trails:
+    """Reverse all tracks if true momenta show that most of them fly the other way."""
+    start, end = (trails.points[rows] for rows in trails.ends)
+    along = dot(end - start, trails.truth[:, :3])
+    return trails.turned(np.full(len(start), (along < 0).sum() > (along > 0).sum()))
 
 
 def main_axis(directions: Array) -> Array:
@@ -81,7 +117,7 @@ def main_axis(directions: Array) -> Array:
     return axis * np.sign(axis[np.abs(axis).argmax()])
 
 
-def _in_line(track: Array, points: Array) -> Trails:
+def _in_line(track: Array, points: Array, truth: Array) -> Trails:
     """Sort each track's hits along its longest extent."""
     count = np.bincount(track)
     mean, moments = np.zeros((len(count), 3)), np.zeros((len(count), 3, 3))
@@ -89,7 +125,7 @@ def _in_line(track: Array, points: Array) -> Trails:
     centred = points - mean[track]
     np.add.at(moments, track, centred[:, :, None] * centred[:, None])
     order = np.lexsort((dot(centred, np.linalg.eigh(moments)[1][track, :, -1]), track))
-    return Trails(track[order], points[order])
+    return Trails(track[order], points[order], truth)
 
 
 def _outward(trails: Trails) -> Trails:

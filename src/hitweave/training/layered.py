@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from hitweave.detectors.alignment import aligned
 from hitweave.detectors.detector import Detector, build_detector
 from hitweave.detectors.layers import nearest_layer
@@ -13,6 +15,7 @@ from hitweave.events.events import Events
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import Model, shipped_for
 from hitweave.survey.survey import survey
+from hitweave.survey.trails import TRUTH
 from hitweave.training.budget import Budget
 from hitweave.training.carried import carried
 from hitweave.training.loop import train
@@ -34,6 +37,7 @@ def train_layered(
     data: Sequence[Path],
     events: Selection,
     field: float | None,
+    field_integral: float | None = None,
     start_from: str | Path | None,
     seed: int,
 ) -> Model:
@@ -44,7 +48,7 @@ def train_layered(
         if any("wire" in training.hits for training, _ in files):
             raise InputError("Only a detector of space points can be worked out from its hits.")
         known = Events.concatenate([_bare(training) for training, _ in files])
-        description, calibration = survey(known, field, out.resolve().name)
+        description, calibration = survey(known, field, out.resolve().name, field_integral)
         detector = replace(build_detector(description), calibration=calibration)
     files = [(_placed(training, detector), _placed(held, detector)) for training, held in files]
     samples = PointSamples(detector, files, described, seed)
@@ -59,7 +63,12 @@ def train_layered(
 
 
 def _bare(events: Events) -> Events:
-    return replace(events, hits=events.hits.only([*"xyz", "particle_id"]), particles=None)
+    """The same columns whatever the file has, so that several can be joined."""
+    particles = events.particles
+    assert particles is not None
+    unknown = {name: np.full(len(particles), np.nan) for name in TRUTH if name not in particles}
+    particles = particles.with_columns(**unknown).only(["particle_id", *TRUTH])
+    return replace(events, hits=events.hits.only([*"xyz", "particle_id"]), particles=particles)
 
 
 def _placed(events: Events, detector: Detector) -> Events:

@@ -19,6 +19,7 @@ class Request:
     field: float | None = None
     preset: str | None = None
     seed: int = 0
+    field_integral: float | None = None
 
     def command(self, detector: Detector | None) -> str:
         """For the card, without the user's folders."""
@@ -29,6 +30,7 @@ class Request:
             *(("--data", path.name) for path in self.data),
             ("--calibration", self.calibration and Path(self.calibration).name),
             ("--field", None if self.field is None else f"{self.field:g}"),
+            ("--field-integral", self.field_integral),
             ("--events", f"{events.start}:{events.stop}" if isinstance(events, range) else events),
             ("--from", self.start_from and Path(self.start_from).name),
             ("--minutes", f"{self.minutes:g}"),

@@ -39,6 +39,9 @@ def train(
     preset: Annotated[str | None, Option(help="shipped, or paper: the published network.")] = None,
     calibration: Calibration = None,
     field: Field = None,
+    field_integral: Annotated[
+        float | None, Option(help="In T m, from the first plane to the last. Not with -d.")
+    ] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -50,6 +53,7 @@ def train(
         detector=detector,
         calibration=calibration,
         field=field,
+        field_integral=field_integral,
         data=data or (),
         events=selection(events),
         start_from=start_from,
