@@ -20,7 +20,7 @@ from hitweave.running.result import save
 
 
 def test_root_branches(events, tmp_path, monkeypatch):
-    monkeypatch.setattr(write, "ROW_GROUP_BYTES", 1)
+    monkeypatch.setattr(write, "BASKET_BYTES", 1)
     parts = [to_arrow(events.slice(*ends)) for ends in ((0, 1), (1, 2), (2, 5))]
     result = save(parts, tmp_path / "tracks.root", {"detector": "belle2"})
     with uproot.open(result.path) as file:
@@ -76,10 +76,11 @@ def test_a_root_file_without_events(tmp_path):
     ],
 )
 def test_what_root_cannot_hold_spoils_nothing(flow_events, tmp_path, name, values, cause):
-    (path := tmp_path / "flow.root").write_text("earlier")
+    path = save([to_arrow(flow_events)], tmp_path / "flow.root", {}).path
+    earlier = path.read_bytes()
     with pytest.raises(InputError, match=cause):
         save([to_arrow(flow_events).append_column(name, pa.array(values))], path, {})
-    assert [*tmp_path.iterdir()] == [path] and path.read_text() == "earlier"
+    assert [*tmp_path.iterdir()] == [path] and path.read_bytes() == earlier
 
 
 def test_a_truncated_root_file_is_refused(events, tmp_path):

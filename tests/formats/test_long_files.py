@@ -1,6 +1,5 @@
 import tracemalloc
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,50 +9,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from hitweave.errors import InputError
-from hitweave.formats import footer, grouping, lookup, table
+from hitweave.formats import grouping, lookup, table
 from hitweave.formats.ids import IdSet
 from hitweave.formats.opening import open_table
 from hitweave.formats.read import read_events
 
 
-@pytest.fixture
-def parts():
-    """Enough row groups for the long form of a Thrift list, with dictionaries and statistics."""
-    rows = [{"word": f"w{i % 3}", "n": -i, "hits": [{"x": i / 2}] * (i % 4)} for i in range(90)]
-    whole = pa.Table.from_pylist(rows).replace_schema_metadata({"key": "value"})
-    return [whole[start : start + 3] for start in range(0, 90, 3)]
-
-
-def test_a_joined_file_is_the_one_that_arrow_writes(parts, tmp_path):
-    ours, theirs = tmp_path / "ours.parquet", tmp_path / "theirs.parquet"
-    footer.write_parquet(ours, parts)
-    with pq.ParquetWriter(theirs, parts[0].schema, write_page_index=False) as writer:
-        for part in parts:
-            writer.write_table(part)
-    one, other = (pq.read_metadata(p).to_dict() | {"serialized_size": 0} for p in (ours, theirs))
-    assert one == other
-    assert pq.read_table(ours).equals(pq.read_table(theirs), check_metadata=True)
-    assert duckdb.read_parquet(str(ours)).fetchall() == duckdb.read_parquet(str(theirs)).fetchall()
-
-
-@pytest.mark.parametrize("piece_bytes", [1, 1000])
-@pytest.mark.parametrize("writer", ["arrow", "duckdb"])
-def test_a_long_footer_is_read_in_pieces(parts, tmp_path, monkeypatch, piece_bytes, writer):
-    monkeypatch.setattr(footer, "PIECE_BYTES", piece_bytes)
-    path, whole = tmp_path / "long.parquet", pa.concat_tables(parts * 300).combine_chunks()
-    if writer == "arrow":
-        pq.write_table(whole, path, row_group_size=2048, write_page_index=True)
-    else:
-        duckdb.from_arrow(whole).write_parquet(str(path), row_group_size=2048)
-    assert len(list(footer.footer_pieces(path))) > 1
-    opened = open_table(path)
-    assert pa.concat_tables(opened.chunks(opened.schema.names)).equals(pq.read_table(path))
-
-
 @pytest.mark.parametrize("filling", [b"\x00", b"\xff", b"\x1c", b"\x18\xff\xff\xff\xff\x7f"])
-def test_a_damaged_long_footer_is_refused(parts, tmp_path, monkeypatch, filling):
-    monkeypatch.setattr(footer, "PIECE_BYTES", 1000)
-    footer.write_parquet(path := tmp_path / "long.parquet", parts)
+def test_a_damaged_long_footer_is_refused(tmp_path, filling):
+    pq.write_table(pa.table({"n": range(90)}), path := tmp_path / "long.parquet", row_group_size=1)
     content = path.read_bytes()
     path.write_bytes(content[:-4008] + (filling * 4000)[:4000] + content[-8:])
     with pytest.raises(InputError, match="cannot be read"):

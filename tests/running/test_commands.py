@@ -95,7 +95,7 @@ def test_bench(simulated):
 def test_bad_input_gives_one_sentence_and_spoils_nothing(tmp_path):
     hits = pd.DataFrame({"event_id": range(3), "hit_id": 0, "layer": 1, "tdc": 4800, "adc": 50})
     hits.assign(wire=[1, 2, 160]).to_csv(tmp_path / "hits.csv")
-    (tmp_path / "out.parquet").write_text("an earlier result")
+    hitweave.reconstruct(tmp_path / "hits.csv", tmp_path / "out.parquet", events=1)
     before = files(tmp_path)
     done = run("reconstruct", "hits.csv", "-o", "out.parquet", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (2, "")

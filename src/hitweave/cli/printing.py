@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hitweave.evaluation.reportable import Reportable
+    from hitweave.evaluation.run_quality import RunQuality
     from hitweave.running.result import Result
 
 
@@ -37,10 +38,25 @@ def print_result(result: "Result", as_json: bool) -> None:
     if result.n_candidates is not None:
         tracks = tracks * (result.n_tracks > 0)
         tracks += f", {result.n_candidates:,} candidates, {result.n_jets or 0:,} jets"
+    metadata = result.metadata
+    field = f", field {metadata['field']}" if metadata.get("field") else ""
     print(
         f"Wrote {result.path}: {result.n_events:,} events, {result.n_hits:,} hits{tracks}"
-        f" ({result.metadata['detector']}, calibration {result.metadata['calibration']})."
+        f" ({metadata['detector']}, calibration {metadata['calibration']}{field})."
     )
+    if result.quality is not None and (figures := _quality_figures(result.quality)):
+        print(f"Quality: {', '.join(figures)}.")
+    for note in metadata.get("notes", ()):
+        print(note)
+
+
+def _quality_figures(quality: "RunQuality") -> list[str]:
+    figures = {
+        "{:.1%} of hits on tracks": quality.hits_on_tracks,
+        "{:.1%} of hits on no layer": quality.hits_on_no_layer,
+        "median chi2/ndf {:.3g}": quality.median_chi2_ndf,
+    }
+    return [text.format(value) for text, value in figures.items() if value is not None]
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hitweave import __version__
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
@@ -42,6 +43,12 @@ _COLUMNS = ("source", "event_id", "t0", "hits", "particles", "tracks")
 
 def is_event_file(table: Table) -> bool:
     return "hits" in table and pa.types.is_nested(table.schema.field("hits").type)
+
+
+def file_metadata(metadata: Mapping[str, Any]) -> dict[bytes, str]:
+    """A run's metadata as an Arrow schema holds it."""
+    versions = {"format_version": FORMAT_VERSION, "version": __version__}
+    return {METADATA_KEY: json.dumps({**versions, **metadata})}
 
 
 def read_metadata(table: Table) -> dict[str, Any]:

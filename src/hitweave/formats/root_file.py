@@ -7,7 +7,7 @@ event, of which track i has the part from `_begin[i]` to `_end[i]`.
 import json
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, offsets_of
 from hitweave.events.schema import FIT_STATUSES, SUBDETECTORS
 from hitweave.extras import require
+from hitweave.formats.event_file import file_metadata
 from hitweave.formats.nested import is_list
 from hitweave.formats.rows import NUMPY_DTYPES
 from hitweave.formats.table import Table
@@ -38,7 +39,7 @@ class _Level(NamedTuple):
     offsets: Array
 
 
-def write_root(path: Path, tables: Iterable[pa.Table]) -> None:
+def write_root(path: Path, tables: Iterable[pa.Table], metadata: Mapping[str, Any]) -> None:
     """Each table becomes a basket of every branch. There is at least one."""
     import uproot
 
@@ -47,14 +48,15 @@ def write_root(path: Path, tables: Iterable[pa.Table]) -> None:
         for table in tables:
             branches, counters = _branches(table)
             if tree is None:
-                for key, text in table.schema.metadata.items():
-                    file[key.decode()] = text.decode()
-                file["hitweave_words"] = json.dumps(_WORDS)
-                file[_SCHEMA] = b64encode(table.schema.serialize()).decode()
                 types = {name: values.type.content for name, values in branches.items()}
                 tree = file.mktree(TREE, types, counter_name=counters.__getitem__)
             if len(table):
                 tree.extend(branches)
+        schema = table.schema.with_metadata(file_metadata(metadata))
+        for key, text in schema.metadata.items():
+            file[key.decode()] = text.decode()
+        file["hitweave_words"] = json.dumps(_WORDS)
+        file[_SCHEMA] = b64encode(schema.serialize()).decode()
 
 
 def is_own_root(path: Path) -> bool:

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from isal import isal_zlib
 
 from hitweave.errors import InputError
-from hitweave.formats.footer import footer_pieces
 
+PARQUET_MAGIC = b"PAR1"
 CHUNK_ROWS = 32_768
 _MAX_VALUES = 10_000_000
 
@@ -76,25 +76,23 @@ def memory_table(table: pa.Table) -> Table:
 
 
 def parquet_table(
-    path: Path, piece: pq.FileMetaData | None = None, groups: Sequence[int] | None = None
+    path: Path, footer: pq.FileMetaData | None = None, groups: Sequence[int] | None = None
 ) -> Table:
-    """The whole file, or only those row `groups` of a `piece` of its footer."""
-    with reading(path), _parquet_file(path, piece or next(footer_pieces(path))) as file:
-        schema = named_schema(path, file.schema_arrow)
+    """The whole file, or only those row `groups`. Its `footer` may have been read already."""
+    with reading(path), _parquet_file(path, footer) as file:
+        schema, footer = named_schema(path, file.schema_arrow), file.metadata
 
     def chunks(names: Sequence[str]) -> Iterator[pa.Table]:
-        with reading(path):
-            for footer in [piece] if piece else footer_pieces(path):
-                with _parquet_file(path, footer) as file:
-                    rows = _chunk_rows(footer, groups)
-                    for batch in file.iter_batches(rows, groups, names, use_threads=False):
-                        batch.validate(full=True)  # Arrow trusts a file's text to be UTF-8
-                        yield pa.Table.from_batches([batch])
+        with reading(path), _parquet_file(path, footer) as file:
+            rows = _chunk_rows(footer, groups)
+            for batch in file.iter_batches(rows, groups, names, use_threads=False):
+                batch.validate(full=True)  # Arrow trusts a file's text to be UTF-8
+                yield pa.Table.from_batches([batch])
 
     return Table(path, schema, chunks)
 
 
-def _parquet_file(path: Path, footer: pq.FileMetaData) -> pq.ParquetFile:
+def _parquet_file(path: Path, footer: pq.FileMetaData | None) -> pq.ParquetFile:
     # Without these options a whole row group, or the whole file, is held in memory.
     return pq.ParquetFile(
         path,

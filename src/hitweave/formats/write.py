@@ -1,33 +1,34 @@
 """Write events, given as Arrow tables, to an event file, a ROOT file or a submission."""
 
-import json
+from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet as pq
 
-from hitweave import __version__
 from hitweave.errors import InputError
 from hitweave.extras import require
 from hitweave.formats.atomic import atomic_output
-from hitweave.formats.event_file import FORMAT_VERSION, METADATA_KEY
-from hitweave.formats.footer import write_parquet
+from hitweave.formats.authorship import RECONSTRUCT, command_of
+from hitweave.formats.event_file import file_metadata
 from hitweave.formats.groups import submitted_ids
 from hitweave.formats.ids import IdSet
 from hitweave.formats.root_file import write_root
 from hitweave.formats.text import open_bytes
 
-# A row group waits in memory. Smaller ones give other programs a longer footer to hold.
-ROW_GROUP_BYTES = 20 << 20
+# A row group waits in memory, and each adds 1 kB a column to what writers and readers hold.
+ROW_GROUP_BYTES = 64 << 20
+BASKET_BYTES = 20 << 20  # of all the branches of a ROOT file
 
 # Dictionaries and statistics of the nested columns cost time and footer space, and help nobody.
 _PARQUET = {
     "compression": "zstd",
     "write_page_checksum": True,
-    "column_encoding": lambda schema: dict(_encodings(schema)),
     "use_dictionary": ["source"],
     "write_statistics": ["source", "event_id"],
 }
@@ -47,32 +48,55 @@ def check_output(path: Path) -> None:
     if is_root_output(path):
         require("root", "uproot")
     elif not is_submission(path) and path.suffix.lower() != ".parquet":
-        raise InputError(f"{path}: an output's name must end in .parquet, .root, .csv or .csv.gz.")
+        raise InputError(
+            f"{path}: an output's name must end in .parquet, .root, .csv or .csv.gz,"
+            " or in / for a folder of parts."
+        )
 
 
 def write_events(
     path: Path, tables: Iterable[pa.Table], metadata: Mapping[str, Any], inputs: Iterable[Path] = ()
 ) -> None:
-    """`tables` come from `to_arrow`, and there is at least one. No file in `inputs` is replaced."""
+    """`tables` come from `to_arrow`, and there is at least one. No file in `inputs` is replaced.
+
+    `metadata` is stored after the last table is drawn, so it can gain figures of the whole run.
+    """
     check_output(path)
-    with atomic_output(path, inputs) as partial:
+    command = RECONSTRUCT if is_submission(path) else command_of(metadata)
+    with atomic_output(path, inputs, command) as partial:
         if is_submission(path):
             _write_submission(partial, tables)
         elif is_root_output(path):
-            write_root(partial, _row_groups(described(tables, metadata)))
+            write_root(partial, _gathered(same_columns(tables), BASKET_BYTES), metadata)
         else:
-            write_parquet(partial, _row_groups(described(tables, metadata)), **_PARQUET)
+            write_parquet(partial, tables, metadata)
 
 
-def described(tables: Iterable[pa.Table], metadata: Mapping[str, Any]) -> Iterator[pa.Table]:
-    """The tables with the event file's metadata. All must have the same columns."""
-    text = json.dumps({"format_version": FORMAT_VERSION, "version": __version__, **metadata})
+def write_parquet(path: Path, tables: Iterable[pa.Table], metadata: Mapping[str, Any]) -> None:
+    with ExitStack() as stack:
+        writer = None
+        for group in _gathered(same_columns(tables), ROW_GROUP_BYTES):
+            if writer is None:
+                encodings = dict(_encodings(schema := group.schema))
+                writer = pq.ParquetWriter(path, schema, column_encoding=encodings, **_PARQUET)
+                stack.enter_context(writer)
+            writer.write_table(group)
+            del group  # or it would stay in memory while the next is gathered
+        assert writer is not None
+        # Arrow's readers take the metadata from the schema stored under this key, others directly.
+        stored = file_metadata(metadata)
+        described = b64encode(schema.with_metadata(stored).serialize())
+        writer.add_key_value_metadata({**stored, b"ARROW:schema": described})
+
+
+def same_columns(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The tables, as long as they have the columns of the first."""
     schema = None
     for table in tables:
         schema = schema or table.schema
         if table.schema != schema:
             raise other_columns(table["source"][0].as_py())
-        yield table.replace_schema_metadata({METADATA_KEY: text})
+        yield table
 
 
 def other_columns(source: str) -> InputError:
@@ -96,12 +120,12 @@ def _encodings(fields: Iterable[pa.Field], above: str = "") -> Iterator[tuple[st
             yield path, "BYTE_STREAM_SPLIT"
 
 
-def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def _gathered(tables: Iterable[pa.Table], n_bytes: int) -> Iterator[pa.Table]:
     waiting, size = [], 0
     for table in tables:
         waiting.append(table)
         size += table.get_total_buffer_size()
-        if size >= ROW_GROUP_BYTES:
+        if size >= n_bytes:
             yield pa.concat_tables(waiting)
             waiting, size = [], 0
     if waiting:

@@ -13,6 +13,7 @@ from hitweave.evaluation.points import PointEvaluation
 from hitweave.evaluation.reportable import Reportable, notebook_view
 from hitweave.evaluation.search import Search
 from hitweave.formats.atomic import atomic_output
+from hitweave.formats.authorship import PICTURE_METADATA
 from hitweave.reporting import of_finders, of_flow, of_points, of_search, of_wires
 from hitweave.reporting.report import Chart, Report
 from hitweave.reporting.report_page import article, page
@@ -75,4 +76,5 @@ def _write(result: Reportable, path: Path) -> None:
         from hitweave.reporting.charts import draw_chart
 
         report = report_of(result)
-        draw_chart(picture_of(report), report.title).savefig(path, dpi=150)
+        figure = draw_chart(picture_of(report), report.title)
+        figure.savefig(path, dpi=150, metadata=dict(PICTURE_METADATA))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from hitweave.errors import InputError
 from hitweave.formats.atomic import atomic_output
+from hitweave.formats.authorship import PICTURE_METADATA
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,4 +25,4 @@ def with_suffix_among(path: str | Path, what: str, suffixes: Sequence[str]) -> P
 def picture_file(path: str | Path) -> Iterator[Callable[["Figure"], None]]:
     """Refuses a bad path at once, before the work that a picture takes."""
     with atomic_output(with_suffix_among(path, "a picture", PICTURES)) as partial:
-        yield lambda figure: figure.savefig(partial, dpi=130)
+        yield lambda figure: figure.savefig(partial, dpi=130, metadata=dict(PICTURE_METADATA))

@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hitweave.errors import InputError
+from hitweave.formats.atomic import check_target
+from hitweave.formats.authorship import RECONSTRUCT
 from hitweave.running.evaluate import AnyEvaluation, evaluate
 from hitweave.running.reconstruct import reconstruct
 from hitweave.running.show import show
@@ -38,8 +40,12 @@ def demo(
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder} cannot be made: {error.strerror}.") from None
+    event, report, plot = (folder / name for name in ("event.png", "report.html", "efficiency.png"))
+    check_target(folder / output, command=RECONSTRUCT)
+    for path in (event, report, plot):
+        check_target(path)
     events = usual if events is None else events
     simulated = simulate(folder / "events.parquet", detector=detector, events=events, seed=1)
     result = reconstruct(simulated, folder / output, **options)
-    show(result, folder / "event.png", events=20, worst=1)
-    return evaluate(result, folder / "report.html", plot=folder / "efficiency.png")
+    show(result, event, events=20, worst=1)
+    return evaluate(result, report, plot=plot)

@@ -1,28 +1,25 @@
 """An output that grows part by part in a hidden folder, so that a stopped run can go on.
 
-`pages` is the event file without its footer. `log` has the run's fingerprint and then a line for
-each part: its footer, its checksum and a note. Nothing waits for the disk, since a part that a
-power cut has damaged fails its checksum and is made again.
+Each finished part is a file. The log has the run's fingerprint and then a line for each part, with
+its checksum and a note. Nothing waits for the disk, since a part that a power cut has damaged fails
+its checksum and is made again.
 """
 
 import errno
 import json
 import os
 import shutil
-from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import IO, Any
+from typing import Any
 
 from isal import isal_zlib
 
 from hitweave.errors import InputError
-from hitweave.formats.footer import MAGIC, Footer, append_footer, append_pages
 
-_LOCK, _LOG, _PAGES, _PARTS = (f"hitweave-{name}" for name in ("lock", "log", "pages", "parts-"))
+_LOCK, _LOG, _DONE, _PARTS = (f"hitweave-{name}" for name in ("lock", "log", "done-", "parts-"))
 _MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE)
 
 
@@ -39,63 +36,50 @@ def machine_fault(error: BaseException | None) -> OSError | None:
 
 class Journal:
     def __init__(self, folder: Path) -> None:
-        self.log, self.pages = folder / _LOG, folder / _PAGES
+        self.folder, self.log = folder, folder / _LOG
         self.scratch = Path(mkdtemp(prefix=_PARTS, dir=folder))  # this run's alone
         self.fingerprint, self.has_grown = b"", False
-        self.n_parts, self._log_end, self._end = 0, 0, len(MAGIC)
+        self.n_parts, self._log_end = 0, 0
 
-    def resume(self, fingerprint: str) -> Iterator[Any]:
-        """The notes of the sound parts of the same run. Another's stay until the first `add`."""
+    def resume(self, fingerprint: str) -> Iterator[tuple[Path | None, Any]]:
+        """The sound parts of the same run, with their notes. Another's stay until `add`."""
         self.fingerprint = fingerprint.encode() + b"\n"
-        if not (self.log.exists() and self.pages.exists()):
+        if not self.log.exists():
             return
-        with self.log.open("rb") as log, self.pages.open("rb") as pages:
-            if log.readline() != self.fingerprint or pages.read(len(MAGIC)) != MAGIC:
+        with self.log.open("rb") as log:
+            if log.readline() != self.fingerprint:
                 return
             for line in log:
                 try:
                     entry = json.loads(line)
-                except ValueError:
+                    part = None if entry["crc"] is None else self._next_part()
+                    if not line.endswith(b"\n") or (part and _checksum(part)) != entry["crc"]:
+                        return
+                except (ValueError, FileNotFoundError):
                     return
-                end = entry["end"]
-                if not line.endswith(b"\n") or _checksum(pages, self._end, end) != entry["crc"]:
-                    return
-                self.n_parts, self._log_end, self._end = self.n_parts + 1, log.tell(), end
-                yield entry["note"]
+                self.n_parts, self._log_end = self.n_parts + 1, log.tell()
+                yield part, entry["note"]
 
-    def add(self, part: Path | None, note: Any) -> None:
-        """The next part: a Parquet file, or None if it has no events."""
+    def add(self, part: Path | None, note: Any) -> Path | None:
+        """Take over the next part, or None if it has no events. Returns its new place."""
         if not self.n_parts:
-            self.log.write_bytes(self.fingerprint)
-            self.pages.write_bytes(MAGIC)
-            self._log_end = len(self.fingerprint)
-        footer: list[Any] = []
+            self.forget()
+            self._log_end = self.log.write_bytes(self.fingerprint)
         self.has_grown = True
-        with _cut(self.pages, self._end) as pages:
-            if part is not None:
-                with part.open("rb") as file:
-                    fields, groups, *counts = append_pages(pages, file)
-                footer = [b64encode(fields).decode(), b64encode(groups).decode(), *counts]
-            end = pages.tell()
-            entry = {"end": end, "crc": _checksum(pages, self._end, end), "note": note}
-        line = json.dumps(entry | {"footer": footer}).encode() + b"\n"
-        with _cut(self.log, self._log_end) as log:
+        part = part and part.replace(self._next_part())
+        line = json.dumps({"crc": part and _checksum(part), "note": note}).encode() + b"\n"
+        with self.log.open("r+b") as log:
+            log.truncate(log.seek(self._log_end))  # a line may be half written
             log.write(line)
-        self.n_parts, self._log_end, self._end = self.n_parts + 1, self._log_end + len(line), end
-
-    def sealed(self) -> Path | None:
-        """The parts so far as an event file, which holds until the next `add`. None if empty."""
-        if self._end == len(MAGIC):
-            return None
-        with self.log.open("rb") as log, _cut(self.pages, self._end) as pages:
-            stored = (json.loads(line)["footer"] for line in islice(log, 1, 1 + self.n_parts))
-            footers = (Footer(b64decode(f[0]), b64decode(f[1]), *f[2:]) for f in stored if f)
-            append_footer(pages, footers, self.scratch)
-        return self.pages
+        self.n_parts, self._log_end = self.n_parts + 1, self._log_end + len(line)
+        return part
 
     def forget(self) -> None:
-        self.log.unlink(missing_ok=True)
-        self.pages.unlink(missing_ok=True)
+        for file in [self.log, *self.folder.glob(f"{_DONE}*")]:
+            file.unlink(missing_ok=True)
+
+    def _next_part(self) -> Path:
+        return self.folder / f"{_DONE}{self.n_parts}"
 
 
 @contextmanager
@@ -133,7 +117,7 @@ def _own_folder(out: Path) -> Iterator[Path]:
     target = out.resolve()
     folder = target.with_name(f".{target.name}.unfinished")
     with ExitStack() as stack:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)  # the file that it will replace may be private
         if folder.is_symlink():
             raise InputError(f"{out} cannot be written: {folder} is a link.")
         stack.callback(_remove_if_empty, folder)
@@ -168,17 +152,9 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-@contextmanager
-def _cut(path: Path, length: int) -> Iterator[IO[bytes]]:
-    """A file to add to, without whatever was half written after its first `length` bytes."""
-    with path.open("r+b") as file:
-        file.truncate(file.seek(length))
-        yield file
-
-
-def _checksum(file: IO[bytes], start: int, stop: int) -> int:
-    file.seek(start)
+def _checksum(path: Path) -> int:
     value = 0
-    while block := file.read(min(stop - file.tell(), 1 << 20)):
-        value = isal_zlib.crc32(block, value)
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            value = isal_zlib.crc32(block, value)
     return value

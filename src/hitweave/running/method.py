@@ -24,14 +24,15 @@ from hitweave.running import identity
 from hitweave.running.worker import Step
 
 TRUTH = "truth"
-# All that a submission needs. Its parts would otherwise take a fifth of the run to write and read.
+# All that a submission and its summary need, which keeps its parts small.
 _HIT, _TRACK = ((name, pa.int64()) for name in ("hit_id", "track_id"))
+_FIT = [("chi2", pa.float64()), ("ndf", pa.float64()), ("status", pa.string())]
 _SUBMITTED = pa.schema(
     [
         ("source", pa.string()),
         ("event_id", pa.int64()),
-        ("hits", pa.list_(pa.struct([_HIT, _TRACK]))),
-        ("tracks", pa.list_(pa.struct([_TRACK]))),
+        ("hits", pa.list_(pa.struct([_HIT, _TRACK, ("layer", pa.int32())]))),
+        ("tracks", pa.list_(pa.struct([_TRACK, *_FIT]))),
     ]
 )
 

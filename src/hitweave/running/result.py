@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,19 +12,24 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from hitweave.evaluation.run_quality import QualityTally, RunQuality
 from hitweave.events.collection import Array
 from hitweave.formats.arrow import no_events
+from hitweave.formats.authorship import RECONSTRUCT, command_of
+from hitweave.formats.event_file import file_metadata
 from hitweave.formats.flow_columns import has_flow
 from hitweave.formats.root_file import root_table
 from hitweave.formats.vectors import to_awkward
-from hitweave.formats.write import described, is_root_output, is_submission, write_events
+from hitweave.formats.write import is_root_output, is_submission, same_columns, write_events
 
 Progress: TypeAlias = Callable[[Array], None]  # hears the hit counts of each finished batch
+# Sees a whole reconstruction's figures before its output appears: gives more metadata, or refuses.
+Review: TypeAlias = Callable[[RunQuality], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
 class Result:
-    """Events in the file at `path` or, where no output was named, in memory."""
+    """Events in the file or folder at `path` or, where no output was named, in memory."""
 
     path: Path | None
     n_events: int
@@ -35,6 +40,11 @@ class Result:
     delimiter: str = field(default=",", repr=False)  # of a text file
     n_candidates: int | None = None  # None, unless there was particle flow
     n_jets: int | None = None
+
+    @property
+    def quality(self) -> RunQuality | None:
+        """None, unless the events were reconstructed."""
+        return RunQuality(**self.metadata["quality"]) if "quality" in self.metadata else None
 
     def to_arrow(self) -> pa.Table:
         """All of the output. `.to_pandas()` takes it from there."""
@@ -63,36 +73,70 @@ class Result:
         return {"output": self.path and str(self.path), **counts, **self.metadata}
 
 
+class Totals:
+    """What is counted over the events of a run, or of one part of it."""
+
+    def __init__(self, metadata: Mapping[str, Any], review: Review | None = None) -> None:
+        self.metadata, self.review = dict(metadata), review
+        self.counts, self.quality = Counter[str](), QualityTally()
+        self._is_reconstruction = command_of(metadata) == RECONSTRUCT
+
+    def counted(self, tables: Iterable[pa.Table], progress: Progress | None) -> Iterator[pa.Table]:
+        for table in tables:
+            yield table
+            self.counts.update(_counts(table))
+            if self._is_reconstruction and len(table):
+                self.quality.add(table)
+            if progress is not None:
+                progress(_lengths(table, "hits"))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"counts": dict(self.counts), "quality": self.quality.to_json()}
+
+    def merge(self, other: Mapping[str, Any]) -> None:
+        """Add other totals, as their `to_json` gives them."""
+        self.counts.update(other["counts"])
+        self.quality.merge(other["quality"])
+
+    def finish(self) -> None:
+        """Add the figures of the whole run to `metadata`."""
+        if not self.counts["events"]:
+            logging.getLogger("hitweave").warning("There are no events to write.")
+        if self._is_reconstruction:
+            quality = self.quality.figures()
+            self.metadata["quality"] = asdict(quality)
+            if self.review is not None:
+                self.metadata |= self.review(quality)
+
+    def finishing(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        """At least one table. All must be counted by their end, when `metadata` is completed."""
+        yield from tables
+        self.finish()
+        if not self.counts["events"]:
+            yield no_events()
+
+    def result(self, path: Path | None, table: pa.Table | None = None) -> Result:
+        n = self.counts
+        flow = {"n_candidates": n.get("candidates"), "n_jets": n.get("jets")}
+        return Result(path, n["events"], n["hits"], n["tracks"], self.metadata, table, ",", **flow)
+
+
 def save(
     tables: Iterable[pa.Table],
     out: str | Path | None,
     metadata: Mapping[str, Any],
     *,
-    inputs: Iterable[Path] = (),
     progress: Progress | None = None,
     write: Callable[..., None] = write_events,
+    review: Review | None = None,
 ) -> Result:
-    counts: Counter[str] = Counter()
-
-    def counted() -> Iterator[pa.Table]:
-        for table in tables:
-            yield table
-            counts.update(_counts(table))
-            if progress is not None:
-                progress(_lengths(table, "hits"))
-        if not counts["events"]:
-            logging.getLogger("hitweave").warning("There are no events to write.")
-            yield no_events()
-
-    path, table = None if out is None else Path(out), None
-    if path is None:
-        table = pa.concat_tables(described(counted(), metadata))
-    else:
-        write(path, counted(), metadata, inputs)
-    flow = {"n_candidates": counts.get("candidates"), "n_jets": counts.get("jets")}
-    return Result(
-        path, counts["events"], counts["hits"], counts["tracks"], metadata, table, ",", **flow
-    )
+    totals = Totals(metadata, review)
+    tables = totals.finishing(totals.counted(tables, progress))
+    if out is None:
+        table = pa.concat_tables(same_columns(tables))
+        return totals.result(None, table.replace_schema_metadata(file_metadata(totals.metadata)))
+    write(Path(out), tables, totals.metadata)
+    return totals.result(Path(out))
 
 
 def _counts(table: pa.Table) -> dict[str, int]:

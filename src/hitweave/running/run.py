@@ -1,9 +1,7 @@
 """Take shares of events through a step and into an output, from where an earlier run stopped."""
 
 import logging
-import os
 import pickle
-from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
@@ -16,17 +14,26 @@ from typing import Any
 import pyarrow as pa
 
 from hitweave.errors import InputError
-from hitweave.formats.atomic import check_target
-from hitweave.formats.table import parquet_table
-from hitweave.formats.write import check_output, other_columns, write_events
+from hitweave.formats.arrow import no_events
+from hitweave.formats.atomic import check_target, replace_output
+from hitweave.formats.authorship import command_of
+from hitweave.formats.dataset import check_folder, names_folder, write_dataset
+from hitweave.formats.write import (
+    check_output,
+    is_root_output,
+    is_submission,
+    other_columns,
+    write_events,
+    write_parquet,
+)
 from hitweave.running import identity
 from hitweave.running.cluster import Scheduler, cluster_map
 from hitweave.running.inputs import Inputs, Repeats
 from hitweave.running.journal import Journal, open_journal
-from hitweave.running.result import Progress, Result, save
+from hitweave.running.result import Progress, Result, Review, Totals, save
 from hitweave.running.shares import Share
 from hitweave.running.threads import ordered_map
-from hitweave.running.worker import Make, Note, Orders, write_part
+from hitweave.running.worker import Make, Note, Orders, read_part, write_part
 
 _END = object()  # of a share
 
@@ -44,39 +51,45 @@ class Run:
     also_read: Iterable[Path] = ()
     depends_on: Any = None  # whatever changes the output, beyond the files and the metadata
     write: Callable[..., None] = write_events
-    _counts: Counter[str] = field(default_factory=Counter, init=False)
+    review: Review | None = None
     _columns: str | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self._repeats = Repeats(len(self.inputs.sources))
 
     def save(self, shares: Iterable[Share], out: str | Path | None) -> Result:
+        """`out` is a file, or a folder of parts if it ends in a slash. None is the memory."""
         with self.inputs.downloads.naming_urls(), ExitStack() as stack:
             if out is None:
-                return save(
-                    self._tables(shares, stack), None, self.metadata, progress=self.progress
-                )
-            out, files = Path(out), [*self.inputs.event_files, *self.also_read]
-            check_output(out)
-            check_target(out, [*self.inputs.files, *files])
+                return self._unjournalled(shares, None, stack)
+            in_parts, out, command = names_folder(out), Path(out), command_of(self.metadata)
+            files = [*self.inputs.event_files, *self.also_read]
+            _check_output(out, in_parts, [*self.inputs.files, *files], command)
             stamps = [*map(identity.stamp, files)]
             journal = stack.enter_context(open_journal(out))
+            totals = Totals(self.metadata, self.review)
+            if in_parts:
+                done = self._resumed(journal, totals, files, out, ".parquet")
+                parts = [*done, *self._parts(shares, journal, totals, ".parquet", stack)]
+                totals.finish()
+                _check_unchanged(files, stamps)
+                if not parts:
+                    parts = [journal.scratch / "empty.parquet"]
+                    write_parquet(parts[0], [no_events()], self.metadata)
+                write_dataset(out, parts, totals.metadata, command)
+                return totals.result(out)
             written = journal.scratch / f"out-{out.name}"
             is_short, shares = _has_one(shares)
             if is_short:
-                tables = self._tables(shares, stack)
-                result = save(
-                    tables, written, self.metadata, progress=self.progress, write=self.write
-                )
+                result = self._unjournalled(shares, written, stack)
             else:
-                self._resume(journal, files, out)
-                parts = self._parts(islice(shares, journal.n_parts, None), journal, stack)
-                result = self._joined(parts, journal, written)
-            for file, before in zip(files, stamps, strict=True):
-                if identity.stamp(file)[:-1] != before[:-1]:  # a new link or mode changes ctime too
-                    raise InputError(f"{file} has changed during the run.")
-            assert result.path is not None
-            result.path.replace(out.resolve())
+                done = self._resumed(journal, totals, files, out, ".arrow")
+                streams = chain(done, self._parts(shares, journal, totals, ".arrow", stack))
+                tables = totals.finishing(chain.from_iterable(map(read_part, streams)))
+                self.write(written, tables, totals.metadata)
+                result = totals.result(written)
+            _check_unchanged(files, stamps)
+            replace_output(written, out, command)
             return replace(result, path=out)
 
     def orders(self) -> Orders:
@@ -87,6 +100,12 @@ class Run:
     def sent(self, shares: Iterable[Share]) -> Iterator[Share]:
         for share in shares:
             yield [own for piece in share for own in piece.for_worker(self.inputs.detector)]
+
+    def _unjournalled(self, shares: Iterable[Share], out: Path | None, stack: ExitStack) -> Result:
+        tables = self._tables(shares, stack)
+        return save(
+            tables, out, self.metadata, progress=self.progress, write=self.write, review=self.review
+        )
 
     def _tables(self, shares: Iterable[Share], stack: ExitStack) -> Iterator[pa.Table]:
         """Those of all the shares, with no parts between."""
@@ -115,7 +134,10 @@ class Run:
         tables = ordered_map(lambda item: item if item is _END else step(item), items, self.threads)
         return stack.enter_context(closing(tables))
 
-    def _resume(self, journal: Journal, files: list[Path], out: Path) -> None:
+    def _resumed(
+        self, journal: Journal, totals: Totals, files: list[Path], out: Path, suffix: str
+    ) -> list[Path]:
+        """The parts that an earlier run has finished. Their `suffix` tells their format."""
         inputs = self.inputs
         in_memory = any(isinstance(source, pa.Table) for source in inputs.sources)
         fingerprint = identity.digest(
@@ -125,24 +147,32 @@ class Run:
             identity.installed_package(),
             self.metadata,
             self.depends_on,
+            suffix,
         )
-        for note in journal.resume(fingerprint):
-            self._take(note)
+        parts = []
+        for part, note in journal.resume(fingerprint):
+            self._take(note, totals)
+            parts += [part] if part else []
         if journal.n_parts:
-            done = f"{self._counts['n_events']:,}"
+            done = f"{totals.counts['events']:,}"
             logging.getLogger("hitweave").info("Resuming %s after %s events.", out, done)
+        return parts
 
-    def _parts(self, shares: Iterable[Share], journal: Journal, stack: ExitStack) -> Iterator[Path]:
-        """Add each share's part to the journal. Its file lasts until the next is asked for."""
-        paths = partial(map, lambda number: journal.scratch / f"{number}.parquet")
-        for note, path in zip(
-            self._notes(shares, paths(count()), stack), paths(count()), strict=False
-        ):
-            self._take(note)
-            journal.add(path if note["ids"] else None, note)
-            if note["ids"]:
-                yield path
-                path.unlink()
+    def _parts(
+        self,
+        shares: Iterable[Share],
+        journal: Journal,
+        totals: Totals,
+        suffix: str,
+        stack: ExitStack,
+    ) -> Iterator[Path]:
+        """Make the parts that the journal lacks, and add each to it."""
+        paths = partial(map, lambda number: journal.scratch / f"{number}{suffix}")
+        notes = self._notes(islice(shares, journal.n_parts, None), paths(count()), stack)
+        for note, path in zip(notes, paths(count()), strict=False):
+            self._take(note, totals)
+            if part := journal.add(path if note["ids"] else None, note):
+                yield part
 
     def _notes(
         self, shares: Iterable[Share], paths: Iterator[Path], stack: ExitStack
@@ -161,27 +191,29 @@ class Run:
                     self.progress(hit_counts)
             yield note
 
-    def _take(self, note: Note) -> None:
+    def _take(self, note: Note, totals: Totals) -> None:
         self._columns = self._columns or note["columns"]
         for source, event_id in note["ids"]:
             self._repeats.refuse(source, event_id)
             if note["columns"] != self._columns:
                 raise other_columns(source)
-        self._counts.update(note["counts"])
+        totals.merge(note["totals"])
 
-    def _joined(self, parts: Iterator[Path], journal: Journal, written: Path) -> Result:
-        """An event file is the journal's own pages. Any other kind is written from them."""
-        if written.suffix.lower() == ".parquet" and self.write is write_events:
-            for _ in parts:
-                pass
-            if (pages := journal.sealed()) is not None:
-                with pages.open("rb+") as file:
-                    os.fsync(file.fileno())  # or a power cut could leave a name with no contents
-                counts: dict[str, Any] = dict(self._counts)
-                return Result(pages, metadata=self.metadata, **counts)
-        stored = map(parquet_table, chain(filter(None, [journal.sealed()]), parts))
-        tables = chain.from_iterable(table.chunks(table.schema.names) for table in stored)
-        return save(tables, written, self.metadata, write=self.write)
+
+def _check_output(out: Path, in_parts: bool, inputs: list[Path], command: str) -> None:
+    if not in_parts:
+        check_output(out)
+        check_target(out, inputs, command)
+    elif is_submission(out) or is_root_output(out):
+        raise InputError(f"{out}/ would hold Parquet files, so leave out the slash or the ending.")
+    else:
+        check_folder(out, inputs, command)
+
+
+def _check_unchanged(files: list[Path], stamps: list[tuple[Any, ...]]) -> None:
+    for file, before in zip(files, stamps, strict=True):
+        if identity.stamp(file)[:-1] != before[:-1]:  # a new link or mode changes ctime too
+            raise InputError(f"{file} has changed during the run.")
 
 
 def _has_one(shares: Iterable[Share]) -> tuple[bool, Iterator[Share]]:

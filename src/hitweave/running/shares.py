@@ -8,6 +8,7 @@ top. So a worker reads one of several such tables whole, and the run itself read
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
@@ -16,17 +17,18 @@ import pyarrow.parquet as pq
 
 from hitweave.detectors.detector import Detector
 from hitweave.events.events import Events
+from hitweave.formats.dataset import is_dataset, parts_of
 from hitweave.formats.event_file import is_event_file, read_event_file
 from hitweave.formats.flow_source import FlowSource
 from hitweave.formats.folder import Folder
-from hitweave.formats.footer import MAGIC, footer_pieces
 from hitweave.formats.grouping import batches
 from hitweave.formats.opening import Source, files_of, open_source
 from hitweave.formats.read import read_events, read_table
 from hitweave.formats.rows import event_ids
 from hitweave.formats.selection import Selection, selected
 from hitweave.formats.stored import StoredEvents
-from hitweave.formats.table import Table, parquet_table
+from hitweave.formats.table import PARQUET_MAGIC, Table, parquet_table, reading
+from hitweave.running.identity import stamp
 from hitweave.running.inputs import Inputs, prepared
 from hitweave.running.journal import Stopped
 
@@ -69,14 +71,15 @@ class _Unread:
     events: Selection
     batch_hits: int
     only_here: bool  # the copy of a URL
-    row_groups: tuple[pq.FileMetaData, range] | None = None  # of an event file
+    row_groups: range | None = None  # of an event file
 
     def read(self, detector: Detector) -> Iterator[StoredEvents]:
         if self.row_groups is None:
             return read_events(
                 self.source, detector, events=self.events, batch_hits=self.batch_hits
             )
-        table = parquet_table(Path(str(self.source)), *self.row_groups)
+        path = Path(str(self.source))
+        table = parquet_table(path, _footer(path), self.row_groups)
         return read_table(table, detector, self.events, self.batch_hits)
 
     def batches(self, detector: Detector) -> Iterable[StoredEvents]:
@@ -157,37 +160,53 @@ def _entries(whole: _Unread, n_entries: int, size: int) -> Iterator[_Cut]:
 
 
 def _is_parquet(table: Table) -> bool:
-    if table.path.is_dir():  # of a TFDS data set
+    if table.path.is_dir():  # of a TFDS data set, or of parts
         return False
     with table.path.open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
+        return file.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC
 
 
 def _has_small_row_groups(table: Table) -> bool:
     """Whether this is an event file in Parquet. Another program may have saved it in one group."""
-    if not (is_event_file(table) and _is_parquet(table)):
+    if not is_event_file(table):
         return False
-    first = next(footer_pieces(table.path))
-    return first.num_row_groups > 0 and first.row_group(0).total_byte_size <= _LARGEST * SHARE_BYTES
+    if not _is_parquet(table):
+        return is_dataset(table.path)
+    footer = _footer(table.path)
+    return bool(footer.num_row_groups) and (
+        footer.row_group(0).total_byte_size <= _LARGEST * SHARE_BYTES
+    )
+
+
+def _footer(path: Path) -> pq.FileMetaData:
+    return _read_footer(path, stamp(path))
+
+
+@lru_cache(1)
+def _read_footer(path: Path, state: tuple[Any, ...]) -> pq.FileMetaData:
+    """Every share of a file needs all of its footer. The `state` tells if it has changed."""
+    with reading(path):
+        return pq.read_metadata(path)
 
 
 def _row_groups(whole: _Unread, table: Table, detector: Detector) -> Iterator[_Cut]:
     # Reading no events still checks the ids of the whole file, which no share sees.
     list(read_event_file(table, detector, 0, whole.batch_hits))
     events = whole.events
-    for footer in footer_pieces(table.path):
+    for path in parts_of(table.path) if table.path.is_dir() else [table.path]:
+        footer = _footer(path)
         groups = [*map(footer.row_group, range(footer.num_row_groups))]
         sizes = np.array([group.total_byte_size for group in groups], np.int64)
         for own in batches(sizes, SHARE_BYTES):
             numbers = range(own.start, own.stop)
             if isinstance(events, range):
-                chunks = parquet_table(table.path, footer, numbers).chunks(["event_id"])
-                parts = (event_ids(table.path, chunk, "event_id", 0) for chunk in chunks)
+                chunks = parquet_table(path, footer, numbers).chunks(["event_id"])
+                parts = (event_ids(path, chunk, "event_id", 0) for chunk in chunks)
                 ids = np.concatenate([np.zeros(0, np.int64), *parts])
             else:  # only their number matters
                 ids = np.zeros(sum(group.num_rows for group in groups[own]), np.int64)
             if n_events := int(selected(ids, events, 0).sum()):
-                piece = replace(whole, events=events, row_groups=(footer, numbers))
+                piece = replace(whole, source=path, events=events, row_groups=numbers)
                 yield piece, int(sizes[own].sum()) * n_events // len(ids), n_events
             if isinstance(events, int) and not (events := events - n_events):
                 return

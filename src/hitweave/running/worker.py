@@ -17,16 +17,17 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.formats.defaults import Setup
+from hitweave.formats.write import same_columns, write_parquet
 from hitweave.running.identity import described_detector, digest
 from hitweave.running.inputs import load_setup
 from hitweave.running.journal import Stopped, machine_fault
-from hitweave.running.result import Progress, save
+from hitweave.running.result import Progress, Totals
 from hitweave.running.shares import Share
 from hitweave.running.threads import ordered_map
 
 Step: TypeAlias = Callable[[Any], Any]
 Make: TypeAlias = Callable[[Detector, ExitStack], Step]  # loads models and opens tables
-Note: TypeAlias = dict[str, Any]  # a part's `counts`, `columns` and `ids`, as plain data
+Note: TypeAlias = dict[str, Any]  # a part's `totals`, `columns` and `ids`, as plain data
 
 _LOADING = Lock()
 
@@ -34,19 +35,35 @@ _LOADING = Lock()
 def write_part(
     tables: Iterable[pa.Table], path: Path, metadata: Mapping[str, Any], progress: Progress | None
 ) -> Note:
-    """An event file, unless there are no events."""
-    note: Note = {"counts": {}, "columns": None, "ids": []}
+    """Write an event file if the name ends in .parquet, else an Arrow stream, which takes a tenth
+    of the time. Without events, nothing is written.
+    """
+    note: Note = {"columns": None, "ids": []}
+    totals = Totals(metadata)
 
     def noted() -> Iterator[pa.Table]:
-        for table in filter(len, tables):
+        for table in totals.counted(filter(len, tables), progress):
             note["ids"].append([table["source"][0].as_py(), table["event_id"].to_pylist()])
             yield table
 
     if (first := next(rest := noted(), None)) is not None:
         note["columns"] = digest([(f.name, f.type, f.nullable) for f in first.schema])
-        saved = vars(save(chain([first], rest), path, metadata, progress=progress))
-        note["counts"] = {k: n for k, n in saved.items() if k.startswith("n_") and n is not None}
-    return note
+        if path.suffix == ".parquet":
+            write_parquet(path, chain([first], rest), metadata)
+        else:
+            options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+            with pa.ipc.new_stream(str(path), first.schema, options=options) as stream:
+                for table in same_columns(chain([first], rest)):
+                    stream.write_table(table)
+    return note | {"totals": totals.to_json()}
+
+
+def read_part(path: Path) -> Iterator[pa.Table]:
+    """The tables of an Arrow stream."""
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    with pa.OSFile(str(path)) as file:
+        for batch in pa.ipc.open_stream(file, options=options):
+            yield pa.Table.from_batches([batch])
 
 
 @dataclass(frozen=True)

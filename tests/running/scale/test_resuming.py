@@ -64,7 +64,18 @@ def test_a_rerun_does_only_the_rest(here, spy, source, out):
     assert spy.events() == 7
     assert resumed.path.read_bytes() == whole.path.read_bytes()
     assert (resumed.n_events, resumed.n_hits) == (12, whole.n_hits)
+    assert resumed.quality == whole.quality
     assert set(here.iterdir()) == before | {Path(out)}
+
+
+def test_a_folder_of_parts_resumes(here, spy):
+    whole = run(spy, out="whole/")
+    interrupted(spy, out="out/")
+    assert not Path("out").exists()
+    assert run(spy, out="out/").quality == whole.quality
+    assert spy.events() == 7
+    ours, plain = ({f.name: f.read_bytes() for f in Path(k).iterdir()} for k in ("out", "whole"))
+    assert ours == plain
 
 
 def test_a_killed_run_resumes(here, spy):
@@ -85,20 +96,20 @@ def test_a_killed_run_resumes(here, spy):
 
 def test_a_full_disk_is_one_sentence_and_loses_nothing(here, spy):
     whole, limits = run(spy, out="whole.parquet"), resource.getrlimit(resource.RLIMIT_FSIZE)
-    Path("out.parquet").write_text("earlier")
+    earlier = run(spy, events=1).path.read_bytes()
     resource.setrlimit(resource.RLIMIT_FSIZE, (whole.path.stat().st_size // 2, limits[1]))
     try:
         with pytest.raises(InputError, match=r"^out.parquet is unfinished \(file too large\)"):
             run(spy)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert Path("out.parquet").read_text() == "earlier"
+    assert Path("out.parquet").read_bytes() == earlier
     spy.events()
     assert run(spy).path.read_bytes() == whole.path.read_bytes()
-    assert 0 < spy.events() < 12
+    assert spy.events() == 0
 
 
-@pytest.mark.parametrize("name", ["hitweave-pages", "hitweave-log"])
+@pytest.mark.parametrize("name", ["hitweave-done-2", "hitweave-log"])
 @pytest.mark.parametrize("damage", ["cut", "zeroed"])
 def test_what_a_power_cut_damaged_is_made_again(here, spy, name, damage):
     whole = run(spy, out="whole.parquet")

@@ -56,6 +56,13 @@ def test_reconstruction_equals_that_of_one_process(here, client, source, options
     both(hitweave.reconstruct, source, scheduler=client.scheduler.address, **options)
 
 
+def test_workers_write_the_same_parts(here, client):
+    alone = hitweave.reconstruct("events.parquet", "alone/", groups="truth")
+    shared = hitweave.reconstruct("events.parquet", "out/", groups="truth", scheduler=client)
+    ours, plain = ({f.name: f.read_bytes() for f in r.path.iterdir()} for r in (shared, alone))
+    assert ours == plain and len(ours) == 13
+
+
 def test_simulation_and_evaluation_do_too(here, client, text):
     options = {"detector": "redvid", "generator": "2", "events": 600}
     shared = both(hitweave.simulate, scheduler=client, **options)

@@ -1,6 +1,5 @@
 """`hitweave convert`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -24,7 +23,13 @@ from hitweave.cli.startup import load_arrow_without_pandas
 def convert(
     inputs: Inputs,
     output: Annotated[
-        Path, Option("--output", "-o", help="A .parquet or .root file, or TFDS's data folder.")
+        str,  # a Path would drop a folder's last slash
+        Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="A .parquet or .root file, a FOLDER/ of parts, or TFDS's data folder.",
+        ),
     ],
     format: Annotated[
         str,

@@ -1,6 +1,5 @@
 """`hitweave reconstruct`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -25,8 +24,13 @@ from hitweave.cli.startup import load_arrow_without_pandas
 def reconstruct(
     inputs: Inputs,
     output: Annotated[
-        Path,
-        Option("--output", "-o", help="Events as .parquet or .root, or each hit's track as .csv."),
+        str,  # a Path would drop a folder's last slash
+        Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="Events as .parquet, .root or a FOLDER/ of parts, or each hit's track as .csv.",
+        ),
     ],
     detector: Detector = None,
     model: Annotated[

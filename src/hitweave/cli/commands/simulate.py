@@ -1,6 +1,5 @@
 """`hitweave simulate`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -21,7 +20,13 @@ from hitweave.cli.printing import print_result, progress_bar
 
 def simulate(
     output: Annotated[
-        Path, Option("--output", "-o", help="Events as .parquet or .root, or REDVID's .csv.")
+        str,  # a Path would drop a folder's last slash
+        Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="Events as .parquet, .root or a FOLDER/ of parts, or REDVID's .csv.",
+        ),
     ],
     detector: Detector = None,
     generator: Annotated[

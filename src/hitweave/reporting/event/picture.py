@@ -15,6 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from hitweave.events.collection import Array
+from hitweave.formats.authorship import PICTURE_METADATA
 from hitweave.reporting.event.scene import EYE, SPACE, Marks, R, Scene, View, palette
 
 _WIDTH, _ROW, _DPI = 15.0, 4.3, 120  # inches, inches, dots an inch
@@ -26,12 +27,13 @@ _AS_IMAGE = 20_000  # marks; more would make a PDF slow to open
 
 def save_picture(scenes: Sequence[Scene], path: Path | BytesIO, suffix: str, light: bool) -> None:
     """A PDF has a page for each event. Other pictures have them one below the other."""
+    metadata = dict(PICTURE_METADATA)
     if suffix == ".pdf":
-        with PdfPages(path) as pages:
+        with PdfPages(path, metadata=metadata) as pages:
             for scene in scenes:
                 pages.savefig(draw_scenes([scene], light), dpi=2 * _DPI)
     else:
-        draw_scenes(scenes, light).savefig(path, format=suffix[1:], dpi=_DPI)
+        draw_scenes(scenes, light).savefig(path, format=suffix[1:], dpi=_DPI, metadata=metadata)
 
 
 def draw_scenes(scenes: Sequence[Scene], light: bool = False) -> Figure:

@@ -95,7 +95,9 @@ class Course:
         except (FloatingPointError, InputError) as error:
             visit = Visit(failure=str(error))
         else:
-            student.save(record.with_suffix(".npz"))
+            weights = record.with_suffix(".npz")
+            weights.unlink(missing_ok=True)  # left by a run that stopped before its record
+            student.save(weights)
         visit = visit.model_copy(update={"cpu_seconds": time.process_time() - started})
         write_json(record, {**identity, "visit": visit.model_dump()})
         _log.info("%s, %s: %s", rung.level.name, name, visit.failure or f"{visit.score:.3f}")
