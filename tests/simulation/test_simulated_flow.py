@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from particle_gun import shoot
 
 from hitweave.detectors.detector import load_detector
 from hitweave.errors import InputError
@@ -12,25 +13,11 @@ from hitweave.events.flow import ECAL, HCAL, OTHER, RAW_TRUTH, STORED
 from hitweave.flow.surfaces import apothem
 from hitweave.physics.material import CYLINDER
 from hitweave.pipeline.simulated import completed
-from hitweave.simulation.flow.event import FlowSimulator, flow_events
 from hitweave.simulation.flow.hadrons import MOST_PRODUCTS, TRACED, collide
 from hitweave.simulation.simulate import simulate_events
 from hitweave.simulation.species import properties
 
 CLD = load_detector("cld")
-
-
-def shoot(pdg, momentum, count=300, cosines=(-0.6, 0.6)):
-    """One particle an event, from the origin."""
-    simulator, rng, made = FlowSimulator(CLD), np.random.default_rng(1), []
-    for _ in range(count):
-        row = np.zeros(1, TRACED)
-        row["pdg"], (row["mass"], row["charge"], _) = pdg, properties(pdg)
-        cosine, phi = rng.uniform(*cosines), rng.uniform(0, 2 * np.pi)
-        pt = momentum * np.sqrt(1 - cosine**2)
-        row["px"], row["py"], row["pz"] = pt * np.cos(phi), pt * np.sin(phi), momentum * cosine
-        made.append(simulator.event(rng, row, 0.0, False))
-    return flow_events("gun", range(count), made)
 
 
 def sums(events, values, *parts):

@@ -11,6 +11,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.flow import HELICES, OTHER
+from hitweave.flow.calorimeter_units import require_units
 from hitweave.flow.clustering import CHAIN, FINE
 from hitweave.flow.jets import find_jets
 from hitweave.flow.kinematics import missing_momentum
@@ -60,6 +61,7 @@ class FlowReconstruction:
         return Chain(self.detector, self.device)
 
     def __call__(self, events: Events, groups: None = None) -> Events:
+        require_units(events, calorimeter_of(self.detector))
         if self.inputs is not None or "cells" not in events.flow:
             return with_jets(self._from(events, self.inputs or "objects"))
         if not has_objects(events):

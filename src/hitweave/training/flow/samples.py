@@ -11,9 +11,11 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
+from hitweave.flow.calorimeter_units import require_units
 from hitweave.flow.clustering import varied
 from hitweave.flow.learned.nodes import nodes_of
 from hitweave.flow.pileup import jets_without_pileup
+from hitweave.flow.surfaces import calorimeter_of
 from hitweave.pipeline.chain import Chain
 from hitweave.pipeline.flow import STYLES, has_objects
 from hitweave.pipeline.simulated import completed
@@ -93,6 +95,7 @@ def from_files(batches: Iterable[Events], detector: Detector) -> Iterator[tuple[
     for batch in batches:
         if "targets" not in batch.flow:
             raise InputError(f"{batch.source} has no truth, which training needs.")
+        require_units(batch, calorimeter_of(detector))
         for first in range(0, len(batch), _CHUNK):
             events = batch.slice(first, first + _CHUNK)
             if has_objects(events) and "representative" in events.flow["clusters"]:
