@@ -151,7 +151,7 @@ def _measure(
     q += shift * helix.q_over_pt
     if rng.random() < _FAILED * conditions.track_faults * (5 if count < 6 else 0.5):
         q = 10 ** (-2 - 3 * rng.random()) * np.sign(rng.random() - 0.5) - helix.q_over_pt
-        chi2 *= 10 ** (3 * rng.random())
+        chi2 = (chi2 + ndf) * 10 ** (1 + 2 * rng.random())  # such a helix misses its own hits
     helix = shifted(helix, u, z, phi, dip, q)
     helix = advance(helix, arc_to_point(helix, 0.0, 0.0, field), field)
     row.pt, row.tan_lambda = 1 / max(abs(helix.q_over_pt), 1e-5), helix.tan_lambda
