@@ -8,10 +8,12 @@ from hitweave.fitting.perigee import at_perigee
 from hitweave.flow.merging import ARRIVAL
 from hitweave.flow.showers import hadron_resolution
 from hitweave.flow.surfaces import calorimeter_of, entry_points
+from hitweave.flow.track_quality import is_well_fitted
 from hitweave.physics.helix import HIGHEST_PT
 from hitweave.physics.units import BENDING, PION_MASS
 
 _MEASURED = ("pt", "eta", "phi", "p", "chi2", "ndf", "tan_lambda", "d0", "omega", "z0")
+_LONG_TRACK = 9  # ndf, or seven hits: fewer may lie on a straight line by chance
 
 
 def helices_of(tracks: Collection, detector: Detector) -> Collection:
@@ -19,11 +21,13 @@ def helices_of(tracks: Collection, detector: Detector) -> Collection:
     perigees = at_perigee(tracks, detector)
     q_over_pt, dip = perigees["q_over_pt"], perigees["tan_lambda"]
     pt = 1 / np.abs(q_over_pt).clip(1 / HIGHEST_PT)
+    bending = BENDING * abs(detector.field[2])
     helices = perigees.only(("track_id", "d0", "z0", "phi", "tan_lambda")).with_columns(
         pt=pt,
         eta=np.arcsinh(dip),
         p=pt * np.hypot(1, dip),
-        omega=BENDING * abs(detector.field[2]) * q_over_pt,
+        omega=bending * q_over_pt,
+        omega_error=bending * np.sqrt(perigees["covariance"][:, -1]),
         chi2=tracks["chi2"],
         ndf=tracks["ndf"],
         inner_radius=np.hypot(tracks["x"], tracks["y"]),
@@ -35,11 +39,15 @@ def helices_of(tracks: Collection, detector: Detector) -> Collection:
 
 
 def is_plausible(helices: Collection, detector: Detector) -> Array:
-    """Whether each fit is finite, with a momentum that a collision could give one particle."""
+    """Whether each fit is finite, and either good or of a momentum that a collision could give."""
     finite = np.logical_and.reduce([np.isfinite(helices[name]) for name in _MEASURED])
     # A beam's energy is the limit, and a forward track may be measured a fifth too high.
     highest = 0.6 * calorimeter_of(detector).collision_energy
-    return np.asarray(finite & (helices["pt"] > 0) & (helices["p"] < highest))
+    possible = helices["p"] < highest
+    if len(fast := np.flatnonzero(finite & ~possible)):
+        long = helices["ndf"][fast] >= _LONG_TRACK
+        possible[fast] = long & is_well_fitted(helices.take(fast), detector)
+    return np.asarray(finite & (helices["pt"] > 0) & possible)
 
 
 def arrivals(helices: Collection, detector: Detector) -> tuple[Array, Array]:

@@ -9,12 +9,13 @@ from hitweave.events.flow import CANDIDATES
 from hitweave.events.indexing import pick, rows_at
 from hitweave.flow.helices import arrivals, is_plausible
 from hitweave.flow.kinematics import aimed_at
-from hitweave.flow.linking import BLOB, ELECTRON, MUON, Cuts, link
+from hitweave.flow.linking import BLOB, Cuts, link
+from hitweave.flow.masses import mass_of
 from hitweave.flow.patches import behind_face
 from hitweave.flow.surfaces import calorimeter_of
+from hitweave.flow.track_origin import missed_tracks, qualities
 from hitweave.formats.mlpf.classes import signed_class
 from hitweave.kernel import kernel
-from hitweave.physics.units import ELECTRON_MASS, MUON_MASS, PION_MASS
 
 _MUON_HIT = 9e-5  # GeV: a usual hit of the muon system
 _VERTEX_DETECTOR = 110.0  # mm
@@ -28,7 +29,7 @@ def apply_rules(events: Events, detector: Detector, cuts: Cuts = _TUNED) -> Even
     tracks, arrives = arrivals(helices, detector)
     distinct = np.flatnonzero(~_is_clone(helices, tracks))
     helices, tracks, arrives = helices.take(distinct), tracks[distinct], arrives[distinct]
-    sure, blobs = _needs_no_cluster(helices, cuts), _blobs(clusters, detector)
+    sure, blobs = _needs_no_cluster(helices, detector, cuts), _blobs(clusters, detector)
 
     kind, own = np.zeros(len(helices), np.int64), np.full(len(helices), -1)
     owner, neutral = np.full(len(clusters), -1), np.zeros(len(clusters))
@@ -67,11 +68,13 @@ def _is_stub(helices: Collection) -> Array:
     return np.asarray(few & (helices["inner_radius"] < _VERTEX_DETECTOR) & (helices["pt"] > 0.25))
 
 
-def _needs_no_cluster(helices: Collection, cuts: Cuts) -> Array:
+def _needs_no_cluster(helices: Collection, detector: Detector, cuts: Cuts) -> Array:
     """Tracks that are particles by themselves. The rest may be secondaries, or badly measured."""
     prompt = (helices["inner_radius"] < cuts.prompt_radius) & (np.abs(helices["z0"]) < 200)
-    well_fitted = helices["chi2"] < cuts.worst_chi2 * np.maximum(helices["ndf"], 3)
-    return np.asarray(prompt & well_fitted & (helices["ndf"] >= 3))
+    fair = helices["chi2"] < cuts.worst_chi2 * np.maximum(helices["ndf"], 3)
+    sure: Array = prompt & fair & (helices["ndf"] >= 3)
+    sure[missed_tracks(helices.with_columns(**qualities(helices, detector)), sure)] = True
+    return sure
 
 
 def _is_clone(helices: Collection, tracks: Array) -> Array:
@@ -119,26 +122,26 @@ def _blobs(clusters: Collection, detector: Detector) -> Array:
 
 def _charged(helices: Collection, kind: Array, cluster_id: Array) -> dict[str, Array]:
     charge = np.where(helices["omega"] > 0, 1, -1)
-    mass = np.select([kind == ELECTRON, kind == MUON], [ELECTRON_MASS, MUON_MASS], PION_MASS)
     return {
         **helices.only(("pt", "eta", "phi", "track_id")).columns,
         "pdg": signed_class(kind, charge),
         "charge": charge,
-        "energy": np.hypot(helices["p"], mass),
+        "energy": np.hypot(helices["pt"] * np.cosh(helices["eta"]), mass_of(kind)),
         "cluster_id": cluster_id,
     }
 
 
 def _neutral(clusters: Collection, photon: Array, energy: Array) -> dict[str, Array]:
-    """Massless, and aimed from the collision at the cluster's centre."""
+    """Aimed from the collision at the cluster's centre, with its energy as their momentum."""
     eta, phi = aimed_at(clusters)
+    pdg = np.where(photon, 22, 130)
     return {
-        "pdg": np.where(photon, 22, 130),
+        "pdg": pdg,
         "charge": np.zeros(len(clusters)),
         "pt": energy / np.cosh(eta),
         "eta": eta,
         "phi": phi,
-        "energy": energy,
+        "energy": np.hypot(energy, mass_of(pdg)),
         "track_id": np.full(len(clusters), -1),
         "cluster_id": clusters["cluster_id"],
     }

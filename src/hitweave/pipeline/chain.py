@@ -8,6 +8,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.events.events import Events
 from hitweave.flow.clustering import CHAIN, Style, with_clusters
 from hitweave.flow.helices import helices_of
+from hitweave.flow.track_quality import omega_error
 from hitweave.pipeline.reconstruct import Reconstruction
 
 _FOREIGN = ("helices", "clusters", "track_links", "candidates", "jets", "met")
@@ -24,6 +25,7 @@ class Chain:
         assert events.tracks is not None
         helices = helices_of(events.tracks, self.detector)
         if given is not None and not len(events.hits):  # a slimmed file has only its own tracks
+            given = given.with_columns(omega_error=omega_error(given, self.detector))
             helices = given.only(list(helices.columns))
         return with_clusters(events.with_flow(helices=helices), self.detector, style)
 

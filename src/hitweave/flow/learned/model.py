@@ -8,10 +8,14 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.flow import CLASSES
+from hitweave.events.indexing import marked
 from hitweave.flow.encoding import decode_elementwise, decode_set
 from hitweave.flow.learned.domain import Domain, require_detector
 from hitweave.flow.learned.graph import FEATURES, graph_of, slots_of
 from hitweave.flow.learned.nodes import nodes_of
+from hitweave.flow.learned.verify import verified
+from hitweave.flow.masses import on_mass_shell
+from hitweave.flow.track_origin import missed_tracks
 from hitweave.formats.mlpf.classes import signed_class
 from hitweave.models.folder import Model
 
@@ -69,7 +73,10 @@ def predict(model: Model, domain: Domain, nodes: Collection) -> tuple[Collection
     slots = inputs.get("slots", np.arange(len(nodes)))
     presence, classes, flipped, pileup, momentum, grouping = _run(model, inputs)
     probability = expit(presence.astype(np.float64))
-    taken = np.flatnonzero(probability > model.card.networks[NETWORK].thresholds["presence"])
+    kept = probability > model.card.networks[NETWORK].thresholds["presence"]
+    missed = missed_tracks(nodes, marked(slots[kept], len(nodes)) & nodes["is_track"])
+    probability[missed] = 1.0  # a track's only slot has the track's row
+    taken = np.union1d(np.flatnonzero(kept), missed)
     taken = taken[np.argsort(slots[taken], kind="stable")]
     seed, momentum = slots[taken], momentum[taken].astype(np.float64)
     kinematics = (
@@ -79,13 +86,14 @@ def predict(model: Model, domain: Domain, nodes: Collection) -> tuple[Collection
     )
     pdg = np.array(CLASSES[1:])[classes[taken].argmax(axis=1)]
     charge = (nodes["sign"][seed] * np.where(flipped[taken] > 0, -1, 1)).astype(np.int8)
-    columns = {"pdg": signed_class(pdg, charge), "charge": charge, **kinematics, "seed": seed}
+    columns = {"pdg": pdg, "charge": charge, **kinematics, "seed": seed}
     columns["probability"] = probability[taken]
     if domain.pileup:
         columns["pileup"] = expit(pileup[taken].astype(np.float64))
     counts = np.bincount(nodes.group[seed], minlength=len(nodes.counts))
     owner = _owners(seed, inputs["near"], grouping[: len(nodes)])
-    return Collection(offsets_of(counts), columns), owner
+    found, owner = verified(Collection(offsets_of(counts), columns), kept[taken], nodes, owner)
+    return on_mass_shell(found.with_columns(pdg=signed_class(found["pdg"], found["charge"]))), owner
 
 
 def _run(model: Model, inputs: dict[str, Array]) -> list[Array]:

@@ -9,6 +9,7 @@ from hitweave.flow.helices import is_plausible
 from hitweave.flow.kinematics import aimed_at
 from hitweave.flow.learned.shapes import SHAPES, shower_shapes
 from hitweave.flow.surfaces import calorimeter_of, depth_of, entry_points
+from hitweave.flow.track_origin import off_vertex, qualities
 from hitweave.physics.angles import unit
 
 # Whose tracks and clusters these are: the file's, ours, or our tracks and small patches of cells.
@@ -30,6 +31,7 @@ def nodes_of(events: Events, detector: Detector, inputs: str) -> Collection:
 
     `row` is the node's in `helices` or `clusters`. `p, pt, eta, phi` is the momentum it suggests,
     `place` is where it lies in the calorimeter, and `heading` its direction there.
+    A track may be `well_fitted` and `prompt`. Its azimuth changes by `turn` before its first hit.
     """
     helices, clusters = events.flow["helices"], events.flow["clusters"]
     rows = np.flatnonzero(is_plausible(helices, detector))
@@ -41,6 +43,8 @@ def nodes_of(events: Events, detector: Detector, inputs: str) -> Collection:
     n_tracks = len(tracks["row"])
     shared = ("event", "row", "p", "eta", "phi", "sign", "place", "heading")
     columns = {name: np.concatenate([tracks[name], showers[name]]) for name in shared}
+    for name in ("well_fitted", "prompt", "first_radius", "last_radius", "turn"):
+        columns[name] = np.pad(tracks[name], (0, len(rows)))
     event, is_track = columns.pop("event"), np.arange(len(columns["p"])) < n_tracks
 
     log_p = np.log(columns["p"])
@@ -74,36 +78,26 @@ def nodes_of(events: Events, detector: Detector, inputs: str) -> Collection:
 def _tracks(helices: Collection, detector: Detector) -> dict[str, Array]:
     entry = entry_points(helices, detector)
     place, heading, path = entry[:, :3], entry[:, 3:6], entry[:, 6]
-    d0, z0 = np.abs(helices["d0"]), np.abs(helices["z0"] - _vertex(helices)[helices.group])
-    ndf = helices["ndf"].clip(1, 30)
+    d0, z0 = np.abs(helices["d0"]), off_vertex(helices)
+    ndf, radius = helices["ndf"].clip(1, 30), helices["inner_radius"]
     return {
         "event": helices.group,
         **{name: helices[name] for name in ("p", "eta", "phi")},
-        "sign": np.where(helices["omega"] < 0, -1.0, 1.0),
         "place": place,
         "heading": heading,
+        **qualities(helices, detector),
+        "turn": np.abs(helices["omega"]) * radius,
         "stray": (d0 < 0.15) & (z0 > 0.5),  # on the beam line, but from another collision
         "d0": np.log(d0.clip(max=2000) + 0.01) / 2,
         "z0": np.log(z0.clip(max=2000) + 0.01) / 2,
         "chi2": np.log((helices["chi2"] / ndf).clip(0.1, 100)) / 2,
         "ndf": np.log(ndf) - 2,
-        "inner_radius": np.log(helices["inner_radius"].clip(10, 3000) / 50) / 1.5,
+        "inner_radius": np.log(radius.clip(10, 3000) / 50) / 1.5,
         "path": np.log(path.clip(1000, 30_000) / 3000),
         "arrives": np.isfinite(path),
         "incidence": 2 * (unit(place) * heading).sum(axis=1) - 1,
         "too_fast": (helices["p"] / (0.25 * calorimeter_of(detector).collision_energy)).clip(max=4),
     }
-
-
-def _vertex(helices: Collection) -> Array:
-    """Each event's z of collision: the median of its tracks, weighted to the hard and prompt."""
-    group, z0 = helices.group, helices["z0"]
-    order = np.lexsort([z0, group])
-    weight = helices["pt"].clip(0.01, 10) / (1 + (helices["d0"].clip(-10, 10) / 0.1) ** 2)
-    # Whole numbers sum exactly, so an event's vertex does not depend on its batch.
-    below = offsets_of(np.ceil(1e6 * weight[order]).astype(np.int64))
-    middle = (below[helices.offsets[:-1]] + below[helices.offsets[1:]]) // 2
-    return np.append(z0[order], 0.0)[np.searchsorted(below, middle, "right") - 1]
 
 
 def _clusters(clusters: Collection, detector: Detector) -> dict[str, Array]:
