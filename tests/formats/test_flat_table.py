@@ -11,7 +11,6 @@ from hitweave.events.schema import (
     MEASUREMENTS,
     PARTICLES,
     POINT_COLUMNS,
-    STRIP_COLUMNS,
     WIRE_COLUMNS,
 )
 from hitweave.formats import hits, selection, table
@@ -163,9 +162,9 @@ def test_bad_values_name_file_event_and_column(
         "layer",
         "wire",
         "tdc",
-        "adc",
         *POINT_COLUMNS,
-        *STRIP_COLUMNS,
+        "cluster_u",
+        "cluster_v",
     ],
 )
 def test_missing_column(hit_table, saved, read, column):

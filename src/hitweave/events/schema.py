@@ -17,7 +17,9 @@ STRIP_COLUMNS = {
     **dict.fromkeys(("cluster_u", "cluster_v"), np.int32),
     **dict.fromkeys(("charge_u", "charge_v", "time_u", "time_v", "snr_u", "snr_v"), np.float64),
 }
-# Every batch of wires and strips has all of these; `tot` is -1 where the readout has none.
+# An event has each of these on all the hits of its sub-detector, or on none.
+OPTIONAL = ("adc", "tot", "charge_u", "charge_v", "time_u", "time_v", "snr_u", "snr_v")
+# Every batch of wires and strips has all of these, with -1 or NaN for what the readout lacks.
 MEASUREMENTS = {
     "subdetector": np.int8,
     "layer": np.int32,

@@ -10,8 +10,10 @@ from hitweave.events.schema import (
     FIT_STATUSES,
     HITS,
     MEASUREMENTS,
+    OPTIONAL,
     PARTICLES,
     SIZE_COLUMNS,
+    STRIP_COLUMNS,
     SUBDETECTORS,
     TRACK_EXTRAS,
     TRACK_HITS,
@@ -63,7 +65,8 @@ def no_events() -> pa.Table:
 
 def _hits(hits: Collection) -> dict[str, pa.Array]:
     used = measured_by(hits["subdetector"]) if "wire" in hits else {}
-    used |= {name: hits[name] >= 0 for name in ("tot", *SIZE_COLUMNS) if name in hits}
+    used |= {name: hits[name] >= 0 for name in ("adc", "tot", *SIZE_COLUMNS) if name in hits}
+    used |= {k: ~np.isnan(hits[k]) for k in OPTIONAL if k in STRIP_COLUMNS and k in hits}
     given = {"track_id": np.full(len(hits), -1), **hits.columns}
     columns = {k: as_array(given[k], t, used.get(k)) for k, t in HITS.items() if k in given}
     for name in (name for name in TRUE_STATE if name in hits):

@@ -8,6 +8,7 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.schema import (
     CDC,
     MEASUREMENTS,
+    OPTIONAL,
     PARTICLES,
     POINT_COLUMNS,
     STRIP_COLUMNS,
@@ -54,7 +55,7 @@ def _read_wires_and_strips(rows: Rows, detector: Detector) -> Collection:
     used = measured_by(columns["subdetector"])
     _check_count(rows, used["wire"], MAX_WIRE_HITS, "wire hits")
     _check_count(rows, used["cluster_u"], MAX_STRIP_POINTS, "strip points")
-    used["tot"] = _has_tot(rows, used["tot"])
+    used |= {name: _in_events_with(rows, name, used[name]) for name in OPTIONAL}
     for name, dtype in MEASUREMENTS.items():
         if name not in columns:
             columns[name] = rows.numbers(name, dtype, used.get(name))
@@ -118,14 +119,17 @@ def _check_count(rows: Rows, counted: Array, limit: int, what: str) -> None:
         rows.refuse(counts[rows.group] > limit, "hit_id", problem)
 
 
-def _has_tot(rows: Rows, on_wire: Array) -> Array:
-    """An event has TOT on all of its wires or on none."""
-    if "tot" not in rows:
+def _in_events_with(rows: Rows, name: str, used: Array) -> Array:
+    """Those of the `used` hits whose event has this optional measurement. A count of -1 is none."""
+    if name not in rows or not used.any():
         return np.zeros(len(rows), bool)
-    values, given = rows.parse("tot")
-    has_tot = np.zeros(len(rows.event_id), bool)
-    has_tot[rows.group[on_wire & given & (values != -1)]] = True
-    return on_wire & has_tot[rows.group]
+    values, given = rows.parse(name)
+    given = used & given & (values != -1) if name in WIRE_COLUMNS else used & given
+    if np.array_equal(given, used):
+        return used
+    has_it = np.zeros(len(rows.event_id), bool)
+    has_it[rows.group[given]] = True
+    return used & has_it[rows.group]
 
 
 def _check_wires(rows: Rows, hits: Collection, detector: Detector) -> None:
@@ -134,7 +138,8 @@ def _check_wires(rows: Rows, hits: Collection, detector: Detector) -> None:
     rows.refuse(on_wire & no_layer, "layer", "has {}, which is no wire layer of the detector")
     n_wires = np.append(detector.wire_layers["n_wires"], 0).take(layer, mode="clip")
     no_wire = (wire < 0) | (wire >= n_wires)
-    rows.refuse(on_wire & no_wire, "wire", "has {}, a wire that does not exist in its layer")
+    problem = "has {}, a wire that does not exist in its layer (wires count from 0)"
+    rows.refuse(on_wire & no_wire, "wire", problem)
 
 
 def _check_units(rows: Rows, hits: Collection, detector: Detector, t0: Array) -> None:

@@ -6,6 +6,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import SVD
+from hitweave.finding.amplitudes import standard_amplitudes
 from hitweave.finding.gravnet.condense import Cuts, condense
 from hitweave.finding.gravnet.hits import STRIP_WEIGHT
 from hitweave.finding.gravnet.inputs import NETWORK, features_of, graph_of
@@ -27,6 +28,7 @@ class Bat:
         """
         kind, preset = self.design.kind, self.design.preset
         self.model.require(features_of(kind, preset), detector)
+        events = standard_amplitudes(events)
         graph = graph_of(events, detector, kind, self.model if preset == "shipped" else None)
         rows = graph.hits["row"]
         # One event a call, so that no result depends on the batch.

@@ -6,6 +6,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.finding.amplitudes import standard_amplitudes
 from hitweave.finding.candidates import find_candidates
 from hitweave.finding.inward import follower_medium
 from hitweave.finding.rules import Rules
@@ -31,6 +32,7 @@ class Baseline:
             )
 
     def find(self, events: Events, detector: Detector) -> Array:
+        events = standard_amplitudes(events)
         return add_strips(wire_tracks(events, detector), events, detector)
 
 

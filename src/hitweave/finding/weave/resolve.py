@@ -18,6 +18,8 @@ from hitweave.models.folder import Model
 FEATURES = {
     "ranker": Features(version=1, names={"candidates": CANDIDATE_FEATURES, "pairs": PAIR_FEATURES})
 }
+_SPREAD = [CANDIDATE_FEATURES.index(name) for name in ("superlayers", "strips")]
+_LEAST_SCORE_A_HIT = 2.7  # four in five such tracks have more, and four in five blobs less
 
 
 class Verdicts(NamedTuple):
@@ -37,6 +39,19 @@ def rank(evidence: Evidence, offsets: Array, model: Model) -> Verdicts:
             (logits[start:stop],) = model.run("ranker", **inputs)
     probability = expit(logits)
     return Verdicts(probability[:, 0], probability[:, 1], probability[:, 2:])
+
+
+def without_blobs(
+    verdicts: Verdicts, candidates: Array, evidence: Evidence, blind: Array
+) -> Verdicts:
+    """Ask more of a candidate within one superlayer, in the events that are `blind` to amplitudes.
+
+    The ranker learned to tell a blob of background by its large pulses.
+    """
+    confined = (evidence.candidates[:, _SPREAD] == 0).all(axis=1)
+    poor = candidates["score"] < _LEAST_SCORE_A_HIT * (candidates["stop"] - candidates["start"])
+    blob = blind[candidates["event"]] & confined & poor
+    return verdicts._replace(keep=np.where(blob, 0, verdicts.keep))
 
 
 def resolve(

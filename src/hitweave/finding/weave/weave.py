@@ -7,13 +7,14 @@ import numpy as np
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.finding.amplitudes import lacks_amplitudes, standard_amplitudes
 from hitweave.finding.candidates import find_candidates
 from hitweave.finding.finder import Found
 from hitweave.finding.inward import follower_medium
 from hitweave.finding.rules import Rules
 from hitweave.finding.weave.evidence import Evidence, gather_evidence
 from hitweave.finding.weave.links import Links, score_links
-from hitweave.finding.weave.resolve import FEATURES, rank, resolve
+from hitweave.finding.weave.resolve import FEATURES, rank, resolve, without_blobs
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import medium_of
 from hitweave.models.folder import Model
@@ -62,8 +63,10 @@ class Weave:
 
     def refine(self, events: Events, detector: Detector, labels: Array | None) -> Found:
         self.model.require(FEATURES, detector)
+        events = standard_amplitudes(events)
         links = score_links(events, detector, self.model)
         offsets, candidates, steps, evidence = propose(events, detector, links, labels)
         verdicts = rank(evidence, offsets, self.model)
+        verdicts = without_blobs(verdicts, candidates, evidence, lacks_amplitudes(events.hits))
         thresholds = self.model.card.networks["ranker"].thresholds
         return resolve(candidates, steps, offsets, evidence.rivals, verdicts, thresholds)
