@@ -21,6 +21,8 @@ class Events:
     tracks: Collection | None = None
     track_hits: Collection | None = None  # grouped by track, in order of flight
     flow: Mapping[str, Collection] = field(default_factory=dict, kw_only=True)  # see `flow.py`
+    # The same time by the tracks' wires, after reconstruction; NaN where none measures it.
+    fitted_t0: Array | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.event_id)
@@ -37,6 +39,7 @@ class Events:
             self,
             event_id=self.event_id[start:stop],
             t0=self.t0[start:stop],
+            fitted_t0=None if self.fitted_t0 is None else self.fitted_t0[start:stop],
             hits=self.hits.slice(start, stop),
             particles=None if self.particles is None else self.particles.slice(start, stop),
             tracks=None if tracks is None else tracks.slice(start, stop),
@@ -54,4 +57,6 @@ class Events:
         event_id = np.concatenate([part.event_id for part in parts])
         t0 = np.concatenate([part.t0 for part in parts])
         flow = {k: Collection.concatenate([p.flow[k] for p in parts]) for k in parts[0].flow}
-        return cls(parts[0].source, event_id, t0, **collections, flow=flow)
+        fitted = [part.fitted_t0 for part in parts if part.fitted_t0 is not None]
+        fitted_t0 = np.concatenate(fitted) if len(fitted) == len(parts) else None
+        return cls(parts[0].source, event_id, t0, **collections, flow=flow, fitted_t0=fitted_t0)

@@ -108,13 +108,23 @@ def settled(sites: Array, readings: Array) -> bool:
 
 @inner
 def lateness(sites: Array, readings: Array, so_far: float, doubt: float) -> float:
-    """The track's time offset. A late track makes all its drift circles too large."""
-    pull, information = -so_far, 1.0
+    """The track's time offset, which is expected to be 0 within `doubt`."""
+    gradient, information = time_residual(sites, readings)
+    return so_far + (doubt**2 * gradient - so_far) / (doubt**2 * information + 1)
+
+
+@inner
+def time_residual(sites: Array, readings: Array) -> tuple[float, float]:
+    """How much later the hits would have the track, times the information; and that information.
+
+    A late track makes all its drift circles too large.
+    """
+    gradient = information = 0.0
     for i in range(len(sites)):
         site, reading = sites[i], readings[i]
         total = reading.left + reading.right
         passed = (reading.left - reading.right) * (site.expected[0] - reading.centre[0])
-        precision = doubt**2 * reading.speed / (reading.variance[0] + site.expected_variance[0])
-        pull += precision * (total * reading.radius - passed)
+        precision = reading.speed / (reading.variance[0] + site.expected_variance[0])
+        gradient += precision * (total * reading.radius - passed)
         information += precision * total * reading.speed
-    return so_far + pull / information
+    return gradient, information

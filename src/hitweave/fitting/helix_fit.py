@@ -18,6 +18,7 @@ from hitweave.fitting.annealing import (
     lateness,
     reweigh,
     settled,
+    time_residual,
 )
 from hitweave.fitting.kalman import SITE, row_of, scaled, set_row, vector
 from hitweave.fitting.linearise import linearise
@@ -35,6 +36,8 @@ FIT = np.dtype(
         ("last", "f8", 7),
         ("covariance", "f8", (5, 5)),
         *[(name, "f8") for name in ("chi2", "ndf")],
+        ("time", "f8"),  # ns after `t0`, by the track's wires alone
+        ("time_weight", "f8"),  # its inverse variance; 0 with no wire
     ]
 )
 FITTED_HIT = np.dtype(
@@ -139,6 +142,9 @@ def _fit(
     covariance = sites[len(path) - 1].covariance
     # A wire taken on the wrong side leaves no trace but a high chi-square.
     has_wires = rows < 2 * len(path)
+    if has_wires:
+        gradient, fit.time_weight = time_residual(sites, readings)
+        fit.time = late + gradient / max(fit.time_weight, 1e-9)
     scale = max(fit.chi2 / max(fit.ndf, 1.0), 1.0) if has_wires else 1.0
     for i in range(5):
         set_row(fit.covariance, i, scaled(row_of(covariance, i), scale))

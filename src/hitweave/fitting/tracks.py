@@ -8,6 +8,8 @@ from hitweave.fitting.medium import Medium
 from hitweave.physics.field import NO_FIELD
 from hitweave.physics.helix import HIGHEST_PT
 
+TIME_COLUMNS = ("time", "time_weight")
+
 
 def track_columns(fits: Array, medium: Medium, momenta: bool = True) -> dict[str, Array]:
     """Without `momenta`, the field's integral is unknown, and tracks have only directions."""
@@ -40,6 +42,12 @@ def track_columns(fits: Array, medium: Medium, momenta: bool = True) -> dict[str
         "ndf": or_nan(fits["ndf"]),
         "status": fits["status"].astype(np.int8),
     }
+
+
+def time_columns(fits: Array) -> dict[str, Array]:
+    """Each track's own time after `t0`, and its inverse variance: 0 if it has none."""
+    timed = fits["status"] == FITTED
+    return {name: np.where(timed, fits[name], 0.0) for name in TIME_COLUMNS}
 
 
 def track_hit_columns(fitted_hits: Array) -> dict[str, Array]:

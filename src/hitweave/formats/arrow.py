@@ -38,6 +38,8 @@ def to_arrow(events: Events, origin: StoredEvents | None = None) -> pa.Table:
         "t0": pa.array(events.t0, pa.float64()),
         "hits": as_structs(events.hits.offsets, hits),
     }
+    if (fitted_t0 := events.fitted_t0) is not None:
+        columns["fitted_t0"] = as_array(fitted_t0, np.float64, ~np.isnan(fitted_t0))
     if events.tracks is not None and events.track_hits is not None:
         tracks = _tracks(events.tracks, events.track_hits)
         columns["tracks"] = as_structs(events.tracks.offsets, tracks)

@@ -38,7 +38,7 @@ METADATA_KEY = b"hitweave"
 # A track's struct has a list for each column of its ordered hits.
 TRACK_HIT_LISTS = {name: name if name == "hit_id" else f"hit_{name}" for name in TRACK_HITS}
 
-_COLUMNS = ("source", "event_id", "t0", "hits", "particles", "tracks")
+_COLUMNS = ("source", "event_id", "t0", "fitted_t0", "hits", "particles", "tracks")
 
 
 def is_event_file(table: Table) -> bool:
@@ -142,7 +142,11 @@ def _events(rows: Rows, detector: Detector | None) -> StoredEvents:
         tracks, track_hits = _tracks(struct_rows(rows, "tracks"))
     source = str(rows.column("source")[0].as_py())
     collections = (hits, particles, tracks, track_hits)
-    return StoredEvents(source, rows.event_id, t0, *collections, unknown, flow=flow)
+    events = StoredEvents(source, rows.event_id, t0, *collections, unknown, flow=flow)
+    if "fitted_t0" not in rows:
+        return events
+    fitted_t0 = rows.numbers("fitted_t0", np.float64, rows.parse("fitted_t0")[1])
+    return replace(events, fitted_t0=fitted_t0)
 
 
 def _tracks(rows: Rows) -> tuple[Collection, Collection]:

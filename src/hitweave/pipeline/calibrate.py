@@ -19,6 +19,7 @@ from hitweave.pipeline.align import align_layers
 from hitweave.pipeline.reconstruct import Reconstruction
 
 _ROUNDS, _SETTLED = 8, 0.1  # ns
+_OFF_TIME = 5.0  # ns from the run's time: more than an event's fitted time is wrong by
 _MOST_HITS = 500_000  # that are reconstructed; all of them count towards dead wires
 _FEWEST_CROSSINGS = 200
 _LEAST_PT, _LEAST_NDF = 0.3, 15.0  # soft tracks scatter, and their time of flight is in doubt
@@ -43,13 +44,14 @@ def calibrate(
             kept.append(replace(events, hits=hits.take(measured_order(hits))))
             n_hits += len(hits)
 
-    start = calibration = detector.calibration
+    kept, offset = _on_time(kept, detector, model)
+    start = calibration = detector.calibration.model_copy(update={"time_offset": offset})
     for round_ in range(_ROUNDS):
         current = replace(detector, calibration=calibration)
         reconstruction = Reconstruction(current, model)
         # A track that may choose its own time would hide the offset.
         reconstruction.medium = reconstruction.medium._replace(time_doubt=0.0)
-        parts = [_crossings(reconstruction(events), current) for events in kept]
+        parts = [_crossings(reconstruction.find_and_fit(events), current) for events in kept]
         if (found := sum(len(part.time) for part in parts)) < _FEWEST_CROSSINGS:
             raise InputError(
                 f"Calibration needs {_FEWEST_CROSSINGS} wire hits on well-measured tracks, "
@@ -64,6 +66,21 @@ def calibrate(
     return calibration.model_copy(
         update={"name": name, "dead_wires": dead_wires(occupancy, detector)}
     )
+
+
+def _on_time(
+    batches: list[Events], detector: Detector, model: str | Path
+) -> tuple[list[Events], float]:
+    """The run's rough time offset, and the events with a better `t0` where theirs is far off."""
+    reconstruction, shifts = Reconstruction(detector, model), []
+    for events in batches:
+        fitted_t0 = reconstruction(events).fitted_t0
+        shifts.append(np.nan * events.t0 if fitted_t0 is None else fitted_t0 - events.t0)
+    measured = np.concatenate([np.zeros(0), *(shift[~np.isnan(shift)] for shift in shifts)])
+    common = float(np.median(measured)) if len(measured) else 0.0
+    own = [np.where(np.abs(shift - common) > _OFF_TIME, shift - common, 0.0) for shift in shifts]
+    moved = [replace(part, t0=part.t0 + shift) for part, shift in zip(batches, own, strict=True)]
+    return moved, detector.calibration.time_offset + common
 
 
 def dead_wires(occupancy: Array, detector: Detector) -> tuple[tuple[int, int], ...]:

@@ -19,8 +19,9 @@ from hitweave.finding.spiral.groups import fit_groups
 from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import Medium, medium_of
-from hitweave.fitting.tracks import track_columns, track_hit_columns
+from hitweave.fitting.tracks import time_columns, track_columns, track_hit_columns
 from hitweave.physics.units import MASSES
+from hitweave.pipeline.event_time import at_fitted_times
 from hitweave.pipeline.finders import load_finder
 
 
@@ -59,9 +60,13 @@ class Reconstruction:
         order = measured_order(events.hits)
         measured = events.hits.take(order)
         events = replace(events, hits=aligned(measured, self.detector))
-        found = self._find(events, None if groups is None else groups[order])
-        events = fit_tracks(events, found, self.detector, self.medium)
+        groups = None if groups is None else groups[order]
+        events = at_fitted_times(self.find_and_fit, events, groups, self.detector)
         return replace(events, hits=measured.with_columns(track_id=events.hits["track_id"]))
+
+    def find_and_fit(self, events: Events, groups: Array | None = None) -> Events:
+        """At the given `t0`, for hits that are aligned and in measured order."""
+        return fit_tracks(events, self._find(events, groups), self.detector, self.medium)
 
     def _find(self, events: Events, groups: Array | None) -> Array | Found:
         blind = Events(
@@ -94,7 +99,8 @@ def fit_tracks(events: Events, found: Array | Found, detector: Detector, medium:
         events,
         hits=hits.with_columns(track_id=found.labels(len(hits))),
         tracks=Collection(
-            found.offsets, {"track_id": found.track_id, **track_columns(fits, medium)}
+            found.offsets,
+            {"track_id": found.track_id, **track_columns(fits, medium), **time_columns(fits)},
         ),
         track_hits=Collection(
             found.step_offsets, {"hit_id": hits["hit_id"][rows], **track_hit_columns(fitted_hits)}
