@@ -67,7 +67,8 @@ def _of_wires(hits: Collection) -> dict[str, Array]:
 
 def _of_strips(events: Events) -> dict[str, Array]:
     hits = events.hits
-    on_strip, columns = hits["subdetector"] == SVD, {}
+    on_strip = hits["subdetector"] == SVD
+    columns: dict[str, Array] = {}
     for name, scale in (("charge", _CHARGE), ("snr", _SNR)):
         # One gain for both sides, since their agreement tells a point from a ghost.
         gain = _gains(hits[f"{name}_u"] + hits[f"{name}_v"], on_strip, hits.offsets, scale, 0.0, 2)
