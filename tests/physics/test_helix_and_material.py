@@ -8,7 +8,7 @@ from hitweave.fitting.medium import medium_of
 from hitweave.fitting.transport import travel
 from hitweave.physics.helix import Helix, advance, arc_to_point, momentum, offset_from, shifted
 from hitweave.physics.material import energy_loss
-from hitweave.physics.units import MUON_MASS
+from hitweave.physics.units import MUON_MASS, PROTON_MASS
 
 charges = st.floats(0.05, 20) | st.floats(-20, -0.05)
 
@@ -54,9 +54,11 @@ def test_minimum_ionisation_in_silicon_is_the_tabulated_one():
     assert loss == pytest.approx(1.664e-3, rel=0.04)
 
 
-def test_a_wall_scatters_by_highlands_angle_and_slows_the_track(belle2):
-    wall = medium_of(belle2, MUON_MASS)._replace(field=1e-9, gas=belle2.gas[:0])
+@pytest.mark.parametrize(("mass", "loss"), [(MUON_MASS, 1.7e-3), (PROTON_MASS, 11e-3)])
+def test_a_wall_scatters_by_highlands_angle_and_slows_the_track(belle2, mass, loss):
+    wall = medium_of(belle2, mass)._replace(field=1e-9, gas=belle2.gas[:0])
     end, leg = leg_of(helix(2.0, 0.0, 0.0, (1100.0, 0.0, 0.0)), 123.3, wall)
-    angle = 0.0136 * np.hypot(0.5, MUON_MASS) / 0.5**2 * 0.021**0.5 * (1 + 0.038 * np.log(0.021))
+    beta = 0.5 / np.hypot(0.5, mass)
+    angle = 0.0136 / (beta * 0.5) * 0.021**0.5 * (1 + 0.038 * np.log(0.021 / beta**2))
     assert np.sqrt(np.diag(leg["noise"])[:4]) == pytest.approx(angle * np.array([100, 100, 1, 1]))
-    assert 0.5 - momentum(end) == pytest.approx(0.877 * 1.7e-3, rel=0.1)
+    assert 0.5 - momentum(end) == pytest.approx(0.877 * loss, rel=0.1)

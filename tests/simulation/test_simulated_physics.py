@@ -132,7 +132,7 @@ def test_a_telescope_along_z_sees_highland_and_bethe(vacuum):
     particles = gun(1500, (0.0, 0.0, 0.4))
     hits = simulate_particles(telescope, particles, response=IDEAL, hard_processes=False).hits
     beta = 0.4 / np.hypot(0.4, MUON_MASS)
-    highland = 0.0136 / (beta * 0.4) * 0.1 * (1 + 0.038 * np.log(0.01))
+    highland = 0.0136 / (beta * 0.4) * 0.1 * (1 + 0.038 * np.log(0.01 / beta**2))
     assert len(hits) == 1500
     assert np.std(hits["true_px"] / hits["true_pz"]) == pytest.approx(highland, rel=0.06)
     loss = beta * (0.4 - np.linalg.norm(stacked(hits, "true_p"), axis=1))

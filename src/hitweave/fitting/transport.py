@@ -23,7 +23,7 @@ from hitweave.physics.units import BENDING, LIGHT_SPEED
 _LONGEST_TURN, _LONGEST_ARC, _MOST_PIECES = 0.35, 130.0, 64
 _LARGEST_VARIATION = 0.03  # of the field on one piece, as a share of the nominal one
 _LOSS_CUT = 0.001  # GeV: harder collisions are rare tails, and not part of the mean
-_GAS_HIGHLAND = (1 + 0.038 * math.log(0.0036)) ** 2  # for the thickness of a whole chamber
+_CHAMBER_LENGTHS = 0.0036  # radiation lengths of a whole chamber, for Highland's logarithm
 _LOSS_MEMORY = 600.0  # mm of gas over which a wrong mass has the same effect on the loss
 
 
@@ -190,7 +190,9 @@ def _through_piece(
         gas = medium.gas[i]
         share = 0.5 * inside(gas, r_from, z_from) + 0.5 * inside(gas, r_to, z_to)
         in_gas, electrons = share * abs(arc), share * path * gas.electrons
-        thickness = share * path * gas.radiation_lengths * _GAS_HIGHLAND
+        thickness = (
+            share * path * gas.radiation_lengths * highland_factor(p, mass, _CHAMBER_LENGTHS)
+        )
         lever, lever2 = thickness * arc * 0.5, thickness * arc * arc * (1 / 3)
         loss = energy_loss(p, mass, electrons, gas.excitation, _LOSS_CUT)
         doubt = loss * loss * _LOSS_MEMORY / (path + 1.0)
@@ -203,7 +205,7 @@ def _through_piece(
         if fraction >= 0:
             factor = path_factor(surface, (r_to - r_from) / path, (z_to - z_from) / path)
             sheet = factor * surface.radiation_lengths
-            sheet *= highland_factor(sheet)
+            sheet *= highland_factor(p, mass, sheet)
             left = (1 - fraction) * arc
             thickness, lever, lever2 = (
                 thickness + sheet,
@@ -228,8 +230,9 @@ def cross_layer(
     """Add a layer's scattering to `noise`, and take its energy loss, or undo it if `onward` < 0."""
     factor = 1 / max(cosine, 0.05)
     sheet, electrons = factor * layer.radiation_lengths, factor * layer.electrons
-    loss = energy_loss(momentum(helix), medium.mass, electrons, layer.excitation, _LOSS_CUT)
-    moments = (sheet * highland_factor(sheet), 0.0, 0.0)
+    p, mass = momentum(helix), medium.mass
+    loss = energy_loss(p, mass, electrons, layer.excitation, _LOSS_CUT)
+    moments = (sheet * highland_factor(p, mass, sheet), 0.0, 0.0)
     return _through_matter(helix, onward, moments, (electrons, loss, loss * loss), medium, noise)
 
 

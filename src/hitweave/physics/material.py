@@ -38,9 +38,10 @@ def scattering_variance(momentum: float, mass: float, radiation_lengths: float) 
 
 
 @inline
-def highland_factor(radiation_lengths: float) -> float:
+def highland_factor(momentum: float, mass: float, radiation_lengths: float) -> float:
     """The logarithmic correction to `scattering_variance`, for a whole layer of this thickness."""
-    return (1 + 0.038 * math.log(max(radiation_lengths, 1e-5))) ** 2
+    per_beta2 = 1 + (mass / momentum) ** 2
+    return (1 + 0.038 * math.log(max(radiation_lengths * per_beta2, 1e-5))) ** 2
 
 
 @inline

@@ -191,7 +191,8 @@ def _follow(
             if abs(pdg) == ELECTRON and max(sheet, step.layer) >= 0 and lengths > 0:
                 # Bethe and Heitler's loss
                 kinetic *= math.exp(-rng.standard_gamma(lengths / math.log(2)))
-        angle = math.sqrt(scattering_variance(momentum, mass, lengths) * highland_factor(layer))
+        variance = scattering_variance(momentum, mass, lengths)
+        angle = math.sqrt(variance * highland_factor(momentum, mass, layer))
         if hard and abs(pdg) >= PION and rng.random() * _ELASTIC_LENGTH < electrons:
             angle = _ELASTIC_KICK / momentum
         direction = deflected(rng, direction, angle)

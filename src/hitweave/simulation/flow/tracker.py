@@ -177,7 +177,8 @@ def _follow(
             if radiated > _SOFTEST and n < last_photon:
                 create(born[n], PHOTON, at, scaled(direction, radiated), time)
                 n += 1
-        angle = math.sqrt(scattering_variance(momentum, mass, lengths) * highland_factor(layer))
+        variance = scattering_variance(momentum, mass, lengths)
+        angle = math.sqrt(variance * highland_factor(momentum, mass, layer))
         if is_hadron(pdg) and rng.random() * _ELASTIC_LENGTH < electrons:
             angle = _ELASTIC_KICK / momentum
         direction = deflected(rng, direction, angle)
