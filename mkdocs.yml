@@ -12,6 +12,7 @@ nav:
   - Getting started: index.md
   - Guides:
       - Your own detector: your-detector.md
+      - How a run checks itself: checks.md
       - Your own finder: your-finder.md
       - Particle flow: flow.md
       - The event display: show.md

@@ -1,6 +1,7 @@
 """Hits in, fitted tracks out: order, find, fit, attach pixels."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,10 @@ from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import Medium, medium_of
 from hitweave.fitting.tracks import time_columns, track_columns, track_hit_columns
 from hitweave.physics.units import MASSES
+from hitweave.pipeline.duplicate_hits import without_duplicates
 from hitweave.pipeline.event_time import at_fitted_times
 from hitweave.pipeline.finders import load_finder
+from hitweave.pipeline.layer_check import check_layers
 
 
 class Reconstruction:
@@ -38,7 +41,7 @@ class Reconstruction:
     ) -> None:
         if mass not in MASSES:
             raise InputError(f"The mass hypothesis '{mass}' is not one of: {', '.join(MASSES)}.")
-        self.detector, self.medium = detector, medium_of(detector, MASSES[mass])
+        self.detector, self.mass, self.medium = detector, mass, medium_of(detector, MASSES[mass])
         self.finder: Finder | None = None
         self.model_hash: str | None = None
         if model is not None:
@@ -60,8 +63,10 @@ class Reconstruction:
         order = measured_order(events.hits)
         measured = events.hits.take(order)
         events = replace(events, hits=aligned(measured, self.detector))
+        check_layers(events, self.detector)
         groups = None if groups is None else groups[order]
-        events = at_fitted_times(self.find_and_fit, events, groups, self.detector)
+        timed = partial(at_fitted_times, self.find_and_fit, detector=self.detector)
+        events = without_duplicates(timed, events, groups, self.detector)
         return replace(events, hits=measured.with_columns(track_id=events.hits["track_id"]))
 
     def find_and_fit(self, events: Events, groups: Array | None = None) -> Events:

@@ -13,6 +13,7 @@ from hitweave.formats.selection import Selection
 from hitweave.pipeline.calibrate import calibrate as calibrate_batches
 from hitweave.pipeline.forgetting import unreconstructed
 from hitweave.running.inputs import Input, open_inputs
+from hitweave.running.preflight import with_field_of_hits
 
 
 def calibrate(
@@ -35,6 +36,7 @@ def calibrate(
     opened = open_inputs(inputs, detector, calibration, model, field)
     if opened.detector.reduced:
         raise InputError(f"The reduced detector '{opened.detector.name}' has no calibration.")
+    opened = with_field_of_hits(opened, events, model)
     name = name or (Path(out).stem if out else "derived")
     with (
         atomic_output(Path(out), opened.files) if out else nullcontext() as partial,

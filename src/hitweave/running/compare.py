@@ -16,6 +16,7 @@ from hitweave.reporting.reports import Outputs, report_files
 from hitweave.running.comparing import points, wires
 from hitweave.running.comparing.sets import Batches, Simulated, read, set_of_each
 from hitweave.running.inputs import Input, choose_setup, load_setup, open_inputs
+from hitweave.running.preflight import with_field_of_hits
 
 
 def compare(
@@ -46,6 +47,7 @@ def compare(
     if sources and names:
         raise InputError("A comparison takes input files or generators, and not both.")
     opened = open_inputs(sources, detector, calibration, field=field) if sources else None
+    opened = opened and with_field_of_hits(opened, events)
     usual = "cld" if any(map(is_flow, chosen)) else "redvid"
     setup = choose_setup(detector or usual, calibration, field=field)
     loaded = opened.detector if opened else load_setup(setup)

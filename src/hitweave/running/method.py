@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
@@ -48,25 +49,29 @@ class Method:
     flow_inputs: str | None
     device: str
     submitted: bool = False
+    calibration: Calibration | None = None  # one that the run has derived, for the detector's own
 
     @property
     def is_flow(self) -> bool:
         return self.model is not None and is_flow(self.model)
 
     def load(self, detector: Detector) -> Any:
+        if self.calibration is not None:
+            detector = replace(detector, calibration=self.calibration)
         if self.model is None or not self.is_flow:
             return Reconstruction(detector, self.model, self.mass, self.refine, self.device)
         from hitweave.pipeline.flow import FlowReconstruction  # tracking starts sooner without it
 
         return FlowReconstruction(detector, self.model, self.flow_inputs, self.device)
 
-    def step(self, reconstruction: Any, _: Detector, stack: ExitStack) -> Step:
-        groups_of: Callable[[Events], Array] | None = None
-        if self.groups is not None:
-            true = self.groups == TRUTH
-            groups_of = true_groups if true else stack.enter_context(open_groups(self.groups))
+    def given_groups(self, stack: ExitStack) -> Callable[[Events], Array] | None:
+        if self.groups is None:
+            return None
+        true = self.groups == TRUTH
+        return true_groups if true else stack.enter_context(open_groups(self.groups))
 
-        finds_particles = self.is_flow
+    def step(self, reconstruction: Any, _: Detector, stack: ExitStack) -> Step:
+        groups_of, finds_particles = self.given_groups(stack), self.is_flow
 
         def table(read: StoredEvents) -> pa.Table:
             if not len(read.hits) and len(read.flow.get("helices", ())) and not finds_particles:

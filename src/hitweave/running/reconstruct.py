@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.formats.read import BATCH_HITS
 from hitweave.formats.selection import Selection
@@ -22,9 +23,11 @@ from hitweave.running.method import (
     on_worker,
     users_module,
 )
+from hitweave.running.preflight import preflight
 from hitweave.running.remote import without_secrets
 from hitweave.running.result import Progress, Result
 from hitweave.running.runner import produce
+from hitweave.running.shares import shares_of
 
 
 def reconstruct(
@@ -88,9 +91,12 @@ class Job:
             raise InputError("With a scheduler, --groups must be a file that the workers can see.")
         given = str(self.tables[0]) if self.tables else None if groups is None else TRUTH
         self.method = Method(model, given, mass, refine, flow_inputs, device)
-        # Where workers compute, this machine only checks the model, and may have no GPU.
-        here = replace(self.method, device="cpu") if scheduler and device == "cuda" else self.method
-        self.reconstruction = here.load(inputs.detector)
+        self.reconstruction = self._load(self.method, inputs.detector)
+
+    def _load(self, method: Method, detector: Detector) -> Any:
+        # Where workers compute, this machine only checks the run, and may have no GPU.
+        only_checks = self.scheduler and method.device == "cuda"
+        return (replace(method, device="cpu") if only_checks else method).load(detector)
 
     def run(
         self,
@@ -101,17 +107,21 @@ class Job:
         batch_hits: int = BATCH_HITS,
         progress: Progress | None = None,
     ) -> Result:
-        inputs, model_hash = self.inputs, self.reconstruction.model_hash
+        reconstruction, model_hash = self.reconstruction, self.reconstruction.model_hash
         method = replace(self.method, submitted=out is not None and is_submission(Path(out)))
         if method.submitted and method.is_flow:
             raise InputError(f"{out} would hold only tracks, so particles need .parquet or .root.")
+        shares = shares_of(self.inputs, events, batch_hits)
+        inputs, method, findings, shares = preflight(self.inputs, method, reconstruction, shares)
+        if inputs is not self.inputs or method.calibration is not None:
+            reconstruction = self._load(method, inputs.detector)
         metadata = run_metadata(
-            inputs.setup, inputs.detector, model_hash, **self.options, events=events
+            inputs.setup, reconstruction.detector, model_hash, **self.options, events=events
         )
         module = users_module(model_hash) if out or self.scheduler else None
         code = identity.users_code(module) if module else {}
-        state = identity.state_of(self.reconstruction.finder) if module else None
-        make = partial(method.step, self.reconstruction)
+        state = identity.state_of(reconstruction.finder) if module else None
+        make = partial(method.step, reconstruction)
         if self.scheduler is not None:
             method = replace(method, model=method.model and from_anywhere(method.model))
             root = identity.import_root(module) if module else None
@@ -121,8 +131,9 @@ class Job:
             events,
             make,
             out,
-            metadata,
+            metadata | findings,
             batch_hits=batch_hits,
+            shares=shares,
             scheduler=self.scheduler,
             threads=threads,
             progress=progress,

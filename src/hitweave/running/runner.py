@@ -13,7 +13,7 @@ from hitweave.running.cluster import Scheduler, cluster_map
 from hitweave.running.inputs import Inputs, Repeats
 from hitweave.running.result import Progress, Result
 from hitweave.running.run import Run
-from hitweave.running.shares import shares_of
+from hitweave.running.shares import Share, shares_of
 from hitweave.running.worker import Make
 
 
@@ -25,12 +25,16 @@ def produce(
     metadata: Mapping[str, Any],
     *,
     batch_hits: int = BATCH_HITS,
+    shares: Iterable[Share] | None = None,
     **options: Any,
 ) -> Result:
-    """Save the table that the step makes of each batch. The `options` are those of `Run`."""
+    """Save the table that the step makes of each batch. The `options` are those of `Run`.
+
+    `shares` are those of these inputs and events, if the caller has cut them already.
+    """
     run = Run(inputs, make, metadata, **options)
     run.depends_on = (run.depends_on, batch_hits, repr(events))
-    return run.save(shares_of(inputs, events, batch_hits), out)
+    return run.save(shares or shares_of(inputs, events, batch_hits), out)
 
 
 def gather(

@@ -1,0 +1,71 @@
+"""A space point that stands twice in an event, under two ids, is one measurement."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.events import Events
+from hitweave.formats.rows import find_rows
+from hitweave.kernel import kernel
+
+_SAME_PLACE = 1e-3  # mm: no sensor tells two hits this close apart, but a copy may be rounded
+_LOOK_BACK = 16  # rows; a plane that faces x has all its hits at one x
+
+
+def without_duplicates(
+    reconstruct: Callable[[Events, Array | None], Events],
+    events: Events,
+    groups: Array | None,
+    detector: Detector,
+) -> Events:
+    """Reconstruct from one of each set of equal points. The others join its track, unfitted.
+
+    Hits must be in measured order. Given `groups` may put equal points on different tracks.
+    """
+    hits = events.hits
+    if not len(detector.layers):
+        return reconstruct(events, groups)
+    label = np.zeros(len(hits), np.int64) if groups is None else groups.astype(np.int64)
+    tolerance = 0.0 if detector.reduced else _SAME_PLACE  # a reduced detector has no units
+    original = _originals(hits["x"], hits["y"], hits["z"], label, hits.offsets, tolerance)
+    if (is_original := original == np.arange(len(hits))).all():
+        return reconstruct(events, groups)
+    distinct = replace(events, hits=hits.take(np.flatnonzero(is_original)))
+    done = reconstruct(distinct, None if groups is None else groups[is_original])
+    track_id = done.hits["track_id"][(np.cumsum(is_original) - 1)[original]]
+    hits = hits.with_columns(track_id=track_id)
+    copies = hits.take(np.flatnonzero(~is_original & (track_id >= 0)))
+    return replace(done, hits=hits, track_hits=_with_unfitted(done, copies))
+
+
+@kernel
+def _originals(x: Array, y: Array, z: Array, label: Array, offsets: Array, limit: float) -> Array:
+    """For each point, the first row that is in the same place. Rows rise in x on each layer."""
+    original = np.arange(len(x))
+    for event in range(len(offsets) - 1):
+        for i in range(offsets[event], offsets[event + 1]):
+            for j in range(i - 1, max(i - _LOOK_BACK, offsets[event]) - 1, -1):
+                if abs(x[i] - x[j]) > limit:
+                    break
+                if max(abs(y[i] - y[j]), abs(z[i] - z[j])) <= limit and label[i] == label[j]:
+                    original[i] = original[j]
+                    break
+    return original
+
+
+def _with_unfitted(events: Events, added: Collection) -> Collection:
+    """The tracks' hits, with these further ones last on their tracks."""
+    tracks, listed = events.tracks, events.track_hits
+    assert tracks is not None and listed is not None
+    track = find_rows(added.group, added["track_id"], tracks.group, tracks["track_id"])
+    order = np.argsort(track, kind="stable")
+    places = listed.offsets[track[order] + 1]
+    values: dict[str, Any] = {"hit_id": added["hit_id"][order], "weight": 0, "side": 0}
+    return Collection(
+        offsets_of(listed.counts + np.bincount(track, minlength=len(tracks))),
+        {k: np.insert(v, places, values.get(k, np.nan)) for k, v in listed.columns.items()},
+    )

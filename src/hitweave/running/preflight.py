@@ -1,0 +1,71 @@
+"""Before a reconstruction, test the field and the alignment on the run's first events."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from hitweave.detectors.layers import is_stack
+from hitweave.errors import InputError
+from hitweave.events.events import Events
+from hitweave.events.sample import first_events
+from hitweave.formats.selection import Selection
+from hitweave.pipeline import field_check
+from hitweave.pipeline.alignment_check import SAMPLE_HITS, better_alignment
+from hitweave.pipeline.field_check import may_be_uniform
+from hitweave.pipeline.reconstruct import Reconstruction
+from hitweave.running.inputs import Inputs, load_setup
+from hitweave.running.method import Method
+from hitweave.running.sample import sampled
+from hitweave.running.shares import Share
+
+_UNIFORM = "The hits fit a uniform field better than the described one, so the fit used that."
+_ALIGNED = (
+    "The planes were not aligned, so they were aligned on the first events. `hitweave calibrate`"
+    " keeps such constants, for --calibration."
+)
+
+
+def preflight(
+    inputs: Inputs, method: Method, reconstruction: Any, shares: Iterator[Share]
+) -> tuple[Inputs, Method, dict[str, Any], Iterator[Share]]:
+    """The inputs and the method to run with, what the metadata is to say, and the shares again."""
+    detector, findings = inputs.detector, dict[str, Any](notes=[])
+    tracking = (
+        reconstruction.chain.tracking
+        if method.is_flow and may_be_uniform(inputs.detector)
+        else reconstruction
+    )
+    with inputs.downloads.naming_urls(), ExitStack() as stack:
+        if may_be_uniform(inputs.detector):
+            sample, shares = sampled(shares, detector, field_check.SAMPLE_HITS)
+            if field_check.is_uniform(sample, tracking, method.given_groups(stack)):
+                inputs = _with_uniform_field(inputs)
+                findings["notes"].append(_UNIFORM)
+        # A calibration that the user names stands, and so do the groups that they give.
+        elif is_stack(detector.layers) and not (inputs.setup.calibration or method.groups):
+            sample, shares = sampled(shares, detector, SAMPLE_HITS)
+            if calibration := better_alignment(sample, reconstruction, str(method.model)):
+                method = replace(method, calibration=calibration)
+                findings["alignment"] = [move.model_dump() for move in calibration.alignment]
+                findings["notes"].append(_ALIGNED)
+    if not detector.reduced:
+        findings["field"] = field_check.in_words(inputs.detector)
+    return inputs, method, findings, shares
+
+
+def with_field_of_hits(inputs: Inputs, events: Selection, model: Any = "weave") -> Inputs:
+    """For the commands that reconstruct on their way, the field that `reconstruct` would take."""
+    if not may_be_uniform(inputs.detector):
+        return inputs
+    try:
+        reconstruction = Reconstruction(inputs.detector, model)
+    except InputError:  # the command will say so, if it needs this model
+        return inputs
+    sample: list[Events] = first_events(inputs.batches(events), field_check.SAMPLE_HITS)
+    return _with_uniform_field(inputs) if field_check.is_uniform(sample, reconstruction) else inputs
+
+
+def _with_uniform_field(inputs: Inputs) -> Inputs:
+    setup = inputs.setup._replace(field=float(inputs.detector.nominal_field[2]))
+    return replace(inputs, setup=setup, detector=load_setup(setup))

@@ -1,0 +1,153 @@
+"""A run notices when its hits are not what its detector describes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from layouts import LAYOUTS
+
+import hitweave
+from hitweave.detectors.detector import load_detector
+from hitweave.detectors.layers import DISC, nearest_layer
+from hitweave.errors import InputError
+
+COLUMNS = ("hit_id", "x", "y", "z", "particle_id")
+
+
+def flat(result):
+    """The hits as a bare table, which says nothing of how they were made."""
+    events = result.to_arrow()
+    hits = events["hits"].combine_chunks()
+    event_id = np.repeat(events["event_id"], hits.value_lengths())
+    return {"event_id": event_id, **{k: hits.flatten().field(k).to_numpy() for k in COLUMNS}}
+
+
+def tracks_of(result):
+    return result.to_arrow()["tracks"].combine_chunks().flatten()
+
+
+def figures(hits, **options):
+    result = hitweave.reconstruct(pa.table(hits), **options)
+    return result, hitweave.evaluate(result).to_dict()["overall"]["double_majority"]["value"]
+
+
+@pytest.fixture(scope="module")
+def silicon():
+    return flat(hitweave.simulate(detector="trackml", events=3, pileup=5, seed=1))
+
+
+@pytest.mark.parametrize("groups", [None, "truth"])
+@pytest.mark.parametrize(
+    ("field", "words"), [(None, "as described, up to 2 T"), (2, "uniform, 2 T")]
+)
+def test_the_fit_takes_the_field_that_the_hits_were_made_in(field, words, groups):
+    made = hitweave.simulate(detector="trackml", events=3, pileup=5, seed=2, field=field)
+    found = hitweave.reconstruct(pa.table(flat(made)), detector="trackml", groups=groups)
+    assert found.metadata["field"] == words
+    assert found.metadata["options"]["field"] == field
+    uniform = hitweave.reconstruct(pa.table(flat(made)), detector="trackml", groups=groups, field=2)
+    momenta = (tracks_of(result).field("px") for result in (found, uniform))
+    assert np.array_equal(*momenta, equal_nan=True) == (field == 2)
+
+
+@pytest.mark.parametrize("sample", ["acts", "trackml/pileup20"])
+def test_acts_events_get_their_true_momenta(reference_data, sample):
+    result = hitweave.reconstruct(reference_data / sample)
+    assert result.metadata["field"] == "uniform, 2 T"
+    assert (
+        hitweave.evaluate(result).to_dict()["fit"]["resolutions"]["pt"]["value"] < 0.03
+    )  # it is 0.08 in the other
+
+
+def test_the_challenges_events_keep_their_falling_field(reference_data):
+    result = hitweave.reconstruct(reference_data / "trackml/small")
+    assert result.metadata["field"] == "as described, up to 2 T"
+
+
+def test_the_field_does_not_depend_on_threads_or_batches(tmp_path):
+    made = hitweave.simulate(detector="trackml", events=12, pileup=1, seed=4, field=2)
+    pq.write_table(pa.table(flat(made)), hits := tmp_path / "hits.parquet")
+    one = hitweave.reconstruct(hits, detector="trackml")
+    other = hitweave.reconstruct(hits, detector="trackml", threads=2, batch_hits=500)
+    assert one.metadata == other.metadata
+    np.testing.assert_array_equal(tracks_of(one).field("px"), tracks_of(other).field("px"))
+
+
+@pytest.mark.parametrize("groups", [None, "truth"])
+@pytest.mark.parametrize("precision", [np.float64, np.float32])
+def test_points_repeated_under_new_ids_give_the_same_tracks(silicon, precision, groups):
+    copies = silicon | {k: silicon[k].astype(precision) for k in "xyz"}
+    copies["hit_id"] = silicon["hit_id"] + 10**6
+    doubled = {k: np.concatenate([silicon[k], copies[k]]) for k in silicon}
+    (once, found), (twice, found_again) = (
+        figures(hits, detector="trackml", groups=groups) for hits in (silicon, doubled)
+    )
+    assert (twice.n_tracks, twice.n_hits) == (once.n_tracks, 2 * once.n_hits)
+    assert found_again >= found * 0.85  # a particle with two hits now counts as one with four
+    for name in ("ndf", "pz"):
+        values = (np.sort(tracks_of(result).field(name)) for result in (once, twice))
+        np.testing.assert_allclose(*values, rtol=0.02, atol=0.01)
+    listed = (tracks_of(result).field("hit_id").flatten().to_numpy() for result in (once, twice))
+    assert sorted(2 * next(listed).tolist()) == sorted(next(listed) % 10**6)
+
+
+@pytest.mark.parametrize(
+    ("axis", "mm", "words"),
+    [("z", 7, r"\+7 mm along z"), ("z", -30, "-30 mm along z"), ("y", 6, r"\+6 mm along y")],
+)
+def test_a_shifted_detector_is_refused_with_its_shift(silicon, axis, mm, words):
+    with pytest.raises(InputError, match=f"lie about {words} from"):
+        figures(silicon | {axis: silicon[axis] + mm}, detector="trackml")
+
+
+def test_a_detector_with_the_same_barrels_and_other_discs_is_refused(silicon):
+    layers = load_detector("trackml").layers
+    on_disc = layers["kind"][nearest_layer(layers, *(silicon[k].copy() for k in "xyz"))] == DISC
+    moved = silicon | {"z": silicon["z"] + 20 * np.sign(silicon["z"]) * on_disc}
+    with pytest.raises(InputError, match=r"not those of the detector.*the disc at z"):
+        figures(moved, detector="trackml")
+
+
+def test_noise_between_the_layers_and_an_undescribed_layer_pass(silicon):
+    rng, n = np.random.default_rng(0), len(silicon["x"]) // 2
+    radius, phi = np.r_[rng.uniform(20, 1000, n), np.full(n, 215.0)], rng.uniform(-3.2, 3.2, 2 * n)
+    more = {
+        "event_id": rng.integers(3, size=2 * n),
+        "hit_id": 10**6 + np.arange(2 * n),
+        **{"x": radius * np.cos(phi), "y": radius * np.sin(phi)},
+        "z": np.r_[rng.uniform(-3000, 3000, n), rng.uniform(-450, 450, n)],
+        "particle_id": np.zeros(2 * n, int),
+    }
+    noisy = {k: np.concatenate([silicon[k], more[k]]) for k in silicon}
+    clean = figures(silicon, detector="trackml")[1]
+    assert figures(noisy, detector="trackml")[1] > clean - 0.03
+
+
+TELESCOPE = replace(LAYOUTS["telescope"], tracks=40)
+
+
+@pytest.fixture(scope="module")
+def telescope_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("telescope")
+    pq.write_table(TELESCOPE.table(30), folder / "hits.parquet")
+    return hitweave.train(
+        "weave", folder / "model", data=folder / "hits.parquet", field=0, minutes=0.05
+    )
+
+
+def test_a_telescope_that_is_not_aligned_is_aligned_by_the_run(telescope_model, tmp_path):
+    moves = np.random.default_rng(3).normal(size=(TELESCOPE.n_layers, 3)) * (0.2, 0.2, 0.005)
+    in_place, expected = figures(TELESCOPE.table(30, seed=1), model=telescope_model)
+    assert "alignment" not in in_place.metadata
+
+    hits = TELESCOPE.misaligned(moves).table(30, seed=1)
+    result, found = figures(hits, model=telescope_model)
+    assert found > max(expected - 0.02, 0.95)
+    assert "not aligned" in result.metadata["notes"][0]
+    again = hitweave.reconstruct(hits, model=telescope_model, threads=2, batch_hits=700)
+    assert again.metadata == result.metadata
+
+    (own := tmp_path / "own.toml").write_text('name = "as built"\n')
+    assert figures(hits, model=telescope_model, calibration=own)[1] < 0.2
