@@ -78,8 +78,8 @@ def test_a_review_adds_to_the_summary_or_refuses(reconstructed, tmp_path, capsys
         save(*arguments, review=refuse)
     assert not list(tmp_path.iterdir())
     print_result(result := save(*arguments, review=review), as_json=False)
-    first, figures, note = capsys.readouterr().out.splitlines()
+    first, figures = capsys.readouterr().out.splitlines()
     assert first.endswith(", field uniform, 2 T).")
     assert f"{result.quality.hits_on_tracks:.1%} of hits on tracks, 0.0% of hits on no" in figures
-    assert note == f"Look at {reconstructed.n_tracks} tracks."
-    assert json.loads(pq.read_schema(result.path).metadata[b"hitweave"])["notes"] == [note]
+    notes = [f"Look at {reconstructed.n_tracks} tracks."]
+    assert json.loads(pq.read_schema(result.path).metadata[b"hitweave"])["notes"] == notes

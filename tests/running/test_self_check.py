@@ -40,7 +40,7 @@ def silicon():
 
 @pytest.mark.parametrize("groups", [None, "truth"])
 @pytest.mark.parametrize(
-    ("field", "words"), [(None, "as described, up to 2 T"), (2, "uniform, 2 T")]
+    ("field", "words"), [(None, "as described, up to 2 T"), (2, "uniform, 2 T, as the hits show")]
 )
 def test_the_fit_takes_the_field_that_the_hits_were_made_in(field, words, groups):
     made = hitweave.simulate(detector="trackml", events=3, pileup=5, seed=2, field=field)
@@ -55,7 +55,7 @@ def test_the_fit_takes_the_field_that_the_hits_were_made_in(field, words, groups
 @pytest.mark.parametrize("sample", ["acts", "trackml/pileup20"])
 def test_acts_events_get_their_true_momenta(reference_data, sample):
     result = hitweave.reconstruct(reference_data / sample)
-    assert result.metadata["field"] == "uniform, 2 T"
+    assert result.metadata["field"] == "uniform, 2 T, as the hits show"
     assert (
         hitweave.evaluate(result).to_dict()["fit"]["resolutions"]["pt"]["value"] < 0.03
     )  # it is 0.08 in the other
@@ -150,4 +150,28 @@ def test_a_telescope_that_is_not_aligned_is_aligned_by_the_run(telescope_model, 
     assert again.metadata == result.metadata
 
     (own := tmp_path / "own.toml").write_text('name = "as built"\n')
-    assert figures(hits, model=telescope_model, calibration=own)[1] < 0.2
+    result, found = figures(hits, model=telescope_model, calibration=own)
+    assert found < 0.2
+    assert "hitweave calibrate" in result.metadata["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        {"detector": "belle2", "events": 10, "background": 4},
+        {"detector": "trackml", "events": 1, "pileup": 5},
+        {"detector": "redvid", "events": 5},
+        {"detector": "cld", "events": 3},
+    ],
+    ids=lambda made: made["detector"],
+)
+def test_an_ordinary_run_has_nothing_to_say(made):
+    assert hitweave.reconstruct(hitweave.simulate(**made)).metadata["notes"] == []
+
+
+def test_hits_that_are_less_precise_than_described_are_reported(silicon, caplog):
+    rng = np.random.default_rng(0)
+    smeared = silicon | {k: silicon[k] + rng.normal(0, 0.15, len(silicon[k])) for k in "xy"}
+    result = hitweave.reconstruct(pa.table(smeared), detector="trackml", groups="truth")
+    assert "The median chi2/ndf is" in caplog.text
+    assert result.metadata["notes"] == caplog.messages[-1:]

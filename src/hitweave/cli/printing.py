@@ -46,8 +46,6 @@ def print_result(result: "Result", as_json: bool) -> None:
     )
     if result.quality is not None and (figures := _quality_figures(result.quality)):
         print(f"Quality: {', '.join(figures)}.")
-    for note in metadata.get("notes", ()):
-        print(note)
 
 
 def _quality_figures(quality: "RunQuality") -> list[str]:

@@ -19,7 +19,6 @@ from hitweave.running.method import Method
 from hitweave.running.sample import sampled
 from hitweave.running.shares import Share
 
-_UNIFORM = "The hits fit a uniform field better than the described one, so the fit used that."
 _ALIGNED = (
     "The planes were not aligned, so they were aligned on the first events. `hitweave calibrate`"
     " keeps such constants, for --calibration."
@@ -31,6 +30,8 @@ def preflight(
 ) -> tuple[Inputs, Method, dict[str, Any], Iterator[Share]]:
     """The inputs and the method to run with, what the metadata is to say, and the shares again."""
     detector, findings = inputs.detector, dict[str, Any](notes=[])
+    if not detector.reduced:
+        findings["field"] = field_check.in_words(detector)
     tracking = (
         reconstruction.chain.tracking
         if method.is_flow and may_be_uniform(inputs.detector)
@@ -41,7 +42,7 @@ def preflight(
             sample, shares = sampled(shares, detector, field_check.SAMPLE_HITS)
             if field_check.is_uniform(sample, tracking, method.given_groups(stack)):
                 inputs = _with_uniform_field(inputs)
-                findings["notes"].append(_UNIFORM)
+                findings["field"] = f"{field_check.in_words(inputs.detector)}, as the hits show"
         # A calibration that the user names stands, and so do the groups that they give.
         elif is_stack(detector.layers) and not (inputs.setup.calibration or method.groups):
             sample, shares = sampled(shares, detector, SAMPLE_HITS)
@@ -49,8 +50,6 @@ def preflight(
                 method = replace(method, calibration=calibration)
                 findings["alignment"] = [move.model_dump() for move in calibration.alignment]
                 findings["notes"].append(_ALIGNED)
-    if not detector.reduced:
-        findings["field"] = field_check.in_words(inputs.detector)
     return inputs, method, findings, shares
 
 

@@ -1,5 +1,6 @@
 """Reconstruct the tracks or the particles in files."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,6 +9,8 @@ from typing import Any
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
+from hitweave.evaluation.diagnosis import diagnosis
+from hitweave.evaluation.run_quality import RunQuality
 from hitweave.formats.read import BATCH_HITS
 from hitweave.formats.selection import Selection
 from hitweave.formats.write import is_submission
@@ -134,9 +137,20 @@ class Job:
             metadata | findings,
             batch_hits=batch_hits,
             shares=shares,
+            review=partial(_reviewed, findings["notes"], inputs.detector, method.groups is None),
             scheduler=self.scheduler,
             threads=threads,
             progress=progress,
             also_read=self.tables,
             depends_on=(method.device, code, state),
         )
+
+
+def _reviewed(
+    notes: list[str], detector: Detector, finds_tracks: bool, quality: RunQuality
+) -> dict[str, Any]:
+    """The metadata's notes, which the user also hears."""
+    notes = [*notes, *diagnosis(quality, detector, finds_tracks)]
+    for note in notes:
+        logging.getLogger("hitweave").warning(note)
+    return {"notes": notes}

@@ -1,0 +1,47 @@
+"""What a run's own figures say may be wrong with it, and what to try."""
+
+from collections.abc import Iterator
+
+from hitweave.detectors.detector import Detector
+from hitweave.evaluation.run_quality import RunQuality
+
+_FEWEST_HITS, _FEWEST_TRACKS = 200, 10  # below these, a share or a median says nothing
+_MOST_ON_NO_LAYER = 0.25
+# A drift chamber's hits are mostly background: at Belle II's highest, a tenth are on tracks.
+_LEAST_ON_TRACKS_OF_POINTS, _LEAST_ON_TRACKS_OF_WIRES = 0.3, 0.04
+_CHI2_NDF_RANGE = (0.1, 2.0)
+_LEAST_FITTED = 0.7
+
+
+def diagnosis(quality: RunQuality, detector: Detector, finds_tracks: bool) -> Iterator[str]:
+    """Sentences for the user. The figures may have an innocent cause, such as much noise."""
+    has_layers = len(detector.layers) > 0
+    constants = "alignment" if has_layers else "drift relation and time offset"
+    least = _LEAST_ON_TRACKS_OF_POINTS if has_layers else _LEAST_ON_TRACKS_OF_WIRES
+    if quality.n_hits >= _FEWEST_HITS:
+        if (stray := quality.hits_on_no_layer or 0) > _MOST_ON_NO_LAYER:
+            yield (
+                f"{stray:.0%} of the hits lie on no layer of the detector '{detector.name}', and"
+                " were not used. Unless they are noise, check its layers' places and sizes."
+            )
+        elif finds_tracks and (used := quality.hits_on_tracks) is not None and used < least:
+            yield (
+                f"Only {used:.1%} of the hits are on tracks. Unless the rest are noise, check the"
+                f" detector and its field, and derive the {constants} with `hitweave calibrate`."
+            )
+    if quality.n_tracks < _FEWEST_TRACKS:
+        return
+    if (fitted := quality.n_fitted_tracks / quality.n_tracks) < _LEAST_FITTED:
+        yield f"Only {fitted:.0%} of the tracks could be fitted. Their `status` says why."
+    if quality.n_fitted_tracks < _FEWEST_TRACKS or (median := quality.median_chi2_ndf) is None:
+        return
+    if median > _CHI2_NDF_RANGE[1]:
+        yield (
+            f"The median chi2/ndf is {median:.2g}, and should be near 1. Check the field, the"
+            f" resolutions and the material, and derive the {constants} with `hitweave calibrate`."
+        )
+    elif median < _CHI2_NDF_RANGE[0]:
+        yield (
+            f"The median chi2/ndf is {median:.2g}, and should be near 1. The detector's resolutions"
+            " or its material are probably too large, and so are the tracks' errors."
+        )
