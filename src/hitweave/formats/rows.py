@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
+from hitweave.formats.rounding import lacks_digits, padded_with_zeros
 from hitweave.formats.table import reading
 
 # Arrow's own `to_pandas_dtype` needs pandas in older releases.
@@ -22,6 +23,7 @@ NUMPY_DTYPES = {
 
 _MINUS = "\N{MINUS SIGN}"  # as spreadsheets write it in some locales
 _A_FEW = 5
+_ROUNDED = "has {}, which was rounded, as by a spreadsheet, so export it again with all its digits"
 _TRUTH_VALUES = {"true": 1, "false": 0, "yes": 1, "no": 0, "1": 1, "0": 0, "1.0": 1, "0.0": 0}
 
 
@@ -97,6 +99,8 @@ class Rows:
             result = values.astype(dtype)
         if n_used < len(used):
             np.putmask(result, ~used, blank)
+        if (padded := padded_with_zeros(result, values.dtype.kind == "f")) is not None:
+            self.refuse(padded, name, _ROUNDED)
         return result
 
     def flags(self, name: str) -> Array:
@@ -169,6 +173,9 @@ class Rows:
             largest = min(largest, 2 ** (np.finfo(values.dtype).nmant + 1) - 1)
         beyond = (values > largest) | (values < -largest)
         self.refuse(used & beyond, name, "has {}, which is too large to hold exactly")
+        if values.dtype.kind == "f" and not pa.types.is_floating(self.column(name).type):
+            text = self.column(name).cast(pa.string())
+            self.refuse(used & lacks_digits(text, values), name, _ROUNDED)
 
 
 def event_ids(path: Path, chunk: pa.Table, key: str, n_before: int) -> Array:
