@@ -11,6 +11,7 @@ from hitweave.errors import InputError
 
 _EVENT_FILE = re.compile(r"(.*event(\d{1,18}))-([\w-]+)\.csv(?:\.gz)?")
 _READ = re.compile(r"hits|cells|truth|labels|particles(_\w+)?|measurements|measurement-simhit-map")
+SURFACES = ("detectors.csv", "detectors.csv.gz")  # one for all of a folder's events
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class Folder:
 
     @property
     def files(self) -> list[Path]:
-        return [file for parts in self.events.values() for file in parts.values()]
+        files = [file for parts in self.events.values() for file in parts.values()]
+        is_acts = any("measurements" in parts for parts in self.events.values())
+        return [*files, surfaces] if is_acts and (surfaces := surfaces_file(self.path)) else files
 
 
 class Listing:
@@ -70,3 +73,7 @@ class Listing:
 
 def is_part_of_event(path: Path) -> bool:
     return _EVENT_FILE.fullmatch(path.name) is not None
+
+
+def surfaces_file(folder: Path) -> Path | None:
+    return next(filter(Path.is_file, (folder / name for name in SURFACES)), None)

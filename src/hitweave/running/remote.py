@@ -1,11 +1,13 @@
 """Inputs given as URLs. Readers go over a file several times, so each is first copied here."""
 
+import logging
 import os
 import re
 import shutil
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 from typing import Any
@@ -14,7 +16,10 @@ from urllib.parse import unquote
 from hitweave.errors import InputError
 from hitweave.extras import require
 from hitweave.formats.flat import particles_names
-from hitweave.formats.folder import is_part_of_event
+from hitweave.formats.folder import SURFACES, is_part_of_event
+from hitweave.formats.table import reading
+from hitweave.formats.text import open_bytes
+from hitweave.running.retrying import retried
 
 _URL = re.compile(r"([a-z][\w+]*::)*[a-z][\w+.-]+://", re.IGNORECASE)
 _HTTP = re.compile(r"https?://", re.IGNORECASE)
@@ -23,8 +28,12 @@ _LOGIN = re.compile(r"(?<=://)([^/?#]*@|[^/?#:\[]*:(?!\d*(/|$)).*@)")
 _EVENT = re.compile(r"(.*event\d+)(-|-[\w-]+\.csv(\.gz)?)?")
 _EVENT_PARTS = (
     *("hits", "cells", "truth", "labels", "measurements", "measurement-simhit-map", "particles"),
-    *("particles_simulated", "particles_selected"),
+    *("particles_simulated", "particles_initial", "particles_selected"),
 )
+_COPIED, _ABSENT, _DENIED = "copied", "absent", "denied"
+_GZIP_MAGIC = b"\x1f\x8b"
+# Many servers call a .gz file's own compression its Content-Encoding, which aiohttp would undo.
+_AS_SENT = {"auto_decompress": False, "headers": {"Accept-Encoding": "gzip"}}
 
 
 def is_url(name: object) -> bool:
@@ -82,13 +91,14 @@ class Downloads:
         path, query = _split_query(path)
         is_pattern = re.search(r"\*" if http else r"[*?\[]", path)
         found = []
-        for match in sorted(store.glob(path)) if is_pattern else [path]:
+        for match in sorted(_asked(store, partial(store.glob, path))) if is_pattern else [path]:
             if isinstance(store, fsspec.get_filesystem_class("file")):
                 found.append(Path(match))
             elif match.endswith("/") if http else store.isdir(match):  # HTTP has no folders
-                names = store.ls(match, detail=False)
-                for name in (name for name in names if is_part_of_event(Path(name))):
-                    self._copy(store, name, query)
+                names = _asked(store, partial(store.ls, match, detail=False))
+                for name in names:
+                    if is_part_of_event(Path(name)) or Path(name).name in SURFACES:
+                        self._copy(store, name, query)
                 found.append(self._folder(store, match.rstrip("/"), query))
             else:
                 found.append(self._file(store, match, query, alone))
@@ -100,31 +110,62 @@ class Downloads:
         is_prefix = (event is not None and not event[2]) or name.endswith("-")
         if not is_prefix:
             self._copy(store, path, query)
-        # Of each list, the first that exists. Many servers cannot list a folder.
         wanted = [particles_names(name)]
         if event:
             ends = (".csv", ".csv.gz")
             wanted += [[f"{event[1]}-{part}{end}" for end in ends] for part in _EVENT_PARTS]
-        for names in () if alone else wanted:
-            any(self._copy_if_there(store, parent + other, query) for other in names)
-        return self._local(store, path, query)
+        if not alone:
+            self._copy_beside(store, parent, wanted, query)
+        local = self._local(store, path, query)
+        if event and not alone and any(local.parent.glob("*-measurements.csv*")):
+            any(self._attempt(store, parent + other, query) == _COPIED for other in SURFACES)
+        return local
 
-    def _copy_if_there(self, store: Any, path: str, query: str) -> bool:
+    def _copy_beside(self, store: Any, parent: str, wanted: list[list[str]], query: str) -> None:
+        """Of each list of names, the first that exists. Many servers cannot list a folder."""
+        denied, tells_absent = [], False
+        for names in wanted:
+            answers = {}
+            for name in names:
+                answers[name] = self._attempt(store, parent + name, query)
+                if answers[name] == _COPIED:
+                    break
+            else:
+                denied += [name for name, answer in answers.items() if answer == _DENIED][:1]
+            tells_absent |= _ABSENT in answers.values()
+        if not denied:
+            return
+        first = without_secrets(store.unstrip_protocol(parent + denied[0]))
+        if tells_absent:
+            raise InputError(f"{first} belongs to the input, but access to it is denied.")
+        # So answers a bucket that hides its names, and so does a token that opens just one file.
+        logging.getLogger("hitweave").warning(
+            "The server does not say whether %s exists, so the input is read without %s.",
+            *(first, ", ".join(denied)),
+        )
+
+    def _attempt(self, store: Any, path: str, query: str) -> str:
+        """Any other failure must not pass for a file that is absent."""
         try:
             self._copy(store, path, query)
+        except FileNotFoundError:
+            return _ABSENT
         except Exception as error:
-            # A token may open just one file. Any other failure must not pass for "no truth".
-            absent = isinstance(error, FileNotFoundError | PermissionError)
-            if absent or getattr(error, "status", None) in (401, 403):
-                return False
+            if isinstance(error, PermissionError) or getattr(error, "status", None) in (401, 403):
+                return _DENIED
             raise
-        return True
+        return _COPIED
 
     def _copy(self, store: Any, path: str, query: str) -> None:
         if not (local := self._local(store, path, query)).exists():
-            partial = local.with_name(".partial")
-            store.get_file(path + query, str(partial))
-            partial.replace(local)
+            unfinished = local.with_name(f".partial{local.suffix}")
+            options = _AS_SENT if _is_http(store) and local.suffix.lower() == ".gz" else {}
+            _asked(store, partial(store.get_file, path + query, str(unfinished), **options))
+            if options and _is_packed_twice(unfinished):
+                with reading(local), open_bytes(unfinished) as inner, local.open("wb") as file:
+                    shutil.copyfileobj(inner, file)
+            else:
+                unfinished.replace(local)
 
     def _local(self, store: Any, path: str, query: str) -> Path:
         parent, _, name = path.rpartition("/")
@@ -141,6 +182,21 @@ class Downloads:
             folder.mkdir(parents=True)
             self._folders[key], self._urls[str(folder)] = folder, url
         return self._folders[key]
+
+
+def _is_http(store: Any) -> bool:
+    return "http" in store.protocol
+
+
+def _asked(store: Any, request: Callable[[], Any]) -> Any:
+    return retried(request) if _is_http(store) else request()
+
+
+def _is_packed_twice(path: Path) -> bool:
+    """Whether the server compressed a .gz file once more. Its reader reports any damage."""
+    with suppress(InputError), reading(path), open_bytes(path) as stream:
+        return bool(stream.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC)
+    return False
 
 
 def _split_query(url: str) -> tuple[str, str]:

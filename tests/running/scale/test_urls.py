@@ -1,11 +1,14 @@
 import gc
+import gzip
 import os
 import shutil
 import threading
 from base64 import b64encode
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import repeat
 from pathlib import Path
+from typing import ClassVar
 
 import fsspec
 import pytest
@@ -14,6 +17,7 @@ from typer.testing import CliRunner
 import hitweave
 from hitweave import InputError
 from hitweave.cli.main import app
+from hitweave.running import retrying
 from hitweave.running.inputs import open_inputs
 from hitweave.running.remote import without_secrets
 
@@ -21,7 +25,13 @@ from hitweave.running.remote import without_secrets
 class Guarded(SimpleHTTPRequestHandler):
     """Wants the password or the token `sesame`, and fails on whatever is `broken-particles`."""
 
+    answers: ClassVar = {}  # by the end of a path: what to do in turn, in place of serving it
+
     def do_GET(self):
+        name = self.path.partition("?")[0]
+        for end, answers in self.answers.items():
+            if name.endswith(end) and (answer := next(answers, None)):
+                return self.send_error(answer) if isinstance(answer, int) else answer(self)
         login = "Basic " + b64encode(b"ali:sesame").decode()
         if self.headers["Authorization"] != login and "token=sesame" not in self.path:
             self.send_error(403)
@@ -35,7 +45,9 @@ class Guarded(SimpleHTTPRequestHandler):
 
 
 @pytest.fixture
-def host(here):
+def host(here, monkeypatch):
+    monkeypatch.setattr(retrying, "WAITS", (0, 0, 0))
+    monkeypatch.setattr(Guarded, "answers", {})
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=os.getcwd())) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield f"127.0.0.1:{server.server_port}"
@@ -184,3 +196,48 @@ def test_a_folder_is_listed_once(reference_data, monkeypatch):
     folder = reference_data / "acts"
     assert len(open_inputs([folder, f"{folder}/*-hits*"], None, None).sources) == 1
     assert listed.count(folder) == 1
+
+
+def encoded(content, missing=0):
+    def answer(handler):
+        handler.send_response(200)
+        handler.send_header("Content-Encoding", "gzip")
+        handler.send_header("Content-Length", len(content) + missing)
+        handler.end_headers()
+        handler.wfile.write(content)
+
+    return answer
+
+
+def test_a_failure_that_passes_is_retried(host, text):
+    cut_short = encoded(Path("flat-particles.csv.gz").read_bytes()[:99], missing=9)
+    failures = {"/": [503], "hits.csv.gz": [503, 429, 502], "particles.csv.gz": [cut_short]}
+    Guarded.answers |= {end: iter(answers) for end, answers in failures.items()}
+    expected = text(hitweave.convert("flat-hits.csv.gz"))
+    assert text(hitweave.convert(f"http://ali:sesame@{host}/*-hits.csv.gz")) == expected
+    Guarded.answers["hits.csv.gz"] = repeat(503)
+    with pytest.raises(InputError, match="the server answered 503"):
+        hitweave.convert(f"http://ali:sesame@{host}/flat-hits.csv.gz")
+
+
+def test_content_encoding(host, text):
+    packed, expected = (
+        Path("flat-hits.csv.gz").read_bytes(),
+        text(hitweave.convert("flat-hits.csv.gz")),
+    )
+    for name, content in (("csv.gz", packed), ("csv.gz", gzip.compress(packed)), ("csv", packed)):
+        Guarded.answers[f"hits.{name}"] = repeat(encoded(content))
+        found = text(hitweave.convert(f"http://ali:sesame@{host}/flat-hits.{name}"))
+        assert found.replace("hits.csv'", "hits.csv.gz'") == expected
+
+
+def test_a_forbidden_file_does_not_pass_for_an_absent_one(host, caplog):
+    Path("event1-hits.csv").write_text("hit_id,x,y,z\n1,32,0,0\n")
+    url = f"http://{host}/event1-hits.csv?token=sesame"
+    Guarded.answers["-cells.csv"] = repeat(403)
+    with pytest.raises(InputError, match=r"/event1-cells\.csv belongs to the input, but access"):
+        hitweave.convert(url)
+    Guarded.answers |= {"-hits.csv": repeat(SimpleHTTPRequestHandler.do_GET), "": repeat(403)}
+    assert hitweave.convert(url).n_hits == 1
+    assert "read without" in caplog.text and "event1-cells.csv" in caplog.text
+    assert "sesame" not in caplog.text
