@@ -14,7 +14,7 @@ _WANTED = re.compile(
     r"_?(MCParticles|CalohitMCTruthLink|SiTracksMCTruthLink|SiTracks_Refitted|Pandora(PFO|Cluster)s"
     r"|[EH]CAL(Barrel|Endcap)|MUON|[IO]Tracker\w*Hits|VXD\w+|(Inner|Outer)Tracker\w+Relations"
     r"|\w+Collection(?=_particle|\.quality))(_from|_to|_particle|_parents|_daughters|_trackStates|_dQdx"
-    r"|_dQdx_track|_hits|_tracks|_clusters)?\.(?!.*(\[|Error|[eE]ndpoint|spin|u\.|v\.))"
+    r"|_dQdx_track|_hits|_trackerHits|_tracks|_clusters)?\.(?!.*(\[|Error|[eE]ndpoint|spin|u\.|v\.))"
 )
 
 
@@ -40,7 +40,12 @@ def emptied(event, pattern):
     return {k: v[:0] if re.search(pattern, k) else v for k, v in event.items()}
 
 
-def write_edm4hep(path, events, reference_data):
+def collection_id(name, reference_data):
+    names, ids = _read(reference_data / REAL)[1]
+    return ids[names.index(name)]
+
+
+def write_edm4hep(path, events, reference_data, encodings=None):
     """With the metadata of current releases, one collection to an entry."""
     names, ids = _read(reference_data / REAL)[1]
     branches = {
@@ -54,4 +59,9 @@ def write_edm4hep(path, events, reference_data):
     with uproot.recreate(path) as file:
         file.mktree("events", branches, counter_name=lambda name: f"n{name.partition('.')[0]}")
         file.mktree("podio_metadata", metadata)
+        if encodings:
+            keys, values = [f"{name}__CellIDEncoding" for name in encodings], [*encodings.values()]
+            file.mktree(
+                "metadata", {"GPStringKeys": ak.Array(keys), "GPStringValues": ak.Array(values)}
+            )
     return path

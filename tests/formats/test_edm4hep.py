@@ -2,12 +2,13 @@ import re
 
 import numpy as np
 import pytest
-from edm4hep_files import REAL, emptied, real_event, without, write_edm4hep
+from edm4hep_files import REAL, collection_id, emptied, real_event, without, write_edm4hep
 
 import hitweave
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.formats.edm4hep import read as reader
+from hitweave.formats.edm4hep.podio import open_podio
 from hitweave.formats.read import read_events
 from hitweave.running.inputs import open_inputs
 
@@ -188,3 +189,69 @@ def test_an_event_file_keeps_all_that_was_read(real, reference_data, tmp_path):
     hitweave.convert(reference_data / REAL, tmp_path / "events.parquet")
     assert_same(read(tmp_path / "events.parquet"), real)
     assert "generated" in next(read_events(reference_data / REAL, None)).flow
+
+
+def with_tracks(event, name, reference_data):
+    """A second collection with the tracks in reverse order, and the truth linked to that."""
+    copied = {
+        k.replace("SiTracks_Refitted", name): v if k.startswith("_") else v[::-1]
+        for k, v in event.items()
+        if "SiTracks_Refitted" in k and "dQdx" not in k
+    }
+    link = "_SiTracksMCTruthLink_from"
+    event[f"{link}.index"] = 23 - event[f"{link}.index"]
+    event[f"{link}.collectionID"][:] = collection_id(name, reference_data)
+    return event | copied
+
+
+def test_links_to_other_tracks_are_matched_by_their_hits(event, written, real, reference_data):
+    event = with_tracks(event, "SiTracks", reference_data)
+    events = read(written(event, emptied(event, "."), event))
+    assert_same(events.slice(0, 1), real)
+    assert_same(events.slice(2, 3), real)
+    with pytest.raises(InputError, match="SiTracksMCTruthLink refers to SiTracks, and the file"):
+        read(written(without(event, "_trackerHits")))
+
+
+@pytest.mark.parametrize("name", ["SiTracks", "SiTracksCT"])
+def test_tracks_may_have_another_name(name, event, written, real, reference_data):
+    event = {k.replace("SiTracks_Refitted", name): v for k, v in event.items()}
+    for relation in ("SiTracksMCTruthLink_from", "PandoraPFOs_tracks", f"{name}_dQdx_track"):
+        event[f"_{relation}.collectionID"][:] = collection_id(name, reference_data)
+    event |= {k.replace(name, "Seeds"): v for k, v in event.items() if k.startswith(f"{name}.")}
+    assert_same(read(written(event)), real)
+
+
+@pytest.mark.parametrize(
+    "relation",
+    [
+        *("SiTracksMCTruthLink_from", "SiTracksMCTruthLink_to", "SiTracks_Refitted_dQdx_track"),
+        *("CalohitMCTruthLink_from", "CalohitMCTruthLink_to", "MCParticles_daughters"),
+        *("PandoraPFOs_tracks", "PandoraPFOs_clusters", "VertexBarrelCollection_particle"),
+        *("VXDTrackerHitRelations_from", "VXDTrackerHitRelations_to"),
+    ],
+)
+def test_no_reference_is_followed_into_another_collection(relation, event, written, reference_data):
+    event[f"_{relation}.collectionID"][0] = collection_id("RefinedVertexJets", reference_data)
+    with pytest.raises(InputError, match=f"{relation.rpartition('_')[0]} refers to RefinedVertexJ"):
+        read(written(event))
+
+
+def test_cell_ids_are_read_as_the_file_encodes_them(event, reference_data, tmp_path):
+    stated = dict(open_podio(reference_data / REAL).encodings)
+    assert "layer:7:9" in stated["YokeBarrelCollection"] and "layer:19:9" in stated["MUON"]
+    event |= {
+        k.replace("HCALBarrel", "MUON"): v[:2] for k, v in event.items() if "HCALBarrel." in k
+    }
+    event["MUON.cellID"] = np.array([13 | 5 << 7 | 3 << 24, 14 | 2 << 5 | 1 << 7 | 4 << 19], "u8")
+    other = {"YokeBarrelCollection": "system:5,side:2,x:17,layer:4", "MUON": "system:5,side:-2"}
+    cases = [(stated, [5, 4], [0, 2]), (None, [5, 4], [0, 2]), (other, [3, -1], [0, -2])]
+    for number, (encodings, layers, sides) in enumerate(cases):
+        path = write_edm4hep(tmp_path / f"{number}.root", [event], reference_data, encodings)
+        cells = read(path).flow["cells"]
+        assert [cells[k][-2:].tolist() for k in ("readout_layer", "side")] == [layers, sides]
+
+
+def test_the_real_cells_layers_are_those_in_their_type(real):
+    cells = real.flow["cells"]
+    assert cells["readout_layer"].tolist() == (cells["type"] // 10_000).tolist()

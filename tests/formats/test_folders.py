@@ -193,3 +193,52 @@ def test_real_acts_files(reference_data, read_points):
     assert_array_equal(particles["particle_id"][own], hits["particle_id"])
     turn = (hits["x"] + 1j * hits["y"]) / (particles["px"] + 1j * particles["py"])[own]
     assert np.abs(np.angle(turn)).max() < 0.4
+
+
+def test_acts_files_from_before_version_44(reference_data, read_points, tmp_path):
+    """Each measurement gets a plane of its own, turned at random, that puts it where it was."""
+    expected = read_points(stem := reference_data / "acts/event000000001")
+    for part in ("hits", "particles", "measurement-simhit-map", "measurements"):
+        table = pd.read_csv(f"{stem}-{part}.csv.gz")
+        if BARCODE[0] in table:
+            barcode = (table[BARCODE] * 2 ** np.array([52, 40, 24, 16, 0])).sum(axis=1)
+            table = table.drop(columns=BARCODE).assign(particle_id=barcode)
+        if part == "measurements":
+            position = np.column_stack([table.pop(f"global_{axis}") for axis in "xyz"])
+            table["geometry_id"] = (7 << 56) + table.index
+        name = part.replace("particles", "particles_initial")
+        table.to_csv(tmp_path / f"event1-{name}.csv", index=False)
+    with pytest.raises(InputError, match=r"no global_x, .* needs the detectors\.csv"):
+        read_points(tmp_path)
+
+    rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(len(table), 3, 3)))[0]
+    centre = (
+        position - (rotation[..., :2] @ table[["local0", "local1"]].to_numpy()[..., None])[..., 0]
+    )
+    surfaces = table[["geometry_id"]].assign(bounds_type=6)
+    surfaces[["cx", "cy", "cz"]] = centre
+    surfaces[[f"rot_{a}{b}" for a in "xyz" for b in "uvw"]] = rotation.reshape(-1, 9)
+    surfaces[::-1].to_csv(tmp_path / "detectors.csv", index=False)
+    events = read_points(tmp_path)
+    for axis in "xyz":
+        np.testing.assert_allclose(events.hits[axis], expected.hits[axis], atol=1e-9)
+    assert_array_equal(events.hits["particle_id"], expected.hits["particle_id"])
+    for name, values in expected.particles.columns.items():
+        assert_array_equal(events.particles[name], values)
+    for changed, words in (
+        (surfaces[1:], "does not list"),
+        (surfaces.assign(bounds_type=3), "plane"),
+    ):
+        changed.to_csv(tmp_path / "detectors.csv", index=False)
+        with pytest.raises(InputError, match=words):
+            read_points(tmp_path)
+
+
+def test_a_folder_counts_once_by_any_path(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    (folder / "link").symlink_to(folder)
+    (folder / "subset").mkdir()
+    (folder / "subset/event000000002-hits.csv").hardlink_to("event000000002-hits.csv")
+    named = ["subset", folder, ".", "link/event000000007", "link/*-hits*"]
+    batches = open_inputs(named, None, None).batches(None)
+    assert [(b.source, b.event_id.tolist()) for b in batches] == [(folder.name, [2, 7])]

@@ -243,7 +243,7 @@ def test_another_kind_of_data_is_refused_though_its_shapes_agree(dataset, tmp_pa
 
 
 def test_a_truncated_shard_is_refused(dataset, tmp_path):
-    (shard,) = shutil.copytree(dataset, tmp_path / "copy").glob("*array_record*")
+    (shard,) = shutil.copytree(dataset, tmp_path / "copy").glob("*train.array_record*")
     shard.write_bytes(shard.read_bytes()[:5000])
     with pytest.raises(InputError, match="is cut short"):
         read(tmp_path)
@@ -272,3 +272,34 @@ def test_any_hit_file_becomes_an_event_file_and_root(reference_data, tmp_path):
         assert events.hits["tdc"].tolist() == read(source, 3).hits["tdc"].tolist()
     with pytest.raises(InputError, match="neither cells nor tracks"):
         hitweave.convert(source, tmp_path / "b.parquet", format="mlpf")
+
+
+@pytest.mark.parametrize(("n_events", "sizes"), [(1, [1]), (2, [1, 1]), (9, [8, 1])])
+def test_a_small_data_set_has_a_test_split_if_it_can(simulated, tmp_path, n_events, sizes):
+    folder = hitweave.convert(simulated, tmp_path, format="tfds", events=n_events).path
+    splits = tfds.builder_from_directory(folder).as_data_source()
+    assert {k: len(v) for k, v in splits.items()} == dict(
+        zip(("train", "test"), sizes, strict=False)
+    )
+    assert len(read([*folder.glob("*train*"), folder])) == n_events  # a shard counts once
+
+
+def test_a_data_set_replaces_no_file(simulated, tmp_path):
+    (folder := tmp_path / "cld_edm_sample_pf/1/3.2.1").mkdir(parents=True)
+    (folder / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="exists"):
+        hitweave.convert(simulated, tmp_path, format="tfds", events=1)
+    assert [file.read_text() for file in folder.iterdir()] == ["mine"]
+
+
+def test_a_bad_event_of_mlpf_can_be_skipped(simulated, tmp_path):
+    record = ak.from_parquet(
+        hitweave.convert(simulated, tmp_path / "a.parquet", format="mlpf").path
+    )
+    fields = {name: record[name] for name in record.fields}
+    fields["X_cluster"] = fields["X_cluster"] * np.where(np.arange(10) == 4, np.nan, 1)
+    ak.to_parquet(ak.Record(fields), path := tmp_path / "bad.parquet")
+    with pytest.raises(InputError, match=r"event 4: X_cluster.*--skip-bad-events"):
+        hitweave.convert(path)
+    table = hitweave.convert(path, skip_bad_events=True).to_arrow()
+    assert table["event_id"].to_pylist() == [0, 1, 2, 3, 5, 6, 7, 8, 9]

@@ -115,10 +115,10 @@ def test_several_inputs(simulated, tmp_path):
         path.parent.mkdir()
         pq.write_table(flat(pq.read_table(simulated)[:2]), path)
     table = hitweave.reconstruct(paths, events=3).to_arrow()
-    assert table["source"].to_pylist() == [str(paths[0]), str(paths[0]), str(paths[1])]
+    assert table["source"].to_pylist() == ["a/hits.parquet", "a/hits.parquet", "b/hits.parquet"]
     assert table["event_id"].to_pylist() == [0, 1, 0]
     with pytest.raises(InputError, match=r"event 0: .* repeat those of an earlier input"):
-        hitweave.reconstruct([simulated, simulated])
+        hitweave.reconstruct([simulated, pq.read_table(simulated)])
 
 
 def test_a_calibration_is_named_in_the_output_and_inherited(simulated, tmp_path):

@@ -40,6 +40,10 @@ Events = Annotated[
     str | None,
     Option(metavar="N|A:B", help="The first N events, or those with ids from A to B, without B."),
 ]
+SkipBadEvents = Annotated[
+    bool,
+    Option("--skip-bad-events", help="Leave out and list faulty events of EDM4hep or MLPF data."),
+]
 Threads = Annotated[int, Option(help="How many batches of events to work on at once.")]
 Device = Annotated[str, Option(metavar="cpu|cuda", help="Where the networks run.")]
 Scheduler = Annotated[

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hitweave.detectors.detector import Detector
-from hitweave.formats.flat import event_times, numbered
-from hitweave.formats.grouping import grouped
-from hitweave.formats.hits import particles_on_hits, read_hits
-from hitweave.formats.selection import Selection, hit_limit
+from hitweave.formats.flat import read_numbered
+from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 
@@ -30,11 +28,8 @@ def is_cat(table: Table) -> bool:
 def read_cat(
     table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
-    with grouped(table, "evt_id", hit_limit(detector)) as found:
-        for rows in found.rows(batch_hits, events):
-            rows = replace(numbered(rows), spelling=_SPELLING)
-            hits = read_hits(rows, detector, t0 := event_times(rows))
-            if (particles := particles_on_hits(rows, hits)) is not None:
-                vertex = {name: particles[name] * _MM_PER_CM for name in ("vx", "vy", "vz")}
-                particles = particles.with_columns(**vertex)
-            yield StoredEvents(table.path.name, rows.event_id, t0, hits, particles)
+    for batch in read_numbered(table, "evt_id", _SPELLING, detector, events, batch_hits):
+        if (particles := batch.particles) is not None:
+            vertex = {name: particles[name] * _MM_PER_CM for name in ("vx", "vy", "vz")}
+            batch = replace(batch, particles=particles.with_columns(**vertex))
+        yield batch

@@ -25,7 +25,7 @@ from hitweave.events.schema import (
 from hitweave.events.spirals import track_schemas
 from hitweave.formats.flow_columns import has_flow, read_flow
 from hitweave.formats.grouping import batches
-from hitweave.formats.hits import read_hits, read_particles
+from hitweave.formats.hits import read_hits, read_particles, unread_columns, unread_of_particles
 from hitweave.formats.ids import IdSet
 from hitweave.formats.nested import list_items, results, struct_rows
 from hitweave.formats.rows import Rows, event_ids
@@ -67,8 +67,7 @@ def read_metadata(table: Table) -> dict[str, Any]:
 def read_event_file(
     table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
-    read_metadata(table)
-    table.require("source", "event_id")
+    stamped = bool(read_metadata(table))
     n_rows, start = _rows_to_read(table, events), 0
     for chunk in table.chunks(table.schema.names):
         if start >= n_rows:
@@ -80,24 +79,32 @@ def read_event_file(
             n_hits = np.diff(list_items(_per_event(table.path, part, ids), "hits")[0])
             check_size(table.path, ids, n_hits, hit_limit(detector), "hits")
             for batch in batches(n_hits, batch_hits):
-                yield _events(_per_event(table.path, part[batch], ids[batch]), detector)
+                yield _events(_per_event(table.path, part[batch], ids[batch]), detector, stamped)
 
 
 def _rows_to_read(table: Table, events: Selection) -> int:
     """How many rows it takes to reach the last wanted event. No event may come twice."""
     seen: defaultdict[str, IdSet] = defaultdict(IdSet)
     n_rows = start = 0
+    for source, ids in event_ids_by_source(table):
+        if (twice := seen[source].add(ids)) is not None:
+            raise InputError(
+                f"{table.path}, event {twice}: column 'event_id' has it more than once."
+            )
+        if len(wanted := np.flatnonzero(selected(ids, events, start))):
+            n_rows = start + int(wanted[-1]) + 1
+        start += len(ids)
+    return n_rows
+
+
+def event_ids_by_source(table: Table) -> Iterator[tuple[str, Array]]:
+    """All of the file's, in its order and a piece at a time."""
+    table.require("source", "event_id")
+    start = 0
     for chunk in table.chunks(["source", "event_id"]):
         for source, part in _by_source(chunk):
-            ids = event_ids(table.path, part, "event_id", start)
-            if (twice := seen[source].add(ids)) is not None:
-                raise InputError(
-                    f"{table.path}, event {twice}: column 'event_id' has it more than once."
-                )
-            if len(wanted := np.flatnonzero(selected(ids, events, start))):
-                n_rows = start + int(wanted[-1]) + 1
-            start += len(ids)
-    return n_rows
+            yield source, event_ids(table.path, part, "event_id", start)
+            start += len(part)
 
 
 def _by_source(chunk: pa.Table) -> Iterator[tuple[str, pa.Table]]:
@@ -112,7 +119,8 @@ def _per_event(path: Path, table: pa.Table, event_id: Array) -> Rows:
     return Rows(path, table, event_id, np.arange(len(event_id) + 1))
 
 
-def _events(rows: Rows, detector: Detector | None) -> StoredEvents:
+def _events(rows: Rows, detector: Detector | None, stamped: bool) -> StoredEvents:
+    """A file is `stamped` if it has hitweave's metadata."""
     hit_rows = struct_rows(rows, "hits")
     t0 = rows.numbers("t0", np.float64) if "t0" in rows else np.zeros(len(rows))
     hits = read_hits(hit_rows, detector, t0)
@@ -131,15 +139,18 @@ def _events(rows: Rows, detector: Detector | None) -> StoredEvents:
         hits = hits.with_columns(**more)
     unknown["events"] = unknown_columns(rows.table, [*_COLUMNS, *flow])
     unknown["hits"] = unknown_columns(hit_rows.table, hits.columns)
+    # hitweave writes every field that it reads. Elsewhere, a `layer` or `track_id` is the user's.
+    if not (stamped or all(name in hit_rows for name in hits.columns)):
+        unknown["hits"] = unread_columns(hit_rows, hits, detector)
     particles = tracks = track_hits = None
     if "particles" in rows:
         particle_rows = struct_rows(rows, "particles")
         particles = read_particles(particle_rows)
-        order = np.lexsort([particle_rows.numbers("particle_id", np.int64), particle_rows.group])
-        if (others := unknown_columns(particle_rows.table, particles.columns)).num_columns:
-            unknown["particles"] = others.take(order)
+        unknown["particles"] = unread_of_particles(particle_rows, particles.columns)
     if "tracks" in rows:
-        tracks, track_hits = _tracks(struct_rows(rows, "tracks"))
+        tracks, track_hits = _tracks(track_rows := struct_rows(rows, "tracks"))
+        read = [*tracks.columns, *(TRACK_HIT_LISTS[name] for name in track_hits.columns)]
+        unknown["tracks"] = unknown_columns(track_rows.table, read)
     source = str(rows.column("source")[0].as_py())
     collections = (hits, particles, tracks, track_hits)
     events = StoredEvents(source, rows.event_id, t0, *collections, unknown, flow=flow)

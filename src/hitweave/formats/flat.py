@@ -1,8 +1,9 @@
 """The flat hit table: a row for each hit, and `NAME-particles` beside `NAME-hits` as its truth."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +13,22 @@ from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection
 from hitweave.events.schema import PARTICLES
 from hitweave.formats.grouping import grouped
-from hitweave.formats.hits import read_hits, read_particles
+from hitweave.formats.hits import (
+    particles_on_hits,
+    read_hits,
+    read_particles,
+    unread_columns,
+    unread_of_particles,
+)
 from hitweave.formats.lookup import lookup
 from hitweave.formats.opening import open_table
+from hitweave.formats.parts import KINEMATICS
 from hitweave.formats.rows import Rows
 from hitweave.formats.selection import Selection, hit_limit
-from hitweave.formats.stored import StoredEvents, unknown_columns
+from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 
+_PLACE = "row of the event"  # no column of a file has this name
 _ENDINGS = (".parquet", ".csv", ".csv.gz", ".tsv", ".tsv.gz", ".txt", ".txt.gz")
 
 
@@ -40,9 +49,10 @@ def read_flat(
     table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
     truth = particles_file(table.path)
+    others = partial(unread_of_particles, read=["event_id", *PARTICLES])
     with (
         grouped(table, "event_id", hit_limit(detector)) as hits,
-        lookup(open_table(truth), read_particles, PARTICLES)
+        lookup(open_table(truth), read_particles, PARTICLES, others)
         if truth
         else nullcontext() as particles,
     ):
@@ -50,22 +60,38 @@ def read_flat(
             hits = hits.with_empty(particles.events_outside(hits.ids()))
         for rows in hits.rows(batch_hits, events):
             checked = read_hits(rows, detector, t0 := event_times(rows))
-            known = {*checked.columns, "track_id", "event_id", "t0"}
+            unknown = {"hits": unread_columns(rows, checked, detector, ["event_id", "t0"])}
+            if particles is not None:
+                unknown["particles"] = particles.fetch_others(rows.event_id)
             yield StoredEvents(
                 source=table.path.name,
                 event_id=rows.event_id,
                 t0=t0,
                 hits=checked,
                 particles=None if particles is None else particles.fetch(rows.event_id),
-                unknown={"hits": unknown_columns(rows.table, known)},
+                unknown=unknown,
             )
 
 
-def numbered(rows: Rows) -> Rows:
-    """With each row's place in its event, from 0, as its `hit_id`."""
-    hit_id = pa.array(Collection(rows.offsets, {}).place)
-    own = unknown_columns(rows.table, ["hit_id"])
-    return replace(rows, table=own.append_column("hit_id", hit_id))
+def read_numbered(
+    table: Table,
+    key: str,
+    spelling: Mapping[str, str],
+    detector: Detector | None,
+    events: Selection,
+    batch_hits: int,
+) -> Iterator[StoredEvents]:
+    """A table whose hits repeat their particle's truth, and whose places are their ids."""
+    with grouped(table, key, hit_limit(detector)) as found:
+        for given in found.rows(batch_hits, events):
+            given = replace(given, spelling={**spelling, "hit_id": _PLACE})
+            place = pa.array(Collection(given.offsets, {}).place)
+            rows = replace(given, table=given.table.append_column(_PLACE, place))
+            hits = read_hits(rows, detector, t0 := event_times(rows))
+            particles = particles_on_hits(rows, hits)
+            read = [key, "t0", *(() if particles is None else KINEMATICS)]
+            unknown = {"hits": unread_columns(rows, hits, detector, read)}
+            yield StoredEvents(table.path.name, rows.event_id, t0, hits, particles, unknown=unknown)
 
 
 def event_times(rows: Rows) -> Array:

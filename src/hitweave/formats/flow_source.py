@@ -1,9 +1,10 @@
 """Files of particle flow that are no tables, and the checks that they are this detector's."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,10 +15,11 @@ from hitweave.detectors.detector import Detector, load_detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.flow import DEPOSIT, ECAL, LABELS
+from hitweave.formats.bad_event import BadEvent
 from hitweave.formats.grouping import batches
 from hitweave.formats.points import read_points
 from hitweave.formats.rows import Rows, find_rows
-from hitweave.formats.selection import Selection, check_size, hit_limit
+from hitweave.formats.selection import Selection, check_size, hit_limit, selected
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 
@@ -34,6 +36,7 @@ class FlowSource(Table, ABC):
 
     detector: str | None  # where the file leaves no doubt
     n_entries: int
+    skipped: Sequence[int] = field(default=(), kw_only=True)  # as if the file did not have them
 
     @classmethod
     def of(cls, path: Path, *fields: Any) -> Self:
@@ -46,6 +49,25 @@ class FlowSource(Table, ABC):
     def read(
         self, detector: Detector | None, events: Selection, batch_hits: int
     ) -> Iterator[StoredEvents]: ...
+
+    def wanted(self, events: Selection) -> Array:
+        ids = np.delete(np.arange(self.n_entries), list(self.skipped))
+        return np.asarray(ids[selected(ids, events, 0)])
+
+    def bad_events(self, detector: Detector, events: Selection) -> tuple[dict[int, str], int]:
+        """The fault of each wanted event that has one, and how many are sound."""
+        faults: dict[int, str] = {}
+        sound: list[int] = []
+        while True:
+            rest = replace(self, skipped=[*faults, *sound])
+            left = events - len(sound) if isinstance(events, int) else events
+            try:
+                for batch in rest.read(detector, left, sys.maxsize // 2):
+                    sound += batch.event_id.tolist()
+            except BadEvent as error:
+                faults[error.event_id] = error.problem
+            else:
+                return dict(sorted(faults.items())), len(sound)
 
 
 def flow_detector(source: FlowSource, given: Detector | None) -> Detector:

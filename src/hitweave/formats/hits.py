@@ -1,6 +1,9 @@
 """Hits and particles from a file's rows, checked against the detector."""
 
+from collections.abc import Iterable
+
 import numpy as np
+import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
@@ -17,8 +20,10 @@ from hitweave.events.schema import (
     WIRE_COLUMNS,
 )
 from hitweave.events.spirals import particle_schema
+from hitweave.formats.parts import KINEMATICS
 from hitweave.formats.points import has_plain_points, read_points, takes_points
 from hitweave.formats.rows import Rows, order_by_id
+from hitweave.formats.stored import unknown_columns
 from hitweave.physics.drift import DRIFT_TIMES
 
 # In one event. Finding needs 7 kB a wire hit, and time as the square of a sensor's points.
@@ -48,6 +53,19 @@ def read_hits(rows: Rows, detector: Detector | None, t0: Array | None = None) ->
     hits = _read_wires_and_strips(rows, detector)
     _check_units(rows, hits, detector, np.zeros(len(rows)) if t0 is None else t0[rows.group])
     return hits
+
+
+def unread_columns(
+    rows: Rows, hits: Collection, detector: Detector | None, also_read: Iterable[str] = ()
+) -> pa.Table:
+    """The columns whose values `hits` does not hold, even if it has one of the same name."""
+    read = {*hits.columns, *also_read} - {"track_id"}
+    if takes_points(detector):
+        read -= {"subdetector"} if detector and detector.reduced else {"subdetector", "layer"}
+    else:
+        kinds = {"wire": [*WIRE_COLUMNS], "sensor": [*POINT_COLUMNS], "cluster_u": [*STRIP_COLUMNS]}
+        read -= {name for key, names in kinds.items() if key not in rows for name in names}
+    return unknown_columns(rows.table, {rows.spelling.get(name, name) for name in read})
 
 
 def _read_wires_and_strips(rows: Rows, detector: Detector) -> Collection:
@@ -82,14 +100,21 @@ def read_particles(rows: Rows) -> Collection:
     return Collection(rows.offsets, {name: columns[name][order] for name in schema})
 
 
+def unread_of_particles(rows: Rows, read: Iterable[str]) -> pa.Table:
+    """The other columns, in the order of `read_particles`."""
+    others = unknown_columns(rows.table, {*read})
+    if not others.num_columns:
+        return pa.table({})
+    return others.take(order_by_id(rows.group, rows.numbers("particle_id", np.int64)))
+
+
 def particles_on_hits(rows: Rows, hits: Collection) -> Collection | None:
     """For tables in which every hit repeats its particle's truth, without its kind or parent."""
-    kinematics = ("charge", "vx", "vy", "vz", "px", "py", "pz")
-    if "particle_id" not in hits or not any(name in rows for name in kinematics):
+    if "particle_id" not in hits or not any(name in rows for name in KINEMATICS):
         return None
     particle_id, signal = hits["particle_id"], hits["particle_id"] > 0
     offsets, first = first_hits(rows, particle_id)
-    columns = {name: rows.numbers(name, np.float64, signal)[first] for name in kinematics}
+    columns = {name: rows.numbers(name, np.float64, signal)[first] for name in KINEMATICS}
     columns["particle_id"] = particle_id[first]
     columns["pdg"], columns["primary"] = np.zeros(len(first), np.int64), np.ones(len(first), bool)
     return Collection(offsets, {name: columns[name] for name in PARTICLES})

@@ -56,33 +56,44 @@ def files_of(path: Path) -> list[Path]:
 
 def gathered(sources: Sequence[Source]) -> list[Source]:
     """One source for all the events named in a folder, however often a shell's `*` names each."""
-    listing = cache(Listing)
+    listing, resolve = cache(Listing), cache(Path.resolve)
     named: dict[Path, list[str]] = {}
+    spelled: dict[Path, Path] = {}  # each folder as it was first named
+
+    def first_name(folder: Path) -> Path:
+        return spelled.setdefault(resolve(folder), folder)
+
     kept: list[Source | Listing] = []
     for source in sources:
         path = Path(source) if isinstance(source, str | Path) else None
         if path is not None and path.is_dir():
-            folder, prefixes = path, list(listing(path).ids)
+            prefixes = list(listing(folder := first_name(path)).ids)
             if not prefixes and (description := description_in(path)):
                 kept.append(description)
                 continue
             if not prefixes:
                 raise InputError(f"{path} is a folder with no file like event000000001-hits.csv.")
-        elif path and _may_name_event(path) and (prefix := listing(path.parent).choose(path.name)):
-            folder, prefixes = path.parent, [prefix]
+        elif (
+            path
+            and _may_name_event(path)
+            and (prefix := listing(folder := first_name(path.parent)).choose(path.name))
+        ):
+            prefixes = [prefix]
         else:
             kept.append(source)
             continue
         if folder not in named:
             kept.append(listing(folder))
         named.setdefault(folder, []).extend(prefixes)
-    geometry = {
-        f / (name + end) for f in named for name in _GEOMETRY for end in (".csv", ".csv.gz")
-    }
+    names = [name + end for name in _GEOMETRY for end in (".csv", ".csv.gz")]
+    geometry = {(resolve(folder), name) for folder in named for name in names}
     return [
         source.folder(named[source.path]) if isinstance(source, Listing) else source
         for source in kept
-        if not (isinstance(source, str | Path) and Path(source) in geometry)
+        if not (
+            isinstance(source, str | Path)
+            and (resolve(Path(source).parent), Path(source).name) in geometry
+        )
     ]
 
 

@@ -1,24 +1,24 @@
 """Read events from an input of any format that hitweave knows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.formats.acts import is_acts_truth, read_acts_event
+from hitweave.formats import acts, trackml
 from hitweave.formats.cat import is_cat, read_cat
 from hitweave.formats.event_file import is_event_file, read_event_file, read_metadata
 from hitweave.formats.flat import read_flat
 from hitweave.formats.flow_source import FlowSource, check_stored
 from hitweave.formats.folder import Folder
-from hitweave.formats.mlpf.records import Records, repeated_numbers
+from hitweave.formats.mlpf.records import repeated_numbers
 from hitweave.formats.opening import Source, open_source
 from hitweave.formats.redvid import is_redvid, read_redvid
 from hitweave.formats.selection import Selection, selected
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
-from hitweave.formats.trackml import is_reduced, read_reduced, read_trackml_event
 
 BATCH_HITS = 16_384
 
@@ -29,17 +29,19 @@ def read_events(
     *,
     events: Selection = None,
     batch_hits: int = BATCH_HITS,
+    skipped: Sequence[int] = (),
 ) -> Iterator[StoredEvents]:
     """Checked batches of whole events, each of at most `batch_hits` hits unless one has more.
 
     `events` is a number (the first so many) or a range of event ids. Space points may be read
-    with no detector; they are then all on layer -1.
+    with no detector; they are then all on layer -1. `skipped` are events to leave out of an
+    EDM4hep file or of MLPF's data.
     """
     source = open_source(path)
     if isinstance(source, Folder):
         return _batched(_folder_events(source, detector, events), batch_hits)
     if isinstance(source, FlowSource):
-        return source.read(detector, events, batch_hits)
+        return replace(source, skipped=skipped).read(detector, events, batch_hits)
     return read_table(source, detector, events, batch_hits)
 
 
@@ -49,13 +51,14 @@ def read_table(
     if is_redvid(table):
         return read_redvid(table, detector, events, batch_hits)
     read = read_event_file if is_event_file(table) else read_cat if is_cat(table) else read_flat
-    read = read_reduced if is_reduced(table) else read
+    read = trackml.read_reduced if trackml.is_reduced(table) else read
     return (_checked(table, batch, detector) for batch in read(table, detector, events, batch_hits))
 
 
 def _checked(table: Table, events: StoredEvents, detector: Detector | None) -> StoredEvents:
-    for fault in repeated_numbers(events.flow["targets"]) if "targets" in events.flow else ():
-        Records(table.path, events.event_id, {}).refuse(*fault)
+    targets = events.flow.get("targets")
+    for bad, problem in () if targets is None else repeated_numbers(targets):
+        raise InputError(f"{table.path}, event {events.event_id[bad.min()]}: {problem}.")
     if events.flow and detector is not None:
         own = read_metadata(table).get("detector") == detector.name
         check_stored(table.path, events.flow, detector, own)
@@ -69,20 +72,24 @@ def _folder_events(
     for event_id in ids[selected(ids, events, 0)].tolist():
         files = folder.events[event_id]
         if "measurements" in files:
-            hits, particles = read_acts_event(files, event_id, detector)
-        elif "hits" in files and not is_acts_truth(files["hits"]):
-            hits, particles = read_trackml_event(files, event_id, detector)
+            hits, particles = acts.read_acts_event(files, event_id, detector)
+            own = acts.own_columns(files["measurements"])
+        elif "hits" in files and not acts.is_acts_truth(files["hits"]):
+            hits, particles = trackml.read_trackml_event(files, event_id, detector)
+            own = trackml.own_columns(files["hits"])
         else:
             needed = "measurements" if "hits" in files else "hits"
             raise InputError(f"{folder}, event {event_id}: its -{needed}.csv file is missing.")
         truth = {*hits.columns, *([] if particles is None else ["particles"])}
-        first = first or (event_id, truth)
-        if differing := truth ^ first[1]:
+        first = first or (event_id, truth, {*own.column_names})
+        if differing := (truth ^ first[1]) or ({*own.column_names} ^ first[2]):
             raise InputError(
                 f"{folder}: only one of events {first[0]} and {event_id} has '{min(differing)}',"
-                " so a file of truth may be missing."
+                " so a column or a file of truth may be missing."
             )
-        yield StoredEvents(folder.name, np.array([event_id]), np.zeros(1), hits, particles)
+        yield StoredEvents(
+            folder.name, np.array([event_id]), np.zeros(1), hits, particles, unknown={"hits": own}
+        )
 
 
 def _batched(events: Iterator[StoredEvents], batch_hits: int) -> Iterator[StoredEvents]:

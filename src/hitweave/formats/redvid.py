@@ -14,7 +14,6 @@ from hitweave.detectors.detector import Detector
 from hitweave.detectors.reduced import LINEAR, SUB_DETECTORS, Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
-from hitweave.events.schema import HITS
 from hitweave.events.spirals import COEFFS, CONSTS
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.grouping import grouped
@@ -32,7 +31,7 @@ DETECTOR, DELIMITER = "redvid", ";"
 _POSITION = ("hit_r", "hit_theta", "hit_z")
 _REQUIRED = ("event_id", "sub_detector_id", "sub_detector_type", "hit_id", *_POSITION)
 _LINE = ("r_0", "theta_0", "z_0", "r_d", "theta_d", "z_d")
-_KNOWN = {*_REQUIRED, *_LINE, *CONSTS, *COEFFS, *HITS}
+_KNOWN = {*_REQUIRED, *_LINE, *CONSTS, *COEFFS, "track_id"}
 _MOST_RADIANS = 45.0  # a helix whose angle is not wrapped turns less than this
 _DECIMALS = 6  # as REDVID writes them
 _TYPES = {name.replace("_", gap): k for k, name in enumerate(SUB_DETECTORS) for gap in "_-"}

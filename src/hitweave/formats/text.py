@@ -1,7 +1,7 @@
 """Delimited text, optionally compressed, as people and spreadsheets save it."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,13 @@ def read_numbers(path: Path, dtypes: Mapping[str, Any], limit: int) -> pa.Table:
             return whole(lambda _, block: _parse(block, header, types, ()))
         except pa.ArrowInvalid:
             return whole(lambda start, block: _texts(path, start, block, header, list(types)))
+
+
+def read_text(path: Path, key: str, known: Container[str]) -> pa.Table:
+    """The columns that are not `known`, whole and as text. The header names `key`."""
+    table = text_table(path, [key])
+    names = [name for name in table.schema.names if name not in known]
+    return pa.concat_tables(table.chunks(names)) if names else pa.table({})
 
 
 def column_names(path: Path, keys: Sequence[str]) -> list[str]:

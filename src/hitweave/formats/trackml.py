@@ -5,18 +5,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
-from hitweave.formats.flat import numbered
-from hitweave.formats.grouping import grouped
-from hitweave.formats.hits import particles_on_hits, read_hits, read_particles
+from hitweave.formats.flat import read_numbered
+from hitweave.formats.hits import read_hits, read_particles
 from hitweave.formats.parts import KINEMATICS, POINTS, read_part, with_sizes, with_truth
 from hitweave.formats.points import has_plain_points, read_truth
-from hitweave.formats.selection import Selection, hit_limit
+from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
+from hitweave.formats.text import read_text
 
 DETECTOR = "trackml"
 
@@ -24,6 +25,11 @@ _SPELLING = {"charge": "q", "pdg": "particle_type"}
 _TRUTH = {"hit_id": np.int64, "particle_id": np.int64, "weight": np.float64}
 _PARTICLES = {"particle_id": np.int64, "pdg": np.int64, **KINEMATICS}
 _GENERATION = 0xFFF << 24  # the bits of a particle's id that count its ancestors
+
+
+def own_columns(path: Path) -> pa.Table:
+    """Those that a user has added to a `-hits` file."""
+    return read_text(path, "hit_id", {*POINTS, "volume_id", "layer_id", "module_id"})
 
 
 def read_trackml_event(
@@ -55,14 +61,9 @@ def is_reduced(table: Table) -> bool:
 def read_reduced(
     table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
-    with grouped(table, "event_id", hit_limit(detector)) as found:
-        for rows in found.rows(batch_hits, events):
-            rows = replace(numbered(rows), spelling=_SPELLING)
-            hits = read_hits(rows, detector)
-            particles = particles_on_hits(rows, hits)
-            particles = None if particles is None else _with_primary(particles)
-            t0 = np.zeros(len(rows.event_id))
-            yield StoredEvents(table.path.name, rows.event_id, t0, hits, particles)
+    for batch in read_numbered(table, "event_id", _SPELLING, detector, events, batch_hits):
+        own = batch.particles
+        yield replace(batch, particles=None if own is None else _with_primary(own))
 
 
 def _with_primary(particles: Collection) -> Collection:

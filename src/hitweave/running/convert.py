@@ -26,6 +26,7 @@ from hitweave.running.cluster import Scheduler
 from hitweave.running.inputs import Input, Inputs, open_inputs, run_metadata
 from hitweave.running.result import Progress, Result
 from hitweave.running.runner import gather, produce
+from hitweave.running.skipping import skipped_events, without_bad_events
 from hitweave.running.threads import ordered_map
 
 EVENTS, MLPF, TFDS = FORMATS = ("events", "mlpf", "tfds")
@@ -43,6 +44,7 @@ def convert(
     calibration: str | Path | None = None,
     field: float | None = None,
     events: Selection = None,
+    skip_bad_events: bool = False,
     threads: int = 1,
     scheduler: Scheduler = None,
     progress: Progress | None = None,
@@ -55,7 +57,10 @@ def convert(
     """
     _check_options(out, format, representation=representation, version=version, sample=sample)
     opened = open_inputs(inputs, detector, calibration, None, field)
+    if skip_bad_events:
+        opened = without_bad_events(opened, events, scheduler)
     metadata = run_metadata(opened.setup, opened.detector, None, events=events)
+    metadata |= skipped_events(opened)
     if format == EVENTS:
         options: dict[str, Any] = {"threads": threads, "scheduler": scheduler, "progress": progress}
         return produce(opened, events, _as_tables, out, metadata, **options)

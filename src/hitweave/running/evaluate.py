@@ -25,6 +25,7 @@ from hitweave.running.inputs import Input, Inputs, open_inputs
 from hitweave.running.locating import sources_of
 from hitweave.running.result import Progress
 from hitweave.running.runner import gather
+from hitweave.running.skipping import without_bad_events
 from hitweave.running.threads import ordered_map
 
 BATCH_HITS = 131_072  # a batch costs a tally of a few MB, whatever its size
@@ -38,6 +39,7 @@ def evaluate(
     detector: str | Path | None = None,
     calibration: str | Path | None = None,
     events: Selection = None,
+    skip_bad_events: bool = False,
     plot: str | Path | None = None,
     threads: int = 1,
     scheduler: Scheduler = None,
@@ -51,6 +53,8 @@ def evaluate(
     """
     hits, answer = _hits_and_answer(inputs, groups)
     opened = open_inputs(hits, detector, calibration)
+    if skip_bad_events:
+        opened = without_bad_events(opened, events, scheduler)
     if isinstance(answer, str | Path):
         answer = opened.fetch(answer)
         if scheduler is not None and opened.downloads.holds(answer):

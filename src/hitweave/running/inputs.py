@@ -2,14 +2,16 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
 from hitweave.detectors.detector import Detector, load_detector
 from hitweave.errors import InputError
 from hitweave.formats.defaults import Setup, implied_setup
+from hitweave.formats.duplicates import without_duplicates
 from hitweave.formats.event_file import is_event_file
 from hitweave.formats.flat import particles_file
 from hitweave.formats.folder import Folder
@@ -23,6 +25,7 @@ from hitweave.models.folder import CARD, DESCRIPTION, read_card
 from hitweave.pipeline.kept import kept_detector
 from hitweave.running.identity import tables_of
 from hitweave.running.locating import Input, locate
+from hitweave.running.naming import Label, relabelled, renamed_sources, short_paths
 from hitweave.running.remote import Downloads, is_url, without_secrets
 
 DEFAULT_DETECTOR = "belle2"
@@ -34,6 +37,8 @@ class Inputs:
     setup: Setup
     detector: Detector
     downloads: Downloads = dataclasses.field(default_factory=Downloads)
+    # The faults of the events to leave out, by path and event id.
+    skipped: Mapping[str, Mapping[int, str]] = dataclasses.field(default_factory=dict)
 
     @property
     def files(self) -> list[Path]:
@@ -57,20 +62,40 @@ class Inputs:
             raise InputError(f"{without_secrets(str(name))} must name one file.")
         return found[0].absolute()
 
-    def labelled(self) -> Iterator[tuple[Source, str | None]]:
+    def skipped_in(self, source: Source) -> Mapping[int, str]:
+        return self.skipped.get(str(source), {}) if isinstance(source, Path) else {}
+
+    def labelled(self) -> Iterator[tuple[Source, Label]]:
         """Each input, and its `source` if its name would not tell its events from another's."""
-        names, taken = Counter(map(_name, self.sources)), dict[str, str]()
-        for number, source in enumerate(self.sources):
-            if names[_name(source)] == 1 or (
-                not isinstance(source, Folder) and _is_event_file(source)
-            ):
-                yield source, None
-            elif _name(source) is None:
-                yield source, f"<table {number}>"
-            else:
-                label = self.downloads.shown(str(source))
-                apart = taken.setdefault(label, str(source)) == str(source)
-                yield source, label if apart else f"{label} <{number}>"  # only the query differs
+        return zip(self.sources, self._labels, strict=True)
+
+    @cached_property
+    def _labels(self) -> list[Label]:
+        if len(self.sources) == 1:
+            return [None]
+        counts, names = Counter(map(_name, self.sources)), self._distinct_names()
+        labels: list[Label] = [
+            name if counts[_name(source)] > 1 else None
+            for source, name in zip(self.sources, names, strict=True)
+        ]
+        tables = {n: t for n, s in enumerate(self.sources) if (t := _event_file(s)) is not None}
+        renamed = renamed_sources([*tables.values()], [names[n] for n in tables], self.detector)
+        for number, own in zip(tables, renamed, strict=True):
+            labels[number] = own or None
+        return labels
+
+    def _distinct_names(self) -> list[str]:
+        names, taken = [], set()
+        for number, (source, short) in enumerate(
+            zip(self.sources, short_paths([*map(_place, self.sources)]), strict=True)
+        ):
+            if _name(source) is None:
+                short = f"<table {number}>"
+            elif self.downloads.holds(Path(str(source))):
+                short = self.downloads.shown(str(source))
+            names.append(f"{short} <{number}>" if short in taken else short)  # a query may differ
+            taken.add(short)
+        return names
 
     def batches(
         self, events: Selection, batch_hits: int = BATCH_HITS
@@ -79,10 +104,11 @@ class Inputs:
         repeats = Repeats(len(self.sources))
         with self.downloads.naming_urls():
             for source, label in self.labelled():
+                skipped = list(self.skipped_in(source))
                 for batch in read_events(
-                    source, self.detector, events=events, batch_hits=batch_hits
+                    source, self.detector, events=events, batch_hits=batch_hits, skipped=skipped
                 ):
-                    repeats.refuse(label or batch.source, batch.event_id)
+                    repeats.refuse(relabelled(batch.source, label), batch.event_id)
                     if isinstance(events, int):
                         events -= len(batch)
                     yield prepared(batch, label)
@@ -103,10 +129,10 @@ class Repeats:
             )
 
 
-def prepared(batch: StoredEvents, label: str | None) -> StoredEvents:
+def prepared(batch: StoredEvents, label: Label) -> StoredEvents:
     """A batch as it was read, under its label and with the targets that its truth gives."""
     if label is not None:
-        batch = replace(batch, source=label)
+        batch = replace(batch, source=relabelled(batch.source, label))
     if "generated" not in batch.flow:
         return batch
     from hitweave.flow.targets import with_targets  # tracking starts sooner without it
@@ -124,7 +150,7 @@ def open_inputs(
     """What the user names comes first, then a model's own description, then what files imply."""
     located = locate(inputs)
     with located.downloads.naming_urls():
-        sources = gathered(located.sources)
+        sources = without_duplicates(gathered(located.sources))
         implied = [implied_setup(s if isinstance(s, Folder) else open_source(s)) for s in sources]
         if detector is None and model is not None and Path(model, CARD).is_file():
             implied = [trained_for(Path(model), setup) for setup in implied]
@@ -169,8 +195,9 @@ def run_metadata(
     }
 
 
-def _is_event_file(source: Source) -> bool:
-    return isinstance(table := open_source(source), Table) and is_event_file(table)
+def _event_file(source: Source) -> Table | None:
+    table = source if isinstance(source, Folder) else open_source(source)
+    return table if isinstance(table, Table) and is_event_file(table) else None
 
 
 def _place(source: Source) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from hitweave.errors import InputError
+from hitweave.formats.duplicates import file_id
 from hitweave.formats.flat import particles_file
 from hitweave.formats.opening import Source
 from hitweave.running.remote import Downloads, is_url
@@ -40,8 +41,9 @@ def locate(inputs: Input | Sequence[Input]) -> Located:
             found += _matches(Path(item)) if isinstance(item, str | Path) else [item]
     if not found:
         raise InputError("There is no input file.")
-    truth = {particles_file(path) for path in found if isinstance(path, Path)}
-    return Located([s for s in found if not (isinstance(s, Path) and s in truth)], downloads)
+    truth = {file_id(own) for s in found if isinstance(s, Path) and (own := particles_file(s))}
+    kept = [s for s in found if not (isinstance(s, Path) and file_id(s) in truth)]
+    return Located(kept, downloads)
 
 
 def _matches(path: Path) -> list[Path]:

@@ -31,6 +31,7 @@ from hitweave.running.remote import without_secrets
 from hitweave.running.result import Progress, Result
 from hitweave.running.runner import produce
 from hitweave.running.shares import shares_of
+from hitweave.running.skipping import skipped_events, without_bad_events
 
 
 def reconstruct(
@@ -46,6 +47,7 @@ def reconstruct(
     calibration: str | Path | None = None,
     field: float | None = None,
     events: Selection = None,
+    skip_bad_events: bool = False,
     threads: int = 1,
     device: str = "cpu",
     scheduler: Scheduler = None,
@@ -60,9 +62,12 @@ def reconstruct(
     the groups of either only seed weave, which follows and resolves them anew. Particle flow
     starts from the `flow_inputs` "objects", "hits" or "chain". `events` is a number (the first so
     many) or a range of event ids. `field`, in tesla, is a uniform one in place of the detector's.
-    `scheduler` is the address of a Dask scheduler, or a Client.
+    `scheduler` is the address of a Dask scheduler, or a Client. `skip_bad_events` leaves out and
+    lists the faulty events of EDM4hep files and of MLPF's data.
     """
     opened = open_inputs(inputs, detector, calibration, model, field)
+    if skip_bad_events:
+        opened = without_bad_events(opened, events, scheduler)
     job = Job(opened, model, groups, mass, refine, flow_inputs, device, scheduler)
     return job.run(out, events=events, threads=threads, batch_hits=batch_hits, progress=progress)
 
@@ -121,6 +126,7 @@ class Job:
         metadata = run_metadata(
             inputs.setup, reconstruction.detector, model_hash, **self.options, events=events
         )
+        metadata |= skipped_events(inputs)
         module = users_module(model_hash) if out or self.scheduler else None
         code = identity.users_code(module) if module else {}
         state = identity.state_of(reconstruction.finder) if module else None

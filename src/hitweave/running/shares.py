@@ -31,6 +31,7 @@ from hitweave.formats.table import PARQUET_MAGIC, Table, parquet_table, reading
 from hitweave.running.identity import stamp
 from hitweave.running.inputs import Inputs, prepared
 from hitweave.running.journal import Stopped
+from hitweave.running.naming import Label
 
 SHARE_BYTES = 8 << 20  # without compression
 _PACKING = 3  # about what compression gains
@@ -55,7 +56,7 @@ class _Held:
     """A batch that has been read already."""
 
     batch: StoredEvents
-    label: str | None
+    label: Label
 
     def batches(self, detector: Detector) -> Iterable[StoredEvents]:
         return [prepared(self.batch, self.label)]
@@ -67,16 +68,21 @@ class _Held:
 @dataclass(frozen=True)
 class _Unread:
     source: Source
-    label: str | None
+    label: Label
     events: Selection
     batch_hits: int
     only_here: bool  # the copy of a URL
     row_groups: range | None = None  # of an event file
+    skipped: Sequence[int] = ()
 
     def read(self, detector: Detector) -> Iterator[StoredEvents]:
         if self.row_groups is None:
             return read_events(
-                self.source, detector, events=self.events, batch_hits=self.batch_hits
+                self.source,
+                detector,
+                events=self.events,
+                batch_hits=self.batch_hits,
+                skipped=self.skipped,
             )
         path = Path(str(self.source))
         table = parquet_table(path, _footer(path), self.row_groups)
@@ -107,7 +113,9 @@ def shares_of(inputs: Inputs, events: Selection, batch_hits: int) -> Iterator[Sh
     share, size, n_inputs = list[Piece](), 0, len(inputs.sources)
     for number, (source, label) in enumerate(inputs.labelled(), 1):
         only_here = isinstance(source, Path | Folder) and inputs.downloads.holds(Path(str(source)))
-        whole = _Unread(source, label, events, batch_hits, only_here)
+        whole = _Unread(
+            source, label, events, batch_hits, only_here, None, [*inputs.skipped_in(source)]
+        )
         counted = isinstance(events, int) and number < n_inputs
         for piece, own_size, n_events in _cut(whole, inputs.detector, n_inputs, counted):
             if share and size + own_size > SHARE_BYTES:
@@ -132,7 +140,7 @@ def _cut(whole: _Unread, detector: Detector, n_inputs: int, counted: bool) -> It
             return [(whole, size, 0)]
         if isinstance(table := open_source(source), FlowSource):
             if not _is_parquet(table):  # MLPF's Parquet has all its events in one row
-                return _entries(whole, table.n_entries, size)
+                return _entries(whole, table, size)
         elif isinstance(table, Table) and _has_small_row_groups(table):
             return _row_groups(whole, table, detector)
         several = n_inputs > 1 and size <= _LARGEST * SHARE_BYTES
@@ -150,13 +158,14 @@ def _folder_events(whole: _Unread, folder: Folder) -> Iterator[_Cut]:
         yield replace(whole, source=part, events=None), int(sizes[own].sum()), len(part.events)
 
 
-def _entries(whole: _Unread, n_entries: int, size: int) -> Iterator[_Cut]:
+def _entries(whole: _Unread, source: FlowSource, size: int) -> Iterator[_Cut]:
     """Such a file's event ids are its entry numbers."""
-    ids = np.flatnonzero(selected(np.arange(n_entries), whole.events, 0))
-    each, step = 1 + size // max(n_entries, 1), int(ids[1] - ids[0]) if len(ids) > 1 else 1
+    ids = replace(source, skipped=whole.skipped).wanted(whole.events)
+    each = 1 + size // max(source.n_entries, 1)
+    step = abs(whole.events.step) if isinstance(whole.events, range) else 1
     for own in batches(np.full(len(ids), each), SHARE_BYTES):
         numbers = range(int(ids[own][0]), int(ids[own][-1]) + 1, step)
-        yield replace(whole, events=numbers), each * len(numbers), len(numbers)
+        yield replace(whole, events=numbers), each * len(ids[own]), len(ids[own])
 
 
 def _is_parquet(table: Table) -> bool:

@@ -1,6 +1,7 @@
 """Check a data set of particle flow against the physics gates."""
 
-from collections.abc import Iterator, Sequence
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from hitweave.formats.opening import open_source
 from hitweave.formats.selection import Selection
 from hitweave.running.inputs import Input, Inputs, open_inputs
 from hitweave.running.result import Progress
+from hitweave.running.skipping import skipped_events, without_bad_events
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Validation:
     detector: str
     n_events: int
     gates: Sequence[Verdict]
+    skipped: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def failed(self) -> list[str]:
@@ -31,7 +34,7 @@ class Validation:
 
     def to_dict(self) -> dict[str, Any]:
         gates = [asdict(verdict) for verdict in self.gates]
-        summary = {"passed": not self.failed, "failed": self.failed}
+        summary = {"passed": not self.failed, "failed": self.failed, **self.skipped}
         return {"detector": self.detector, "events": self.n_events, **summary, "gates": gates}
 
 
@@ -41,6 +44,7 @@ def validate(
     detector: str | Path | None = None,
     field: float | None = None,
     events: Selection = None,
+    skip_bad_events: bool = False,
     progress: Progress | None = None,
 ) -> Validation:
     """Judge the targets of EDM4hep files, MLPF's Parquet or TFDS data, or event files."""
@@ -52,6 +56,8 @@ def validate(
             f"The gates are for particle flow, and the detector '{opened.detector.name}' has no"
             " calorimeter."
         )
+    if skip_bad_events:
+        opened = without_bad_events(opened, events)
     gates, n_events = new_gates(opened.detector), 0
     with opened.downloads.naming_urls():
         for records in _records(opened, events):
@@ -61,14 +67,16 @@ def validate(
             if progress is not None:
                 progress(records.event_id)
     loaded = Verdict("S1", "there are events", PASSED if n_events else FAILED, f"{n_events:,} read")
-    return Validation(opened.detector.name, n_events, [loaded, *(g.verdict() for g in gates)])
+    verdicts = [loaded, *(gate.verdict() for gate in gates)]
+    return Validation(opened.detector.name, n_events, verdicts, skipped_events(opened))
 
 
 def _records(opened: Inputs, events: Selection) -> Iterator[Records]:
     """MLPF's own files are judged as they stand, with faults that reading them would refuse."""
     for source in opened.sources:
         if isinstance(table := open_source(source), MlpfSource):
-            found = table.records(opened.detector, events)
+            sound = replace(table, skipped=list(opened.skipped_in(source)))
+            found = sound.records(opened.detector, events)
         else:
             batches = replace(opened, sources=[source]).batches(events)
             # CLD's layout serves for any description: the gates go by the features' names.

@@ -13,6 +13,7 @@ from hitweave.cli.options import (
     Inputs,
     Json,
     Scheduler,
+    SkipBadEvents,
     Threads,
     selection,
 )
@@ -52,6 +53,7 @@ def convert(
     calibration: Calibration = None,
     field: Field = None,
     events: Events = None,
+    skip_bad_events: SkipBadEvents = False,
     threads: Threads = 1,
     scheduler: Scheduler = None,
     as_json: Json = False,
@@ -70,6 +72,7 @@ def convert(
             calibration=calibration,
             field=field,
             events=selection(events),
+            skip_bad_events=skip_bad_events,
             threads=threads,
             scheduler=scheduler,
             progress=progress,

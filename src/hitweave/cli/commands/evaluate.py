@@ -5,7 +5,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 import hitweave
-from hitweave.cli.options import Calibration, Detector, Events, Json, Scheduler, Threads, selection
+from hitweave.cli.options import (
+    Calibration,
+    Detector,
+    Events,
+    Json,
+    Scheduler,
+    SkipBadEvents,
+    Threads,
+    selection,
+)
 from hitweave.cli.printing import print_figures, progress_bar
 from hitweave.cli.report_options import Plot, Reports
 from hitweave.cli.startup import load_arrow_without_pandas
@@ -28,6 +37,7 @@ def evaluate(
     detector: Detector = None,
     calibration: Calibration = None,
     events: Events = None,
+    skip_bad_events: SkipBadEvents = False,
     plot: Plot = None,
     threads: Threads = 1,
     scheduler: Scheduler = None,
@@ -47,6 +57,7 @@ def evaluate(
             detector=detector,
             calibration=calibration,
             events=selection(events),
+            skip_bad_events=skip_bad_events,
             plot=plot,
             threads=threads,
             scheduler=scheduler,

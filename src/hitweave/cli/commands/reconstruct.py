@@ -14,6 +14,7 @@ from hitweave.cli.options import (
     Inputs,
     Json,
     Scheduler,
+    SkipBadEvents,
     Threads,
     selection,
 )
@@ -61,6 +62,7 @@ def reconstruct(
     calibration: Calibration = None,
     field: Field = None,
     events: Events = None,
+    skip_bad_events: SkipBadEvents = False,
     threads: Threads = 1,
     device: Device = "cpu",
     scheduler: Scheduler = None,
@@ -81,6 +83,7 @@ def reconstruct(
             calibration=calibration,
             field=field,
             events=selection(events),
+            skip_bad_events=skip_bad_events,
             threads=threads,
             device=device,
             scheduler=scheduler,

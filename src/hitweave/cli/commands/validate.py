@@ -5,7 +5,7 @@ from collections import Counter
 from typer import Exit
 
 import hitweave
-from hitweave.cli.options import Detector, Events, Field, Inputs, Json, selection
+from hitweave.cli.options import Detector, Events, Field, Inputs, Json, SkipBadEvents, selection
 from hitweave.cli.printing import print_json, progress_bar
 from hitweave.cli.startup import load_arrow_without_pandas
 
@@ -15,13 +15,19 @@ def validate(
     detector: Detector = None,
     field: Field = None,
     events: Events = None,
+    skip_bad_events: SkipBadEvents = False,
     as_json: Json = False,
 ) -> None:
     """Check particle flow's targets against the physics gates."""
     load_arrow_without_pandas()
     with progress_bar("Validating") as progress:
         validation = hitweave.validate(
-            inputs, detector=detector, field=field, events=selection(events), progress=progress
+            inputs,
+            detector=detector,
+            field=field,
+            events=selection(events),
+            skip_bad_events=skip_bad_events,
+            progress=progress,
         )
     if as_json:
         print_json(validation.to_dict())

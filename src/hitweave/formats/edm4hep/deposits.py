@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.flow import DEPOSIT, ECAL, HCAL, OTHER
-from hitweave.formats.edm4hep.podio import Entries
+from hitweave.formats.edm4hep import cell_ids
+from hitweave.formats.edm4hep.podio import Entries, PodioFile
 from hitweave.formats.joining import joined
 
 # Each in the order of MLPF's rows. It leaves out CLD's luminosity calorimeter, and keeps CLIC's.
@@ -28,10 +28,8 @@ TRACKERS = {
 }
 POSITION = {axis: f"position.{axis}" for axis in "xyz"}
 
-# The first bit and the width of system, side and layer in a cellID. A negative width is signed.
-_TRACKER_BITS = ((0, 5), (5, -2), (7, 6))
-_CALORIMETER_BITS = ((0, 5), (5, 2), (19, 9))
-_LUMICAL_BITS = ((0, 8), (8, 3), (11, 8))
+_FORWARD = ("LumiCal", "BeamCal")  # the truth of these may be left out with their cells
+_MUON_BARREL = 13  # its `system`
 
 
 @dataclass(frozen=True)
@@ -51,30 +49,35 @@ class Deposits:
         return np.where(index >= 0, before[group] + index, -1)
 
     def pointed_at(self, entries: Entries, pointers: Collection) -> Array:
-        """Likewise for pointers to any part."""
+        """Likewise for pointers to any part. Those to another collection give -1."""
         places, group = np.full(len(pointers), -1), pointers.group
-        for part in (name for name, rows in self.parts.items() if len(rows) and len(pointers)):
-            if part not in entries.file.ids:
-                raise InputError(f"{entries.file.path}: its podio metadata has no id for {part}.")
-            mine = pointers["id"] == entries.file.ids[part]
-            places[mine] = self.places(entries, part, group[mine], pointers["index"][mine])
+        for part, mine in entries.by_target(pointers):
+            if part in self.parts:
+                places[mine] = self.places(entries, part, group[mine], pointers["index"][mine])
         return places
+
+
+def is_left_out(name: str) -> bool:
+    """Whether a file may lack these cells, or have them to no purpose."""
+    return name in CALORIMETERS or name.startswith(_FORWARD)
 
 
 def tracker_hits(entries: Entries) -> Deposits:
     names = [name for name in TRACKERS if name in entries.file]
-    parts = {name: _part(entries, name, "eDep", _TRACKER_BITS) for name in names}
+    parts = {name: _part(entries, name, "eDep", cell_ids.TRACKER) for name in names}
     none = Collection.empty(len(entries), dict.fromkeys("xyz", np.float64) | DEPOSIT)
-    rows = joined([none, *parts.values()])
+    rows = joined([none, *(part.only(list(none.columns)) for part in parts.values())])
     return Deposits(rows.with_columns(hit_id=rows.place), parts)
 
 
-def calorimeter_cells(entries: Entries) -> Deposits:
+def calorimeter_cells(entries: Entries, detector: str) -> Deposits:
     parts = {}
     for name in (name for name in CALORIMETERS if name in entries.file):
-        bits = _LUMICAL_BITS if name.startswith("LumiCal") else _CALORIMETER_BITS
-        part = _part(entries, name, "energy", bits)
-        parts[name] = part.with_columns(
+        usual = cell_ids.LUMICAL if name.startswith("LumiCal") else cell_ids.CALORIMETER
+        part = _part(entries, name, "energy", usual)
+        if name == "MUON":
+            part = part.with_columns(**_muon_fields(entries.file, part, detector))
+        parts[name] = part.only([*"xyz", *DEPOSIT]).with_columns(
             subdetector=np.full(len(part), CALORIMETERS[name], np.int8),
             is_muon=np.full(len(part), name == "MUON"),
         )
@@ -82,15 +85,22 @@ def calorimeter_cells(entries: Entries) -> Deposits:
     return Deposits(rows.with_columns(cell_id=rows.place), parts)
 
 
-def _part(
-    entries: Entries, name: str, energy: str, bits: tuple[tuple[int, int], ...]
-) -> Collection:
+def _part(entries: Entries, name: str, energy: str, usual: str) -> Collection:
     rows = entries.read(name, **POSITION, energy=energy, time="time", type="type", id="cellID")
-    fields = zip(("system", "side", "readout_layer"), bits, strict=True)
-    rows = rows.with_columns(**{field: _bit_field(rows["id"], *at) for field, at in fields})
-    return rows.only([*"xyz", *DEPOSIT])
+    encoding = entries.file.encodings.get(name, usual)
+    return rows.with_columns(**cell_ids.decoded(entries.file.path, rows["id"], encoding))
 
 
-def _bit_field(ids: Array, first: int, width: int) -> Array:
-    values = (ids >> first) & ((1 << abs(width)) - 1)
-    return values if width > 0 else values - ((values >> (-width - 1)) << -width)
+def _muon_fields(file: PodioFile, cells: Collection, detector: str) -> dict[str, Array]:
+    """MUON states one encoding, but its cells keep those of the barrel and of the end caps."""
+    usual = cell_ids.CALORIMETER if detector == "clic" else cell_ids.CLD_MUON_BARREL
+    barrel, end_caps = (
+        cell_ids.decoded(
+            file.path, cells["id"], file.encodings.get(name, file.encodings.get("MUON", encoding))
+        )
+        for name, encoding in (
+            ("YokeBarrelCollection", usual),
+            ("YokeEndcapCollection", cell_ids.CALORIMETER),
+        )
+    )
+    return {k: np.where(cells["system"] == _MUON_BARREL, barrel[k], end_caps[k]) for k in barrel}

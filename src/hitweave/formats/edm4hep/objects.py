@@ -6,32 +6,33 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.flow import CANDIDATES, CLUSTERS, ECAL, HCAL, HELICES, OTHER
 from hitweave.formats.edm4hep.deposits import POSITION, Deposits
 from hitweave.formats.edm4hep.podio import Entries
+from hitweave.formats.edm4hep.tracks import track_places
 from hitweave.formats.flow_source import BENDING
 from hitweave.formats.mlpf.classes import signed_class
 
-TRACKS, PANDORA_CLUSTERS, PANDORA_PARTICLES = "SiTracks_Refitted", "PandoraClusters", "PandoraPFOs"
+PANDORA_CLUSTERS, PANDORA_PARTICLES = "PandoraClusters", "PandoraPFOs"
 MOMENTA = {f"p{axis}": f"momentum.{axis}" for axis in "xyz"}
 
 _AT_FIRST_HIT = 2  # the `location` of a track's state
 _ALONG_BEAM = 1e-3  # a smaller sine of a shower's polar angle counts as this: eta must be finite
 
 
-def read_helices(entries: Entries, field: float) -> Collection:
-    tracks = entries.read(TRACKS, chi2="chi2", ndf="ndf")
-    name = entries.file.first_of(f"_{TRACKS}_trackStates", f"{TRACKS}_1")
+def read_helices(entries: Entries, collection: str, field: float) -> Collection:
+    tracks = entries.read(collection, chi2="chi2", ndf="ndf")
+    name = entries.file.first_of(f"_{collection}_trackStates", f"{collection}_1")
     members = {"d0": "D0", "phi": "phi", "omega": "omega", "z0": "Z0", "tan_lambda": "tanLambda"}
     members |= {"time": "time"} if entries.spelling(name, "time") else {}
     where = {"location": "location", "x": "referencePoint.x", "y": "referencePoint.y"}
     states = entries.unchecked(name, **members, **where)
-    used = entries.spans(TRACKS, "trackStates", states)
+    used = entries.spans(collection, "trackStates", states)
     first = _firsts(used["owner"], used["row"], len(tracks))
-    entries.refuse(tracks.group, first < 0, f"a track of {TRACKS} has no state")
+    entries.refuse(tracks.group, first < 0, f"a track of {collection} has no state")
     columns = {"time": np.full(len(tracks), -1.0)} | {k: states[k][first] for k in members}
     entries.finite(name, tracks.with_columns(**columns), members)  # no other state is used
     straight = columns["omega"] == 0
     entries.refuse(tracks.group, straight, "a track has an omega of 0, so its pt is not finite")
-    if entries.spelling(TRACKS, "radiusOfInnermostHit"):
-        radius = entries.read(TRACKS, radius="radiusOfInnermostHit")["radius"]
+    if entries.spelling(collection, "radiusOfInnermostHit"):
+        radius = entries.read(collection, radius="radiusOfInnermostHit")["radius"]
     else:
         at_hit = states["location"][used["row"]] == _AT_FIRST_HIT
         inner = _firsts(used["owner"][at_hit], used["row"][at_hit], len(tracks))
@@ -40,7 +41,7 @@ def read_helices(entries: Entries, field: float) -> Collection:
     pt = BENDING * np.abs(field / columns["omega"])
     return tracks.with_columns(
         **columns,
-        **_ionisation(entries, tracks),
+        **_ionisation(entries, collection, tracks),
         track_id=tracks.place,
         ndf=tracks["ndf"].astype(np.float64),
         pt=pt,
@@ -50,17 +51,17 @@ def read_helices(entries: Entries, field: float) -> Collection:
     ).only(list(HELICES))
 
 
-def _ionisation(entries: Entries, tracks: Collection) -> dict[str, Array]:
+def _ionisation(entries: Entries, collection: str, tracks: Collection) -> dict[str, Array]:
     """0 stands for no measurement, as in the files themselves."""
-    if entries.spelling(TRACKS, "dEdx"):
-        return dict(entries.read(TRACKS, dedx="dEdx", dedx_error="dEdxError").columns)
+    if entries.spelling(collection, "dEdx"):
+        return dict(entries.read(collection, dedx="dEdx", dedx_error="dEdxError").columns)
     columns = {"dedx": np.zeros(len(tracks)), "dedx_error": np.zeros(len(tracks))}
-    if (name := f"{TRACKS}_dQdx") in entries.file:
+    if (name := f"{collection}_dQdx") in entries.file:
         values = entries.read(name, dedx="dQdx.value", dedx_error="dQdx.error")
-        index = (
-            entries.pointers(name, "track")["index"] if f"_{name}_track" in entries.file else None
-        )
-        rows = entries.rows_in(tracks, values.group, values.place if index is None else index, name)
+        index = values.place
+        if entries.file.has_relation(name, "track"):
+            index = track_places(entries, name, "track", collection)["index"]
+        rows = entries.rows_in(tracks, values.group, index, name)
         for key, column in columns.items():
             column[rows[rows >= 0]] = values[key][rows >= 0]
     return columns
@@ -100,15 +101,23 @@ def read_clusters(entries: Entries, cells: Deposits) -> tuple[Collection, Array]
     return clusters.with_columns(**muon), cluster_id
 
 
-def read_reference(entries: Entries) -> Collection:
+def read_reference(entries: Entries, tracks: str | None) -> Collection:
+    """A particle has no id of a track or of a cluster that the file does not hold."""
     name = PANDORA_PARTICLES
     pdg = entries.spelling(name, "PDG") or "type"
     rows = entries.read(name, pdg=pdg, charge="charge", mass="mass", **MOMENTA)
-    ids = {}
-    for key, relation in (("track_id", "tracks"), ("cluster_id", "clusters")):
-        pointers = entries.pointers(name, relation)
+
+    def firsts(relation: str, pointers: Collection) -> Array:
         used = entries.spans(name, relation, pointers)
-        ids[key] = _firsts(used["owner"], pointers["index"][used["row"]].clip(-1), len(rows))
+        return _firsts(used["owner"], pointers["index"][used["row"]], len(rows))
+
+    ids = {key: np.full(len(rows), -1) for key in ("track_id", "cluster_id")}
+    if tracks is not None:
+        ids["track_id"] = firsts("tracks", track_places(entries, name, "tracks", tracks))
+    if PANDORA_CLUSTERS in entries.file:
+        ids["cluster_id"] = firsts("clusters", entries.indices(name, "clusters", PANDORA_CLUSTERS))
+        clusters = entries.unchecked(PANDORA_CLUSTERS, energy="energy")
+        entries.rows_in(clusters, rows.group, ids["cluster_id"], name)
     pt, charge = np.hypot(rows["px"], rows["py"]), np.sign(rows["charge"]).astype(np.int8)
     real = np.flatnonzero(rows["pdg"] != 0)
     entries.refuse(rows.group[real], pt[real] == 0, f"{name} has a pt of 0, so eta is not finite")

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.indexing import ranges, rows_at
 from hitweave.extras import require
+from hitweave.formats.bad_event import BadEvent
 
 # Where the names and ids of the collections stand: the tree, and the start of both branches' paths.
 _ID_TABLES = (
@@ -20,6 +22,9 @@ _ID_TABLES = (
     ("podio_metadata", "events___idTable", "m_names", "m_collectionIDs"),
     ("metadata", "CollectionIDs", "m_names", "m_collectionIDs"),
 )
+# The keys and the values of the text parameters in the tree `metadata`, now and until 2024.
+_PARAMETERS = (("GPStringKeys", "GPStringValues"), ("_stringMap.first", "_stringMap.second"))
+_ENCODING = "__CellIDEncoding"
 # A relation's earlier names. The oldest files number each collection's relations.
 _FORMERLY = {
     "from": ("rec", 0),
@@ -30,6 +35,7 @@ _FORMERLY = {
     "clusters": (0,),
     "tracks": (1,),
     "hits": (1,),
+    "trackerHits": (0,),
 }
 
 
@@ -39,7 +45,9 @@ class PodioFile:
     n_entries: int
     branches: Mapping[str, Any]  # by their own names, such as "MCParticles.PDG"
     collections: frozenset[str]
-    ids: Mapping[str, int]
+    names: Mapping[int, str]  # of the collections, by their ids
+    encodings: Mapping[str, str]  # of the collections' cell ids
+    lock: Lock = field(default_factory=Lock)  # a worker's threads share the file's position
 
     def __contains__(self, collection: str) -> bool:
         return collection in self.collections
@@ -52,10 +60,15 @@ class PodioFile:
         raise InputError(f"{self.path}: the branch '{collections[0]}' is missing.")
 
     def relation(self, collection: str, name: str) -> str:
-        spelled = (name, *_FORMERLY.get(name, ()))
-        return self.first_of(
-            *(f"{collection}#{n}" if isinstance(n, int) else f"_{collection}_{n}" for n in spelled)
-        )
+        return self.first_of(*_spellings(collection, name))
+
+    def has_relation(self, collection: str, name: str) -> bool:
+        return any(spelled in self for spelled in _spellings(collection, name))
+
+
+def _spellings(collection: str, relation: str) -> list[str]:
+    names = (relation, *_FORMERLY.get(relation, ()))
+    return [f"{collection}#{n}" if isinstance(n, int) else f"_{collection}_{n}" for n in names]
 
 
 @contextmanager
@@ -84,21 +97,39 @@ def _opened(path: Path, *stamp: int) -> PodioFile:
         file = uproot.open(path, array_cache=None, **options)
         if "events" not in file or not isinstance(tree := file["events"], uproot.TTree):
             raise InputError(f"{path} has no TTree named 'events', as an EDM4hep file must have.")
-        branches = {b.name.rpartition("/")[2]: b for b in tree.itervalues(recursive=True)}
+        branches = _branches(tree)
         collections = frozenset(name.partition(".")[0] for name in branches)
-        return PodioFile(path, tree.num_entries, branches, collections, _collection_ids(file))
+        names = _collection_names(file)
+        if "MCParticle" not in collections:  # conversions from LCIO link to it by its name there
+            names |= {i: "MCParticles" for i, name in names.items() if name == "MCParticle"}
+        return PodioFile(path, tree.num_entries, branches, collections, names, _encodings(file))
 
 
-def _collection_ids(file: Any) -> dict[str, int]:
+def _branches(tree: Any) -> dict[str, Any]:
+    return {b.name.rpartition("/")[2]: b for b in tree.itervalues(recursive=True)}
+
+
+def _items(branch: Any) -> list[Any]:
+    return [item for entry in branch.array(library="np") for item in _listed(entry)]
+
+
+def _encodings(file: Any) -> dict[str, str]:
+    branches = _branches(file["metadata"]) if "metadata" in file else {}
+    for names in _PARAMETERS:
+        if all(name in branches for name in names):
+            pairs = zip(*(_items(branches[name]) for name in names), strict=True)
+            stated = ((key, _listed(values)) for key, values in pairs if key.endswith(_ENCODING))
+            return {key.removesuffix(_ENCODING): str(v[0]) for key, v in stated if v and v[0]}
+    return {}
+
+
+def _collection_names(file: Any) -> dict[int, str]:
     for tree, table, *members in _ID_TABLES:
         paths = file[tree].keys() if tree in file else []
         found = [p for end in members for p in paths if p.startswith(table) and p.endswith(end)]
         if len(found) == 2:
-            names, ids = (
-                [item for entry in file[tree][p].array(library="np") for item in _listed(entry)]
-                for p in found
-            )
-            return {str(name): int(i) % 2**32 for name, i in zip(names, ids, strict=True)}
+            names, ids = (_items(file[tree][p]) for p in found)
+            return {int(i) % 2**32: str(name) for name, i in zip(names, ids, strict=True)}
     return {}
 
 
@@ -131,7 +162,7 @@ class Entries:
             if offsets is not None and not offsets[-1]:
                 values = np.zeros(0, branch.interpretation.content.to_dtype)
             else:
-                with reading_root(self.file.path):
+                with self.file.lock, reading_root(self.file.path):
                     lists = branch.array(entry_start=self.start, entry_stop=self.stop, library="np")
                     values, own = np.concatenate(lists), offsets_of(np.array([*map(len, lists)]))
                 if offsets is not None and (own != offsets).any():
@@ -156,6 +187,27 @@ class Entries:
         rows = self.read(self.file.relation(collection, relation), index="index", id="collectionID")
         return rows.with_columns(id=rows["id"] % 2**32)
 
+    def by_target(self, pointers: Collection) -> Iterator[tuple[str, Array]]:
+        """Each collection that is pointed at, and which pointers lead there."""
+        real = pointers["index"] >= 0
+        if real.any() and not self.file.names:
+            raise InputError(f"{self.file.path}: its podio metadata has no ids of collections.")
+        for number in np.unique(pointers["id"][real]).tolist():
+            name = self.file.names.get(number, f"an unknown collection (id {number})")
+            yield name, real & (pointers["id"] == number)
+
+    def indices(self, collection: str, relation: str, target: str) -> Collection:
+        """Pointers that must all lead into `target`. An `index` of -1 stands for none."""
+        pointers = self.pointers(collection, relation)
+        for name, _ in self.by_target(pointers):
+            if name != target:
+                raise self.misdirected(collection, name, target)
+        return pointers.with_columns(index=pointers["index"].clip(-1))
+
+    def misdirected(self, collection: str, found: str, wanted: str) -> InputError:
+        path = self.file.path
+        return InputError(f"{path}: {collection} refers to {found}, and not to {wanted}.")
+
     def spans(self, collection: str, relation: str, items: Collection) -> Collection:
         """For a relation to many: each `row` of `items` that is used, and its `owner`'s row."""
         spans = self.read(collection, begin=f"{relation}_begin", end=f"{relation}_end")
@@ -173,5 +225,4 @@ class Entries:
 
     def refuse(self, group: Array, bad: Array, problem: str) -> None:
         if bad.any():
-            event = self.start + group[bad.argmax()]
-            raise InputError(f"{self.file.path}, event {event}: {problem}.")
+            raise BadEvent.of(self.file.path, self.start + group[bad.argmax()], problem)

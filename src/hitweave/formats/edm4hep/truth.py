@@ -6,9 +6,10 @@ from hitweave.events.collection import Collection
 from hitweave.events.flow import RAW_TRUTH
 from hitweave.events.indexing import pick
 from hitweave.events.schema import PARTICLES
-from hitweave.formats.edm4hep.deposits import TRACKERS, Deposits
+from hitweave.formats.edm4hep.deposits import TRACKERS, Deposits, is_left_out
 from hitweave.formats.edm4hep.objects import MOMENTA
-from hitweave.formats.edm4hep.podio import Entries
+from hitweave.formats.edm4hep.podio import Entries, PodioFile
+from hitweave.formats.edm4hep.tracks import track_places
 from hitweave.formats.joining import joined
 
 SIMULATED, CELL_LINKS, TRACK_LINKS = "MCParticles", "CalohitMCTruthLink", "SiTracksMCTruthLink"
@@ -33,7 +34,7 @@ def read_generated(entries: Entries) -> Collection:
 def read_lineage(entries: Entries, generated: Collection) -> Collection:
     """From the lists of daughters. Files converted from LCIO in 2021 filled only the parents."""
     for relation, ends in (("daughters", ("parent", "child")), ("parents", ("child", "parent"))):
-        pointers = entries.pointers(SIMULATED, relation)
+        pointers = entries.indices(SIMULATED, relation, SIMULATED)
         used = entries.spans(SIMULATED, relation, pointers)
         index = pointers["index"][used["row"]]
         entries.rows_in(generated, used.group, index, SIMULATED)
@@ -44,23 +45,30 @@ def read_lineage(entries: Entries, generated: Collection) -> Collection:
 
 
 def read_cell_links(entries: Entries, generated: Collection, cells: Deposits) -> Collection:
-    links = _links(entries, CELL_LINKS, generated)
-    links = links.with_columns(
-        cell_id=cells.pointed_at(entries, entries.pointers(CELL_LINKS, "from"))
-    )
+    pointers = entries.pointers(CELL_LINKS, "from")
+    for name, _ in entries.by_target(pointers):
+        if not is_left_out(name):
+            raise entries.misdirected(CELL_LINKS, name, "the calorimeters' usual collections")
+    links = _links(entries, CELL_LINKS, pointers, generated)
+    links = links.with_columns(cell_id=cells.pointed_at(entries, pointers))
     return links.take(np.flatnonzero(links["cell_id"] >= 0))
 
 
-def read_track_links(entries: Entries, generated: Collection) -> Collection:
-    links = _links(entries, TRACK_LINKS, generated)
-    return links.with_columns(track_id=entries.pointers(TRACK_LINKS, "from")["index"])
+def track_links_of(file: PodioFile, tracks: str) -> str | None:
+    return next((name for name in (f"{tracks}MCTruthLink", TRACK_LINKS) if name in file), None)
 
 
-def _links(entries: Entries, name: str, generated: Collection) -> Collection:
-    links, particles = entries.read(name, weight="weight"), entries.pointers(name, "to")
-    entries.refuse(np.arange(len(entries)), links.counts != particles.counts, f"{name} is torn")
+def read_track_links(entries: Entries, name: str, generated: Collection, tracks: str) -> Collection:
+    pointers = track_places(entries, name, "from", tracks)
+    return _links(entries, name, pointers, generated).with_columns(track_id=pointers["index"])
+
+
+def _links(entries: Entries, name: str, sources: Collection, generated: Collection) -> Collection:
+    links, particles = entries.read(name, weight="weight"), entries.indices(name, "to", SIMULATED)
+    torn = (links.counts != particles.counts) | (links.counts != sources.counts)
+    entries.refuse(np.arange(len(entries)), torn, f"{name} is torn")
     entries.rows_in(generated, particles.group, particles["index"], name)
-    return links.with_columns(particle=particles["index"].clip(-1))
+    return links.with_columns(particle=particles["index"])
 
 
 def read_hit_links(entries: Entries, generated: Collection, hits: Deposits) -> Collection:
@@ -70,8 +78,9 @@ def read_hit_links(entries: Entries, generated: Collection, hits: Deposits) -> C
         links, simulated = TRACKERS[part]
         if links not in entries.file or simulated not in entries.file:
             continue
-        measured, sources = entries.pointers(links, "from"), entries.pointers(links, "to")
-        particles = entries.pointers(simulated, "particle")
+        measured = entries.indices(links, "from", part)
+        sources = entries.indices(links, "to", simulated)
+        particles = entries.indices(simulated, "particle", SIMULATED)
         entries.rows_in(generated, particles.group, particles["index"], simulated)
         rows = entries.rows_in(particles, sources.group, sources["index"], links)
         direct = entries.read(simulated, bits="quality")["bits"] & _BY_SECONDARY == 0

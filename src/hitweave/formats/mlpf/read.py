@@ -29,7 +29,7 @@ from hitweave.formats.mlpf.parquet import read_parquet
 from hitweave.formats.mlpf.records import Records
 from hitweave.formats.mlpf.tfds import open_dataset
 from hitweave.formats.mlpf.to_events import to_events
-from hitweave.formats.selection import Selection, selected
+from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 
@@ -48,10 +48,9 @@ class MlpfSource(FlowSource):
 
     def records(self, detector: Detector | None, events: Selection) -> Iterator[Records]:
         """The matrices, with no check but that they are this detector's."""
-        ids = np.arange(self.n_entries)
         if detector and self.stated and detector.name in SHIPPED and detector.name != self.detector:
             raise InputError(f"{self.path} holds data of {self.detector}, not of {detector.name}.")
-        for records in self.pieces(ids[selected(ids, events, 0)]):
+        for records in self.pieces(self.wanted(events)):
             if detector is not None:
                 check_barrel(self.path, _barrel(records), detector)
                 if (tesla := _tesla(records)) is not None:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
+from hitweave.formats.bad_event import BadEvent
 from hitweave.formats.joining import joined
 from hitweave.formats.mlpf.layouts import KINDS
 
@@ -44,7 +44,7 @@ class Records:
     def refuse(self, events: Array, problem: str) -> None:
         """`events` are places in this batch."""
         if len(events):
-            raise InputError(f"{self.path}, event {self.event_id[events.min()]}: {problem}.")
+            raise BadEvent.of(self.path, self.event_id[events.min()], problem)
 
 
 def named(offsets: Array, matrix: Array, names: Sequence[str]) -> Collection:

@@ -1,6 +1,8 @@
 """MLPF's TFDS data sets: a folder of ArrayRecord shards, with descriptions in JSON."""
 
 import json
+import logging
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -127,12 +129,15 @@ def _shard_name(name: str, split: str, number: int, count: int) -> str:
 
 
 def write_dataset(root: Path, sample: str, layout: Layout, records: Iterable[bytes]) -> Path:
-    """Make ROOT/NAME/1/VERSION, whole or not at all. The last tenth of events is for testing."""
+    """Make ROOT/NAME/1/VERSION, whole or not at all.
+
+    The last tenth of the events is for testing, and at least one unless it is the only one.
+    """
     if not re.fullmatch(r"[a-z0-9]+(_[a-z0-9]+)*", sample):
         raise InputError(f"A sample's name has small letters, digits and '_', unlike '{sample}'.")
     name = f"{layout.detector}_edm_{sample}_{'hits' if layout.representation == HITS else 'pf'}"
     folder, library = root / name / _CONFIG / layout.version, _array_record()
-    if folder.exists():
+    if os.path.lexists(folder):
         raise InputError(f"{folder} exists, so remove it or give the sample another name.")
     if not (root if root.exists() else root.parent).is_dir():
         raise InputError(f"{root} cannot be written: it or its parent is not a folder.")
@@ -142,14 +147,16 @@ def write_dataset(root: Path, sample: str, layout: Layout, records: Iterable[byt
         with TemporaryFile(dir=partial) as spool:  # where the splits part is known only at the end
             sizes = [spool.write(record) for record in records]
             spool.seek(0)
-            cut, splits = len(sizes) - len(sizes) // _TEST_SHARE, []
+            cut, splits = max(len(sizes) - max(len(sizes) // _TEST_SHARE, 1), 1), []
             for split, own in (("train", sizes[:cut]), ("test", sizes[cut:])):
-                if own:
-                    shard = partial / _shard_name(name, split, 0, 1)
-                    with closing(library.ArrayRecordWriter(str(shard), "group_size:1")) as writer:
-                        for size in own:
-                            writer.write(spool.read(size))
-                    splits.append({"name": split, "numBytes": sum(own), "shardLengths": [len(own)]})
+                if not own:  # TFDS cannot open an empty split
+                    logging.getLogger("hitweave").warning("One event leaves no %s split.", split)
+                    continue
+                shard = partial / _shard_name(name, split, 0, 1)
+                with closing(library.ArrayRecordWriter(str(shard), "group_size:1")) as writer:
+                    for size in own:
+                        writer.write(spool.read(size))
+                splits.append({"name": split, "numBytes": sum(own), "shardLengths": [len(own)]})
         info = {"name": name, "configName": _CONFIG, "version": layout.version, "splits": splits}
         (partial / INFO).write_text(json.dumps(info | {"fileFormat": "array_record"}, indent=2))
         (partial / FEATURES).write_text(json.dumps(_features(layout), indent=2))
