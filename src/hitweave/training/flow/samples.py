@@ -22,7 +22,7 @@ from hitweave.pipeline.simulated import completed
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.flow.labels import labelled
 
-MOST_NODES = 30_000_000  # of the pool, which takes some 350 bytes for each
+MOST_NODES = 30_000_000  # of the pool, which takes some 380 bytes for each
 _GENERATOR = "mixture"
 _FAILED = 0.004  # of the tracks
 _CHUNK = 8  # events
