@@ -58,7 +58,7 @@ def test_every_candidate_is_on_its_mass_shell_and_met_balances_them(model, input
 
 @pytest.mark.parametrize(("model", "inputs"), WAYS[:6])
 def test_pairs_of_photons_peak_at_the_neutral_pion(model, inputs):
-    found = reconstruction(model, inputs)(sample("jets", 25)).flow["candidates"]
+    found = reconstruction(model, inputs)(sample("z", 60)).flow["candidates"]
     rows = found.take(np.flatnonzero((found["pdg"] == 22) & (found["energy"] > 0.5)))
     first, second = np.nonzero(np.triu(rows.group[:, None] == rows.group, 1))
     pairs = cartesian(rows)[first] + cartesian(rows)[second]
