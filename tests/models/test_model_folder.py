@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 from hitweave.errors import InputError
 from hitweave.finding.weave.links import FEATURES
 from hitweave.models.folder import load_model
+from hitweave.running.inputs import trained_for
 
 
 @pytest.fixture
@@ -34,6 +36,38 @@ def test_a_missing_or_cut_file_is_named(folder, name, missing):
     path.unlink() if missing else path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(InputError, match=name):
         load_model(folder)
+
+
+def change_card(folder, change):
+    card = json.loads((folder / "card.json").read_text())
+    change(card)
+    (folder / "card.json").write_text(json.dumps(card))
+
+
+@pytest.mark.parametrize("name", ["../../x", "/x", "a/b", "..\\x", "C:x", "..", "", "x\n"])
+def test_a_card_names_nothing_outside_its_folder(folder, name):
+    change_card(folder, lambda card: card.update(files={name: "0"}))
+    with pytest.raises(InputError, match=r"(?s)files.*only a plain name"):
+        load_model(folder)
+    change_card(folder, lambda c: c.update(files={}, networks={name: c["networks"]["links"]}))
+    with pytest.raises(InputError, match=r"(?s)networks.*only a plain name"):
+        load_model(folder)
+
+
+@pytest.mark.parametrize("key", ["wire_layers", "sensors", "calibration"])
+@pytest.mark.parametrize("name", ["../table.csv", "/table.csv", "unlisted.csv"])
+def test_nor_does_the_description_that_it_carries(folder, key, name):
+    (folder / "detector.toml").write_text(f'name = "x"\nfield = [0, 0, 1]\n{key} = "{name}"')
+    change_card(folder, lambda card: card.update(files={"detector.toml": "0"}))
+    with pytest.raises(InputError, match="not a file of that model"):
+        trained_for(folder)
+
+
+def test_a_cards_detector_is_never_read_as_a_path(folder, tmp_path):
+    (path := tmp_path / "other.toml").write_text('name = "x"\nfield = [0, 0, 1]')
+    change_card(folder, lambda card: card.update(detector=str(path)))
+    with pytest.raises(InputError, match="not shipped"):
+        trained_for(folder)
 
 
 def test_other_features_are_refused(belle2):

@@ -19,7 +19,6 @@ from hitweave.events.collection import Collection
 from hitweave.finding.layered.plan import LINK
 from hitweave.finding.layered.rounds import world_of
 from hitweave.models.folder import read_card
-from hitweave.training.budget import Budget
 from hitweave.training.windows import learn_plan
 
 TELESCOPE = """
@@ -32,23 +31,10 @@ field = [0.0, 0.0, 0.0]
 )
 
 
-@pytest.fixture(scope="module", autouse=True)
-def counted_steps():
-    """A run of 500 steps, however busy the machine is."""
-
-    def spent(budget):
-        budget.calls = getattr(budget, "calls", 0) + 1
-        return budget.calls / 500
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Budget, "spent", spent)
-        yield
-
-
 def train_on(layout, folder, **options):
     pyarrow.csv.write_csv(layout.table(7, seed=1), folder / "hits.csv")
     options = {"field": layout.tesla} | options
-    return hitweave.train("weave", folder / "model", minutes=2, data=folder / "hits.csv", **options)
+    return hitweave.train("weave", folder / "model", steps=500, data=folder / "hits.csv", **options)
 
 
 def graded(result):
@@ -147,10 +133,38 @@ def test_a_plan_links_each_of_many_planes_to_the_next():
 
 def test_a_description_alone_is_enough(tmp_path):
     (tmp_path / "mine.toml").write_text(TELESCOPE)
-    model = hitweave.train("weave", tmp_path / "model", minutes=2, detector=tmp_path / "mine.toml")
+    model = hitweave.train("weave", tmp_path / "model", steps=500, detector=tmp_path / "mine.toml")
     events = hitweave.simulate(detector=tmp_path / "mine.toml", events=10, seed=999)
     efficiency, fakes = graded(hitweave.reconstruct(events, model=model))
     assert efficiency > 0.93 and fakes < 0.03
+
+
+def test_one_event_and_no_time_give_a_checked_model(tmp_path):
+    layout = LAYOUTS["barrel"]
+    pyarrow.csv.write_csv(layout.table(1, seed=1), data := tmp_path / "hits.csv")
+    model = hitweave.train("weave", tmp_path / "model", minutes=1e-6, data=data, field=0)
+    ranker = read_card(model).networks["ranker"]
+    assert ranker.training[-1].steps == 300
+    efficiency, _ = graded(hitweave.reconstruct(layout.table(3, seed=50), model=model))
+    assert efficiency > 0.9
+    assert ranker.figures["hits.csv: efficiency"] == pytest.approx(efficiency, abs=0.1)
+    assert not any(str(tmp_path).encode() in path.read_bytes() for path in model.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [("detector.toml", "detector.toml is an input"), ("mine.toml", "calibration.toml is not part")],
+)
+def test_training_into_the_working_folder_loses_no_file(tmp_path, monkeypatch, given, cause):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("hitweave.training.point_samples._ENOUGH_HITS", 20_000)
+    monkeypatch.setattr("hitweave.training.point_samples._HELD_OUT_HITS", 1000)
+    files = {given: TELESCOPE, "calibration.toml": 'name = "run 7"'}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=cause):
+        hitweave.train("weave", ".", detector=given)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,8 @@ import os
 
 import pytest
 import torch
-from test_loop import Line, Steps
+from test_loop import Clock, Line
 
-from hitweave.models.folder import load_model
 from hitweave.training import devices, loop
 
 
@@ -36,7 +35,7 @@ def notes(folder, kind):
 
 def fit(task, steps):
     run = loop.new_run("line", 5)
-    return loop.fit(task, Steps(task, steps), run, store=lambda *at: task.note("saved", at))
+    return loop.fit(task, Clock(task, steps), run, store=lambda *at: task.note("saved", at))
 
 
 @pytest.fixture(autouse=True)
@@ -59,8 +58,10 @@ def test_processes_share_weights_and_steps_but_no_batches(tmp_path):
 def test_the_first_process_saves_a_model(belle2, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
     task = Line()
-    loop.train(task, belle2, tmp_path, budget=Steps(task, 3), command="line", seed=5)
-    (run,) = load_model(tmp_path).card.networks["line"].training
+    model = loop.train(
+        task, belle2, tmp_path, budget=Clock(task, 3), command="line", seed=5, last=False
+    )
+    (run,) = model.card.networks["line"].training
     assert (run.progress, run.steps, run.hardware[:4]) == (1, 4, "2 x ")
 
 
@@ -78,7 +79,7 @@ def test_the_parent_leaves_cuda_alone_until_it_forks(belle2, tmp_path, monkeypat
     monkeypatch.setattr(devices, "hardware", str)
     monkeypatch.setattr(loop, "fit", forked)
     with pytest.raises(StopIteration):
-        loop.train(task, belle2, tmp_path, budget=Steps(task, 3), command="line", seed=5)
+        loop.train(task, belle2, tmp_path, budget=Clock(task, 3), command="line", seed=5)
 
 
 def test_a_nan_in_one_process_stops_both(tmp_path):

@@ -17,6 +17,7 @@ from hitweave.finding.learned.encoder import encoder_inputs
 from hitweave.models.folder import load_model, network_path
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training import loop
+from hitweave.training.budget import Budget
 from hitweave.training.export import import_weights
 from hitweave.training.learned import samples as sampling
 from hitweave.training.learned.designs import design_for, design_of, task_class, train_design
@@ -25,14 +26,6 @@ from hitweave.training.samples import labelled
 
 KINDS = ("enccla", "encreg")
 SMALL = {"width": 8, "depth": 1, "heads": 2, "batch": 2, "tracks": (3, 10)}
-
-
-class Steps:
-    """A budget that ends after so many questions; the loop asks one a batch."""
-
-    def __init__(self, total):
-        asked = itertools.count()
-        self.spent = lambda: next(asked) / total
 
 
 @pytest.fixture(autouse=True)
@@ -47,7 +40,9 @@ def task_of(kind, preset="shipped", detector="redvid", **changes):
 
 def run(design, detector, out, steps, **options):
     detector = load_detector(detector)
-    return train_design(design, detector, out, budget=Steps(steps), command="test", **options)
+    return train_design(
+        design, detector, out, budget=Budget(steps=steps), command=str(out), **options
+    )
 
 
 def tracks_of(events):
@@ -100,7 +95,9 @@ def test_the_paper_presets_learn_and_export(kind, term, tmp_path):
     task = task_of(kind, "paper", "redvid-linear", batch=2, tracks=(3, 6))
     unseen = task.prepare(task.samples.held_out.slice(0, 2))
     before = task.losses(unseen)[term].item()
-    model = loop.train(task, task.detector, tmp_path, budget=Steps(90), command="test", seed=0)
+    model = loop.train(
+        task, task.detector, tmp_path, budget=Budget(steps=90), command="test", seed=0, last=False
+    )
     assert task.losses(unseen)[term].item() < (before - 0.1 if kind == "enccla" else before / 2)
 
     inputs = encoder_inputs(unseen.events.hits.slice(0, 1), task.detector, task.design)
@@ -164,6 +161,12 @@ def test_a_renewed_head_starts_afresh(tmp_path):
     assert same == ["head.2.weight"]
 
 
+def test_an_untrained_network_is_not_written(tmp_path):
+    with pytest.raises(InputError, match="No model was written"):
+        run(design_of("enccla", "paper", batch=2, depth=1), "redvid", tmp_path, 1)
+    assert not (tmp_path / "card.json").exists()
+
+
 @pytest.fixture(scope="module")
 def reduced_table(tmp_path_factory):
     """As the reduced TrackML sets are published."""
@@ -195,7 +198,7 @@ def test_the_command_goes_on_from_a_model_and_carries_its_detector(tmp_path):
     first = run(design_of("encreg", **SMALL), detector, tmp_path / "first", 30)
     hits = hitweave.simulate(tmp_path / "hits.parquet", detector=detector, events=5)
     detector.unlink()
-    out = hitweave.train("encreg", tmp_path / "next", minutes=0.01, start_from=first.folder)
+    out = hitweave.train("encreg", tmp_path / "next", steps=5, start_from=first.folder)
     assert Design.of(load_model(out)) == Design.of(first)
     assert hitweave.reconstruct(hits, model=out).n_tracks == pytest.approx(25, abs=2)
 

@@ -99,9 +99,11 @@ def test_shipped_onnx_gives_what_torch_does_on_a_batch(samples, belle2):
         assert np.isclose(predicted[name], values, 1e-2, 1e-2).mean() > 0.98
 
 
-def test_the_command_trains_a_usable_paper_model(tmp_path, belle2, monkeypatch):
+def test_an_untrained_paper_model_stays_a_checkpoint_that_can_be_run(tmp_path, belle2, monkeypatch):
     monkeypatch.setattr("hitweave.training.samples.HELD_OUT", 8)
-    folder = hitweave.train("bat", tmp_path, minutes=0.001, detector="belle2", preset="paper")
+    with pytest.raises(InputError, match=r"No model was written.*(under 0\.1|over 0\.9)"):
+        hitweave.train("bat", tmp_path, steps=1, detector="belle2", preset="paper")
+    (folder,) = tmp_path.iterdir()
     model = load_model(folder)
     assert model.card.networks["gravnet"].training[-1].progress == 1
     events = labelled(simulate_events(belle2, "prompt", events=range(1), seed=1))

@@ -1,4 +1,4 @@
-from itertools import permutations
+from itertools import pairwise, permutations
 
 import numpy as np
 import pytest
@@ -8,11 +8,13 @@ import hitweave
 from hitweave.detectors.detector import load_detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
+from hitweave.events.events import Events
 from hitweave.flow.encoding import encode_set
 from hitweave.flow.learned.nodes import nodes_of
 from hitweave.models.folder import read_card
 from hitweave.pipeline.simulated import completed
 from hitweave.simulation.simulate import simulate_events
+from hitweave.training.flow.check import holding_out
 from hitweave.training.flow.labels import labelled
 from hitweave.training.flow.matching import hungarian
 from hitweave.training.flow.samples import Sample
@@ -22,9 +24,11 @@ def test_fine_tuning_on_mlpf_data_gives_a_model_for_that_representation_alone(tm
     events = hitweave.simulate(tmp_path / "events.parquet", detector="cld", events=24, seed=3)
     data = tmp_path / "cld_edm_qq_pf"
     hitweave.convert(events, data, format="tfds")
-    folder = hitweave.train("flow-set", tmp_path / "m", minutes=0.05, data=data, start_from="flow")
-    (run,) = read_card(folder).networks["flow"].training
-    assert run.steps > 0 and "--from flow" in run.command
+    folder = hitweave.train("flow-set", tmp_path / "m", steps=10, data=data, start_from="flow")
+    entry = read_card(folder).networks["flow"]
+    (run,) = entry.training
+    assert run.steps == 10 and "--from flow" in run.command
+    assert entry.figures["reconstructed from objects: efficiency"] > 0.7
 
     result = hitweave.reconstruct(events, model=folder)
     assert hitweave.evaluate(result).candidates.particles.f1.value > 0.8
@@ -32,6 +36,16 @@ def test_fine_tuning_on_mlpf_data_gives_a_model_for_that_representation_alone(tm
     assert "pileup" not in result.to_awkward().candidates.fields
     with pytest.raises(InputError, match="trained on objects, so it cannot take hits"):
         hitweave.reconstruct(events, model=folder, flow_inputs="hits")
+
+
+@pytest.mark.parametrize(("sizes", "held"), [([1], 0), ([2], 1), ([1] * 9, 2), ([7, 90, 30], 24)])
+def test_no_event_is_both_trained_on_and_held_out(sizes, held):
+    n, held_out = sum(sizes), []
+    events = Events("", np.arange(n), np.zeros(n), Collection.empty(n, {}))
+    batches = [events.slice(*ends) for ends in pairwise(np.cumsum([0, *sizes]))]
+    used = list(holding_out(batches, held_out))
+    assert sum(map(len, held_out)) == held
+    assert sorted(k for part in used + held_out for k in part.event_id) == list(range(n))
 
 
 def test_labels_from_cells_agree_with_the_targets_own():

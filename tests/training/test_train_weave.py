@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,14 +25,15 @@ def wire_file(path, **truth):
 
 def test_a_moment_of_training_keeps_its_first_weights(belle2, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("hitweave.training.samples.HELD_OUT", 20)
     data = wire_file(tmp_path / "mine.parquet", particle_id=1)
     shipped = load_model("weave")
-    hitweave.train("weave", minutes=1e-3, data=data, start_from="weave")
+    hitweave.train("weave", steps=1, data=data, start_from="weave")
     model = load_model(tmp_path / "weave-model")
     entry = model.card.networks["links"]
     assert entry.training[:-1] == shipped.card.networks["links"].training
     assert entry.training[-1].command == (
-        "hitweave train weave -d belle2 --data mine.parquet --from weave --minutes 0.001 --seed 0"
+        "hitweave train weave -d belle2 --data mine.parquet --from weave --steps 1 --seed 0"
     )
     assert model.card.networks["ranker"].training[-1].command == entry.training[-1].command
     assert "mine.parquet: wires efficiency" in entry.figures
@@ -40,6 +43,22 @@ def test_a_moment_of_training_keeps_its_first_weights(belle2, tmp_path, monkeypa
         score_links(events, belle2, shipped).signal,
         atol=1e-3,
     )
+
+
+def test_a_starved_training_fails_and_leaves_the_earlier_model(tmp_path, monkeypatch):
+    monkeypatch.setattr("hitweave.training.samples.HELD_OUT", 20)
+    folder = shutil.copytree(load_model("weave").folder, tmp_path / "model")
+    with pytest.raises(InputError, match="No model was written, since after 3 batches"):
+        hitweave.train("weave", folder, steps=3)
+    assert load_model(folder).hash == load_model("weave").hash
+
+
+def test_the_rankers_file_is_checked_before_the_links_train(tmp_path, monkeypatch):
+    monkeypatch.setattr("hitweave.training.samples.HELD_OUT", 1)
+    (tmp_path / "ranker.onnx").write_text("mine")
+    with pytest.raises(InputError, match=r"ranker\.onnx is not part of a model"):
+        hitweave.train("weave", tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["ranker.onnx"]
 
 
 def test_the_command_that_a_run_resumes_by_has_its_field_and_calibration(belle2):

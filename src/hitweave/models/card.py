@@ -1,15 +1,23 @@
 """What a model folder's card says about its networks."""
 
+import re
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import StringConstraints
+from pydantic import AfterValidator
 
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.settings import Settings
 from hitweave.events.schema import SVD
 
-FileName = Annotated[str, StringConstraints(pattern=r"^\w+\.\w+$")]
+
+def _inside_folder(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise ValueError("only a plain name is allowed, as a path could lead out of the folder")
+    return name
+
+
+PlainName = Annotated[str, AfterValidator(_inside_folder)]
 
 
 class Features(Settings):
@@ -82,5 +90,5 @@ class Card(Settings):
     kind: str
     detector: str
     structure: Structure
-    networks: dict[str, Network]
-    files: dict[FileName, str] = {}  # noqa: RUF012 (the folder's other files, with their SHA-256)
+    networks: dict[PlainName, Network]
+    files: dict[PlainName, str] = {}  # noqa: RUF012 (the folder's other files, with their SHA-256)

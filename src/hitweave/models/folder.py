@@ -57,13 +57,16 @@ class Model:
             )
 
 
+@cache
+def shipped_models() -> frozenset[str]:
+    return frozenset(card.parent.name for card in _SHIPPED.glob(f"*/{CARD}"))
+
+
 def load_model(name: str | Path, others: Sequence[str] = (), device: str = "cpu") -> Model:
     """Load a shipped model by name, or a model folder. A refusal also offers `others`."""
-    is_shipped = name in os.listdir(_SHIPPED) and (_SHIPPED / name / CARD).is_file()
-    folder = _SHIPPED / name if is_shipped else Path(name)
+    folder = _SHIPPED / name if name in shipped_models() else Path(name)
     if not (folder / CARD).is_file():
-        shipped = [card.parent.name for card in _SHIPPED.glob(f"*/{CARD}")]
-        names = ", ".join(sorted([*shipped, *others]))
+        names = ", ".join(sorted([*shipped_models(), *others]))
         raise InputError(f"The model '{name}' is neither a folder with {CARD} nor one of: {names}.")
     with os.scandir(folder) as entries:
         states = {entry.name: entry.stat() for entry in entries if entry.is_file()}
@@ -125,6 +128,8 @@ def read_card(folder: Path) -> Card:
 def require_device(device: str) -> None:
     if device not in DEVICES:
         raise InputError(f"The device '{device}' is not one of: {', '.join(DEVICES)}.")
+    if device == "cuda":
+        onnxruntime.preload_dlls()  # pip puts CUDA's libraries where the system does not look
     if DEVICES[device] not in onnxruntime.get_available_providers():
         raise InputError(_NO_CUDA)
 

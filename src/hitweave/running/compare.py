@@ -17,6 +17,7 @@ from hitweave.running.comparing import points, wires
 from hitweave.running.comparing.sets import Batches, Simulated, read, set_of_each
 from hitweave.running.inputs import Input, choose_setup, load_setup, open_inputs
 from hitweave.running.preflight import with_field_of_hits
+from hitweave.running.shipped import SHIPPED, named_model
 
 
 def compare(
@@ -43,13 +44,14 @@ def compare(
     `refine` adds each finder as weave refines it, and `background` and `dead_wires` are the points
     of two scans. `out` names a page (.html), the figures (.json) or both, and `plot` a picture.
     """
-    sources, names, chosen = _listed(inputs), _listed(generators), _listed(models)
+    sources, names = _listed(inputs), _listed(generators)
+    chosen = [named_model(model) for model in _listed(models)]
     if sources and names:
         raise InputError("A comparison takes input files or generators, and not both.")
     opened = open_inputs(sources, detector, calibration, field=field) if sources else None
     opened = opened and with_field_of_hits(opened, events)
     usual = "cld" if any(map(is_flow, chosen)) else "redvid"
-    setup = choose_setup(detector or usual, calibration, field=field)
+    setup = choose_setup(detector or SHIPPED + usual, calibration, field=field)
     loaded = opened.detector if opened else load_setup(setup)
     scans = wires.Scans(_listed(background), _listed(dead_wires), seed)
     if len(loaded.layers) and (scans.background or scans.dead_wires):

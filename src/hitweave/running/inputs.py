@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from hitweave.detectors.detector import Detector, load_detector
+from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.formats.defaults import Setup, implied_setup
 from hitweave.formats.duplicates import without_duplicates
@@ -21,12 +21,20 @@ from hitweave.formats.read import BATCH_HITS, read_events
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
-from hitweave.models.folder import CARD, DESCRIPTION, read_card
+from hitweave.models.description import carried_description
+from hitweave.models.folder import read_card
 from hitweave.pipeline.kept import kept_detector
+from hitweave.pipeline.kinds import users_folder
 from hitweave.running.identity import tables_of
 from hitweave.running.locating import Input, locate
 from hitweave.running.naming import Label, relabelled, renamed_sources, short_paths
 from hitweave.running.remote import Downloads, is_url, without_secrets
+from hitweave.running.shipped import (
+    is_shipped_detector,
+    named_calibration,
+    named_detector,
+    unshadowed_calibration,
+)
 
 DEFAULT_DETECTOR = "belle2"
 
@@ -152,8 +160,8 @@ def open_inputs(
     with located.downloads.naming_urls():
         sources = without_duplicates(gathered(located.sources))
         implied = [implied_setup(s if isinstance(s, Folder) else open_source(s)) for s in sources]
-        if detector is None and model is not None and Path(model, CARD).is_file():
-            implied = [trained_for(Path(model), setup) for setup in implied]
+        if detector is None and (folder := users_folder(model)):
+            implied = [trained_for(folder, setup) for setup in implied]
         setups = [choose_setup(detector, calibration, setup, field) for setup in implied]
         for source, setup in zip(sources, setups, strict=True):
             if setup != setups[0]:
@@ -171,15 +179,17 @@ def choose_setup(
     field: float | None = None,
 ) -> Setup:
     implied = implied or Setup()
-    chosen = _lasting_name(detector) or implied.detector or DEFAULT_DETECTOR
+    chosen = named_detector(detector) if detector else implied.detector or DEFAULT_DETECTOR
     # A file's calibration and field belong to the file's detector.
     inherited = implied if chosen == implied.detector else Setup()
-    calibration = _lasting_name(calibration) or inherited.calibration
+    calibration = named_calibration(calibration, chosen) if calibration else inherited.calibration
     return Setup(chosen, calibration, inherited.field if field is None else float(field))
 
 
 def load_setup(setup: Setup) -> Detector:
-    return kept_detector(setup.detector or DEFAULT_DETECTOR, setup.calibration, setup.field)
+    detector = setup.detector or DEFAULT_DETECTOR
+    calibration = setup.calibration and unshadowed_calibration(setup.calibration, detector)
+    return kept_detector(detector, calibration, setup.field)
 
 
 def run_metadata(
@@ -214,24 +224,15 @@ def trained_for(folder: Path, implied: Setup | None = None) -> Setup:
     """The detector of a model folder. A description that it carries outweighs an input's."""
     implied = implied or Setup()
     card = read_card(folder)
-    if DESCRIPTION in card.files:
-        carried = _lasting_name(folder / DESCRIPTION) or ""
+    if description := carried_description(folder, card):
+        carried = named_detector(description)
         return implied if implied.detector == carried else Setup(carried)
     if implied.detector:
         return implied
     name = card.detector
-    try:
-        load_detector(name)
-    except InputError:
+    if not is_shipped_detector(name):
         raise InputError(
             f"The model {folder} was trained for the detector '{name}', which is not shipped,"
             " so name its description with -d."
-        ) from None
+        )
     return Setup(name)
-
-
-def _lasting_name(name: str | Path | None) -> str | None:
-    """A file's full path, which later commands can follow from another folder."""
-    if name is None:
-        return None
-    return str(Path(name).resolve() if Path(name).is_file() else name)

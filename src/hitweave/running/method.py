@@ -17,11 +17,11 @@ from hitweave.events.events import Events
 from hitweave.formats.arrow import to_arrow
 from hitweave.formats.groups import open_groups, true_groups
 from hitweave.formats.stored import StoredEvents
-from hitweave.models.folder import CARD, load_model
 from hitweave.pipeline.forgetting import unreconstructed
-from hitweave.pipeline.kinds import is_flow
+from hitweave.pipeline.kinds import is_flow, users_folder
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.running import identity
+from hitweave.running.shipped import named_model
 from hitweave.running.worker import Step
 
 TRUTH = "truth"
@@ -90,6 +90,8 @@ def chosen_model(
     named = model is not None
     if model is None:
         model = "flow" if detector.calorimeter and not (groups or refine) else "weave"
+    else:
+        model = named_model(model)
     if is_flow(model):
         if groups or refine:
             raise InputError(f"--groups and --refine are for tracks, and {model} finds particles.")
@@ -97,16 +99,15 @@ def chosen_model(
         raise InputError(f"--inputs is for particle flow, and {model} finds tracks.")
     elif groups and not refine:
         # A model folder may be there for the detector that it carries.
-        if named and model != "weave" and not Path(model, CARD).is_file():
+        if named and model != "weave" and not users_folder(model):
             raise InputError("--groups takes the place of --model, so give only one.")
         return None
     return str(model)
 
 
 def from_anywhere(model: str) -> str:
-    """A shipped model's name outweighs a folder's."""
-    is_folder = Path(model, CARD).is_file() and load_model(model).folder == Path(model)
-    return str(Path(model).absolute()) if is_folder else model
+    """A folder's full path, which a worker can follow."""
+    return str(folder.absolute()) if (folder := users_folder(model)) else model
 
 
 def users_module(model_hash: str | None) -> str | None:

@@ -1,6 +1,7 @@
 """Search for a network's design, up a ladder of difficulty."""
 
 import hashlib
+import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,13 +9,18 @@ from pathlib import Path
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.evaluation.search import Entrant, Search, beats
+from hitweave.formats.atomic import check_target
 from hitweave.pipeline.finders import load_finder
 from hitweave.reporting.reports import report_files
 from hitweave.running.searching.folder import REPORTS, claim
 from hitweave.running.searching.ladder import SHIPPED, Ladder, detector_of
+from hitweave.running.shipped import named_model
 from hitweave.running.train import require_training
 
 MOST_DESIGNS = 1000
+_WEAK_SCORE = 0.5
+
+_log = logging.getLogger("hitweave")
 
 
 def search(
@@ -45,13 +51,15 @@ def search(
     if top_only:
         steps = steps.model_copy(update={"levels": steps.levels[-1:] * len(steps.levels)})
     detectors = {level.model_dump_json(): detector_of(level, path) for level in steps.levels}
-    entered = list(map(str, [finders] if isinstance(finders, str | Path) else finders))
+    entered = list(map(named_model, [finders] if isinstance(finders, str | Path) else finders))
     for finder in entered:
         load_finder(finder, detectors[steps.levels[-1].model_dump_json()])
     require_training("optuna")
     options = {"minutes": minutes, "designs": designs, "rounds": rounds, "seed": seed}
     described = [_digest(detector) for detector in detectors.values()]
     claim(out, {**options, "ladder": steps.model_dump(), "detectors": described})
+    for name in REPORTS:  # now, and not after the training
+        check_target(out / name, [path])
 
     from hitweave.running.searching.course import Course, Rung
     from hitweave.running.searching.halving import climb
@@ -73,6 +81,8 @@ def search(
     trained.sort(key=lambda one: (-len(one.visits), not one.final, -(one.visits[-1].score or 0)))
     if trained[0].final is None:
         raise InputError(f"No finalist could be exported: {trained[0].visits[-1].failure}")
+    if (score := trained[0].final.score) < _WEAK_SCORE:
+        _log.warning("The best design scores only %.2f: train it further with --from.", score)
     found = Search(
         levels=tuple(level.name for level in steps.levels),
         entrants=_with_front([*trained, *others]),

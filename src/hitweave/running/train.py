@@ -13,11 +13,12 @@ from hitweave.formats.opening import open_source
 from hitweave.formats.points import names_wires_or_strips
 from hitweave.formats.selection import Selection
 from hitweave.formats.table import Table
-from hitweave.models.folder import CARD, load_model
+from hitweave.models.folder import load_model
 from hitweave.pipeline.finders import GRAVNET, LEARNED
-from hitweave.pipeline.kinds import FLOW_KINDS
+from hitweave.pipeline.kinds import FLOW_KINDS, users_folder
 from hitweave.running.inputs import choose_setup, load_setup, open_inputs, trained_for
 from hitweave.running.locating import locate
+from hitweave.running.shipped import SHIPPED, is_shipped_detector, named_model
 from hitweave.training.budget import Budget
 from hitweave.training.request import Request
 
@@ -31,6 +32,7 @@ def train(
     out: str | Path | None = None,
     *,
     minutes: float = 10,
+    steps: int | None = None,
     detector: str | Path | None = None,
     calibration: str | Path | None = None,
     field: float | None = None,
@@ -43,7 +45,8 @@ def train(
 ) -> Path:
     """Train on simulated events, and on the labelled `events` of `data`. Returns the model folder.
 
-    `out` is by default a new folder, `KIND-model`.
+    `out` is by default a new folder, `KIND-model`. `steps`, a number of batches, takes the place
+    of `minutes`. A model that fails its check on held-out events is not written.
     `kind` is "weave" or, for wires and strips, one of its parts: "links" or "ranker". Given
     labelled space points and no `detector`, it works the detector out from them and `field`,
     and from `field_integral` (T m) if a magnet stands between its planes.
@@ -56,7 +59,7 @@ def train(
         raise InputError(
             f"'{kind}' is not a kind of model that can be trained: there are {', '.join(kinds)}."
         )
-    budget = Budget(minutes)
+    budget = Budget(minutes, steps)
     if seed < 0:
         raise InputError(f"The seed cannot be {seed}.")
     if preset is not None and kind not in _PUBLISHED:
@@ -64,9 +67,13 @@ def train(
     folder = Path(f"{kind}-model" if out is None else out)
     if out is None and folder.exists():
         raise InputError(f"{folder} exists: give it with -o to resume or replace it, or another.")
+    start_from = None if start_from is None else named_model(start_from)
     found = locate(data) if data else None  # it holds the copies of URLs
     files = [Path(str(source)) for source in found.sources] if found else []
-    request = Request(kind, minutes, files, events, start_from, calibration, field, preset, seed)
+    inputs = [*files, *(Path(name) for name in (detector, calibration) if name)]
+    request = Request(
+        kind, minutes, files, events, start_from, calibration, field, preset, seed, steps, inputs
+    )
     if field_integral is not None:
         if kind != "weave" or _detector(request, detector) is not None:
             raise InputError("--field-integral is only for a detector that weave works out itself.")
@@ -90,7 +97,7 @@ def _weave(request: Request, named: str | Path | None, out: Path, budget: Budget
 
     kind, options = request.kind, _options(request, detector)
     if detector is not None and not len(detector.layers):
-        train_weave(detector, out, minutes=request.minutes, kind=kind, **options)
+        train_weave(detector, out, budget=budget, kind=kind, **options)
     elif kind == "weave":
         options |= {"field": request.field, "field_integral": request.field_integral}
         train_layered(detector, out, budget=budget, **options)
@@ -101,7 +108,8 @@ def _weave(request: Request, named: str | Path | None, out: Path, budget: Budget
 def _published(request: Request, named: str | Path | None, out: Path, budget: Budget) -> None:
     kind, start_from = request.kind, request.start_from
     if kind in LEARNED and not request.data and named is None:
-        named = trained_for(load_model(start_from).folder).detector if start_from else "redvid"
+        usual = trained_for(load_model(start_from).folder).detector if start_from else "redvid"
+        named = f"{SHIPPED}{usual}" if is_shipped_detector(str(usual)) else usual
     detector = _described_detector(request, named)
     require_training()
     from hitweave.training.gravnet.presets import continued_design, train_gravnet
@@ -117,7 +125,7 @@ def _published(request: Request, named: str | Path | None, out: Path, budget: Bu
 def _flow(request: Request, named: str | Path | None, out: Path, budget: Budget) -> None:
     calibration, start_from, field = request.calibration, request.start_from, request.field
     both = not request.data and (named, calibration, field) == (None, None, None)
-    if both and (tuned := _tuned_folder(request)):
+    if both and (tuned := users_folder(start_from)):
         both = trained_for(tuned).detector == _FLOW_DETECTORS[0]
     detectors = (
         [*map(load_detector, _FLOW_DETECTORS)] if both else [_described_detector(request, named)]
@@ -138,6 +146,7 @@ def _flow(request: Request, named: str | Path | None, out: Path, budget: Budget)
         data=batches,
         start_from=start_from,
         seed=request.seed,
+        inputs=request.inputs,
     )
 
 
@@ -149,6 +158,7 @@ def _options(request: Request, detector: Detector | None) -> dict[str, Any]:
         "events": request.events,
         "start_from": request.start_from,
         "seed": request.seed,
+        "inputs": request.inputs,
     }
 
 
@@ -160,18 +170,13 @@ def _described_detector(request: Request, named: str | Path | None) -> Detector:
 
 def _detector(request: Request, named: str | Path | None) -> Detector | None:
     """None for plain space points, of which nothing says where they were measured."""
-    calibration, field, tuned = request.calibration, request.field, _tuned_folder(request)
+    calibration, field, tuned = request.calibration, request.field, users_folder(request.start_from)
     if not request.data:
         implied = trained_for(tuned) if tuned and named is None else None
         return load_setup(choose_setup(named, calibration, implied, field))
     if named is None and not tuned and all(map(_is_from_nowhere, request.data)):
         return None
     return open_inputs(request.data, named, calibration, request.start_from, field).detector
-
-
-def _tuned_folder(request: Request) -> Path | None:
-    start_from = request.start_from
-    return Path(start_from) if start_from and Path(start_from, CARD).is_file() else None
 
 
 def _is_from_nowhere(file: Path) -> bool:

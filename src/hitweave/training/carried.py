@@ -5,8 +5,8 @@ from hitweave.models.folder import CALIBRATION, DESCRIPTION
 
 
 def carried(detector: Detector) -> dict[str, bytes]:
-    """None for a shipped detector, whose name is enough."""
-    if is_shipped(detector):
+    """None for a shipped detector, whose name is enough, nor for one that names a user's tables."""
+    if is_shipped(detector) or detector.description.wire_layers or detector.description.sensors:
         return {}
     if detector.reduced:  # it has no calibration
         return {DESCRIPTION: detector.description.to_toml().encode()}

@@ -1,6 +1,5 @@
 """Train weave for space points, on a described detector or on one worked out from the hits."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +23,7 @@ from hitweave.training.point_samples import PointSamples
 from hitweave.training.samples import read_labelled
 
 _SAVING_SECONDS = 6.0
-_FEWEST_SECONDS = 15.0  # whatever the set-up took: an untrained ranker finds nothing
+_BASE_SECONDS = 15.0  # that the smallest labelled sample may take
 _HITS_A_SECOND = 400  # of labelled hits: with longer training it would learn them by heart
 
 
@@ -40,26 +39,46 @@ def train_layered(
     field_integral: float | None = None,
     start_from: str | Path | None,
     seed: int,
+    inputs: Sequence[Path] = (),
 ) -> Model:
     """With no `detector`, the labelled hits of `data` and the `field` are all that is known."""
     files = [read_labelled(path, detector, events) for path in data]
     described = detector is not None
+    if not described and not any(len(held) for _, held in files):
+        files = [_split_particles(training) for training, _ in files]
     if detector is None:
         if any("wire" in training.hits for training, _ in files):
             raise InputError("Only a detector of space points can be worked out from its hits.")
         known = Events.concatenate([_bare(training) for training, _ in files])
         description, calibration = survey(known, field, out.resolve().name, field_integral)
         detector = replace(build_detector(description), calibration=calibration)
-    files = [(_placed(training, detector), _placed(held, detector)) for training, held in files]
+    # The reconstruction that checks the model aligns the held-out hits itself.
+    files = [(_aligned(training, detector), _placed(held, detector)) for training, held in files]
     samples = PointSamples(detector, files, described, seed)
     task = PointRankerTask(samples, carried(detector))
 
-    seconds = budget.started + budget.seconds - time.monotonic() - _SAVING_SECONDS
+    seconds = budget.seconds_left - _SAVING_SECONDS
     if not described:
-        seconds = min(seconds, _FEWEST_SECONDS + sum(map(len, samples.known)) / _HITS_A_SECOND)
-    budget = Budget(max(seconds, _FEWEST_SECONDS) / 60)
+        seconds = min(seconds, _BASE_SECONDS + sum(map(len, samples.known)) / _HITS_A_SECOND)
     start = start_from and shipped_for(start_from, detector)
-    return train(task, detector, out, budget=budget, command=command, seed=seed, start_from=start)
+    return train(
+        task,
+        detector,
+        out,
+        budget=budget.stage(seconds),
+        command=command,
+        seed=seed,
+        start_from=start,
+        inputs=inputs,
+    )
+
+
+def _split_particles(event: Events) -> tuple[Events, Events]:
+    """Where there is no second event, every fourth particle and noise hit is held out."""
+    ids = event.hits["particle_id"]
+    number = np.where(ids > 0, np.unique(ids, return_inverse=True)[1], np.arange(len(ids)))
+    kept, held = (event.hits.take(np.flatnonzero(rows)) for rows in (number % 4, number % 4 == 0))
+    return replace(event, hits=kept), replace(event, hits=held)
 
 
 def _bare(events: Events) -> Events:
@@ -74,4 +93,8 @@ def _bare(events: Events) -> Events:
 def _placed(events: Events, detector: Detector) -> Events:
     hits = events.hits
     layer = nearest_layer(detector.layers, hits["x"], hits["y"], hits["z"])
-    return replace(events, hits=aligned(hits.with_columns(layer=layer), detector))
+    return replace(events, hits=hits.with_columns(layer=layer))
+
+
+def _aligned(events: Events, detector: Detector) -> Events:
+    return replace(events, hits=aligned(_placed(events, detector).hits, detector))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from hitweave.evaluation.tallies import Rate
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.finding.weave.features import hit_inputs, make_nodes
@@ -17,6 +18,7 @@ from hitweave.finding.weave.links import FEATURES, score_links, survivors
 from hitweave.models.folder import Model
 from hitweave.networks.tables import Table
 from hitweave.networks.weave import HitFilter, LinkNetwork
+from hitweave.training.check import Outcome, track_outcomes
 from hitweave.training.link_truth import link_figures, link_truth
 from hitweave.training.samples import (
     HELD_OUT,
@@ -48,6 +50,7 @@ class LinksTask(Task):
     features = FEATURES
     bfloat16 = True
     learning_rate = 1e-2
+    least_steps = 200
     thresholds = {"filter": {"keep": KEEP}}  # noqa: RUF012
 
     def __init__(self, samples: Samples) -> None:
@@ -113,6 +116,18 @@ class LinksTask(Task):
             "filter": {"wires": inputs.wires, "strips": inputs.strips},
             "links": {name: values.detach().cpu().numpy() for name, values in graph.items()},
         }
+
+    def check(self, model: Model) -> dict[str, Outcome]:
+        """A model without a ranker finds no tracks yet, so it is judged by the hits it keeps."""
+        if "ranker" in model.card.networks:
+            return track_outcomes(model, self.detector, self.samples.held_out)
+        outcomes = {}
+        for sample, events in self.samples.held_out.items():
+            kept = score_links(events, self.detector, model).signal >= 0.5
+            signal = events.hits["particle_id"] != 0
+            rates = Rate.of_flags(kept[signal]), Rate.of_flags(~signal[kept])
+            outcomes[f"{sample}, signal hits"] = Outcome(*rates)
+        return outcomes
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
         figures: dict[str, float] = {}

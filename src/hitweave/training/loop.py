@@ -1,22 +1,24 @@
-"""The one training loop. It runs for a given time, on all the GPUs that there are."""
+"""The one training loop. It runs for a time or a number of batches, on all the GPUs."""
 
 import logging
 import math
 import multiprocessing
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import lightning
 import torch
 
 from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
 from hitweave.models.card import Training
 from hitweave.models.folder import Model, load_model
 from hitweave.training import devices
 from hitweave.training.budget import Budget
+from hitweave.training.check import USUAL, shortfall
 from hitweave.training.checkpoint import Checkpoint
 from hitweave.training.task import Task
 
@@ -28,6 +30,14 @@ _RANK_STEPS = 10**7  # each process draws its batches as a run so many steps fur
 
 Store = Callable[[float, int], object]  # saves the networks, given the progress and the steps
 
+
+class Schedule(NamedTuple):
+    pace: float = 1.0  # times the task's learning rate
+    least_steps: int = 1  # where the budget is one of time
+    earlier_steps: int = 0  # of the runs that this one continues, whose batches it skips
+
+
+_PLAIN = Schedule()
 _log = logging.getLogger("hitweave")
 
 
@@ -40,17 +50,36 @@ def train(
     command: str,
     seed: int,
     start_from: str | Path | None = None,
+    inputs: Sequence[Path] = (),
+    last: bool = True,
 ) -> Model:
-    """Train into the folder `out`, or resume the unfinished run of the same `command` there."""
+    """Train a checkpoint, or go on with that of the same `command`, and move it into `out`.
+
+    A model that fails its check stays a checkpoint, as does a stage that is not the `last`.
+    `inputs` are the files that must not be replaced.
+    """
     start = None if start_from is None else load_model(start_from)
     run = new_run(command, seed)
     with devices.without_cuda():
-        checkpoint = Checkpoint(task, detector, Path(out), run, start)
+        checkpoint = Checkpoint(task, detector, Path(out), run, start, inputs, last)
     if devices.count_processes() < torch.cuda.device_count():
         _log.warning("Training on one GPU: several need a process that has not used CUDA yet.")
-    trained = all(checkpoint.history.values()) and not checkpoint.moved
-    fit(task, budget, checkpoint.run, _FINE_TUNING if trained else 1.0, checkpoint.save)
-    return load_model(Path(out))
+    tuning = checkpoint.is_tuning
+    least = task.least_tuning_steps if tuning else task.least_steps
+    schedule = Schedule(_FINE_TUNING if tuning else 1.0, least, checkpoint.earlier_steps)
+    steps = fit(task, budget, checkpoint.run, schedule, checkpoint.save)
+    if not last:
+        return load_model(checkpoint.folder)
+    outcomes = checkpoint.check()
+    if cause := shortfall(outcomes, task.limits):
+        raise InputError(
+            f"No model was written, since after {steps} batches {cause}: check that the labels and"
+            " the detector suit the hits, or repeat the command with more --minutes or --steps"
+            f" and -o {out}, which goes on from {checkpoint.folder}."
+        )
+    if cause := shortfall(outcomes, USUAL):
+        _log.warning("This model is one to compare with, and not to rely on: %s.", cause)
+    return checkpoint.publish()
 
 
 def new_run(command: str, seed: int, steps: int = 0) -> Training:
@@ -59,10 +88,14 @@ def new_run(command: str, seed: int, steps: int = 0) -> Training:
 
 
 def fit(
-    task: Task, budget: Budget, run: Training, pace: float = 1.0, store: Store | None = None
+    task: Task,
+    budget: Budget,
+    run: Training,
+    schedule: Schedule = _PLAIN,
+    store: Store | None = None,
 ) -> int:
-    """Go on with `run`, at `pace` times the task's learning rate. Returns its number of steps."""
-    learner = _Learner(task, budget, run, pace, store)
+    """Go on with `run`. Returns its number of steps."""
+    learner = _Learner(task, budget, run, schedule, store)
     # A search's many short fits, which store nothing, would spend their time on forking.
     with devices.trainer_on(devices.count_processes() if store else 1) as trainer:
         trainer.fit(learner)
@@ -71,7 +104,7 @@ def fit(
 
 class _Learner(lightning.LightningModule):
     def __init__(
-        self, task: Task, budget: Budget, run: Training, pace: float, store: Store | None
+        self, task: Task, budget: Budget, run: Training, schedule: Schedule, store: Store | None
     ) -> None:
         super().__init__()
         self.automatic_optimization = False  # there are two optimisers
@@ -79,7 +112,7 @@ class _Learner(lightning.LightningModule):
         self.budget, self.run, self.store = budget, run, store
         self.steps, self.saved = run.steps, time.monotonic()
         self.last_step = multiprocessing.RawValue("q", run.steps)  # which a fork's parent sees too
-        self.peak_rate = task.learning_rate * pace
+        self.schedule, self.peak_rate = schedule, task.learning_rate * schedule.pace
         self.reserve = 0.0  # the share of the budget that the last save will take
         self.recent: dict[str, list[float]] = defaultdict(list)
 
@@ -87,7 +120,8 @@ class _Learner(lightning.LightningModule):
         self.halved = self.task.bfloat16 and devices.has_bfloat16()
 
     def train_dataloader(self) -> Iterator[Any]:
-        return self.task.batches(self.run.steps + _RANK_STEPS * self.global_rank)
+        first = self.schedule.earlier_steps + self.run.steps
+        return self.task.batches(first + _RANK_STEPS * self.global_rank)
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         """Muon for the matrices: small networks learn in far fewer steps than with AdamW alone."""
@@ -107,9 +141,8 @@ class _Learner(lightning.LightningModule):
         return batch  # the task does it: a batch may need NumPy between two networks
 
     def training_step(self, batch: Any, index: int) -> None:
-        progress = self.run.progress + self.budget.spent()
         # The first process keeps the time, so that all take the same steps and stop together.
-        left = self.trainer.strategy.broadcast(max(1 - self.reserve - progress, 0.0))
+        progress, left = self.trainer.strategy.broadcast(self._progress())
         rate = self.peak_rate * min((index + 1) / _WARM_UP_STEPS, left / _DECAY, 1.0)
 
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.halved):
@@ -138,6 +171,12 @@ class _Learner(lightning.LightningModule):
             before = self.budget.spent()
             self.save(min(progress, 0.9999))
             self.reserve = self.budget.spent() - before
+
+    def _progress(self) -> tuple[float, float]:
+        """The shares of the run that are done and left. Both time and steps must run out."""
+        by_time = math.inf if self.budget.steps else self.run.progress + self.budget.spent()
+        by_steps = (self.steps + 1) / (self.budget.steps or self.schedule.least_steps)
+        return min(by_time, by_steps), max(1 - self.reserve - by_time, 1 - by_steps, 0.0)
 
     def on_train_end(self) -> None:
         self.last_step.value = self.steps

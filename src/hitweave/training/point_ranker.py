@@ -2,21 +2,20 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from hitweave.evaluation.score import grade
 from hitweave.events.collection import Array, Collection
 from hitweave.finding.layered.candidates import N_FEATURES, Candidates
 from hitweave.finding.layered.plan import LINK
 from hitweave.finding.layered.rounds import find_paths, world_of
-from hitweave.finding.layered.weave import FEATURES, KIND, PLAN, LayeredWeave, plan_bytes
+from hitweave.finding.layered.weave import FEATURES, KIND, PLAN, plan_bytes
 from hitweave.models.folder import Model
 from hitweave.networks.ranker import PointRanker
+from hitweave.training.check import Outcome, track_outcomes
 from hitweave.training.point_samples import PointSamples
 from hitweave.training.task import Task
 from hitweave.training.windows import learn_plan
@@ -47,6 +46,7 @@ class PointRankerTask(Task):
     kind = KIND
     features = FEATURES
     learning_rate = 4e-3
+    least_steps = 2 * _TAUGHT
 
     def __init__(self, samples: PointSamples, files: Mapping[str, bytes]) -> None:
         torch.manual_seed(samples.seed)
@@ -101,19 +101,5 @@ class PointRankerTask(Task):
         features = np.random.default_rng(size).standard_normal((20 * size, N_FEATURES), np.float32)
         return {"ranker": {"candidates": features}}
 
-    def figures(self, model: Model) -> dict[str, dict[str, float]]:
-        finder, detector = LayeredWeave(model), self.samples.detector
-        figures: dict[str, float] = {}
-        for sample, events in self.samples.held_out.items():
-            hits = events.hits.with_columns(
-                track_id=finder.find(events, detector).labels(len(events.hits))
-            )
-            found = grade(replace(events, hits=hits), detector)
-            named = {
-                "particles with 3 or more hits": found.efficiency.total,
-                "efficiency": found.efficiency.value,
-                "fakes": found.fakes.value,
-                "TrackML score": found.score,
-            }
-            figures |= {f"{sample}: {k}": round(v, 4) for k, v in named.items() if v is not None}
-        return {"ranker": figures}
+    def check(self, model: Model) -> dict[str, Outcome]:
+        return track_outcomes(model, self.samples.detector, self.samples.held_out)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -24,7 +25,9 @@ class PointSamples:
     ) -> None:
         self.detector, self.seed, self.simulate = detector, seed, simulate
         self.files = [training for training, _ in files]
-        self.held_out = {held.source: _head(held, _HELD_OUT_HITS) for _, held in files if len(held)}
+        self.held_out = {
+            Path(held.source).name: _head(held, _HELD_OUT_HITS) for _, held in files if len(held)
+        }
         self.known = [_head(events, 4 * _ENOUGH_HITS).hits for events in self.files]
         if simulate:
             size = max(len(self.simulated(range(1)).hits), 500)

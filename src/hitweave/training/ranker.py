@@ -21,6 +21,7 @@ from hitweave.finding.weave.resolve import FEATURES, rank
 from hitweave.finding.weave.weave import propose
 from hitweave.models.folder import Model
 from hitweave.networks.ranker import Ranker
+from hitweave.training.check import Outcome, track_outcomes
 from hitweave.training.samples import HELD_OUT, Samples, drop_parts
 from hitweave.training.task import Task
 
@@ -69,6 +70,7 @@ class RankerTask(Task):
     kind = "weave"
     features = FEATURES
     learning_rate = 3e-3
+    least_steps = 200
     thresholds = {"ranker": THRESHOLDS}  # noqa: RUF012
 
     def __init__(self, samples: Samples, model: Model) -> None:
@@ -114,6 +116,9 @@ class RankerTask(Task):
             "rivals": random.integers(n, size=(n, RIVALS)),
         }
         return {"ranker": inputs}
+
+    def check(self, model: Model) -> dict[str, Outcome]:
+        return track_outcomes(model, self.samples.detector, self.samples.held_out)
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
         figures = {}

@@ -1,5 +1,6 @@
 """What a user asks of a training. A run resumes only for the same request."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ class Request:
     field: float | None = None
     preset: str | None = None
     seed: int = 0
+    steps: int | None = None
+    inputs: Sequence[Path] = ()  # all the files that the user named
     field_integral: float | None = None
 
     def command(self, detector: Detector | None) -> str:
@@ -33,8 +36,12 @@ class Request:
             ("--field-integral", self.field_integral),
             ("--events", f"{events.start}:{events.stop}" if isinstance(events, range) else events),
             ("--from", self.start_from and Path(self.start_from).name),
-            ("--minutes", f"{self.minutes:g}"),
+            ("--steps", self.steps) if self.steps else ("--minutes", f"{self.minutes:g}"),
             ("--seed", self.seed),
         ]
         words = (f"{name} {value}" for name, value in options if value is not None)
         return " ".join(["hitweave train", self.kind, *words])
+
+
+def without_length(command: str) -> str:
+    return re.sub(r" --(minutes|steps) \S+", "", command)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from hitweave.events.collection import Array
 from hitweave.models.card import Features, Network
 from hitweave.models.folder import Model
+from hitweave.training.check import USUAL, Limits, Outcome
 
 
 class Task(ABC):
@@ -34,6 +35,9 @@ class Task(ABC):
     renewed: tuple[str, ...] = ()  # the weights that then start afresh, with all buffers
     architecture: Hashable = None  # if given, tasks that share it share their traced graphs
     bfloat16: bool = False  # whether `losses` may run in it; on a CPU it pays only for few shapes
+    least_steps: int = 1  # the batches that new weights get, however short the time is
+    least_tuning_steps: int = 50  # and those that trained weights get
+    limits: Limits = USUAL  # of `check`
 
     def tensor(self, values: Array) -> Tensor:
         """On the networks' device."""
@@ -55,6 +59,10 @@ class Task(ABC):
         """For each network, the thresholds to store. The exported model has `thresholds`."""
         return self.thresholds
 
-    @abstractmethod
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
         """For each network, what the exported model achieves on events that it did not train on."""
+        return {}
+
+    @abstractmethod
+    def check(self, model: Model) -> dict[str, Outcome]:
+        """For each held-out sample, what `reconstruct` finds with the finished model."""

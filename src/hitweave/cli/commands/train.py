@@ -30,6 +30,9 @@ def train(
         Path | None, Option("--output", "-o", help="The model's folder. Default: a new KIND-model.")
     ] = None,
     minutes: Annotated[float, Option(help="How long to train.")] = 10,
+    steps: Annotated[
+        int | None, Option(help="Train for so many batches, in place of --minutes.")
+    ] = None,
     detector: Detector = None,
     data: Annotated[list[str] | None, Option(help="Events with truth; may be repeated.")] = None,
     events: Events = None,
@@ -50,6 +53,7 @@ def train(
         kind,
         output,
         minutes=minutes,
+        steps=steps,
         detector=detector,
         calibration=calibration,
         field=field,
@@ -61,14 +65,22 @@ def train(
         seed=seed,
     )
     from hitweave.models.folder import read_card
+    from hitweave.running.shipped import named_model
 
     figures = {name: network.figures for name, network in read_card(folder).networks.items()}
     if as_json:
         print_json(figures)
     else:
-        leading = [figures.get(name) for name in ("gravnet", "ranker", "links")]
-        last = next(filter(None, leading), next(iter(figures.values())))
-        print("On held-out events:" if last else "No event could be held out.")
-        for name, value in last.items():
+        leading = [
+            figures.get(name) for name in ("gravnet", "links" if kind == "links" else "ranker")
+        ]
+        print("On held-out events:")
+        for name, value in next(filter(None, [*leading, *figures.values()])).items():
             print(f"  {name} {value:g}")
-        print(f"Wrote {folder}: use it with --model {folder}")
+        model = named_model(folder)
+        if kind == "links" and "ranker" not in figures:
+            print(
+                f"Wrote {folder}: finish it with hitweave train ranker --from {model} -o {folder}"
+            )
+        else:
+            print(f"Wrote {folder}: use it with --model {model}")

@@ -1,6 +1,7 @@
 """A run of `hitweave train flow` or `flow-set`."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from hitweave.detectors.detector import Detector
@@ -11,20 +12,22 @@ from hitweave.flow.learned.model import ELEMENTWISE, SET
 from hitweave.models.folder import Model, load_model
 from hitweave.training.budget import Budget
 from hitweave.training.carried import carried
-from hitweave.training.flow.samples import Pool, from_files, simulated
+from hitweave.training.flow.check import holding_out, simulated_to_check
+from hitweave.training.flow.samples import Pool, Sample, from_files, simulated
 from hitweave.training.flow.task import FlowTask
 from hitweave.training.loop import train
 
 _SIMULATING = 0.2  # of the time
-_FEWEST_SECONDS = 5.0  # of learning, whatever the set-up took
+_FEWEST_SAMPLES = 60  # simulated, whatever the time: each kind of input then has one held out
+_STEPS_A_SAMPLE, _MOST_SAMPLES = 3, 10_000  # where the length is given in steps
 _PASSES, _TUNING_PASSES = 40, 8
 
 
 class _Passes(Budget):
     """The time, or so many passes over the events if they end sooner: more would learn by heart."""
 
-    def __init__(self, seconds: float, task: FlowTask, passes: int) -> None:
-        super().__init__(seconds / 60)
+    def __init__(self, budget: Budget, task: FlowTask, passes: int) -> None:
+        super().__init__(budget.seconds / 60, budget.steps)
         self.task, self.nodes = task, passes * task.pool.nodes
 
     def spent(self) -> float:
@@ -41,6 +44,7 @@ def train_flow(
     data: Iterable[Events] | None,
     start_from: str | Path | None,
     seed: int,
+    inputs: Sequence[Path] = (),
 ) -> Model:
     """On `data` alone if there is any, and otherwise on simulated events of every detector."""
     detector = detectors[0]
@@ -48,16 +52,37 @@ def train_flow(
     start = None if start_from is None else load_model(start_from)
     if start and start.card.kind not in (kind, ELEMENTWISE):
         raise InputError(f"{kind} cannot start from a model of the kind '{start.card.kind}'.")
-    until = budget.started + _SIMULATING * budget.seconds
-    pool = Pool(simulated(detectors, seed, until) if data is None else from_files(data, detector))
+    held_out = simulated_to_check(detector, seed) if data is None else []
+    if data is None:
+        pool = Pool(_simulated(detectors, seed, budget))
+    else:
+        pool = Pool(from_files(holding_out(data, held_out), detector))
+    if not held_out:
+        raise InputError("Training needs two events or more, to hold one out.")
     domain = Domain(detectors=settings, inputs=tuple(pool.training), pileup=pool.has_pileup)
     files = {DOMAIN: domain.model_dump_json(indent=1).encode(), **carried(detector)}
-    task = FlowTask(kind, pool, files, seed)
+    task = FlowTask(kind, pool, files, seed, detector, held_out)
     if start and (start.card.kind, kind) == (ELEMENTWISE, SET):
         task.take_over(start)
         start_from = None
-    seconds = max(budget.seconds * (1 - budget.spent()), _FEWEST_SECONDS)
-    rest = _Passes(seconds, task, _TUNING_PASSES if start else _PASSES)
+    rest = _Passes(budget.stage(budget.seconds_left), task, _TUNING_PASSES if start else _PASSES)
     return train(
-        task, detector, out, budget=rest, command=command, seed=seed, start_from=start_from
+        task,
+        detector,
+        out,
+        budget=rest,
+        command=command,
+        seed=seed,
+        start_from=start_from,
+        inputs=inputs,
     )
+
+
+def _simulated(
+    detectors: Sequence[Detector], seed: int, budget: Budget
+) -> Iterator[tuple[str, Sample]]:
+    wanted = max(min((budget.steps or 0) // _STEPS_A_SAMPLE, _MOST_SAMPLES), _FEWEST_SAMPLES)
+    for count, sample in enumerate(simulated(detectors, seed, math.inf), 1):
+        yield sample
+        if count >= wanted and (budget.steps or budget.spent() > _SIMULATING):
+            return

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hitweave.detectors.detector import Detector
 from hitweave.evaluation.flow import evaluate_flow
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
@@ -15,7 +16,9 @@ from hitweave.flow.learned.graph import FEATURES
 from hitweave.flow.learned.model import NETWORK, SET, network_inputs, predict
 from hitweave.models.folder import Model, network_path
 from hitweave.networks.flow import Flow, FlowSet, Prediction
+from hitweave.training.check import USUAL, Outcome
 from hitweave.training.export import import_weights
+from hitweave.training.flow.check import flow_outcomes
 from hitweave.training.flow.losses import flow_losses
 from hitweave.training.flow.matching import hungarian, own_targets
 from hitweave.training.flow.samples import Pool, Sample
@@ -31,11 +34,22 @@ class FlowTask(Task):
     features = {NETWORK: FEATURES}  # noqa: RUF012
     learning_rate = 3e-3
     bfloat16 = portable = True
+    least_steps = 200
+    limits = USUAL._replace(most_fakes=0.35)  # MLPF's own F1 on full simulation is about 0.75
 
-    def __init__(self, kind: str, pool: Pool, files: Mapping[str, bytes], seed: int) -> None:
+    def __init__(
+        self,
+        kind: str,
+        pool: Pool,
+        files: Mapping[str, bytes],
+        seed: int,
+        detector: Detector,
+        held_out: list[Events],
+    ) -> None:
         torch.manual_seed(seed)
         self.kind, self.pool, self.files, self.seed = kind, pool, files, seed
-        self.nodes_seen = 0
+        self.detector, self.held_out, self.nodes_seen = detector, held_out, 0
+        self.least_tuning_steps = min(self.least_tuning_steps, 1 + pool.nodes // _BATCH_NODES)
         self.thresholds = {NETWORK: {"presence": _PRESENCE}}
         self.networks = nn.ModuleDict({NETWORK: FlowSet() if kind == SET else Flow()})
 
@@ -48,6 +62,7 @@ class FlowTask(Task):
         network.load_state_dict(trunk.state_dict(), strict=False)
         network.silence_spares()
         self.learning_rate /= 2
+        self.least_steps = self.least_tuning_steps
 
     def batches(self, first_step: int) -> Iterator[Sample]:
         rng, kinds = np.random.default_rng([self.seed, first_step]), list(self.pool.training)
@@ -101,6 +116,9 @@ class FlowTask(Task):
         samples = next(iter(self.pool.training.values()))
         drawn = [samples[k % len(samples)] for k in range(size + 1)]
         return {NETWORK: network_inputs(Sample.concatenate(drawn).nodes, self.kind)}
+
+    def check(self, model: Model) -> dict[str, Outcome]:
+        return flow_outcomes(model, self.detector, self.held_out)
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
         figures: dict[str, float] = {}

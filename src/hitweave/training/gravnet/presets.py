@@ -52,6 +52,7 @@ def train_gravnet(
     events: Selection = None,
     start_from: str | Path | None = None,
     seed: int = 0,
+    inputs: Sequence[Path] = (),
 ) -> Model:
     """`start_from` also gives the link networks. If it is a weave model, it gives those alone."""
     if not len(detector.wire_layers):
@@ -61,5 +62,12 @@ def train_gravnet(
         start_from = None
     task = GravNetTask(design, Samples(detector, data, events, seed), stem)
     return train(
-        task, detector, out, budget=budget, command=command, seed=seed, start_from=start_from
+        task,
+        detector,
+        out,
+        budget=budget,
+        command=command,
+        seed=seed,
+        start_from=start_from,
+        inputs=inputs,
     )

@@ -27,6 +27,7 @@ from hitweave.networks.condensation import (
 from hitweave.networks.gravnet import Outputs, PaperNetwork
 from hitweave.networks.segment_gravnet import HIT_NEIGHBOURS, Pairs, SegmentNetwork
 from hitweave.simulation.simulate import simulate_events
+from hitweave.training.check import PUBLISHED, Outcome, track_outcomes
 from hitweave.training.gravnet import truth
 from hitweave.training.samples import HELD_OUT, Samples, drop_parts, labelled
 from hitweave.training.task import Task
@@ -44,6 +45,7 @@ _WEIGHTS |= dict.fromkeys(("momentum", "start", "charge"), 0.05)
 
 class GravNetTask(Task):
     related = ("bat", "cat")
+    least_steps = 500
 
     def __init__(self, design: Design, samples: Samples, stem: Model | None) -> None:
         """The shipped preset needs a `stem`: a model with weave's link networks."""
@@ -58,6 +60,7 @@ class GravNetTask(Task):
             inputs = len(self.features[NETWORK].names["hits"])
             self.network = PaperNetwork(inputs, design.width, design.depth)
             self.parts = -(-design.batch // _AT_ONCE)
+            self.limits = PUBLISHED
         else:
             self.network = SegmentNetwork(design.width, design.depth)
             stem.require(STEM, samples.detector)
@@ -160,6 +163,10 @@ class GravNetTask(Task):
         self.predicted = {name: finder.predict(v, detector) for name, v in held_out.items()}
         own = {name: events for name, events in held_out.items() if name != "simulated"}
         return {NETWORK: truth.best_cuts(own or held_out, self.predicted)._asdict()}
+
+    def check(self, model: Model) -> dict[str, Outcome]:
+        outcomes = track_outcomes(model, self.samples.detector, self.samples.held_out)
+        return {f"{sample}, fitted": outcome for sample, outcome in outcomes.items()}
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
         figures: dict[str, float] = {}

@@ -53,11 +53,19 @@ def train_design(
     events: Selection = None,
     start_from: str | Path | None = None,
     seed: int = 0,
+    inputs: Sequence[Path] = (),
 ) -> Model:
     """`start_from` is a model of the same architecture, for this detector or for another."""
     if not len(detector.layers) or (detector.layers["kind"] == PLANE).any():
         raise InputError(f"{design.kind} needs barrels or discs, and '{detector.name}' has others.")
     task = task_class(design.kind)(design, TrackSamples(detector, data, events, seed))
     return train(
-        task, detector, out, budget=budget, command=command, seed=seed, start_from=start_from
+        task,
+        detector,
+        out,
+        budget=budget,
+        command=command,
+        seed=seed,
+        start_from=start_from,
+        inputs=inputs,
     )

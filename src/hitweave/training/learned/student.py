@@ -49,8 +49,11 @@ class Student:
             np.savez(partial, **arrays)
 
     def export(self, out: Path, command: str) -> None:
+        """With no check of its own: a search scores each finalist, and reports weak ones too."""
         run = new_run(command, self.task.samples.seed)
-        Checkpoint(self.task, self.task.detector, out, run, None).save(1.0, self.steps)
+        checkpoint = Checkpoint(self.task, self.task.detector, out, run, None)
+        checkpoint.save(1.0, self.steps)
+        checkpoint.publish()
 
     def _model(self, thresholds: Mapping[str, dict[str, float]]) -> Model:
         task = self.task

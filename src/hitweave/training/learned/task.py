@@ -13,6 +13,7 @@ from hitweave.finding.learned.base import LearnedFinder, Thresholds
 from hitweave.finding.learned.design import DESIGN, Design
 from hitweave.models.folder import Model
 from hitweave.training.carried import carried
+from hitweave.training.check import PUBLISHED, USUAL, Outcome, track_outcomes
 from hitweave.training.learned.samples import TrackSamples
 from hitweave.training.task import Task
 
@@ -29,6 +30,7 @@ class LearnedTask(Task):
     trials: Mapping[str, Sequence[float]] = {}  # of each threshold; tuning starts in the middle
     most_events = 16  # in memory at once; a larger batch is taken in parts
     portable = True
+    least_steps = 300
 
     def __init__(self, design: Design, samples: TrackSamples) -> None:
         self.design, self.samples, self.detector = design, samples, samples.detector
@@ -36,6 +38,7 @@ class LearnedTask(Task):
             self.finder.check_size(events.hits, design)
         self.kind, self.features = design.kind, self.finder.features(design)
         self.learning_rate, self.optimiser = design.learning_rate, design.optimiser
+        self.limits = PUBLISHED if design.preset == "paper" else USUAL
         self.parts = -(-design.batch // self.most_events)
         self.files = {DESIGN: design.model_dump_json().encode(), **carried(self.detector)}
         self.architecture = design.model_dump_json(exclude={"learning_rate", "batch", "tracks"})
@@ -70,6 +73,9 @@ class LearnedTask(Task):
             tried = [best | {name: value} for value in values]
             best = max(tried, key=lambda cuts: self._grade(finder, events, inferred, cuts).score)
         return {self.main: best}
+
+    def check(self, model: Model) -> dict[str, Outcome]:
+        return track_outcomes(model, self.detector, {"fitted": self.samples.held_out})
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
         finder, events = self.finder(model), self.samples.held_out
