@@ -13,6 +13,7 @@ from hitweave.detectors.detector import build_detector, load_detector
 from hitweave.detectors.layers import nearest_layer
 from hitweave.errors import InputError
 from hitweave.events.schema import POINT
+from hitweave.pipeline import align
 from hitweave.pipeline.align import align_layers
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.simulation.simulate import simulate_events
@@ -38,8 +39,8 @@ def nominal(name):
     return build_detector(survey(events_of(layout.table()), layout.tesla, name).description)
 
 
-def errors(layout):
-    return np.random.default_rng(3).normal(size=(layout.n_layers, 3)) * (0.2, 0.2, 0.005)
+def errors(layout, size=1):
+    return np.random.default_rng(3).normal(size=(layout.n_layers, 3)) * (0.2, 0.2, 0.005) * size
 
 
 def placed(table, detector):
@@ -48,20 +49,20 @@ def placed(table, detector):
     return replace(events, hits=events.hits.with_columns(layer=layer))
 
 
-def displacements(layout, detector):
+def displacements(layout, detector, size=1):
     """The planes' z, and at their hits the aligned less the true position, as x + iy."""
     true = placed(layout.table(2, seed=9), detector).hits
     hits = aligned(
-        placed(layout.misaligned(errors(layout)).table(2, seed=9), detector).hits, detector
+        placed(layout.misaligned(errors(layout, size)).table(2, seed=9), detector).hits, detector
     )
     on = true["particle_id"] > 0
     place, found = ((h["x"] + 1j * h["y"])[on] for h in (true, hits))
     return true["z"][on], place, found - place
 
 
-def beyond_weak_modes(layout, detector):
+def beyond_weak_modes(layout, detector, size=1):
     """The rms error of aligned hits that no shift, shear, turn, twist or curvature explains."""
-    z, place, error = displacements(layout, detector)
+    z, place, error = displacements(layout, detector, size)
     modes = [z**0, 1j * z**0, z, 1j * z, 1j * place, 1j * place * z] + [z**2] * bool(layout.tesla)
     design, target = (np.r_[a.real, a.imag] for a in (np.column_stack(modes), error))
     return np.std(target - design @ np.linalg.lstsq(design, target)[0])
@@ -79,6 +80,56 @@ def test_shifts_and_turns_are_recovered_from_unlabelled_hits(name, limit):
     before, after = (beyond_weak_modes(STACKS[name], f(name)) for f in (nominal, calibrated))
     print(f"{name}: {1e3 * before:.0f} um before, {1e3 * after:.1f} um after")
     assert before > 0.1 and after < limit
+
+
+@pytest.mark.parametrize(("name", "size"), [("pencil", 10), ("dipole", 5)])
+def test_planes_that_are_millimetres_out_of_place_are_recovered(name, size):
+    layout, size, description = STACKS[name], (size, size, 4), nominal(name).description
+    wide = [layer.model_copy(update={"size": (700, 500)}) for layer in description.layers]
+    detector = build_detector(description.model_copy(update={"layers": tuple(wide)}))
+    events = placed(layout.misaligned(errors(layout, size)).table(seed=1), detector)
+    detector = replace(detector, calibration=align_layers([events], detector, "run"))
+    assert beyond_weak_modes(layout, detector, size) < 0.01
+
+
+@pytest.mark.parametrize("name", ["pencil", "dipole"])
+def test_aligned_planes_stay(name, caplog, tmp_path):
+    pyarrow.csv.write_csv(STACKS[name].table(seed=1), tmp_path / "hits.csv")
+    (tmp_path / "detector.toml").write_text(nominal(name).description.to_toml())
+    hitweave.calibrate(
+        tmp_path / "hits.csv", tmp_path / "run.toml", detector=tmp_path / "detector.toml"
+    )
+    assert Calibration.read(tmp_path / "run.toml") == Calibration(name="run")
+    assert "old ones are kept" in caplog.text
+
+
+def test_constants_that_are_right_already_stay():
+    layout, detector = STACKS["pencil"], calibrated("pencil")
+    events = placed(layout.misaligned(errors(layout)).table(seed=2), detector)
+    assert align_layers([events], detector, "run") == detector.calibration
+
+
+def test_constants_that_fit_other_events_no_better_are_not_written(monkeypatch):
+    layout, detector = STACKS["pencil"], nominal("pencil")
+    moved, still = (
+        placed(some.table(seed=seed), detector)
+        for seed, some in enumerate((layout.misaligned(errors(layout)), layout))
+    )
+    monkeypatch.setattr(align, "hold_out", lambda events: (events, still))
+    assert align_layers([moved], detector, "run").alignment == ()
+
+
+def test_a_strip_sensor_is_moved_only_across_its_strips():
+    layout, description = replace(STACKS["pencil"], tracks=10), nominal("pencil").description
+    layers = list(description.layers)
+    layers[2] = layers[2].model_copy(update={"resolution": (0.005, 5.8), "size": (30, 30)})
+    detector = build_detector(description.model_copy(update={"layers": tuple(layers)}))
+    events = placed(layout.table(100, seed=1), detector)
+    hits, strip = events.hits, events.hits["layer"] == 2
+    hits = hits.with_columns(x=hits["x"] + 0.25 * strip, y=np.where(strip, 1.5, hits["y"]))
+    calibration = align_layers([replace(events, hits=hits)], detector, "run")
+    moves = moves_of(replace(detector, calibration=calibration))
+    assert moves[2, 0] == pytest.approx(-0.25, abs=0.002) and np.count_nonzero(moves) == 1
 
 
 def test_a_beam_keeps_its_direction():
@@ -156,9 +207,16 @@ def test_a_barrel_is_aligned_with_the_tracks_of_a_model():
     moves = moves_of(replace(detector, calibration=calibration))
     barrels = np.flatnonzero(detector.layers["radius"])[:4]
     assert np.abs(moves[detector.layers["t_high"] > 1000, 2]).max() < 0.002  # none runs away
+    assert np.flatnonzero(moves.any(axis=1)).tolist() == [layer]
     moves -= moves[barrels[barrels != layer]].mean(axis=0)
     assert moves[layer, :2] == pytest.approx((0.2, 0), abs=0.03)
     assert moves[layer, 2] == pytest.approx(0.002, abs=3e-4)
+
+
+def test_an_aligned_tracker_stays():
+    detector = load_detector("trackml")
+    events = simulate_events(detector, events=range(2), seed=2, pileup=10)
+    assert align_layers([events], detector, "run").alignment == ()
 
 
 def test_planes_whose_hits_are_from_different_events_are_refused():

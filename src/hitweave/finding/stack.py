@@ -23,8 +23,10 @@ _APART = 1e7  # between events, in a tree of hits
 _SEEDS, _TRIED, _KEPT = 1600, 16, 10  # hits to start from; hits for each branch; branches a seed
 _LEAST_SCORE = 2.0  # of a track
 _SOFTEST = 3.0  # GeV: the spread of 1/p that is expected in a field
-_REACH, _BIN = 4.0, 0.02  # mm, of the correlation between two planes
-_SURE = 7.0  # standard deviations of its peak
+_REACHES, _BINS = (4.0, 16.0), 400  # mm, of the correlation between two planes
+_COARSE = 0.5  # mm: a plane with a worse resolution, as along strips, shows no peak
+_TURNS = (0.0, 0.03, -0.03, 0.06, -0.06, 0.09, -0.09)  # radians, from which its peak is sought
+_SURE, _SHARP = 7.0, 25.0  # standard deviations of a peak that counts, and one that ends the search
 
 
 class Points(NamedTuple):
@@ -112,40 +114,55 @@ def correlate(stack: Stack, points: Points) -> Array:
 
     Within an event, the differences of all pairs of hits peak at the planes' relative shift. A
     plane with no clear peak, as in a field or a widening beam, moves with the one before.
+    Planes of strips, and those with no hits, are passed over.
     """
     layers, beam = stack.detector.layers, stack.beam(points)
     local, moves = stack.local(points.xyz), np.zeros((len(layers), 3))
     total = np.zeros(3)  # a shift across the beam, and a turn about it
-    for before, after in zip(stack.order[:-1], stack.order[1:], strict=True):
+    before = stack.order[0]
+    fine = np.maximum(layers["sigma_u"], layers["sigma_v"]) < _COARSE
+    for after in stack.order[1:]:
         a, b = (
             np.flatnonzero(points.layer == before)[:_SEEDS],
             np.flatnonzero(points.layer == after),
         )
-        if len(a) and len(b):
+        if len(a) and len(b) and fine[before] and fine[after]:
             # Both go to the later plane, along lines from the source or along the beam.
             if beam.pointing:
                 flat = local[:, :2] * local[b, 2].mean() / local[:, 2:]
             else:
                 flat = local[:, :2] - beam.mean[:, 1] * (local[:, 2:] - local[b, 2].mean())
             keys = np.c_[flat, points.event * _APART]
-            distance, near = KDTree(keys[b]).query(keys[a], 200, distance_upper_bound=_REACH)
-            seed, _ = np.nonzero(np.isfinite(distance))
-            place = flat[b[near[np.isfinite(distance)]]] @ (1, 1j)
-            total = total + _peak(flat[a[seed]] @ (1, 1j) - place, place)
+            total = total + _relative_move(keys[a], keys[b])
         layer = layers[after]
         centre = stack.local(layer["centre"])[:2] @ (1, 1j)
         shift = complex(*total[:2]) + 1j * total[2] * centre
         axes = stack.frame[:2] @ np.column_stack([layer["u"], layer["v"]])
         moves[after, :2] = np.linalg.solve(axes, (shift.real, shift.imag))
         moves[after, 2] = total[2] * np.sign(np.linalg.det(axes))
+        before = after if len(b) and fine[after] else before
     return moves
 
 
-def _peak(miss: Array, place: Array) -> Array:
-    """The shift and turn with which most of the pairs agree, as complex numbers give them."""
-    edges = np.arange(-_REACH, _REACH + _BIN / 2, _BIN)
+def _relative_move(before: Array, after: Array) -> Array:
+    """From two planes' rows of position and event. Zero if there is no clear peak."""
+    distance, near = KDTree(after).query(before, 200, distance_upper_bound=2 * _REACHES[-1])
+    seed, _ = np.nonzero(np.isfinite(distance))
+    place = after[near[np.isfinite(distance)], :2] @ (1, 1j)
+    miss = before[seed, :2] @ (1, 1j) - place
+    peaks = []
+    for turn in _TURNS:
+        peaks += [_peak(miss, place, reach, turn) for reach in _REACHES]
+        if max(height for height, _ in peaks) > _SHARP:
+            break
+    return max(peaks, key=lambda peak: peak[0])[1]
+
+
+def _peak(miss: Array, place: Array, reach: float, turn: float) -> tuple[float, Array]:
+    """The peak's height, and the shift and turn with which most of these complex pairs agree."""
+    edges, step = np.linspace(-reach, reach, _BINS + 1, retstep=True)
     middle = place.mean() if len(place) else 0j
-    lever, shift, turn = 1j * (place - middle), 0j, 0.0
+    lever, shift = 1j * (place - middle), 0j
     for _ in range(3):
         rest = miss - turn * lever
         counts = np.histogram2d(rest.real, rest.imag, (edges, edges))[0]
@@ -155,11 +172,11 @@ def _peak(miss: Array, place: Array) -> Array:
             narrow, wide = (gaussian_filter(coarse, s) * 9 * np.pi for s in (1.5, 4.0))
             height = (narrow - wide) / np.sqrt(wide + 4)
             i, j = np.unravel_index(height.argmax(), height.shape)
-            where = complex(edges[i * group], edges[j * group]) + (1 + 1j) * group * _BIN / 2
-            peaks.append((height.max(), 1.5 * group * _BIN, where))
+            where = complex(edges[i * group], edges[j * group]) + (1 + 1j) * group * step / 2
+            peaks.append((height.max(), 1.5 * group * step, where))
         best, width, shift = max(peaks, key=lambda peak: peak[0])
         if best < _SURE:
-            return np.zeros(3)
+            return 0.0, np.zeros(3)
         near = abs(rest - shift) < 6 * width + 0.1
         for _ in range(30):
             rest = miss[near] - shift - turn * lever[near]
@@ -167,7 +184,7 @@ def _peak(miss: Array, place: Array) -> Array:
             shift += np.average(rest, weights=weight)
             turn += weight @ (rest * lever[near].conj()).real / (weight @ abs(lever[near]) ** 2 + 1)
     shift -= 1j * turn * middle
-    return np.array([shift.real, shift.imag, turn])
+    return best, np.array([shift.real, shift.imag, turn])
 
 
 class _Branches(NamedTuple):

@@ -14,69 +14,145 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import OBSERVED
 from hitweave.finding.stack import Points, Stack, correlate, follow
-from hitweave.fitting.alignment import align, towards_source
+from hitweave.fitting.alignment import align, align_few, misses_source, model_after, towards_source
 from hitweave.fitting.chains import Chains, Model
 from hitweave.fitting.medium import field_frame
 from hitweave.fitting.variances import effective_material
+from hitweave.pipeline.held_out import fits_better, hold_out
 from hitweave.pipeline.reconstruct import Reconstruction
 
-_MOST_HITS, _MOST_TRACKS = 50_000, 3000
+_MOST_HITS, _MOST_TRACKS = 70_000, 3000
 _BLURS = (0.4, 0.15, 0.05, 0.015, 0.0)  # mm, added to the resolutions in turn
+_WIDE_BLURS = (2.5, 1.0)  # before those, if they alone find too few tracks
 _ROUNDS, _SETTLED = 5, 0.1  # at each blur; the change that ends them, as a share of a hit's error
 _FEWEST_TRACKS = 50
+_MOST_CONSTANTS = 0.5  # if a greater share must move, no layer can be taken to be in place
 
 
 def align_layers(
     batches: Iterable[Events], detector: Detector, name: str, model: str | Path = "weave"
 ) -> Calibration:
-    """Find tracks and align in turn, with falling errors. A stack of planes needs no `model`."""
-    events, layers, stack = _first_events(batches), detector.layers, Stack.of(detector)
-    measured = _points(events.hits)
-    if (np.bincount(measured.layer) >= _FEWEST_TRACKS).sum() < 3:
+    """The detector's calibration with a new alignment, if that fits other events better.
+
+    A stack of planes needs no `model`.
+    """
+    events = _first_events(batches)
+    if (np.bincount(events.hits["layer"]) >= _FEWEST_TRACKS).sum() < 3:
         raise InputError(f"Alignment needs {_FEWEST_TRACKS} hits on each of three layers.")
-    material = effective_material(layers["radiation_lengths"])
-    nominal = np.column_stack([layers["sigma_u"] ** 2, layers["sigma_v"] ** 2, material])
-    axis, shape = field_frame(detector)[2], detector.description.field_profile
+    used, held = hold_out(events)
+    fewest = _FEWEST_TRACKS * len(used.hits) // len(events.hits)
+    start, kept = moves_of(detector), detector.calibration.model_copy(update={"name": name})
+    sample = _Sample(used, detector, model, fewest)
+    found, moves = _converged(sample, start)
+    moves = _necessary(sample, found, moves, start)
+    if np.array_equal(moves, start):
+        return kept
+    if not fits_better(_gains(_Sample(held, detector, model, 1), start, moves)):
+        return kept
+    # Now that they have passed, the held-out events may add to their precision.
+    sample = _Sample(events, detector, model, fewest)
+    moves = _necessary(sample, sample.tracks(moves, sample.variances) or found, moves, start)
+    return kept.model_copy(update={"alignment": alignment_of(moves)})
 
-    def after(moves: Array) -> Collection:
-        return aligned(events.hits, replace(detector, calibration=_with(detector, name, moves)))
 
-    def tracks(moves: Array, variances: Array) -> Model | None:
-        if stack is None:
-            track, rows = _reconstructed(
-                replace(events, hits=after(moves)), detector, variances, model
-            )
+class _Sample:
+    """Events whose tracks can be found with any alignment and any errors."""
+
+    def __init__(self, events: Events, detector: Detector, model: str | Path, fewest: int) -> None:
+        self.events = replace(
+            events, hits=events.hits.with_columns(hit_id=np.arange(len(events.hits)))
+        )
+        self.detector, self.model, self.fewest = detector, model, fewest
+        self.stack, self.measured = Stack.of(detector), _points(events.hits)
+        layers = detector.layers
+        material = effective_material(layers["radiation_lengths"])
+        self.variances = np.column_stack([layers["sigma_u"] ** 2, layers["sigma_v"] ** 2, material])
+
+    def after(self, moves: Array) -> Collection:
+        calibration = Calibration(name="trial", alignment=alignment_of(moves))
+        return aligned(self.events.hits, replace(self.detector, calibration=calibration))
+
+    def tracks(self, moves: Array, variances: Array) -> Model | None:
+        """With their hits as measured. None if there are too few."""
+        detector, hits, measured = self.detector, self.after(moves), self.measured
+        if self.stack is None:
+            events = replace(self.events, hits=hits)
+            track, rows = _reconstructed(events, detector, variances, self.model)
         else:
-            track, rows = follow(stack, _points(after(moves)), variances)
-        chains = Chains.of(track, measured.xyz[rows], measured.layer[rows], len(layers))
-        if len(chains) < _FEWEST_TRACKS:
+            track, rows = follow(self.stack, _points(hits), variances)
+        chains = Chains.of(track, measured.xyz[rows], measured.layer[rows], len(detector.layers))
+        if len(chains) < self.fewest:
             return None
         chains = chains.take(np.arange(0, len(chains), len(chains) // _MOST_TRACKS + 1))
+        axis, shape = field_frame(detector)[2], detector.description.field_profile
         profile = np.array([shape.z, shape.scale])
-        return Model.of(chains, layers, axis, float(detector.field @ axis), profile)
+        return Model.of(chains, detector.layers, axis, float(detector.field @ axis), profile)
 
-    moves = moves_of(detector)
-    if stack is not None:
-        moves += correlate(stack, _points(after(moves)))
-    for blur in _BLURS:
-        variances = nominal + np.array([blur**2, blur**2, 0])
+
+def _converged(sample: _Sample, moves: Array) -> tuple[Model, Array]:
+    """Tracks through all layers, and the moves that fit them."""
+    if sample.stack is not None:
+        moves = moves + correlate(sample.stack, _points(sample.after(moves)))
+    try:
+        return _iterated(sample, moves, _BLURS)
+    except InputError:
+        return _iterated(sample, moves, _WIDE_BLURS + _BLURS)
+
+
+def _iterated(sample: _Sample, moves: Array, blurs: tuple[float, ...]) -> tuple[Model, Array]:
+    """Find tracks and move all layers in turn, with falling errors."""
+    most = 0
+    for blur in blurs:
+        variances = sample.variances + np.array([blur**2, blur**2, 0])
         for _ in range(_ROUNDS):
             # In a dense beam blurred tracks cannot be told from chance, but correlations serve.
-            if (found := tracks(moves, variances)) is None:
+            if (found := sample.tracks(moves, variances)) is None:
                 break
-            before, moves = moves, align(found, variances, moves, least=False).moves
-            change = np.mean((_points(after(moves)).xyz - _points(after(before)).xyz) ** 2)
-            if change < _SETTLED**2 * np.median(variances[:, :2]):
+            most = max(most, found.chains.real.sum())
+            # Layers that need so much blur may have to move as far, however ill that is measured.
+            wide = max(1.0, blur / _BLURS[0])
+            before, moves = moves, align(found, variances / wide**2, moves).moves
+            now, then = (_points(sample.after(some)).xyz for some in (moves, before))
+            if np.mean((now - then) ** 2) < _SETTLED**2 * np.median(variances[:, :2]):
                 break
-    if found is None:
+    if found is None or _is_stuck(model_after(found, moves), sample.variances, most):
         raise InputError(
             "Alignment finds too few tracks: the layers may be millimetres out of place, or their"
             " hits from different events, or the field or the resolutions wrong."
         )
-    _require_all(found.chains, measured)
-    step = align(found, nominal, align(found, nominal, moves).moves)
-    moves = towards_source(found, nominal, step, detector.description.source)
-    return _with(detector, name, align(found, nominal, moves, least=False).moves)
+    _require_all(found.chains, sample.measured)
+    return found, moves
+
+
+def _is_stuck(found: Model, variances: Array, most_hits: int) -> bool:
+    """Whether many tracks were lost as the errors fell, and the rest fit badly."""
+    fit = found.solve_with(variances)
+    few = len(found.chains) < _MOST_TRACKS // 2 and found.chains.real.sum() < 0.6 * most_hits
+    return bool(few and np.median(fit.chi2 / fit.ndf) > 2)
+
+
+def _necessary(sample: _Sample, found: Model, moves: Array, start: Array) -> Array:
+    """Only the significant moves or, if most are, all but the weak modes."""
+    variances, source = sample.variances, sample.detector.description.source
+    few, share = align_few(found, variances, moves, start)
+    if share <= _MOST_CONSTANTS:
+        # Tracks that were found with a chance move tend to confirm it.
+        again = sample.tracks(few, variances) or found
+        few = align_few(again, variances, few, start)[0]
+        if np.array_equal(few, start) or not misses_source(again, variances, few, source):
+            return few
+    step = align(found, variances, align(found, variances, moves, start).moves, start)
+    return align(found, variances, towards_source(found, variances, step, source)).moves
+
+
+def _gains(sample: _Sample, old: Array, new: Array) -> Array:
+    """How much better each track fits. Either alignment finds tracks, so neither is favoured."""
+    gains = [np.zeros(0)]
+    for moves in (old, new):
+        if found := sample.tracks(moves, sample.variances):
+            before, after = (model_after(found, m).solve_with(sample.variances) for m in (old, new))
+            gains.append(before.loss() - after.loss())
+    return np.concatenate(gains)
 
 
 def _require_all(tracks: Chains, hits: Points) -> None:
@@ -92,26 +168,23 @@ def _require_all(tracks: Chains, hits: Points) -> None:
         )
 
 
-def _with(detector: Detector, name: str, moves: Array) -> Calibration:
-    return detector.calibration.model_copy(update={"name": name, "alignment": alignment_of(moves)})
-
-
 def _first_events(batches: Iterable[Events]) -> Events:
-    """Their hits on layers, in an order that their positions give, and numbered in it."""
-    parts, n_hits = [], 0
+    """Their hits on layers, in an order that their positions give."""
+    parts, n_hits, n_events = [], 0, 0
     for batch in batches:
-        batch = batch.slice(0, int(np.searchsorted(batch.hits.offsets, _MOST_HITS - n_hits)))
+        enough = int(np.searchsorted(batch.hits.offsets, _MOST_HITS - n_hits))
+        batch = batch.slice(0, max(enough, 2 - n_events))  # one event is held out
         hits = batch.hits.only(list(OBSERVED))
         rows = np.lexsort((hits["z"], hits["y"], hits["x"], hits.group))
         parts.append(
             Events("", batch.event_id, batch.t0, hits.take(rows[hits["layer"][rows] >= 0]))
         )
-        if (n_hits := n_hits + len(hits)) >= _MOST_HITS:
+        n_hits, n_events = n_hits + len(hits), n_events + len(batch)
+        if n_hits >= _MOST_HITS and n_events > 1:
             break
     if not n_hits:
         raise InputError("There are no hits to align the layers with.")
-    events = Events.concatenate(parts)
-    return replace(events, hits=events.hits.with_columns(hit_id=np.arange(len(events.hits))))
+    return Events.concatenate(parts)
 
 
 def _points(hits: Collection) -> Points:

@@ -16,6 +16,7 @@ from hitweave.events.order import measured_order
 from hitweave.events.schema import CDC
 from hitweave.fitting.drift_fit import Crossings, drift_circles, fit_drift
 from hitweave.pipeline.align import align_layers
+from hitweave.pipeline.held_out import fits_better, hold_out, residual_likelihood
 from hitweave.pipeline.reconstruct import Reconstruction
 
 _ROUNDS, _SETTLED = 8, 0.1  # ns
@@ -45,12 +46,12 @@ def calibrate(
             n_hits += len(hits)
 
     kept, offset = _on_time(kept, detector, model)
+    split = [hold_out(events) for events in kept]
+    kept, held = [used for used, _ in split], [other for _, other in split]
     start = calibration = detector.calibration.model_copy(update={"time_offset": offset})
     for round_ in range(_ROUNDS):
         current = replace(detector, calibration=calibration)
-        reconstruction = Reconstruction(current, model)
-        # A track that may choose its own time would hide the offset.
-        reconstruction.medium = reconstruction.medium._replace(time_doubt=0.0)
+        reconstruction = _at_given_times(current, model)
         parts = [_crossings(reconstruction.find_and_fit(events), current) for events in kept]
         if (found := sum(len(part.time) for part in parts)) < _FEWEST_CROSSINGS:
             raise InputError(
@@ -63,9 +64,21 @@ def calibrate(
             and abs(calibration.time_offset - current.calibration.time_offset) < _SETTLED
         ):
             break
+    old = _at_given_times(detector, model).find_and_fit
+    new = _at_given_times(replace(detector, calibration=calibration), model).find_and_fit
+    gains = [residual_likelihood(new(events)) - residual_likelihood(old(events)) for events in held]
+    if not fits_better(np.concatenate(gains)):
+        calibration = detector.calibration
     return calibration.model_copy(
         update={"name": name, "dead_wires": dead_wires(occupancy, detector)}
     )
+
+
+def _at_given_times(detector: Detector, model: str | Path) -> Reconstruction:
+    reconstruction = Reconstruction(detector, model)
+    # A track that may choose its own time would hide the offset.
+    reconstruction.medium = reconstruction.medium._replace(time_doubt=0.0)
+    return reconstruction
 
 
 def _on_time(

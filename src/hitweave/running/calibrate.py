@@ -1,12 +1,15 @@
 """Derive a calibration from files."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+import tomli_w
 from threadpoolctl import threadpool_limits
 
 from hitweave.detectors.calibration import Calibration
+from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.selection import Selection
@@ -14,6 +17,8 @@ from hitweave.pipeline.calibrate import calibrate as calibrate_batches
 from hitweave.pipeline.forgetting import unreconstructed
 from hitweave.running.inputs import Input, open_inputs
 from hitweave.running.preflight import with_field_of_hits
+
+_log = logging.getLogger("hitweave")
 
 
 def calibrate(
@@ -30,6 +35,7 @@ def calibrate(
     """Derive a drift chamber's constants, or the alignment of layers, without truth.
 
     It starts from `calibration`. `out` is a TOML file, whose stem is the default `name`.
+    Constants that fit held-out events no better are not taken.
     """
     if out is not None and Path(out).suffix.lower() != ".toml":
         raise InputError(f"{out}: a calibration's name must end in .toml.")
@@ -45,5 +51,16 @@ def calibrate(
         batches = map(unreconstructed, opened.batches(events))
         derived = calibrate_batches(batches, opened.detector, name, model)
         if partial is not None:
-            partial.write_text(derived.to_toml(), "utf-8")
+            partial.write_text(_in_full(derived, opened.detector), "utf-8")
+    fitted = {"time_offset", "drift", "alignment"}
+    if derived.model_dump(include=fitted) == opened.detector.calibration.model_dump(include=fitted):
+        _log.warning("No new constants fit other events better, so the old ones are kept.")
     return derived
+
+
+def _in_full(calibration: Calibration, detector: Detector) -> str:
+    """As TOML in which each layer's constants stand even if they are zero."""
+    if not len(detector.layers):
+        return calibration.to_toml()
+    alignment = calibration.model_dump(include={"alignment"})
+    return tomli_w.dumps(calibration.model_dump(exclude_defaults=True) | alignment)

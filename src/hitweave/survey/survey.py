@@ -139,7 +139,7 @@ def _in_place(measured: Model) -> tuple[Model, Array]:
     model, moves = measured, still
     for _ in range(3):
         variances = fit_variances(model, first_guess(model, len(moves)), rounds=3)
-        moves, significance, _ = align(measured, variances, moves)
+        moves, significance, _ = align(measured, variances, moves, still)
         if significance < _PLAIN or abs(moves[:, 2]).max() > _MOST_TURN:
             return measured, still
         model = model_after(measured, moves)

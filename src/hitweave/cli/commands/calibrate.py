@@ -43,12 +43,15 @@ def calibrate(
     )
     if as_json:
         print_json(derived.model_dump())
+    elif not derived.drift and not derived.alignment:
+        print(f"Wrote {output}: no layer is moved.")
     elif derived.alignment:
+        moved = sum(any((*entry.shift, entry.turn)) for entry in derived.alignment)
         shift = max(abs(value) for entry in derived.alignment for value in entry.shift)
         turn = max(abs(entry.turn) for entry in derived.alignment)
         print(
-            f"Wrote {output}: {len(derived.alignment)} layers aligned, with shifts of up to"
-            f" {1e3 * shift:.0f} um and turns of up to {1e3 * turn:.1f} mrad."
+            f"Wrote {output}: {moved} of {len(derived.alignment)} layers moved, with shifts of"
+            f" up to {1e3 * shift:.0f} um and turns of up to {1e3 * turn:.1f} mrad."
         )
     else:
         print(
