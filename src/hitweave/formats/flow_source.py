@@ -102,7 +102,8 @@ def check_barrel(path: Path, radius: Array, detector: Detector) -> None:
         other = detector_of_barrel(radius)
         raise InputError(
             f"{path}: its ECAL barrel, about {np.median(radius):.0f} mm from the axis, is not that"
-            f" of the detector '{detector.name}'" + (f", so use -d {other}." if other else ".")
+            f" of the detector '{detector.name}'"
+            + (f", so use -d {other}." if other else "; positions must be in mm.")
         )
 
 

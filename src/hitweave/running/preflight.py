@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from hitweave.detectors.layers import is_stack
 from hitweave.errors import InputError
-from hitweave.events.events import Events
 from hitweave.events.sample import first_events
 from hitweave.formats.selection import Selection
 from hitweave.pipeline import field_check
@@ -15,7 +15,7 @@ from hitweave.pipeline.alignment_check import SAMPLE_HITS, better_alignment
 from hitweave.pipeline.field_check import may_be_uniform
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.running.inputs import Inputs, load_setup
-from hitweave.running.method import Method
+from hitweave.running.method import Method, users_module
 from hitweave.running.sample import sampled
 from hitweave.running.shares import Share
 
@@ -32,19 +32,19 @@ def preflight(
     detector, findings = inputs.detector, dict[str, Any](notes=[])
     if not detector.reduced:
         findings["field"] = field_check.in_words(detector)
-    tracking = (
-        reconstruction.chain.tracking
-        if method.is_flow and may_be_uniform(inputs.detector)
-        else reconstruction
-    )
+    # A user's finder may keep a state, so it sees each event once, and takes part in no trial.
+    is_users = users_module(reconstruction.model_hash) is not None
     with inputs.downloads.naming_urls(), ExitStack() as stack:
-        if may_be_uniform(inputs.detector):
+        if may_be_uniform(detector):
+            tracking = _loaded(inputs, "weave") if is_users or method.is_flow else reconstruction
             sample, shares = sampled(shares, detector, field_check.SAMPLE_HITS)
-            if field_check.is_uniform(sample, tracking, method.given_groups(stack)):
+            if tracking and field_check.is_uniform(sample, tracking, method.given_groups(stack)):
                 inputs = _with_uniform_field(inputs)
                 findings["field"] = f"{field_check.in_words(inputs.detector)}, as the hits show"
         # A calibration that the user names stands, and so do the groups that they give.
-        elif is_stack(detector.layers) and not (inputs.setup.calibration or method.groups):
+        elif is_stack(detector.layers) and not (
+            inputs.setup.calibration or method.groups or is_users
+        ):
             sample, shares = sampled(shares, detector, SAMPLE_HITS)
             if calibration := better_alignment(sample, reconstruction, str(method.model)):
                 method = replace(method, calibration=calibration)
@@ -53,16 +53,20 @@ def preflight(
     return inputs, method, findings, shares
 
 
-def with_field_of_hits(inputs: Inputs, events: Selection, model: Any = "weave") -> Inputs:
+def with_field_of_hits(inputs: Inputs, events: Selection, model: str | Path = "weave") -> Inputs:
     """For the commands that reconstruct on their way, the field that `reconstruct` would take."""
-    if not may_be_uniform(inputs.detector):
+    if not (may_be_uniform(inputs.detector) and (tracking := _loaded(inputs, model))):
         return inputs
+    sample = first_events(inputs.batches(events), field_check.SAMPLE_HITS)
+    return _with_uniform_field(inputs) if field_check.is_uniform(sample, tracking) else inputs
+
+
+def _loaded(inputs: Inputs, model: str | Path) -> Reconstruction | None:
+    """None if the model does not suit the detector, whose field then stays as described."""
     try:
-        reconstruction = Reconstruction(inputs.detector, model)
-    except InputError:  # the command will say so, if it needs this model
-        return inputs
-    sample: list[Events] = first_events(inputs.batches(events), field_check.SAMPLE_HITS)
-    return _with_uniform_field(inputs) if field_check.is_uniform(sample, reconstruction) else inputs
+        return Reconstruction(inputs.detector, model)
+    except InputError:
+        return None
 
 
 def _with_uniform_field(inputs: Inputs) -> Inputs:
