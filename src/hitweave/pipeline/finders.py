@@ -38,7 +38,7 @@ def load_finder(name: str | Path, detector: Detector, device: str = "cpu") -> tu
     """A shipped model, a model folder or `module:Class`; and what identifies it in the output."""
     require_device(device)
     if isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name):
-        return _Guarded(_users_finder(*name.split(":"))), name
+        return UsersFinder(_users_finder(*name.split(":"))), name
     if name in ("weave", spiral.NAME) and detector.reduced:
         return spiral.SpiralWeave(), spiral.NAME
     if name == baseline.NAME:
@@ -70,7 +70,7 @@ def _users_finder(module: str, name: str) -> Finder:
     return finder_class()
 
 
-class _Guarded:
+class UsersFinder:
     """A user's finder works on a copy, and its answer is checked before any kernel reads it."""
 
     def __init__(self, finder: Finder) -> None:

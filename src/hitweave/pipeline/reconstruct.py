@@ -1,7 +1,6 @@
 """Hits in, fitted tracks out: order, find, fit, attach pixels."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +23,7 @@ from hitweave.fitting.tracks import time_columns, track_columns, track_hit_colum
 from hitweave.physics.units import MASSES
 from hitweave.pipeline.duplicate_hits import without_duplicates
 from hitweave.pipeline.event_time import at_fitted_times
-from hitweave.pipeline.finders import load_finder
+from hitweave.pipeline.finders import UsersFinder, load_finder
 from hitweave.pipeline.layer_check import check_layers
 
 
@@ -65,18 +64,21 @@ class Reconstruction:
         events = replace(events, hits=aligned(measured, self.detector))
         check_layers(events, self.detector)
         groups = None if groups is None else groups[order]
-        timed = partial(at_fitted_times, self.find_and_fit, detector=self.detector)
-        events = without_duplicates(timed, events, groups, self.detector)
+        events = without_duplicates(self._at_fitted_times, events, groups, self.detector)
         return replace(events, hits=measured.with_columns(track_id=events.hits["track_id"]))
+
+    def _at_fitted_times(self, events: Events, groups: Array | None) -> Events:
+        # A user's finder may be slow or keep a state, so it sees each event once.
+        if groups is None and isinstance(self.finder, UsersFinder):
+            groups = self.finder.find(_blind(events), self.detector)
+        return at_fitted_times(self.find_and_fit, events, groups, self.detector)
 
     def find_and_fit(self, events: Events, groups: Array | None = None) -> Events:
         """At the given `t0`, for hits that are aligned and in measured order."""
         return fit_tracks(events, self._find(events, groups), self.detector, self.medium)
 
     def _find(self, events: Events, groups: Array | None) -> Array | Found:
-        blind = Events(
-            "", np.zeros(len(events), np.int64), events.t0, events.hits.only(list(OBSERVED))
-        )
+        blind = _blind(events)
         found: Array | Found | None = groups
         if found is None:
             assert self.finder is not None, "without a model, a reconstruction needs groups"
@@ -85,6 +87,11 @@ class Reconstruction:
             return found
         labels = found.labels(len(blind.hits)) if isinstance(found, Found) else found
         return self.refiner.refine(blind, self.detector, labels)
+
+
+def _blind(events: Events) -> Events:
+    """All that a finder may see."""
+    return Events("", np.zeros(len(events), np.int64), events.t0, events.hits.only(list(OBSERVED)))
 
 
 def fit_tracks(events: Events, found: Array | Found, detector: Detector, medium: Medium) -> Events:
