@@ -26,14 +26,16 @@ _EARLIEST, _LONGEST = -8.0, 0.7  # of a hit on a track: its time in ns, and its 
 _WINDOW = 700.0  # ns over which background is spread
 _ON_TRACK = 0.3  # the share of triplets that one particle made
 _LEAST_SCORE, _MOST_PEAKS = 10.0, 3
+_LEAD, _OF_BEST = 1.4, 0.5  # a peak's least score, over the present time's and over the best
 
 
-def likely_shifts(event: Events, detector: Detector) -> list[float]:
-    """For one event in measured order: how long after `t0` it may have happened, best first."""
+def likely_shifts(event: Events, detector: Detector, present: float) -> list[float]:
+    """For one event in measured order: times after `t0` that beat the `present` one, best first."""
     scores = _scores(event, detector)
     inner = scores[1:-1]
     peaks = 1 + np.flatnonzero((inner > scores[:-2]) & (inner >= scores[2:]))
-    peaks = peaks[scores[peaks] > _LEAST_SCORE]
+    to_beat = _LEAD * np.interp(present, _SHIFTS, scores)
+    peaks = peaks[scores[peaks] > max(_LEAST_SCORE, to_beat, _OF_BEST * scores.max())]
     return _SHIFTS[peaks[np.argsort(-scores[peaks], kind="stable")[:_MOST_PEAKS]]].tolist()
 
 

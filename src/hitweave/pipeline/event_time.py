@@ -25,6 +25,7 @@ _FEWEST_WIRES, _LEAST_SHARE, _MOST_CHI2 = 12.0, 0.8, 2.5
 # A time is sure if two good tracks have so many wires each, and the good ones this share of all
 # tracks' wires. One track is not enough: it may be a curler's later turn.
 _SURE_WIRES, _SURE_SHARE = 16.0, 0.4
+_SURE_SIGMA = 2.5  # ns. Far too early a `t0` leaves only large, vague drift circles.
 _TRACK_SIGMA = 2.0  # ns, from a track's unknown mass and path before its first hit
 _TOLERANCE, _SIGMAS = 3.0, 2.5  # a time stands unless it is off by this many ns and errors
 _FINE_TOLERANCE = 1.0  # ns, once the time has moved
@@ -85,7 +86,7 @@ def _without_track_times(events: Events) -> Events:
 def _search(run: Callable[..., _Trial], given: _Trial, event: Events, detector: Detector) -> _Trial:
     best = _settle(run, given, _TOLERANCE)
     tried = [0.0, best.shift]
-    for shift in likely_shifts(event, detector):
+    for shift in likely_shifts(event, detector, best.shift):
         if _agrees(best, shift):
             break
         if np.abs(np.subtract(tried, shift)).min() > _SAME_TIME:
@@ -163,6 +164,7 @@ def _timing(events: Events) -> Array:
     total = np.where(total > 0, total, np.nan)
     timing["offset"], timing["sigma"] = moment / total, total**-0.5
     timing["sure"] = (n_long >= 2) & (timing["wires"] >= _SURE_SHARE * all_passed)
+    timing["sure"] &= timing["sigma"] < _SURE_SIGMA
     return timing
 
 
