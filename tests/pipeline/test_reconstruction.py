@@ -153,3 +153,18 @@ def test_a_finder_cannot_change_the_hits(belle2, events):
 def test_a_model_that_would_not_run_is_refused(belle2, events):
     with pytest.raises(InputError, match="only a weave model"):
         Reconstruction(belle2, "baseline", refine=True)(events, np.zeros(len(events.hits), int))
+
+
+@pytest.mark.parametrize("model", ["weave", "baseline", None])
+def test_wires_and_strips_repeated_under_new_ids_change_no_track(belle2, events, model):
+    def run(given):
+        return Reconstruction(belle2, model)(
+            given, None if model else given.hits["particle_id"] - 1
+        )
+
+    few = events.slice(0, 5)
+    doubled = few.hits.take(np.repeat(np.arange(len(few.hits)), 2))
+    once, twice = run(few), run(replace(few, hits=doubled.with_columns(hit_id=doubled.place)))
+    np.testing.assert_equal(twice.tracks.columns, once.tracks.columns)
+    np.testing.assert_array_equal(twice.hits["track_id"], np.repeat(once.hits["track_id"], 2))
+    np.testing.assert_array_equal(twice.track_hits.counts, 2 * once.track_hits.counts)

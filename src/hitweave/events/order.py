@@ -19,7 +19,7 @@ def measured_order(hits: Collection) -> Array:
     order = np.argsort(key, kind="stable")
     # Sorting on every column is slow, so only hits that are still tied pay for the next ones.
     tied = key[order][1:] == key[order][:-1]
-    for names in (("x", "z"), [name for name in (*MEASUREMENTS, "hit_id") if name in hits]):
+    for names in (("x", "z"), [k for k in ("x", "z", *MEASUREMENTS, "hit_id") if k in hits]):
         if not tied.any():
             break
         places = _tied_places(tied)

@@ -1,4 +1,4 @@
-"""A space point that stands twice in an event, under two ids, is one measurement."""
+"""A hit that stands twice in an event, under two ids, is one measurement."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,6 +9,7 @@ import numpy as np
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
+from hitweave.events.schema import CDC
 from hitweave.formats.rows import find_rows
 from hitweave.kernel import kernel
 
@@ -22,16 +23,15 @@ def without_duplicates(
     groups: Array | None,
     detector: Detector,
 ) -> Events:
-    """Reconstruct from one of each set of equal points. The others join its track, unfitted.
+    """Reconstruct from one of each set of equal hits. The others join its track, unfitted.
 
-    Hits must be in measured order. Given `groups` may put equal points on different tracks.
+    Hits must be in measured order. Given `groups` may put equal hits on different tracks.
     """
     hits = events.hits
-    if not len(detector.layers):
-        return reconstruct(events, groups)
     label = np.zeros(len(hits), np.int64) if groups is None else groups.astype(np.int64)
     tolerance = 0.0 if detector.reduced else _SAME_PLACE  # a reduced detector has no units
-    original = _originals(hits["x"], hits["y"], hits["z"], label, hits.offsets, tolerance)
+    x, y, z = _places(hits)
+    original = _originals(x, y, z, label, hits.offsets, tolerance)
     if (is_original := original == np.arange(len(hits))).all():
         return reconstruct(events, groups)
     distinct = replace(events, hits=hits.take(np.flatnonzero(is_original)))
@@ -40,6 +40,14 @@ def without_duplicates(
     hits = hits.with_columns(track_id=track_id)
     copies = hits.take(np.flatnonzero(~is_original & (track_id >= 0)))
     return replace(done, hits=hits, track_hits=_with_unfitted(done, copies))
+
+
+def _places(hits: Collection) -> list[Array]:
+    """A wire hit has no position, so its wire and its time stand for one."""
+    if "wire" not in hits:
+        return [hits[axis] for axis in "xyz"]
+    on_wire, names = hits["subdetector"] == CDC, {"x": "wire", "y": "layer", "z": "tdc"}
+    return [np.where(on_wire, hits[name], hits[axis]) for axis, name in names.items()]
 
 
 @kernel
