@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tomli_w
 import uproot
 from matplotlib.figure import Figure
 
@@ -111,9 +112,10 @@ def test_every_kind_of_report_is_recognised(kind, tmp_path):
 
 
 def test_a_typed_calibration_is_kept(tmp_path):
-    derived = Calibration(name="a", alignment=(Alignment(layer=0, shift=(0.1, 0.2)),)).to_toml()
-    (out := tmp_path / "a.toml").write_text(derived)
-    check_target(out)
+    calibration = Calibration(name="a", alignment=(Alignment(layer=0, shift=(0.1, 0.2)),))
+    for derived in (calibration.to_toml(), tomli_w.dumps(calibration.model_dump())):
+        (out := tmp_path / "a.toml").write_text(derived)
+        check_target(out)
     for text in (f"# From the survey\n{derived}", 'name = "a"\ntime_offset = 2.0\n', "[tool]\n"):
         out.write_text(text)
         with pytest.raises(InputError, match="is not a file that hitweave wrote"):

@@ -2,10 +2,13 @@
 
 import json
 import re
+import tomllib
 from collections.abc import Mapping
 from io import SEEK_END
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from hitweave.detectors.calibration import Calibration
 from hitweave.errors import InputError
@@ -104,8 +107,8 @@ def _is_other_output(path: Path) -> bool:
 
 
 def _is_derived_calibration(path: Path) -> bool:
-    """It is laid out exactly as `to_toml` does it, which a few typed lines can be by chance."""
-    calibration = Calibration.read(path)
+    """It is laid out exactly as tomli_w does it, which a few typed lines can be by chance."""
+    calibration, text = Calibration.read(path), path.read_text("utf-8")
     is_empty = calibration == Calibration(name=calibration.name)
     has_tables = bool(calibration.drift or calibration.alignment)
-    return (has_tables or is_empty) and calibration.to_toml() == path.read_text("utf-8")
+    return (has_tables or is_empty) and tomli_w.dumps(tomllib.loads(text)) == text

@@ -35,8 +35,8 @@ _LOADING = Lock()
 def write_part(
     tables: Iterable[pa.Table], path: Path, metadata: Mapping[str, Any], progress: Progress | None
 ) -> Note:
-    """Write an event file if the name ends in .parquet, else an Arrow stream, which takes a tenth
-    of the time. Without events, nothing is written.
+    """Write an event file if the name ends in .parquet, else an Arrow stream, which is quicker to
+    write and to read back. Without events, nothing is written.
     """
     note: Note = {"columns": None, "ids": []}
     totals = Totals(metadata)
