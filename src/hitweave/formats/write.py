@@ -82,6 +82,8 @@ def write_parquet(path: Path, tables: Iterable[pa.Table], metadata: Mapping[str,
                 stack.enter_context(writer)
             writer.write_table(group)
             del group  # or it would stay in memory while the next is gathered
+            # The footer grows in small blocks, which keep the free memory between them resident.
+            pa.default_memory_pool().release_unused()
         assert writer is not None
         # Arrow's readers take the metadata from the schema stored under this key, others directly.
         stored = file_metadata(metadata)
