@@ -178,6 +178,9 @@ class Source(Settings):
         return self
 
 
+FILE_KEYS = ("wire_layers", "sensors", "calibration")  # of a description: those that name files
+
+
 class Description(Settings):
     """File names are relative to the description's folder."""
 
@@ -194,6 +197,10 @@ class Description(Settings):
     source: Source = Source()
     calorimeter: Calorimeter | None = None
     reduced: Reduced | None = None
+
+    @property
+    def files(self) -> list[str]:
+        return [name for key in FILE_KEYS if (name := getattr(self, key))]
 
     @model_validator(mode="before")
     @classmethod

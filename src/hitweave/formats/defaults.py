@@ -1,6 +1,6 @@
 """The detector and calibration that an input implies."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hitweave.errors import InputError
 from hitweave.formats import cat, redvid, trackml
@@ -17,6 +17,16 @@ class Setup(NamedTuple):
     detector: str | None = None
     calibration: str | None = None
     field: float | None = None
+    # An event file holds a user's own files as text. The names above are then only shown.
+    detector_copy: tuple[tuple[str, str], ...] = ()  # the description and its tables, by key
+    calibration_copy: str | None = None
+
+    def options(self) -> dict[str, Any]:
+        return {"detector": self.detector, "calibration": self.calibration, "field": self.field}
+
+    def copies(self) -> dict[str, Any]:
+        copies = {"detector": dict(self.detector_copy), "calibration": self.calibration_copy}
+        return {name: copy for name, copy in copies.items() if copy}
 
 
 def implied_setup(source: Table | Folder) -> Setup:
@@ -32,6 +42,17 @@ def implied_setup(source: Table | Folder) -> Setup:
     if redvid.is_redvid(source):
         return Setup(redvid.DETECTOR)
     if is_event_file(source):
-        options = read_metadata(source).get("options", {})
-        return Setup(*map(options.get, Setup._fields))
+        return _stored_setup(source)
     return Setup(cat.DETECTOR, cat.CALIBRATION) if cat.is_cat(source) else Setup()
+
+
+def _stored_setup(table: Table) -> Setup:
+    metadata = read_metadata(table)
+    options, copies = metadata.get("options", {}), metadata.get("copies", {})
+    return Setup(
+        options.get("detector"),
+        options.get("calibration"),
+        options.get("field"),
+        tuple(sorted(copies.get("detector", {}).items())),
+        copies.get("calibration"),
+    )

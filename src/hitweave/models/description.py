@@ -23,5 +23,4 @@ def carried_description(folder: Path, card: Card) -> Path | None:
 
 @lru_cache(maxsize=4)
 def _files_named(path: Path, content: bytes) -> list[str]:
-    description = Description.read(path)
-    return [*filter(None, (description.wire_layers, description.sensors, description.calibration))]
+    return Description.read(path).files

@@ -37,9 +37,7 @@ def _content(path: str) -> bytes | None:
 
 @lru_cache(maxsize=8)
 def _named_in(path: str, content: bytes | None) -> list[str]:
-    description = Description.read(Path(path))
-    files = description.wire_layers, description.sensors, description.calibration
-    return [file for file in files if file]
+    return Description.read(Path(path)).files
 
 
 @lru_cache(maxsize=4)

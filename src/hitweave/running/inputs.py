@@ -35,6 +35,7 @@ from hitweave.running.shipped import (
     named_detector,
     unshadowed_calibration,
 )
+from hitweave.running.stored_setup import is_detector_of, load_copies, stored, without_folder
 
 DEFAULT_DETECTOR = "belle2"
 
@@ -51,7 +52,7 @@ class Inputs:
     @property
     def files(self) -> list[Path]:
         """All that the run reads, and so must not overwrite."""
-        named = (Path(name) for name in self.setup if isinstance(name, str))
+        named = (Path(name) for name in (self.setup.detector, self.setup.calibration) if name)
         return [*self.event_files, *named, *tables_of(self.setup, self.detector)]
 
     @property
@@ -178,15 +179,24 @@ def choose_setup(
     implied: Setup | None = None,
     field: float | None = None,
 ) -> Setup:
-    implied = implied or Setup()
-    chosen = named_detector(detector) if detector else implied.detector or DEFAULT_DETECTOR
-    # A file's calibration and field belong to the file's detector.
-    inherited = implied if chosen == implied.detector else Setup()
-    calibration = named_calibration(calibration, chosen) if calibration else inherited.calibration
-    return Setup(chosen, calibration, inherited.field if field is None else float(field))
+    setup = implied or Setup()
+    if detector or not setup.detector:
+        setup = _with_detector(setup, named_detector(detector) if detector else DEFAULT_DETECTOR)
+    if calibration:
+        named = named_calibration(calibration, str(setup.detector))
+        setup = setup._replace(calibration=named, calibration_copy=None)
+    return setup if field is None else setup._replace(field=float(field))
+
+
+def _with_detector(implied: Setup, detector: str) -> Setup:
+    """A file's calibration and field belong to the file's detector."""
+    inherited = implied if is_detector_of(implied, detector) else Setup()
+    return inherited._replace(detector=detector, detector_copy=())
 
 
 def load_setup(setup: Setup) -> Detector:
+    if setup.copies():
+        return load_copies(setup)
     detector = setup.detector or DEFAULT_DETECTOR
     calibration = setup.calibration and unshadowed_calibration(setup.calibration, detector)
     return kept_detector(detector, calibration, setup.field)
@@ -197,11 +207,13 @@ def run_metadata(
 ) -> dict[str, Any]:
     """What an event file says about the run that made it."""
     plain = {k: f"{v.start}:{v.stop}" if isinstance(v, range) else v for k, v in options.items()}
+    setup = stored(setup, detector)
     return {
         "detector": detector.name,
         "calibration": detector.calibration.name,
         "model_hash": model_hash,
-        "options": {**setup._asdict(), **plain},
+        "options": setup.options() | {name: without_folder(value) for name, value in plain.items()},
+        **({"copies": setup.copies()} if setup.copies() else {}),
     }
 
 
@@ -225,8 +237,7 @@ def trained_for(folder: Path, implied: Setup | None = None) -> Setup:
     implied = implied or Setup()
     card = read_card(folder)
     if description := carried_description(folder, card):
-        carried = named_detector(description)
-        return implied if implied.detector == carried else Setup(carried)
+        return _with_detector(implied, named_detector(description))
     if implied.detector:
         return implied
     name = card.detector

@@ -70,7 +70,8 @@ class Result:
         counts = {"events": self.n_events, "hits": self.n_hits, "tracks": self.n_tracks}
         flow = {"candidates": self.n_candidates, "jets": self.n_jets}
         counts |= {name: n for name, n in flow.items() if n is not None}
-        return {"output": self.path and str(self.path), **counts, **self.metadata}
+        shown = {key: value for key, value in self.metadata.items() if key != "copies"}
+        return {"output": self.path and str(self.path), **counts, **shown}
 
 
 class Totals:

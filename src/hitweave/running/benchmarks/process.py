@@ -21,7 +21,8 @@ def start_up_and_memory(
     job: Job, path: str | Path, out: Path, events: Selection, repeats: int
 ) -> tuple[float, float]:
     """The wall seconds to reconstruct one event, and the peak megabytes for all `events`."""
-    options = {"model": job.options["model"], **job.inputs.setup._asdict()}
+    options = {"model": job.options["model"], **job.inputs.setup.options()}
+    options |= dict.fromkeys(job.inputs.setup.copies())  # the input itself holds those
     command = [str(path), f"--output={out}"]
     command += [f"--{name}={value}" for name, value in options.items() if value is not None]
     start_up = median(_new_process(command, 1)[0] for _ in range(repeats))
