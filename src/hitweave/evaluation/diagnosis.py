@@ -9,7 +9,9 @@ _FEWEST_HITS, _FEWEST_TRACKS = 200, 10  # below these, a share or a median says 
 _MOST_ON_NO_LAYER = 0.25
 # A drift chamber's hits are mostly background: at Belle II's highest, a tenth are on tracks.
 _LEAST_ON_TRACKS_OF_POINTS, _LEAST_ON_TRACKS_OF_WIRES = 0.3, 0.04
-_CHI2_NDF_RANGE = (0.1, 2.0)
+_LOWEST_CHI2_NDF = 0.1
+# Wires that are numbered wrongly by one give 1.8, as the fit drops the hits that disagree most.
+_HIGHEST_CHI2_NDF_OF_POINTS, _HIGHEST_CHI2_NDF_OF_WIRES = 2.0, 1.5
 _LEAST_FITTED = 0.7
 
 
@@ -35,12 +37,12 @@ def diagnosis(quality: RunQuality, detector: Detector, finds_tracks: bool) -> It
         yield f"Only {fitted:.0%} of the tracks could be fitted. Their `status` says why."
     if quality.n_fitted_tracks < _FEWEST_TRACKS or (median := quality.median_chi2_ndf) is None:
         return
-    if median > _CHI2_NDF_RANGE[1]:
+    if median > (_HIGHEST_CHI2_NDF_OF_POINTS if has_layers else _HIGHEST_CHI2_NDF_OF_WIRES):
         yield (
             f"The median chi2/ndf is {median:.2g}, and should be near 1. Check the field, the"
-            f" resolutions and the material, and derive the {constants} with `hitweave calibrate`."
+            f" geometry and the resolutions, and derive the {constants} with `hitweave calibrate`."
         )
-    elif median < _CHI2_NDF_RANGE[0]:
+    elif median < _LOWEST_CHI2_NDF:
         yield (
             f"The median chi2/ndf is {median:.2g}, and should be near 1. The detector's resolutions"
             " or its material are probably too large, and so are the tracks' errors."

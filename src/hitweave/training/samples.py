@@ -12,6 +12,7 @@ from hitweave.events.collection import Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.order import measured_order
 from hitweave.events.schema import CDC, OBSERVED, TRUE_STATE
+from hitweave.finding.amplitudes import standard_amplitudes
 from hitweave.formats.read import read_events
 from hitweave.formats.selection import Selection
 from hitweave.simulation.simulate import simulate_events
@@ -50,7 +51,8 @@ def labelled(events: Events) -> Events:
     hits = events.hits.only([*OBSERVED, "particle_id", "weight", *TRUE_STATE])
     hits = hits.take(measured_order(hits))
     particles = _named(hits) if events.particles is None else events.particles
-    return Events(events.source, events.event_id, events.t0, hits, particles)
+    events = Events(events.source, events.event_id, events.t0, hits, particles)
+    return standard_amplitudes(events) if "wire" in hits else events
 
 
 def _named(hits: Collection) -> Collection:
