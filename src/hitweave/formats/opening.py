@@ -8,14 +8,14 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from hitweave.errors import InputError
+from hitweave.formats.dataset import COMMON_METADATA, dataset_table, is_dataset, parts_of
 from hitweave.formats.edm4hep.read import ROOT_MAGIC, edm4hep_source
 from hitweave.formats.folder import Folder, Listing, is_part_of_event
-from hitweave.formats.footer import MAGIC
 from hitweave.formats.mlpf.parquet import is_mlpf
 from hitweave.formats.mlpf.read import parquet_source, tfds_source
 from hitweave.formats.mlpf.tfds import INFO, description_in, is_tfds, open_dataset
 from hitweave.formats.root_file import is_own_root, root_table
-from hitweave.formats.table import Table, memory_table, parquet_table, reading
+from hitweave.formats.table import PARQUET_MAGIC, Table, memory_table, parquet_table, reading
 from hitweave.formats.text import column_names, text_table
 
 Source: TypeAlias = str | Path | pa.Table | Folder
@@ -33,6 +33,8 @@ def open_table(source: Source) -> Table:
     if isinstance(source, pa.Table):
         return memory_table(source)
     path = Path(str(source))
+    if is_dataset(path):
+        return dataset_table(path)
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     if is_tfds(path):
@@ -41,14 +43,16 @@ def open_table(source: Source) -> Table:
         magic = file.read(4)
     if magic == ROOT_MAGIC:
         return root_table(path) if is_own_root(path) else edm4hep_source(path)
-    if magic != MAGIC:
+    if magic != PARQUET_MAGIC:
         return text_table(path, _EVENT_KEYS)
     table = parquet_table(path)
     return parquet_source(table) if is_mlpf(table) else table
 
 
 def files_of(path: Path) -> list[Path]:
-    """The file itself, with the shards if it describes a TFDS data set."""
+    """The file itself, with the shards if it describes a TFDS data set, or a folder's parts."""
+    if is_dataset(path):
+        return [*parts_of(path), path / COMMON_METADATA]
     return (
         [path, *(shard for shard, _ in open_dataset(path).shards)] if path.name == INFO else [path]
     )
@@ -66,7 +70,7 @@ def gathered(sources: Sequence[Source]) -> list[Source]:
     kept: list[Source | Listing] = []
     for source in sources:
         path = Path(source) if isinstance(source, str | Path) else None
-        if path is not None and path.is_dir():
+        if path is not None and path.is_dir() and not is_dataset(path):
             prefixes = list(listing(folder := first_name(path)).ids)
             if not prefixes and (description := description_in(path)):
                 kept.append(description)

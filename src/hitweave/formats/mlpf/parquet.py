@@ -11,6 +11,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.extras import require
 from hitweave.formats.atomic import atomic_output
+from hitweave.formats.authorship import MLPF_ATTRS
 from hitweave.formats.mlpf.layouts import JET, KINDS, LAYOUTS, READ_ONLY
 from hitweave.formats.mlpf.records import Records, as_matrix, named
 from hitweave.formats.nested import is_list
@@ -101,7 +102,7 @@ def write_parquet(path: Path, batches: Iterable[Records], inputs: Iterable[Path]
             if name != "genmet":
                 matrix = ak.unflatten(values, np.full(len(rows), len(rows.columns)))
                 fields[name] = ak.unflatten(matrix, rows.counts)
-        ak.to_parquet(ak.Record(fields), partial)
+        ak.to_parquet(ak.Record(fields, attrs=MLPF_ATTRS), partial)
 
 
 def _check_size(path: Path, n_numbers: int) -> None:
