@@ -70,6 +70,10 @@ def test_hits_alone_do_not_give_a_short_magnet_s_integral(layout, caplog):
     description = describe(layout, 1.0).model_copy(update={"name": str(id(layout))})
     assert not build_detector(description).measures_momentum
     assert "--field-integral" in caplog.text
+    tracks, true = fitted(layout, description)
+    assert np.isnan([tracks[name] for name in ("px", "py", "pz", "last_pz")]).all()
+    miss = tracks["direction_y"] / tracks["direction_z"] - true["py"] / true["pz"]
+    assert np.nanmedian(abs(miss)) < 1e-3
 
 
 @pytest.mark.parametrize(

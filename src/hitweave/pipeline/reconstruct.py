@@ -112,7 +112,11 @@ def fit_tracks(events: Events, found: Array | Found, detector: Detector, medium:
         hits=hits.with_columns(track_id=found.labels(len(hits))),
         tracks=Collection(
             found.offsets,
-            {"track_id": found.track_id, **track_columns(fits, medium), **time_columns(fits)},
+            {
+                "track_id": found.track_id,
+                **track_columns(fits, medium, detector.measures_momentum),
+                **time_columns(fits),
+            },
         ),
         track_hits=Collection(
             found.step_offsets, {"hit_id": hits["hit_id"][rows], **track_hit_columns(fitted_hits)}
