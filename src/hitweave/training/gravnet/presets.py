@@ -10,7 +10,6 @@ from hitweave.finding.gravnet.hits import STRIP_WEIGHT
 from hitweave.finding.learned.design import Design
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import Model, load_model
-from hitweave.training.budget import Budget
 from hitweave.training.gravnet.task import GravNetTask
 from hitweave.training.loop import train
 from hitweave.training.samples import Samples
@@ -46,13 +45,11 @@ def train_gravnet(
     detector: Detector,
     out: Path,
     *,
-    budget: Budget,
-    command: str,
     data: Sequence[Path] = (),
     events: Selection = None,
     start_from: str | Path | None = None,
     seed: int = 0,
-    inputs: Sequence[Path] = (),
+    **options: Any,
 ) -> Model:
     """`start_from` also gives the link networks. If it is a weave model, it gives those alone."""
     if not len(detector.wire_layers):
@@ -61,13 +58,4 @@ def train_gravnet(
     if stem and stem.card.kind == "weave":
         start_from = None
     task = GravNetTask(design, Samples(detector, data, events, seed), stem)
-    return train(
-        task,
-        detector,
-        out,
-        budget=budget,
-        command=command,
-        seed=seed,
-        start_from=start_from,
-        inputs=inputs,
-    )
+    return train(task, detector, out, seed=seed, start_from=start_from, **options)
