@@ -12,11 +12,11 @@ from hitweave.errors import InputError
 from hitweave.evaluation.evaluate import evaluate_events
 from hitweave.events.order import measured_order
 from hitweave.events.schema import CDC, SVD
-from hitweave.finding.staged.baseline import MOST_WIRES
-from hitweave.finding.staged.cuts import good_points, good_wires
-from hitweave.finding.staged.legendre import legendre_search
-from hitweave.finding.staged.segments import CIRCLE, find_segments
-from hitweave.finding.staged.strips import MOST_POINTS, add_strips
+from hitweave.finding.published.baseline.cuts import good_points, good_wires
+from hitweave.finding.published.baseline.finder import MOST_WIRES
+from hitweave.finding.published.baseline.legendre import legendre_search
+from hitweave.finding.published.baseline.segments import CIRCLE, find_segments
+from hitweave.finding.published.baseline.strips import MOST_POINTS, add_strips
 from hitweave.fitting.measurements import measurements_of
 from hitweave.formats.read import read_events
 from hitweave.pipeline.reconstruct import Reconstruction

@@ -9,11 +9,11 @@ from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.events.order import measured_order
 from hitweave.events.schema import CDC, SVD
-from hitweave.finding.gravnet.bat import Bat
-from hitweave.finding.gravnet.condense import Cuts, condense
-from hitweave.finding.gravnet.inputs import MAX_HITS, graph_of
-from hitweave.finding.gravnet.segments import segments_of
-from hitweave.finding.weave.links import Links
+from hitweave.finding.published.bat.condense import Cuts, condense
+from hitweave.finding.published.bat.finder import Bat
+from hitweave.finding.published.bat.inputs import MAX_HITS, graph_of
+from hitweave.finding.published.bat.segments import segments_of
+from hitweave.finding.weave.hit_led.links import Links
 from hitweave.models.folder import load_model
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.simulation.simulate import simulate_events

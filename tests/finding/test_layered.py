@@ -14,11 +14,11 @@ from hitweave.evaluation.majority import match_majorities, true_pt
 from hitweave.evaluation.score import grade
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
-from hitweave.finding.layered.index import GRID, bin_points, s_bins
-from hitweave.finding.layered.legs import NOWHERE, arc_to_layer
-from hitweave.finding.layered.plan import LINK
-from hitweave.finding.layered.rounds import points_of, world_of
-from hitweave.finding.layered.triplets import SEED, best_seeds
+from hitweave.finding.weave.layer_led.index import GRID, bin_points, s_bins
+from hitweave.finding.weave.layer_led.navigation import NOWHERE, arc_to_layer
+from hitweave.finding.weave.layer_led.plan import LINK
+from hitweave.finding.weave.layer_led.rounds import points_of, world_of
+from hitweave.finding.weave.layer_led.seeding import SEED, best_seeds
 from hitweave.formats.read import read_events
 from hitweave.physics.helix import Helix, advance
 from hitweave.pipeline.reconstruct import Reconstruction

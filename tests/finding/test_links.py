@@ -8,9 +8,9 @@ from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.events.order import measured_order
 from hitweave.events.schema import CDC, MEASUREMENTS, PXD, SVD
-from hitweave.finding.weave.features import SLOTS, hit_inputs, make_nodes
-from hitweave.finding.weave.graph import LINK_FEATURES, MAX_LINKS, build_graph
-from hitweave.finding.weave.links import score_links
+from hitweave.finding.weave.hit_led.features import SLOTS, hit_inputs, make_nodes
+from hitweave.finding.weave.hit_led.graph import LINK_FEATURES, MAX_LINKS, build_graph
+from hitweave.finding.weave.hit_led.links import score_links
 from hitweave.formats.read import read_events
 from hitweave.models.folder import load_model
 from hitweave.simulation.simulate import simulate_events

@@ -9,9 +9,9 @@ import hitweave
 from hitweave.errors import InputError
 from hitweave.evaluation.score import grade
 from hitweave.events.spirals import COEFFS
-from hitweave.finding.spiral.index import FREE, POINT
-from hitweave.finding.spiral.resolve import BIDDER, auction
-from hitweave.finding.spiral.weave import SpiralWeave
+from hitweave.finding.spirals.ambiguity import BIDDER, auction
+from hitweave.finding.spirals.finder import SpiralWeave
+from hitweave.finding.spirals.index import FREE, POINT
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.simulation.simulate import simulate_events
 

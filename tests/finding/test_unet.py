@@ -7,9 +7,9 @@ from sklearn.cluster import DBSCAN
 from hitweave.detectors.detector import load_detector
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
-from hitweave.finding.learned.dbscan import dbscan
-from hitweave.finding.learned.grid import Grid
-from hitweave.finding.learned.unet import Segmented
+from hitweave.finding.published.redvid.dbscan import dbscan
+from hitweave.finding.published.redvid.grid import Grid
+from hitweave.finding.published.redvid.unet import Segmented
 from hitweave.pipeline.finders import load_finder
 from hitweave.training.learned.unet import true_masks, voxel_accuracies
 

@@ -4,7 +4,7 @@ from reduced_detectors import DISPLACED, changed
 
 from hitweave.events.schema import DIVERGED, FITTED, TOO_FEW_HITS
 from hitweave.events.spirals import COEFFS, CONSTS, SPIRAL_PARAMETERS
-from hitweave.finding.spiral.groups import fit_groups
+from hitweave.finding.spirals.groups import fit_groups
 from hitweave.simulation.simulate import simulate_events
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from hitweave.errors import InputError
-from hitweave.finding.weave.links import FEATURES
+from hitweave.finding.weave.hit_led.links import FEATURES
 from hitweave.models.folder import load_model
 from hitweave.running.inputs import trained_for
 
@@ -94,5 +94,5 @@ def test_shipped_files_hold_no_paths():
 
 
 def test_using_a_model_does_not_import_torch():
-    code = "import sys, hitweave.finding.weave.links; sys.exit('torch' in sys.modules)"
+    code = "import sys, hitweave.finding.weave.hit_led.links; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -7,8 +7,8 @@ import pytest
 
 import hitweave
 from hitweave.errors import InputError
-from hitweave.finding.spiral import weave as spiral
-from hitweave.finding.staged import baseline
+from hitweave.finding.published.baseline import finder as baseline
+from hitweave.finding.spirals import finder as spiral
 from hitweave.formats.defaults import Setup
 from hitweave.models.folder import load_model
 from hitweave.pipeline.kinds import is_flow

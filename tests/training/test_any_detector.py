@@ -16,8 +16,8 @@ from hitweave.detectors.description import Description, Layer
 from hitweave.detectors.detector import build_detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
-from hitweave.finding.layered.plan import LINK
-from hitweave.finding.layered.rounds import world_of
+from hitweave.finding.weave.layer_led.plan import LINK
+from hitweave.finding.weave.layer_led.rounds import world_of
 from hitweave.models.folder import read_card
 from hitweave.training.windows import learn_plan
 

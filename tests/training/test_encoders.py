@@ -12,8 +12,8 @@ import hitweave
 from hitweave.detectors.detector import load_detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
-from hitweave.finding.learned.design import Design
-from hitweave.finding.learned.encoder import encoder_inputs
+from hitweave.finding.published.design import Design
+from hitweave.finding.published.redvid.encoder import encoder_inputs
 from hitweave.models.folder import load_model, network_path
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training import loop

@@ -8,7 +8,7 @@ import pytest
 import hitweave
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
-from hitweave.finding.weave.links import score_links
+from hitweave.finding.weave.hit_led.links import score_links
 from hitweave.models.folder import load_model
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.link_truth import link_truth

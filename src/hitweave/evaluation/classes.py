@@ -12,9 +12,9 @@ from hitweave.events.events import Events
 from hitweave.events.indexing import pick
 from hitweave.events.order import measured_order
 from hitweave.events.schema import OBSERVED
-from hitweave.finding.learned.bins import bins_of, classes_of
-from hitweave.finding.learned.enccla import EncCla
-from hitweave.finding.learned.parameters import true_parameters
+from hitweave.finding.published.redvid.bins import bins_of, classes_of
+from hitweave.finding.published.redvid.enccla import EncCla
+from hitweave.finding.published.redvid.parameters import true_parameters
 
 
 def class_accuracy(finder: EncCla, events: Events, detector: Detector) -> Rate:

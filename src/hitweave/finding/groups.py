@@ -3,10 +3,10 @@
 import numpy as np
 
 from hitweave.events.collection import Array, Collection, offsets_of
-from hitweave.finding.candidates import CANDIDATE, find_candidates, leads
 from hitweave.finding.finder import Found
 from hitweave.finding.points import apart, lay_points
-from hitweave.finding.rules import Rules
+from hitweave.finding.weave.hit_led.candidates import CANDIDATE, find_candidates, leads
+from hitweave.finding.weave.hit_led.settings import Rules
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP
 from hitweave.kernel import kernel

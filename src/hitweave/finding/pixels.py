@@ -8,7 +8,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.schema import FITTED, PXD
 from hitweave.finding.finder import Found
-from hitweave.finding.inward import Extensions, extend_inward, rarity
+from hitweave.finding.weave.hit_led.inward import Extensions, extend_inward, rarity
 from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.medium import Medium
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 _FEED_FORWARD = 3.5  # times the width
-# Typical sizes of the outputs, in the order of `finding.learned.encdec.PREDICTED`.
+# Typical sizes of the outputs, in the order of `finding.published.redvid.encdec.PREDICTED`.
 _POLAR, _ERROR, _LEAST_ERROR = 0.02, 0.05, 1e-3
 
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from hitweave.finding.layered.candidates import N_FEATURES
-from hitweave.finding.weave.evidence import CANDIDATE_FEATURES, PAIR_FEATURES
+from hitweave.finding.weave.hit_led.ranking import CANDIDATE_FEATURES, PAIR_FEATURES
+from hitweave.finding.weave.layer_led.candidates import N_FEATURES
 
 
 def _layers(inputs: int, width: int) -> nn.Module:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from hitweave.finding.gravnet.inputs import HIT_FEATURES, SEGMENT_FEATURES
-from hitweave.finding.gravnet.segments import CODE
+from hitweave.finding.published.bat.inputs import HIT_FEATURES, SEGMENT_FEATURES
+from hitweave.finding.published.bat.segments import CODE
 from hitweave.networks.gravnet import (
     GravNet,
     Outputs,

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from hitweave.finding.weave.features import N_SLOTS, STRIP_FEATURES, WIRE_FEATURES
-from hitweave.finding.weave.graph import LINK_FEATURES, MAX_LINKS
+from hitweave.finding.weave.hit_led.features import N_SLOTS, STRIP_FEATURES, WIRE_FEATURES
+from hitweave.finding.weave.hit_led.graph import LINK_FEATURES, MAX_LINKS
 from hitweave.networks.tables import Table
 
 WIDTH = 32  # of a hit's state

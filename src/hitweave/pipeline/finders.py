@@ -17,15 +17,15 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.finding.finder import Finder
-from hitweave.finding.layered.weave import KIND, LayeredWeave
-from hitweave.finding.spiral import weave as spiral
-from hitweave.finding.staged import baseline
-from hitweave.finding.weave.weave import Weave
+from hitweave.finding.published.baseline import finder as baseline
+from hitweave.finding.spirals import finder as spiral
+from hitweave.finding.weave.hit_led.finder import Weave
+from hitweave.finding.weave.layer_led.finder import KIND, LayeredWeave
 from hitweave.models.folder import Model, load_model, require_device, shipped_for
 
 _KINDS: dict[str, Callable[[Model], Finder]] = {"weave": Weave, KIND: LayeredWeave}
-GRAVNET = {"bat": "bat:Bat", "cat": "cat:Cat"}  # loaded on use, from `hitweave.finding.gravnet`
-# Loaded on use: where each class lies under `hitweave.finding.learned`.
+GRAVNET = {"bat": "finder:Bat", "cat": "cat:Cat"}  # loaded on use, from `published.bat`
+# Loaded on use: where each class lies under `hitweave.finding.published.redvid`.
 LEARNED = {
     "encdec": "encdec:EncDec",
     "enccla": "enccla:EncCla",
@@ -45,7 +45,7 @@ def load_finder(name: str | Path, detector: Detector, device: str = "cpu") -> tu
         return baseline.Baseline(detector), baseline.NAME
     model = load_model(shipped_for(name, detector), [baseline.NAME], device)
     model.require({}, detector)
-    for package, classes in (("learned", LEARNED), ("gravnet", GRAVNET)):
+    for package, classes in (("published.redvid", LEARNED), ("published.bat", GRAVNET)):
         if place := classes.get(model.card.kind):
             return pkgutil.resolve_name(f"hitweave.finding.{package}.{place}")(model), model.hash
     if model.card.kind not in _KINDS:

@@ -15,7 +15,7 @@ from hitweave.events.schema import OBSERVED
 from hitweave.finding.finder import Finder, Found, Refiner
 from hitweave.finding.groups import paths_of_groups
 from hitweave.finding.pixels import attach_pixels
-from hitweave.finding.spiral.groups import fit_groups
+from hitweave.finding.spirals.groups import fit_groups
 from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import Medium, medium_of

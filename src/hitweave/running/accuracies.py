@@ -12,9 +12,9 @@ from hitweave.errors import InputError
 from hitweave.evaluation.classes import class_accuracy
 from hitweave.events.events import Events
 from hitweave.finding.finder import Finder
-from hitweave.finding.learned.enccla import EncCla
-from hitweave.finding.learned.encdec import EncDec
-from hitweave.finding.learned.unet import UNet, grid_of
+from hitweave.finding.published.redvid.enccla import EncCla
+from hitweave.finding.published.redvid.encdec import EncDec
+from hitweave.finding.published.redvid.unet import UNet, grid_of
 from hitweave.training.samples import labelled
 
 MEANINGS = {

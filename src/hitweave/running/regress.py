@@ -10,8 +10,8 @@ import pyarrow as pa
 from hitweave.detectors.alignment import aligned
 from hitweave.errors import InputError
 from hitweave.events.schema import OBSERVED
-from hitweave.finding.learned.encreg import EncReg
-from hitweave.finding.learned.parameters import PARAMETERS
+from hitweave.finding.published.redvid.encreg import EncReg
+from hitweave.finding.published.redvid.parameters import PARAMETERS
 from hitweave.formats.selection import Selection
 from hitweave.pipeline.finders import load_finder
 from hitweave.running.inputs import Input, open_inputs

@@ -4,7 +4,7 @@ import numpy as np
 
 from hitweave.events.collection import Array, Collection
 from hitweave.events.schema import CDC, SVD
-from hitweave.finding.weave.links import Links
+from hitweave.finding.weave.hit_led.links import Links
 
 _CURLER_HITS = 80  # more than one pass through the layers leaves
 _SHORT_HITS = 15

@@ -12,9 +12,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from hitweave.evaluation.tallies import Rate
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.finding.weave.features import hit_inputs, make_nodes
-from hitweave.finding.weave.graph import Graph, build_graph
-from hitweave.finding.weave.links import FEATURES, score_links, survivors
+from hitweave.finding.weave.hit_led.features import hit_inputs, make_nodes
+from hitweave.finding.weave.hit_led.graph import Graph, build_graph
+from hitweave.finding.weave.hit_led.links import FEATURES, score_links, survivors
 from hitweave.models.folder import Model
 from hitweave.networks.tables import Table
 from hitweave.networks.weave import HitFilter, LinkNetwork

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from hitweave.events.collection import Array, Collection
-from hitweave.finding.layered.candidates import N_FEATURES, Candidates
-from hitweave.finding.layered.plan import LINK
-from hitweave.finding.layered.rounds import find_paths, world_of
-from hitweave.finding.layered.weave import FEATURES, KIND, PLAN, plan_bytes
+from hitweave.finding.weave.layer_led.candidates import N_FEATURES, Candidates
+from hitweave.finding.weave.layer_led.finder import FEATURES, KIND, PLAN, plan_bytes
+from hitweave.finding.weave.layer_led.plan import LINK
+from hitweave.finding.weave.layer_led.rounds import find_paths, world_of
 from hitweave.models.folder import Model
 from hitweave.networks.ranker import PointRanker
 from hitweave.training.check import Outcome, track_outcomes

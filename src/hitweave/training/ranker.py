@@ -15,10 +15,15 @@ from hitweave.evaluation.matching import CLONE, MATCHED, match_tracks
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.indexing import pick
-from hitweave.finding.weave.evidence import CANDIDATE_FEATURES, PAIR_FEATURES, RIVALS, Evidence
-from hitweave.finding.weave.links import score_links
-from hitweave.finding.weave.resolve import FEATURES, rank
-from hitweave.finding.weave.weave import propose
+from hitweave.finding.weave.hit_led.ambiguity import FEATURES, rank
+from hitweave.finding.weave.hit_led.finder import propose
+from hitweave.finding.weave.hit_led.links import score_links
+from hitweave.finding.weave.hit_led.ranking import (
+    CANDIDATE_FEATURES,
+    PAIR_FEATURES,
+    RIVALS,
+    Evidence,
+)
 from hitweave.models.folder import Model
 from hitweave.networks.ranker import Ranker
 from hitweave.training.check import Outcome, track_outcomes

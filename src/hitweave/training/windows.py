@@ -8,10 +8,10 @@ import numpy as np
 from hitweave.detectors.layers import PLANE
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
-from hitweave.finding.layered.plan import LINK, ROUND, WINDOW, Plan
-from hitweave.finding.layered.rounds import points_of
-from hitweave.finding.layered.triplets import direction, leeway
-from hitweave.finding.layered.walk import World
+from hitweave.finding.weave.layer_led.ckf import World
+from hitweave.finding.weave.layer_led.plan import LINK, ROUND, WINDOW, Plan
+from hitweave.finding.weave.layer_led.rounds import points_of
+from hitweave.finding.weave.layer_led.seeding import direction, leeway
 from hitweave.fitting.triplet import through_points
 from hitweave.kernel import Record, kernel
 from hitweave.physics.angles import wrapped

@@ -8,7 +8,7 @@ from hitweave.detectors.detector import Detector, is_shipped
 from hitweave.evaluation.comparison import PointComparison, PointPerformance, PointRow
 from hitweave.evaluation.majority import RULE
 from hitweave.evaluation.points import PointTally
-from hitweave.finding.learned.base import LearnedFinder
+from hitweave.finding.published.redvid.base import LearnedFinder
 from hitweave.pipeline.finders import LEARNED
 from hitweave.running.accuracies import MEANINGS, accuracies
 from hitweave.running.comparing.contest import Contest, FinderEntry

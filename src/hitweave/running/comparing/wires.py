@@ -15,7 +15,7 @@ from hitweave.errors import InputError
 from hitweave.evaluation.comparison import Conditions, Performance, WireComparison, WireRow
 from hitweave.evaluation.evaluate import WireTally
 from hitweave.evaluation.matching import RULE
-from hitweave.finding.staged import baseline
+from hitweave.finding.published.baseline import finder as baseline
 from hitweave.models.card import structure_of
 from hitweave.models.folder import read_card
 from hitweave.running.comparing.contest import Contest, FinderEntry

@@ -13,7 +13,7 @@ from hitweave.errors import InputError
 from hitweave.evaluation.comparison import Measured
 from hitweave.evaluation.search import Entrant, Visit
 from hitweave.events.events import Events
-from hitweave.finding.learned.design import Design
+from hitweave.finding.published.design import Design
 from hitweave.models.folder import CARD
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.running.measure import mean_score, measure

@@ -6,8 +6,8 @@ from typing import Any
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.finding.gravnet.hits import STRIP_WEIGHT
-from hitweave.finding.learned.design import Design
+from hitweave.finding.published.bat.hits import STRIP_WEIGHT
+from hitweave.finding.published.design import Design
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import Model, load_model
 from hitweave.training.gravnet.task import GravNetTask

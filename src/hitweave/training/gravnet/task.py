@@ -12,11 +12,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import SVD
-from hitweave.finding.gravnet.bat import Bat
-from hitweave.finding.gravnet.condense import Cuts, condense
-from hitweave.finding.gravnet.inputs import NETWORK, Graph, features_of, graph_of
-from hitweave.finding.learned.design import DESIGN, Design
-from hitweave.finding.weave.links import FEATURES as STEM
+from hitweave.finding.published.bat.condense import Cuts, condense
+from hitweave.finding.published.bat.finder import Bat
+from hitweave.finding.published.bat.inputs import NETWORK, Graph, features_of, graph_of
+from hitweave.finding.published.design import DESIGN, Design
+from hitweave.finding.weave.hit_led.links import FEATURES as STEM
 from hitweave.models.folder import Model, network_path
 from hitweave.networks.condensation import (
     condensation_losses,

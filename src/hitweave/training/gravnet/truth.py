@@ -10,9 +10,9 @@ from hitweave.evaluation.matching import MATCHED, join, match_tracks
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.indexing import pick
-from hitweave.finding.gravnet.bat import labels_of
-from hitweave.finding.gravnet.condense import Cuts
-from hitweave.finding.gravnet.inputs import Graph
+from hitweave.finding.published.bat.condense import Cuts
+from hitweave.finding.published.bat.finder import labels_of
+from hitweave.finding.published.bat.inputs import Graph
 
 _PARAMETERS = ("px", "py", "pz", "vx", "vy", "vz", "charge")
 _PURITY_WORTH = 5.0  # when cuts are tuned, where efficiency is worth 1

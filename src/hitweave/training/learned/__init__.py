@@ -1,1 +1,1 @@
-"""Training for the finders of `finding/learned`."""
+"""Training for the finders of `finding/published/redvid`."""

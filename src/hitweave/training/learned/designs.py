@@ -7,7 +7,7 @@ from pathlib import Path
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import PLANE
 from hitweave.errors import InputError
-from hitweave.finding.learned.design import Design
+from hitweave.finding.published.design import Design
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import Model, load_model
 from hitweave.pipeline.finders import LEARNED

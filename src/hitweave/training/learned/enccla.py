@@ -11,11 +11,11 @@ from torch.nn.functional import cross_entropy
 from hitweave.evaluation.classes import class_accuracy
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.finding.learned.bins import bin_counts, bin_edges, bins_of, classes_of
-from hitweave.finding.learned.design import Design
-from hitweave.finding.learned.enccla import Classified, EncCla
-from hitweave.finding.learned.encoder import encoder_inputs
-from hitweave.finding.learned.parameters import resolutions
+from hitweave.finding.published.design import Design
+from hitweave.finding.published.redvid.bins import bin_counts, bin_edges, bins_of, classes_of
+from hitweave.finding.published.redvid.enccla import Classified, EncCla
+from hitweave.finding.published.redvid.encoder import encoder_inputs
+from hitweave.finding.published.redvid.parameters import resolutions
 from hitweave.networks.enccla import PairClassifier, PlainClassifier
 from hitweave.training.learned.encoder import Batch, EncoderTask
 

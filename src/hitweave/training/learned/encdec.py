@@ -9,9 +9,9 @@ from torch import Tensor
 
 from hitweave.events.collection import Array, offsets_of
 from hitweave.events.events import Events
-from hitweave.finding.learned.coordinates import HIT_FEATURES, hit_features
-from hitweave.finding.learned.design import Design
-from hitweave.finding.learned.encdec import (
+from hitweave.finding.published.design import Design
+from hitweave.finding.published.redvid.coordinates import HIT_FEATURES, hit_features
+from hitweave.finding.published.redvid.encdec import (
     LEAST_STEP,
     POINT_FEATURES,
     EncDec,

@@ -10,16 +10,16 @@ from torch import Tensor
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.finding.learned.design import Design
-from hitweave.finding.learned.encoder import encoder_inputs
-from hitweave.finding.learned.encreg import (
+from hitweave.finding.published.design import Design
+from hitweave.finding.published.redvid.encoder import encoder_inputs
+from hitweave.finding.published.redvid.encreg import (
     LINKAGES,
     MEMBER_FEATURES,
     EncReg,
     Regressed,
     cluster_inputs,
 )
-from hitweave.finding.learned.parameters import PARAMETERS, differences, resolutions
+from hitweave.finding.published.redvid.parameters import PARAMETERS, differences, resolutions
 from hitweave.networks.encreg import ClusterRegressor, PairRegressor, PlainRegressor, unrolled
 from hitweave.training.learned.encoder import Batch, EncoderTask
 from hitweave.training.learned.samples import particle_rows

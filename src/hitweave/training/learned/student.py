@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from hitweave.events.collection import Array
-from hitweave.finding.learned.base import LearnedFinder
-from hitweave.finding.learned.design import Design
+from hitweave.finding.published.design import Design
+from hitweave.finding.published.redvid.base import LearnedFinder
 from hitweave.formats.atomic import atomic_output
 from hitweave.models.card import Card, Network, structure_of
 from hitweave.models.folder import Model

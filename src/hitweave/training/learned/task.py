@@ -9,8 +9,8 @@ import torch
 
 from hitweave.evaluation.score import Grade, grade
 from hitweave.events.events import Events
-from hitweave.finding.learned.base import LearnedFinder, Thresholds
-from hitweave.finding.learned.design import DESIGN, Design
+from hitweave.finding.published.design import DESIGN, Design
+from hitweave.finding.published.redvid.base import LearnedFinder, Thresholds
 from hitweave.models.folder import Model
 from hitweave.training.carried import carried
 from hitweave.training.check import PUBLISHED, USUAL, Outcome, track_outcomes

@@ -9,9 +9,9 @@ from torch import Tensor
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.finding.learned.design import Design
-from hitweave.finding.learned.grid import Grid
-from hitweave.finding.learned.unet import Segmented, UNet, grid_of
+from hitweave.finding.published.design import Design
+from hitweave.finding.published.redvid.grid import Grid
+from hitweave.finding.published.redvid.unet import Segmented, UNet, grid_of
 from hitweave.networks import unet
 from hitweave.training.learned.task import LearnedTask
 

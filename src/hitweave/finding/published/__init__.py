@@ -1,0 +1,1 @@
+"""Finders after published algorithms, with which weave is compared."""

@@ -1,0 +1,118 @@
+"""Three parameters for every type of track, and the hits' coordinates that go with them.
+
+`polar` places a track in r and z, `azimuth` is where it starts, and `turn` is the azimuth that it
+gains in a unit of flight. A parameter that a type of track lacks is 0. See `docs/networks.md`.
+"""
+
+import math
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.detectors.layers import BARREL
+from hitweave.detectors.reduced import LINEAR, UNIFORM, Reduced
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection
+from hitweave.events.spirals import COEFFS
+from hitweave.finding.published.redvid.coordinates import cylindrical, extent
+from hitweave.physics.angles import wrapped
+from hitweave.physics.units import BENDING
+
+PARAMETERS = ("polar", "azimuth", "turn")
+POINT = np.dtype(
+    [(name, "f8") for name in ("r", "theta", "z", "polar", "flight", "sigma_polar", "sigma_theta")]
+    + [("layer", "i8")]
+)
+_FINEST = 1e-3  # the error that is assumed of hits without smearing
+_SILICON = (0.01, 0.004, 0.02)  # typical errors of eta, azimuth and q/pT in 1/GeV
+
+
+def points_of(hits: Collection, detector: Detector) -> Array:
+    """Each hit's `polar` is that of a track from the origin through it."""
+    points, reduced = np.zeros(len(hits), POINT), detector.reduced
+    r, points["theta"], z = cylindrical(hits, detector)
+    points["r"], points["z"], points["layer"] = r, z, hits["layer"]
+    if reduced is None:
+        points["r"] = points["flight"] = np.maximum(r, _FINEST)
+        points["polar"] = np.arcsinh((z - detector.description.source.centre[2]) / points["r"])
+        points["sigma_polar"], points["sigma_theta"] = 10 * _SILICON[0], _SILICON[1]
+        return points
+    on_barrel = detector.layers["kind"][hits["layer"]] == BARREL
+    hit, origin = np.maximum(reduced.hit_smearing, _FINEST), reduced.origin_smearing
+    sigma_r = np.hypot(hit[0] * ~on_barrel, origin[0])
+    sigma_z = np.hypot(hit[2] * on_barrel, origin[2])
+    flat = reduced.dimension == 2
+    points["flight"] = np.maximum(r if flat else abs(z), _FINEST)
+    slip = turn_range(detector)[1] * (sigma_r if flat else sigma_z)
+    points["sigma_theta"] = np.hypot(math.hypot(hit[1], origin[1]), slip)
+    if reduced.track_type == UNIFORM:
+        z = np.copysign(extent(detector)[1], z)
+    points["polar"] = 0.0 if flat else np.arctan2(r, z)
+    points["sigma_polar"] = 1.0 if flat else np.hypot(sigma_r * z, sigma_z * r) / (r * r + z * z)
+    points["sigma_polar"] += 1e-6
+    return points
+
+
+def true_parameters(particles: Collection, detector: Detector) -> Array:
+    """A row for each particle."""
+    reduced = detector.reduced
+    needed = ("px", "py", "pz", "charge") if reduced is None else COEFFS
+    if not all(name in particles and np.isfinite(particles[name]).all() for name in needed):
+        raise InputError(f"Track parameters need each particle's {', '.join(needed)}.")
+    if reduced is not None:
+        return np.stack(_of_spirals(particles, reduced, extent(detector)[1]), axis=1)
+    px, py, pz, charge = (particles[name] for name in needed)
+    pt = np.maximum(np.hypot(px, py), _FINEST)
+    return np.stack([np.arcsinh(pz / pt), np.arctan2(py, px), _bend(detector) * charge / pt], 1)
+
+
+def _of_spirals(particles: Collection, reduced: Reduced, z_most: float) -> tuple[Array, ...]:
+    a, d, b = (particles[name] for name in COEFFS)
+    none, flat = np.zeros(len(a)), reduced.dimension == 2
+    polar = none if flat else np.arctan2(a, b)
+    if reduced.track_type == UNIFORM:
+        polar = np.arctan2(particles["radial_const"], np.copysign(z_most, b))
+    if reduced.track_type == LINEAR:
+        return polar, wrapped(particles["azimuthal_const"]), none
+    return polar, none, d / abs(a if flat else b)
+
+
+def turn_range(detector: Detector) -> tuple[float, float]:
+    """The least and greatest size of `turn`. In a field, the greatest is that at 0.3 GeV."""
+    reduced = detector.reduced
+    if reduced is None:
+        return 0.0, abs(_bend(detector)) / 0.3
+    return (
+        (0.0, 0.0) if reduced.track_type == LINEAR else (1 / reduced.pitch[1], 1 / reduced.pitch[0])
+    )
+
+
+def resolutions(detector: Detector) -> Array:
+    """About how well one track gives each parameter: the unit of distances between tracks."""
+    if detector.reduced is None:
+        return np.multiply(_SILICON, [1, 1, abs(_bend(detector)) or 1.0])
+    sigma_r, sigma_theta, _ = np.maximum(detector.reduced.hit_smearing, _FINEST)
+    length = extent(detector)[int(detector.reduced.dimension == 3)]
+    return np.array([sigma_r / length, sigma_theta / 2, sigma_theta / length])
+
+
+def residuals(points: Array, parameters: Array, detector: Detector) -> Array:
+    """How far each point lies from its own row's track, in polar and theta, in its errors."""
+    polar, azimuth, turn = parameters.T
+    turned = turn * points["flight"]
+    if detector.reduced is None:
+        turned = np.arcsin(turned.clip(-1, 1))
+    along = wrapped(points["theta"] - azimuth - turned) / points["sigma_theta"]
+    return np.stack([(points["polar"] - polar) / points["sigma_polar"], along], axis=1)
+
+
+def differences(parameters: Array, others: Array) -> Array:
+    """With the azimuth's taken the short way round."""
+    difference = parameters - others
+    difference[..., 1] = wrapped(difference[..., 1])
+    return difference
+
+
+def _bend(detector: Detector) -> float:
+    """`turn` for q/pT = 1/GeV: the position turns half as fast as the direction."""
+    return float(-BENDING * detector.field[2] / 2)

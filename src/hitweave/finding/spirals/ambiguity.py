@@ -1,0 +1,111 @@
+"""Share out the hits anew, one layer at a time, so that all tracks together are likeliest."""
+
+import numpy as np
+
+from hitweave.events.collection import Array
+from hitweave.finding.spirals.following import NONE, aim_at, apply, gain_of, take, window
+from hitweave.finding.spirals.index import FREE
+from hitweave.kernel import Record, inline, inner
+
+_CHOICES = 8
+# The hits that a track would have on one layer, and what each is worth to it over a hole.
+BIDDER = np.dtype(
+    [("n", "i8"), ("held", "i8"), ("point", "i8", _CHOICES), ("worth", "f8", _CHOICES)]
+)
+_RAISE = 0.02  # the auction ends within this of the best sum, for each track
+
+
+@inner
+def reassign(
+    tracks: Array, marks: Array, shells: Array, points: Array, bidders: Array, prices: Array
+) -> int:
+    """One sweep over the layers, which renews the scores too. Gives the number of changes.
+
+    Each track aims without its own hit on the layer, so that the hit has no say in its own case.
+    """
+    changes = 0
+    for n in range(len(tracks)):
+        tracks[n].score = 0.0
+    for k in range(len(shells)):
+        shell = shells[k]
+        for i in range(shell.start, shell.stop):
+            points[i].owner, prices[i] = FREE, 0.0
+        for n in range(len(tracks)):
+            if marks[n, k].point != NONE:
+                apply(tracks[n], marks[n, k], -1)
+            _list_choices(bidders[n], tracks[n], shell, points)
+        auction(bidders[: len(tracks)], points, prices)
+        for n in range(len(tracks)):
+            track, held = tracks[n], bidders[n].held
+            changes += held != marks[n, k].point
+            marks[n, k].point = NONE
+            if held != NONE:
+                aim = aim_at(track, shell)
+                track.score += gain_of(aim, points[held]) + aim.hole
+                take(track, marks[n, k], aim, shell, points, held)
+    return changes
+
+
+@inline
+def _list_choices(bidder: Record, track: Record, shell: Record, points: Array) -> None:
+    bidder.n, bidder.held = 0, NONE
+    aim = aim_at(track, shell)
+    if aim.s <= 0 or track.n_hits == 0:
+        return
+    track.score -= aim.hole
+    i, last = window(aim, shell, points)
+    while i < shell.stop and points[i].key <= last:
+        worth = gain_of(aim, points[i]) + aim.hole
+        if worth > 0:
+            slot = bidder.n
+            if slot < _CHOICES:
+                bidder.n, bidder.worth[slot] = slot + 1, 0.0
+            else:
+                slot = 0
+                for j in range(_CHOICES):
+                    slot = j if bidder.worth[j] < bidder.worth[slot] else slot
+            if worth > bidder.worth[slot]:
+                bidder.point[slot], bidder.worth[slot] = i, worth
+        i += 1
+
+
+@inner
+def auction(bidders: Array, points: Array, prices: Array) -> None:
+    """Bertsekas's auction: a bidder takes its best buy, and whom it outbids goes next."""
+    for first in range(len(bidders)):
+        n = first
+        while n != FREE:
+            bidder, best, most, second = bidders[n], NONE, 0.0, 0.0
+            for j in range(bidder.n):
+                profit = bidder.worth[j] - prices[bidder.point[j]]
+                if profit > most:
+                    best, most, second = bidder.point[j], profit, most
+                else:
+                    second = max(second, profit)
+            bidder.held = best
+            if best == NONE:
+                break
+            prices[best] += most - second + _RAISE
+            points[best].owner, n = n, points[best].owner
+
+
+@inner
+def claim(marks: Array, points: Array, owner: int) -> None:
+    for k in range(len(marks)):
+        if marks[k].point != NONE:
+            points[marks[k].point].owner = owner
+
+
+@inner
+def drop_weak(tracks: Array, marks: Array, points: Array, least: float) -> int:
+    """Free the hits of tracks that no longer pay for their holes. Gives the number left."""
+    kept = 0
+    for n in range(len(tracks)):
+        stays = tracks[n].n_hits > 1 and tracks[n].score > least
+        claim(marks[n], points, kept if stays else FREE)
+        if stays and kept < n:
+            tracks[kept] = tracks[n]
+            for k in range(marks.shape[1]):
+                marks[kept, k] = marks[n, k]
+        kept += stays
+    return kept

@@ -1,0 +1,89 @@
+"""weave for space points: a model's plan and ranker, run event by event."""
+
+import io
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, offsets_of
+from hitweave.events.events import Events
+from hitweave.events.records import joined
+from hitweave.finding.finder import Found
+from hitweave.finding.logistic import expit
+from hitweave.finding.weave.layer_led import candidates
+from hitweave.finding.weave.layer_led.ckf import World
+from hitweave.finding.weave.layer_led.plan import LINK, ROUND, WINDOW, Plan
+from hitweave.finding.weave.layer_led.rounds import find_paths, world_of
+from hitweave.fitting.paths import STEP
+from hitweave.models.card import Features
+from hitweave.models.folder import Model
+
+KIND, PLAN = "weave-layers", "plan.npz"
+FEATURES = {"ranker": Features(version=1, names={"candidates": candidates.FEATURES})}
+_MOST_TRIES = 64
+
+
+class LayeredWeave:
+    def __init__(self, model: Model) -> None:
+        self.model, self.plan = model, _read_plan(model)
+
+    def find(self, events: Events, detector: Detector) -> Found:
+        world, hits = _checked_world(self.model, detector), events.hits
+        counts, lengths, paths = [], [np.zeros(0, np.int64)], [np.zeros(0, STEP)]
+        for event in range(len(events)):
+            offsets, steps = find_paths(hits.slice(event, event + 1), self.plan, world, self._judge)
+            steps["hit"] += hits.offsets[event]
+            counts.append(len(offsets) - 1)
+            lengths.append(np.diff(offsets))
+            paths.append(steps)
+        by_event = offsets_of(np.array(counts, np.int64))
+        track_id = np.arange(by_event[-1]) - np.repeat(by_event[:-1], counts)
+        return Found(by_event, track_id, offsets_of(np.concatenate(lengths)), joined(paths))
+
+    def refine(self, events: Events, detector: Detector, labels: Array) -> Found:
+        return self.find(
+            replace(events, hits=events.hits.with_columns(seed_group=labels)), detector
+        )
+
+    def _judge(self, found: candidates.Candidates) -> Array:
+        return expit(self.model.run("ranker", candidates=found.features)[0])
+
+
+@lru_cache(maxsize=4)
+def _checked_world(model: Model, detector: Detector) -> World:
+    model.require(FEATURES, detector)
+    plan = _read_plan(model)
+    if detector.field.any() and not plan.rounds["softest"].any():
+        raise InputError(
+            f"The model {model.folder} was trained with no field, so it cannot follow"
+            " tracks that bend."
+        )
+    return world_of(detector, plan.links)
+
+
+def plan_bytes(plan: Plan) -> bytes:
+    file = io.BytesIO()
+    np.savez_compressed(file, allow_pickle=False, **plan._asdict())
+    return file.getvalue()
+
+
+@lru_cache(maxsize=4)
+def _read_plan(model: Model) -> Plan:
+    """Kernels check no index, so every one is checked here."""
+    wrong = InputError(f"{model.folder / PLAN} is not a plan that this version of hitweave wrote.")
+    try:
+        stored = np.load(io.BytesIO(model.files[PLAN]), allow_pickle=False)
+        plan = Plan(*(stored[name] for name in Plan._fields))
+    except (KeyError, OSError, ValueError):
+        raise wrong from None
+    if [(part.dtype, part.ndim) for part in plan] != [(ROUND, 1), (WINDOW, 1), (LINK, 1)]:
+        raise wrong
+    rounds, windows, links = plan
+    layers = np.concatenate([windows["layer"], windows["other"], links["layer"], links["next"]])
+    known = np.isin(layers, range(len(model.card.structure.layers))).all()
+    if not (known and np.isin(rounds["tries"], range(1, _MOST_TRIES)).all()):
+        raise wrong
+    return plan
