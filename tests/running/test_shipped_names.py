@@ -1,5 +1,6 @@
 """A file or folder of the user's that has the name of something shipped."""
 
+import inspect
 import shutil
 from pathlib import Path
 
@@ -92,3 +93,15 @@ def test_a_calibration_that_could_be_either_is_refused(belle2):
     implied = Setup("belle2", "basf2")
     for given, name in {None: "basf2", "shipped:basf2": "basf2", "./basf2": "mine"}.items():
         assert load_setup(choose_setup(None, given, implied)).calibration.name == name
+
+
+@pytest.mark.parametrize("name", ["bench", "calibrate", "regress"])
+def test_other_commands_refuse_a_named_model_and_keep_their_default(name):
+    command = getattr(hitweave, name)
+    default = inspect.signature(command).parameters["model"].default
+    bare = named_model(default)
+    own_model(bare)
+    hitweave.simulate("events.parquet", events=1)
+    assert named_model(default) == bare
+    with pytest.raises(InputError, match="both a shipped model and a folder"):
+        command("events.parquet", model=bare)

@@ -28,7 +28,7 @@ def bench(
     path: str | Path | None = None,
     *,
     detector: str | Path | None = None,
-    model: str | Path = "weave",
+    model: str | Path = "shipped:weave",
     calibration: str | Path | None = None,
     field: float | None = None,
     events: Selection = None,

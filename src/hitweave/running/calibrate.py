@@ -17,6 +17,7 @@ from hitweave.pipeline.calibrate import calibrate as calibrate_batches
 from hitweave.pipeline.forgetting import unreconstructed
 from hitweave.running.inputs import Input, open_inputs
 from hitweave.running.preflight import with_field_of_hits
+from hitweave.running.shipped import named_model
 
 _log = logging.getLogger("hitweave")
 
@@ -26,7 +27,7 @@ def calibrate(
     out: str | Path | None = None,
     *,
     detector: str | Path | None = None,
-    model: str | Path = "weave",
+    model: str | Path = "shipped:weave",
     calibration: str | Path | None = None,
     field: float | None = None,
     name: str | None = None,
@@ -39,6 +40,7 @@ def calibrate(
     """
     if out is not None and Path(out).suffix.lower() != ".toml":
         raise InputError(f"{out}: a calibration's name must end in .toml.")
+    model = named_model(model)
     opened = open_inputs(inputs, detector, calibration, model, field)
     if opened.detector.reduced:
         raise InputError(f"The reduced detector '{opened.detector.name}' has no calibration.")

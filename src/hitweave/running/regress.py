@@ -15,6 +15,7 @@ from hitweave.finding.published.redvid.parameters import PARAMETERS
 from hitweave.formats.selection import Selection
 from hitweave.pipeline.finders import load_finder
 from hitweave.running.inputs import Input, open_inputs
+from hitweave.running.shipped import named_model
 
 _SCHEMA = pa.schema(
     {
@@ -29,13 +30,14 @@ def regress(
     inputs: Input | Sequence[Input],
     *,
     detector: str | Path | None = None,
-    model: str | Path = "encreg",
+    model: str | Path = "shipped:encreg",
     events: Selection = None,
 ) -> pa.Table:
     """A row for each track that encreg finds, with the parameters from its third stage.
 
     `track_id` is the one that `reconstruct` gives with the same model.
     """
+    model = named_model(model)
     opened = open_inputs(inputs, detector, None, model)
     finder, parts = load_finder(model, opened.detector)[0], []
     if not isinstance(finder, EncReg):

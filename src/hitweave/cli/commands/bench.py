@@ -23,7 +23,7 @@ def bench(
         Path | None, Argument(metavar="[INPUT]", help="Default: events made for the detector.")
     ] = None,
     detector: Detector = None,
-    model: Model = "weave",
+    model: Model = "shipped:weave",
     calibration: Calibration = None,
     field: Field = None,
     events: Events = None,

@@ -23,7 +23,7 @@ def calibrate(
     inputs: Inputs,
     output: Annotated[Path, Option("--output", "-o", help="A calibration, .toml.")],
     detector: Detector = None,
-    model: Model = "weave",
+    model: Model = "shipped:weave",
     calibration: Calibration = None,
     field: Field = None,
     name: Annotated[str | None, Option(help="Its name. Default: the output's stem.")] = None,

@@ -6,7 +6,9 @@ from pathlib import Path
 from statistics import median
 
 from hitweave.formats.selection import Selection
+from hitweave.pipeline.kinds import shipped_names
 from hitweave.running.reconstruct import Job
+from hitweave.running.shipped import SHIPPED
 
 # A process inherits its parent's peak memory, so a small one has to stand in between.
 _LAUNCHER = """
@@ -21,7 +23,11 @@ def start_up_and_memory(
     job: Job, path: str | Path, out: Path, events: Selection, repeats: int
 ) -> tuple[float, float]:
     """The wall seconds to reconstruct one event, and the peak megabytes for all `events`."""
-    options = {"model": job.options["model"], **job.inputs.setup.options()}
+    model = job.options["model"]
+    options = {
+        "model": SHIPPED + model if model in shipped_names() else model,
+        **job.inputs.setup.options(),
+    }
     options |= dict.fromkeys(job.inputs.setup.copies())  # the input itself holds those
     command = [str(path), f"--output={out}"]
     command += [f"--{name}={value}" for name, value in options.items() if value is not None]
