@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import hitweave
 from hitweave.detectors.detector import load_detector
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -22,3 +23,8 @@ def reference_data():
 @pytest.fixture(scope="session")
 def belle2():
     return load_detector("belle2")
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    return hitweave.simulate(tmp_path_factory.mktemp("run") / "sim.parquet", events=12, seed=5).path

@@ -5,21 +5,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hitweave.api.bench import bench
+    from hitweave.api.calibrate import calibrate
+    from hitweave.api.compare import compare
+    from hitweave.api.convert import convert
+    from hitweave.api.demo import demo
+    from hitweave.api.evaluate import evaluate
+    from hitweave.api.pileup import pileup
+    from hitweave.api.reconstruct import reconstruct
+    from hitweave.api.regress import regress
+    from hitweave.api.search import search
+    from hitweave.api.show import show
+    from hitweave.api.simulate import simulate
+    from hitweave.api.train import train
+    from hitweave.api.validate import validate
     from hitweave.errors import InputError
-    from hitweave.running.bench import bench
-    from hitweave.running.calibrate import calibrate
-    from hitweave.running.compare import compare
-    from hitweave.running.convert import convert
-    from hitweave.running.demo import demo
-    from hitweave.running.evaluate import evaluate
-    from hitweave.running.pileup import pileup
-    from hitweave.running.reconstruct import reconstruct
-    from hitweave.running.regress import regress
-    from hitweave.running.search import search
-    from hitweave.running.show import show
-    from hitweave.running.simulate import simulate
-    from hitweave.running.train import train
-    from hitweave.running.validate import validate
 
 # ONNX Runtime would otherwise report to its maker, from the moment that it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -48,7 +48,7 @@ def __getattr__(name: str) -> Any:
     """Load each name on first use: importing Numba alone takes 0.4 s."""
     if name not in __all__:
         raise AttributeError(f"module 'hitweave' has no attribute '{name}'")
-    module = "errors" if name == "InputError" else f"running.{name}"
+    module = "errors" if name == "InputError" else f"api.{name}"
     return getattr(import_module(f"hitweave.{module}"), name)
 
 

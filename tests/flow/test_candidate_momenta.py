@@ -14,8 +14,8 @@ from hitweave.flow.clustering import CHAIN, with_clusters
 from hitweave.flow.kinematics import cartesian, visible
 from hitweave.flow.track_quality import is_well_fitted, omega_error
 from hitweave.formats.rows import find_rows
-from hitweave.pipeline.chain import Chain
 from hitweave.pipeline.flow import FlowReconstruction
+from hitweave.pipeline.flow_inputs import Chain
 
 MODELS = ("flow", "flow-set", "flow-rules")
 WAYS = [(m, i) for m in MODELS for i in ("objects", "chain", "hits")][:-1]

@@ -15,7 +15,7 @@ from hitweave.flow.rules import apply_rules
 from hitweave.flow.surfaces import depth_of, entry_points
 from hitweave.formats.read import read_events
 from hitweave.models.folder import shipped_for
-from hitweave.pipeline.chain import Chain
+from hitweave.pipeline.flow_inputs import Chain
 
 CLD = load_detector("cld")
 

@@ -7,10 +7,10 @@ from edm4hep_files import REAL, collection_id, emptied, real_event, without, wri
 import hitweave
 from hitweave.errors import InputError
 from hitweave.events.events import Events
+from hitweave.execution.inputs import open_inputs
 from hitweave.formats.edm4hep import read as reader
 from hitweave.formats.edm4hep.podio import open_podio
 from hitweave.formats.read import read_events
-from hitweave.running.inputs import open_inputs
 
 
 def read(path, events=None, detector=None, field=None):

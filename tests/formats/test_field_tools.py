@@ -12,11 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hitweave import extras
 from hitweave.errors import InputError
+from hitweave.execution.result import save
 from hitweave.formats import write
 from hitweave.formats.arrow import to_arrow
 from hitweave.formats.read import read_events
 from hitweave.formats.root_file import is_own_root, root_table
-from hitweave.running.result import save
 
 
 def test_root_branches(events, tmp_path, monkeypatch):

@@ -9,9 +9,9 @@ from numpy.testing import assert_array_equal
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.events.flow import CLUSTERS
+from hitweave.execution.result import save
 from hitweave.formats.arrow import to_arrow
 from hitweave.formats.read import read_events
-from hitweave.running.result import save
 
 
 def rewritten(table, detector=None, **options):

@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from hitweave.errors import InputError
+from hitweave.execution.inputs import open_inputs
 from hitweave.formats import parts, text
 from hitweave.formats.read import read_events
-from hitweave.running.inputs import open_inputs
 
 KINEMATICS = ["vx", "vy", "vz", "px", "py", "pz"]
 BARCODE = [f"particle_id_{part}" for part in ("pv", "sv", "part", "gen", "subpart")]

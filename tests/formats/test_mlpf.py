@@ -12,11 +12,11 @@ import hitweave
 from hitweave.detectors.detector import load_detector
 from hitweave.errors import InputError
 from hitweave.events.events import Events
+from hitweave.execution.inputs import open_inputs
 from hitweave.flow.contract import examples_of
 from hitweave.formats.mlpf import parquet
 from hitweave.formats.mlpf.layouts import LAYOUTS
 from hitweave.formats.read import read_events
-from hitweave.running.inputs import open_inputs
 
 tfds.core.utils.gcs_utils._is_gcs_disabled = True  # or it looks for its data sets online
 

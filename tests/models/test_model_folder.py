@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from hitweave.errors import InputError
+from hitweave.execution.inputs import trained_for
 from hitweave.finding.weave.hit_led.links import FEATURES
 from hitweave.models.folder import load_model
-from hitweave.running.inputs import trained_for
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import hitweave
+from hitweave.api import bench as bench_module
 from hitweave.cli.bench_printing import print_benchmark
 from hitweave.errors import InputError
-from hitweave.running import bench as bench_module
 
 FINDER = """
 import numpy as np

@@ -7,6 +7,7 @@ import pytest
 from layouts import LAYOUTS, Z, beam, events_of, planes
 
 import hitweave
+from hitweave.calibration.survey.survey import survey
 from hitweave.detectors.alignment import aligned, alignment_of, moves_of
 from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.detector import build_detector, load_detector
@@ -17,7 +18,6 @@ from hitweave.pipeline import align
 from hitweave.pipeline.align import align_layers
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.simulation.simulate import simulate_events
-from hitweave.survey.survey import survey
 
 TELESCOPE = LAYOUTS["telescope"]
 STACKS = {

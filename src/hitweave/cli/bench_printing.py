@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from hitweave.evaluation.tallies import Rate
-from hitweave.running.benchmarks.figures import Figures
-from hitweave.running.benchmarks.fit import FitTiming
-from hitweave.running.benchmarks.points import PointBenchmark, Side
-from hitweave.running.benchmarks.products import Benchmark
-from hitweave.running.benchmarks.scan import Scan
+from hitweave.studies.benchmarks.figures import Figures
+from hitweave.studies.benchmarks.fit import FitTiming
+from hitweave.studies.benchmarks.points import PointBenchmark, Side
+from hitweave.studies.benchmarks.products import Benchmark
+from hitweave.studies.benchmarks.scan import Scan
 
 
 def print_benchmark(figures: Benchmark | PointBenchmark | Scan) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hitweave.evaluation.reportable import Reportable
     from hitweave.evaluation.run_quality import RunQuality
-    from hitweave.running.result import Result
+    from hitweave.execution.result import Result
 
 
 def print_json(figures: Mapping[str, Any]) -> None:

@@ -6,6 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from hitweave.calibration.alignment import (
+    align,
+    align_few,
+    misses_source,
+    model_after,
+    towards_source,
+)
+from hitweave.calibration.linear_fit import Chains, Model
+from hitweave.calibration.stack_finder import Points, Stack, correlate, follow
+from hitweave.calibration.variances import effective_material
 from hitweave.detectors.alignment import aligned, alignment_of, moves_of
 from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.detector import Detector
@@ -13,11 +23,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import OBSERVED
-from hitweave.finding.stack import Points, Stack, correlate, follow
-from hitweave.fitting.alignment import align, align_few, misses_source, model_after, towards_source
-from hitweave.fitting.chains import Chains, Model
 from hitweave.fitting.medium import field_frame
-from hitweave.fitting.variances import effective_material
 from hitweave.pipeline.held_out import fits_better, hold_out
 from hitweave.pipeline.reconstruct import Reconstruction
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from hitweave.calibration.drift import Crossings, drift_circles, fit_drift
 from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
@@ -14,7 +15,6 @@ from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.order import measured_order
 from hitweave.events.schema import CDC
-from hitweave.fitting.drift_fit import Crossings, drift_circles, fit_drift
 from hitweave.pipeline.align import align_layers
 from hitweave.pipeline.held_out import fits_better, hold_out, residual_likelihood
 from hitweave.pipeline.reconstruct import Reconstruction

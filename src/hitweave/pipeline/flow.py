@@ -21,8 +21,8 @@ from hitweave.flow.pileup import without_pileup
 from hitweave.flow.rules import apply_rules
 from hitweave.flow.surfaces import calorimeter_of
 from hitweave.models.folder import load_model, require_device
-from hitweave.pipeline.chain import Chain
-from hitweave.pipeline.kinds import RULES
+from hitweave.pipeline.flow_inputs import Chain
+from hitweave.pipeline.model_names import RULES
 
 STYLES = {"chain": CHAIN, "hits": FINE}
 _SURE_CLUSTER, _SURE_TRACK = 2.0, 50  # GeV in cells, and tracker hits

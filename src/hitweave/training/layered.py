@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from hitweave.calibration.survey.survey import survey
+from hitweave.calibration.survey.true_tracks import TRUTH
 from hitweave.detectors.alignment import aligned
 from hitweave.detectors.detector import Detector, build_detector
 from hitweave.detectors.layers import nearest_layer
@@ -13,8 +15,6 @@ from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import Model, shipped_for
-from hitweave.survey.survey import survey
-from hitweave.survey.trails import TRUTH
 from hitweave.training.budget import Budget
 from hitweave.training.carried import carried
 from hitweave.training.loop import train

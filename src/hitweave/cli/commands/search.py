@@ -32,7 +32,7 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Search for a network's design, up a ladder of difficulty."""
-    from hitweave.running.searching.folder import REPORTS
+    from hitweave.studies.search.folder import REPORTS
 
     found = hitweave.search(
         output,

@@ -64,8 +64,8 @@ def train(
         preset=preset,
         seed=seed,
     )
+    from hitweave.execution.shipped import named_model
     from hitweave.models.folder import read_card
-    from hitweave.running.shipped import named_model
 
     figures = {name: network.figures for name, network in read_card(folder).networks.items()}
     if as_json:

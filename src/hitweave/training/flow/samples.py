@@ -16,8 +16,8 @@ from hitweave.flow.clustering import varied
 from hitweave.flow.learned.nodes import nodes_of
 from hitweave.flow.pileup import jets_without_pileup
 from hitweave.flow.surfaces import calorimeter_of
-from hitweave.pipeline.chain import Chain
 from hitweave.pipeline.flow import STYLES, has_objects
+from hitweave.pipeline.flow_inputs import Chain
 from hitweave.pipeline.simulated import completed
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.flow.labels import labelled

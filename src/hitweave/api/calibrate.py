@@ -1,0 +1,68 @@
+"""Derive a calibration from files."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+import tomli_w
+from threadpoolctl import threadpool_limits
+
+from hitweave.detectors.calibration import Calibration
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.execution.inputs import Input, open_inputs
+from hitweave.execution.preflight import with_field_of_hits
+from hitweave.execution.shipped import named_model
+from hitweave.formats.atomic import atomic_output
+from hitweave.formats.selection import Selection
+from hitweave.pipeline.calibrate import calibrate as calibrate_batches
+from hitweave.pipeline.forgetting import unreconstructed
+
+_log = logging.getLogger("hitweave")
+
+
+def calibrate(
+    inputs: Input | Sequence[Input],
+    out: str | Path | None = None,
+    *,
+    detector: str | Path | None = None,
+    model: str | Path = "shipped:weave",
+    calibration: str | Path | None = None,
+    field: float | None = None,
+    name: str | None = None,
+    events: Selection = None,
+) -> Calibration:
+    """Derive a drift chamber's constants, or the alignment of layers, without truth.
+
+    It starts from `calibration`. `out` is a TOML file, whose stem is the default `name`.
+    Constants that fit held-out events no better are not taken.
+    """
+    if out is not None and Path(out).suffix.lower() != ".toml":
+        raise InputError(f"{out}: a calibration's name must end in .toml.")
+    model = named_model(model)
+    opened = open_inputs(inputs, detector, calibration, model, field)
+    if opened.detector.reduced:
+        raise InputError(f"The reduced detector '{opened.detector.name}' has no calibration.")
+    opened = with_field_of_hits(opened, events, model)
+    name = name or (Path(out).stem if out else "derived")
+    with (
+        atomic_output(Path(out), opened.files) if out else nullcontext() as partial,
+        threadpool_limits(1),
+    ):
+        batches = map(unreconstructed, opened.batches(events))
+        derived = calibrate_batches(batches, opened.detector, name, model)
+        if partial is not None:
+            partial.write_text(_in_full(derived, opened.detector), "utf-8")
+    fitted = {"time_offset", "drift", "alignment"}
+    if derived.model_dump(include=fitted) == opened.detector.calibration.model_dump(include=fitted):
+        _log.warning("No new constants fit other events better, so the old ones are kept.")
+    return derived
+
+
+def _in_full(calibration: Calibration, detector: Detector) -> str:
+    """As TOML in which each layer's constants stand even if they are zero."""
+    if not len(detector.layers):
+        return calibration.to_toml()
+    alignment = calibration.model_dump(include={"alignment"})
+    return tomli_w.dumps(calibration.model_dump(exclude_defaults=True) | alignment)

@@ -1,0 +1,154 @@
+"""Grade reconstructed files, or another program's tracks, against their truth."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial, reduce
+from pathlib import Path
+from threading import Lock
+
+import pyarrow as pa
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.evaluation.grades import AnyEvaluation, Grades, events_with_tracks, has_particles
+from hitweave.events.events import Events
+from hitweave.execution.inputs import Input, Inputs, open_inputs
+from hitweave.execution.locating import sources_of
+from hitweave.execution.result import Progress
+from hitweave.execution.runner import gather
+from hitweave.execution.scheduler import Scheduler
+from hitweave.execution.skipping import without_bad_events
+from hitweave.execution.threads import ordered_map
+from hitweave.formats.groups import open_groups
+from hitweave.formats.labels import has_only_labels, has_tracks, needs_no_detector, read_labelled
+from hitweave.formats.opening import Source, open_source, open_table
+from hitweave.formats.selection import Selection
+from hitweave.reporting.reports import Outputs, report_files
+
+BATCH_HITS = 131_072  # a batch costs a tally of a few MB, whatever its size
+
+
+def evaluate(
+    inputs: Input | Sequence[Input],
+    out: Outputs = None,
+    *,
+    groups: Input | None = None,
+    detector: str | Path | None = None,
+    calibration: str | Path | None = None,
+    events: Selection = None,
+    skip_bad_events: bool = False,
+    plot: str | Path | None = None,
+    threads: int = 1,
+    scheduler: Scheduler = None,
+    progress: Progress | None = None,
+) -> AnyEvaluation:
+    """Efficiency, fakes and resolutions of what was reconstructed from events with truth.
+
+    Particles are graded by MLPF's rules, space points by TrackML's, and wires by Belle II's.
+    `groups` is another program's table of `event_id, hit_id, track_id`, for the hits in `inputs`.
+    `out` names a page (.html), the figures (.json) or both, and `plot` a picture.
+    """
+    hits, answer = _hits_and_answer(inputs, groups)
+    opened = open_inputs(hits, detector, calibration)
+    if skip_bad_events:
+        opened = without_bad_events(opened, events, scheduler)
+    if isinstance(answer, str | Path):
+        answer = opened.fetch(answer)
+        if scheduler is not None and opened.downloads.holds(answer):
+            raise InputError("On a scheduler, the table of tracks must be a file that workers see.")
+    if answer is not None and len(opened.sources) > 1:
+        raise InputError("A table of tracks can be graded against one input only.")
+    tables = [open_source(source) for source in opened.sources]
+    # Unless its user names a detector, a table of points is graded by its labels alone.
+    bare = all(map(needs_no_detector if detector is None else has_only_labels, tables))
+    if bare and detector is not None and not len(opened.detector.layers):
+        bare = False  # hits are weighed by their kind, so the reader asks for it
+    if bare and scheduler is not None:
+        raise InputError("On a scheduler, hits need their measurements and a detector, from -d.")
+    used = opened.detector if detector is not None or not bare else None
+
+    def grade(run: Inputs, answer: Source | None, events: Selection) -> Iterable[Grades]:
+        make = partial(_grader, answer, threads)
+        if not bare:
+            return gather(run, events, make, scheduler, BATCH_HITS, progress)
+        with ExitStack() as stack, run.downloads.naming_urls():
+            return [make(used, stack)(read_labelled(open_table(*run.sources), events, BATCH_HITS))]
+
+    runs = [(opened, answer)]
+    if answer is None and (bare or any(map(has_tracks, tables))):
+        runs = [
+            (replace(opened, sources=[source]), _own_tracks(source) if has_tracks(table) else None)
+            for source, table in zip(opened.sources, tables, strict=True)
+        ]
+    read = [*opened.files, *([answer] if isinstance(answer, Path) else [])]
+    with report_files(out, plot, read) as save:
+        grades = Grades()
+        for run in runs:
+            left = events - grades.events if isinstance(events, int) else events
+            reduce(Grades.merge, grade(*run, left), grades)
+        save(evaluation := grades.evaluation(used))
+    if answer is not None and grades.trackless:
+        logging.getLogger("hitweave").warning(
+            "The table has no track in %d of the %d events, so all their particles count as lost.",
+            *(grades.trackless, grades.events),
+        )
+    return evaluation
+
+
+def _hits_and_answer(
+    inputs: Input | Sequence[Input], groups: Input | None
+) -> tuple[list[Source], Source | None]:
+    """A table of tracks with no truth may also stand among the inputs."""
+    given = sources_of(inputs)
+    hits, answers = [], [] if groups is None else sources_of(groups)
+    for source in given:
+        is_table = isinstance(source, pa.Table) or os.path.isfile(str(source))
+        table = open_source(source) if is_table else None
+        if has_tracks(table) and "particle_id" not in table:
+            answers.append(source)
+            if len(given) == 1:
+                raise InputError(
+                    f"{table.path} holds no truth: to grade its tracks, name the hits that have it,"
+                    f" as in `hitweave evaluate HITS --groups {table.path}`."
+                )
+        else:
+            hits.append(source)
+    if len(answers) > 1:
+        raise InputError("There are several tables of tracks: evaluate one at a time.")
+    return hits, answers[0] if answers else None
+
+
+def _own_tracks(source: Source) -> Source:
+    return Path(source).absolute() if isinstance(source, str | Path) else source
+
+
+def _grader(
+    answer: Source | None,
+    threads: int,
+    detector: Detector | None,
+    stack: ExitStack,
+) -> Callable[[Iterable[Events]], Grades]:
+    def prepared(batch: Events) -> Events:
+        if groups_of is None:
+            done = batch.tracks is not None or has_particles(batch)
+            if done or len(events_with_tracks(batch)):
+                return batch
+            raise InputError(
+                f"{batch.source} has no tracks yet: reconstruct it first, or name another"
+                " program's with --groups."
+            )
+        with one_reader:
+            hits = batch.hits.with_columns(track_id=groups_of(batch))
+        return Events(batch.source, batch.event_id, batch.t0, hits, batch.particles)
+
+    def grade(batches: Iterable[Events]) -> Grades:
+        work = partial(Grades.of, detector=detector)
+        with closing(ordered_map(work, map(prepared, batches), threads)) as parts:
+            return reduce(Grades.merge, parts, Grades())
+
+    groups_of = None if answer is None else stack.enter_context(open_groups(answer))
+    one_reader = Lock()  # a worker's threads share the table's file
+    return grade

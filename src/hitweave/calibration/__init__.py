@@ -1,0 +1,1 @@
+"""A detector's layout, alignment and drift relation, derived from its tracks."""

@@ -1,0 +1,1 @@
+"""Runs a job over files: inputs, chunks, threads, Dask and resuming."""

@@ -1,0 +1,123 @@
+"""A reconstruction of some inputs: loaded once, then run here or on workers."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.evaluation.diagnosis import diagnosis
+from hitweave.evaluation.run_quality import RunQuality
+from hitweave.execution import identity
+from hitweave.execution.chunks import shares_of
+from hitweave.execution.inputs import Inputs, run_metadata
+from hitweave.execution.preflight import preflight
+from hitweave.execution.reco_config import (
+    TRUTH,
+    Method,
+    chosen_model,
+    from_anywhere,
+    on_worker,
+    users_module,
+)
+from hitweave.execution.result import Progress, Result
+from hitweave.execution.runner import produce
+from hitweave.execution.scheduler import Scheduler
+from hitweave.execution.skipping import skipped_events
+from hitweave.execution.urls import without_secrets
+from hitweave.formats.read import BATCH_HITS
+from hitweave.formats.selection import Selection
+from hitweave.formats.write import is_submission
+from hitweave.pipeline.model_names import is_flow
+
+
+class Job:
+    """A reconstruction with its start-up behind it."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        model: str | Path | None = None,
+        groups: str | Path | None = None,
+        mass: str = "pion",
+        refine: bool = False,
+        flow_inputs: str | None = None,
+        device: str = "cpu",
+        scheduler: Scheduler = None,
+    ) -> None:
+        self.inputs, self.scheduler = inputs, scheduler
+        model = chosen_model(model, inputs.detector, groups is not None, refine, flow_inputs)
+        self.options: dict[str, Any] = {"model": model, "inputs": flow_inputs}
+        if model is None or not is_flow(model):
+            shown = groups and without_secrets(str(groups))
+            self.options = {"model": model, "groups": shown, "refine": refine, "mass": mass}
+        self.tables = [] if groups is None or groups == TRUTH else [inputs.fetch(groups)]
+        if self.tables and len(inputs.sources) > 1:
+            raise InputError(f"{self.options['groups']} can give the groups of one input only.")
+        if scheduler is not None and any(map(inputs.downloads.holds, self.tables)):
+            raise InputError("With a scheduler, --groups must be a file that the workers can see.")
+        given = str(self.tables[0]) if self.tables else None if groups is None else TRUTH
+        self.method = Method(model, given, mass, refine, flow_inputs, device)
+        self.reconstruction = self._load(self.method, inputs.detector)
+
+    def _load(self, method: Method, detector: Detector) -> Any:
+        # Where workers compute, this machine only checks the run, and may have no GPU.
+        only_checks = self.scheduler and method.device == "cuda"
+        return (replace(method, device="cpu") if only_checks else method).load(detector)
+
+    def run(
+        self,
+        out: str | Path | None,
+        *,
+        events: Selection = None,
+        threads: int = 1,
+        batch_hits: int = BATCH_HITS,
+        progress: Progress | None = None,
+    ) -> Result:
+        reconstruction, model_hash = self.reconstruction, self.reconstruction.model_hash
+        method = replace(self.method, submitted=out is not None and is_submission(Path(out)))
+        if method.submitted and method.is_flow:
+            raise InputError(f"{out} would hold only tracks, so particles need .parquet or .root.")
+        shares = shares_of(self.inputs, events, batch_hits)
+        inputs, method, findings, shares = preflight(self.inputs, method, reconstruction, shares)
+        if inputs is not self.inputs or method.calibration is not None:
+            reconstruction = self._load(method, inputs.detector)
+        metadata = run_metadata(
+            inputs.setup, reconstruction.detector, model_hash, **self.options, events=events
+        )
+        metadata |= skipped_events(inputs)
+        module = users_module(model_hash) if out or self.scheduler else None
+        code = identity.users_code(module) if module else {}
+        state = identity.state_of(reconstruction.finder) if module else None
+        make = partial(method.step, reconstruction)
+        if self.scheduler is not None:
+            method = replace(method, model=method.model and from_anywhere(method.model))
+            root = identity.import_root(module) if module else None
+            make = partial(on_worker, method, model_hash, root, code)
+        return produce(
+            inputs,
+            events,
+            make,
+            out,
+            metadata | findings,
+            batch_hits=batch_hits,
+            shares=shares,
+            review=partial(_reviewed, findings["notes"], inputs.detector, method.groups is None),
+            scheduler=self.scheduler,
+            threads=threads,
+            progress=progress,
+            also_read=self.tables,
+            depends_on=(method.device, code, state),
+        )
+
+
+def _reviewed(
+    notes: list[str], detector: Detector, finds_tracks: bool, quality: RunQuality
+) -> dict[str, Any]:
+    """The metadata's notes, which the user also hears."""
+    notes = [*notes, *diagnosis(quality, detector, finds_tracks)]
+    for note in notes:
+        logging.getLogger("hitweave").warning(note)
+    return {"notes": notes}

@@ -1,0 +1,74 @@
+"""Before a reconstruction, test the field and the alignment on the run's first events."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hitweave.detectors.layers import is_stack
+from hitweave.errors import InputError
+from hitweave.events.sample import first_events
+from hitweave.execution.chunks import Share
+from hitweave.execution.inputs import Inputs, load_setup
+from hitweave.execution.reco_config import Method, users_module
+from hitweave.execution.sample import sampled
+from hitweave.formats.selection import Selection
+from hitweave.pipeline import field_check
+from hitweave.pipeline.alignment_check import SAMPLE_HITS, better_alignment
+from hitweave.pipeline.field_check import may_be_uniform
+from hitweave.pipeline.reconstruct import Reconstruction
+
+_ALIGNED = (
+    "The planes were not aligned, so they were aligned on the first events. `hitweave calibrate`"
+    " keeps such constants, for --calibration."
+)
+
+
+def preflight(
+    inputs: Inputs, method: Method, reconstruction: Any, shares: Iterator[Share]
+) -> tuple[Inputs, Method, dict[str, Any], Iterator[Share]]:
+    """The inputs and the method to run with, what the metadata is to say, and the shares again."""
+    detector, findings = inputs.detector, dict[str, Any](notes=[])
+    if not detector.reduced:
+        findings["field"] = field_check.in_words(detector)
+    # A user's finder may keep a state, so it sees each event once, and takes part in no trial.
+    is_users = users_module(reconstruction.model_hash) is not None
+    with inputs.downloads.naming_urls(), ExitStack() as stack:
+        if may_be_uniform(detector):
+            tracking = _loaded(inputs, "weave") if is_users or method.is_flow else reconstruction
+            sample, shares = sampled(shares, detector, field_check.SAMPLE_HITS)
+            if tracking and field_check.is_uniform(sample, tracking, method.given_groups(stack)):
+                inputs = _with_uniform_field(inputs)
+                findings["field"] = f"{field_check.in_words(inputs.detector)}, as the hits show"
+        # A calibration that the user names stands, and so do the groups that they give.
+        elif is_stack(detector.layers) and not (
+            inputs.setup.calibration or method.groups or is_users
+        ):
+            sample, shares = sampled(shares, detector, SAMPLE_HITS)
+            if calibration := better_alignment(sample, reconstruction, str(method.model)):
+                method = replace(method, calibration=calibration)
+                findings["alignment"] = [move.model_dump() for move in calibration.alignment]
+                findings["notes"].append(_ALIGNED)
+    return inputs, method, findings, shares
+
+
+def with_field_of_hits(inputs: Inputs, events: Selection, model: str | Path = "weave") -> Inputs:
+    """For the commands that reconstruct on their way, the field that `reconstruct` would take."""
+    if not (may_be_uniform(inputs.detector) and (tracking := _loaded(inputs, model))):
+        return inputs
+    sample = first_events(inputs.batches(events), field_check.SAMPLE_HITS)
+    return _with_uniform_field(inputs) if field_check.is_uniform(sample, tracking) else inputs
+
+
+def _loaded(inputs: Inputs, model: str | Path) -> Reconstruction | None:
+    """None if the model does not suit the detector, whose field then stays as described."""
+    try:
+        return Reconstruction(inputs.detector, model)
+    except InputError:
+        return None
+
+
+def _with_uniform_field(inputs: Inputs) -> Inputs:
+    setup = inputs.setup._replace(field=float(inputs.detector.nominal_field[2]))
+    return replace(inputs, setup=setup, detector=load_setup(setup))

@@ -1,0 +1,133 @@
+"""A way to reconstruct, as the names that a worker is sent."""
+
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from hitweave.detectors.calibration import Calibration
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Array
+from hitweave.events.events import Events
+from hitweave.execution import identity
+from hitweave.execution.shipped import named_model
+from hitweave.execution.worker import Step
+from hitweave.formats.arrow import to_arrow
+from hitweave.formats.groups import open_groups, true_groups
+from hitweave.formats.stored import StoredEvents
+from hitweave.pipeline.forgetting import unreconstructed
+from hitweave.pipeline.model_names import is_flow, users_folder
+from hitweave.pipeline.reconstruct import Reconstruction
+
+TRUTH = "truth"
+# All that a submission and its summary need, which keeps its parts small.
+_HIT, _TRACK = ((name, pa.int64()) for name in ("hit_id", "track_id"))
+_FIT = [("chi2", pa.float64()), ("ndf", pa.float64()), ("status", pa.string())]
+_SUBMITTED = pa.schema(
+    [
+        ("source", pa.string()),
+        ("event_id", pa.int64()),
+        ("hits", pa.list_(pa.struct([_HIT, _TRACK, ("layer", pa.int32())]))),
+        ("tracks", pa.list_(pa.struct([_TRACK, *_FIT]))),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Method:
+    """How to reconstruct, in names and paths."""
+
+    model: str | None
+    groups: str | None
+    mass: str
+    refine: bool
+    flow_inputs: str | None
+    device: str
+    submitted: bool = False
+    calibration: Calibration | None = None  # one that the run has derived, for the detector's own
+
+    @property
+    def is_flow(self) -> bool:
+        return self.model is not None and is_flow(self.model)
+
+    def load(self, detector: Detector) -> Any:
+        if self.calibration is not None:
+            detector = replace(detector, calibration=self.calibration)
+        if self.model is None or not self.is_flow:
+            return Reconstruction(detector, self.model, self.mass, self.refine, self.device)
+        from hitweave.pipeline.flow import FlowReconstruction  # tracking starts sooner without it
+
+        return FlowReconstruction(detector, self.model, self.flow_inputs, self.device)
+
+    def given_groups(self, stack: ExitStack) -> Callable[[Events], Array] | None:
+        if self.groups is None:
+            return None
+        true = self.groups == TRUTH
+        return true_groups if true else stack.enter_context(open_groups(self.groups))
+
+    def step(self, reconstruction: Any, _: Detector, stack: ExitStack) -> Step:
+        groups_of, finds_particles = self.given_groups(stack), self.is_flow
+
+        def table(read: StoredEvents) -> pa.Table:
+            if not len(read.hits) and len(read.flow.get("helices", ())) and not finds_particles:
+                raise InputError(f"{read.source} has tracks, but no tracker hits to find them in.")
+            groups = groups_of(read) if groups_of else None
+            full = to_arrow(reconstruction(unreconstructed(read), groups), read)
+            return full.select(_SUBMITTED.names).cast(_SUBMITTED) if self.submitted else full
+
+        return table
+
+
+def chosen_model(
+    model: str | Path | None, detector: Detector, groups: bool, refine: bool, start: str | None
+) -> str | None:
+    """None if given groups are only to be fitted."""
+    named = model is not None
+    if model is None:
+        model = "flow" if detector.calorimeter and not (groups or refine) else "weave"
+    else:
+        model = named_model(model)
+    if is_flow(model):
+        if groups or refine:
+            raise InputError(f"--groups and --refine are for tracks, and {model} finds particles.")
+    elif start is not None:
+        raise InputError(f"--inputs is for particle flow, and {model} finds tracks.")
+    elif groups and not refine:
+        # A model folder may be there for the detector that it carries.
+        if named and model != "weave" and not users_folder(model):
+            raise InputError("--groups takes the place of --model, so give only one.")
+        return None
+    return str(model)
+
+
+def from_anywhere(model: str) -> str:
+    """A folder's full path, which a worker can follow."""
+    return str(folder.absolute()) if (folder := users_folder(model)) else model
+
+
+def users_module(model_hash: str | None) -> str | None:
+    """A user's finder is identified by its `module:Class`."""
+    module, is_users, _ = (model_hash or "").partition(":")
+    return module if is_users else None
+
+
+def on_worker(
+    method: Method,
+    model_hash: str | None,
+    root: Path | None,
+    code: dict[str, str],
+    detector: Detector,
+    stack: ExitStack,
+) -> Step:
+    if root is not None and str(root) not in sys.path:
+        sys.path.append(str(root))
+    reconstruction, module = method.load(detector), users_module(model_hash)
+    own = identity.users_code(module) if module else {}
+    if reconstruction.model_hash != model_hash or any(code.get(k, v) != v for k, v in own.items()):
+        raise InputError(f"another version of {method.model} is loaded, so restart the workers.")
+    return method.step(reconstruction, detector, stack)

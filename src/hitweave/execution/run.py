@@ -1,0 +1,222 @@
+"""Take shares of events through a step and into an output, from where an earlier run stopped."""
+
+import logging
+import pickle
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, count, islice, takewhile
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+import pyarrow as pa
+
+from hitweave.errors import InputError
+from hitweave.execution import identity
+from hitweave.execution.chunks import Share
+from hitweave.execution.inputs import Inputs, Repeats
+from hitweave.execution.journal import Journal, open_journal
+from hitweave.execution.result import Progress, Result, Review, Totals, save
+from hitweave.execution.scheduler import Scheduler, cluster_map
+from hitweave.execution.threads import ordered_map
+from hitweave.execution.worker import Make, Note, Orders, read_part, write_part
+from hitweave.formats.arrow import no_events
+from hitweave.formats.atomic import check_target, replace_output
+from hitweave.formats.authorship import command_of
+from hitweave.formats.dataset import check_folder, names_folder, write_dataset
+from hitweave.formats.write import (
+    check_output,
+    is_root_output,
+    is_submission,
+    other_columns,
+    write_events,
+    write_parquet,
+)
+
+_END = object()  # of a share
+
+
+@dataclass
+class Run:
+    """`make` goes to the workers, so with a scheduler it holds only names and full paths."""
+
+    inputs: Inputs
+    make: Make
+    metadata: Mapping[str, Any]
+    scheduler: Scheduler = None
+    threads: int = 1
+    progress: Progress | None = None
+    also_read: Iterable[Path] = ()
+    depends_on: Any = None  # whatever changes the output, beyond the files and the metadata
+    write: Callable[..., None] = write_events
+    review: Review | None = None
+    _columns: str | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        self._repeats = Repeats(len(self.inputs.sources))
+
+    def save(self, shares: Iterable[Share], out: str | Path | None) -> Result:
+        """`out` is a file, or a folder of parts if it ends in a slash. None is the memory."""
+        with self.inputs.downloads.naming_urls(), ExitStack() as stack:
+            if out is None:
+                return self._unjournalled(shares, None, stack)
+            in_parts, out, command = names_folder(out), Path(out), command_of(self.metadata)
+            files = [*self.inputs.event_files, *self.also_read]
+            _check_output(out, in_parts, [*self.inputs.files, *files], command)
+            stamps = [*map(identity.stamp, files)]
+            journal = stack.enter_context(open_journal(out))
+            totals = Totals(self.metadata, self.review)
+            if in_parts:
+                done = self._resumed(journal, totals, files, out, ".parquet")
+                parts = [*done, *self._parts(shares, journal, totals, ".parquet", stack)]
+                totals.finish()
+                _check_unchanged(files, stamps)
+                if not parts:
+                    parts = [journal.scratch / "empty.parquet"]
+                    write_parquet(parts[0], [no_events()], self.metadata)
+                write_dataset(out, parts, totals.metadata, command)
+                return totals.result(out)
+            written = journal.scratch / f"out-{out.name}"
+            is_short, shares = _has_one(shares)
+            if is_short:
+                result = self._unjournalled(shares, written, stack)
+            else:
+                done = self._resumed(journal, totals, files, out, ".arrow")
+                streams = chain(done, self._parts(shares, journal, totals, ".arrow", stack))
+                tables = totals.finishing(chain.from_iterable(map(read_part, streams)))
+                self.write(written, tables, totals.metadata)
+                result = totals.result(written)
+            _check_unchanged(files, stamps)
+            replace_output(written, out, command)
+            return replace(result, path=out)
+
+    def orders(self) -> Orders:
+        setup = self.inputs.setup
+        described = identity.described_detector(setup, self.inputs.detector)
+        return Orders(setup, described, pickle.dumps(self.make), self.threads)
+
+    def sent(self, shares: Iterable[Share]) -> Iterator[Share]:
+        for share in shares:
+            yield [own for piece in share for own in piece.for_worker(self.inputs.detector)]
+
+    def _unjournalled(self, shares: Iterable[Share], out: Path | None, stack: ExitStack) -> Result:
+        tables = self._tables(shares, stack)
+        return save(
+            tables, out, self.metadata, progress=self.progress, write=self.write, review=self.review
+        )
+
+    def _tables(self, shares: Iterable[Share], stack: ExitStack) -> Iterator[pa.Table]:
+        """Those of all the shares, with no parts between."""
+        if self.scheduler is None:
+            tables = (table for table in self._here(shares, stack) if table is not _END)
+        else:
+            calls = map(partial(partial, self.orders().tables), self.sent(shares))
+            done = stack.enter_context(closing(cluster_map(calls, self.scheduler)))
+            tables = (table for share in done for table in share)
+        for table in tables:
+            if len(table) and self._repeats.needed:
+                self._repeats.refuse(table["source"][0].as_py(), table["event_id"].to_numpy())
+            yield table
+
+    def _here(self, shares: Iterable[Share], stack: ExitStack) -> Iterator[Any]:
+        """Each share's tables and then its end, in one stream, so that no thread waits between."""
+        step = self.make(self.inputs.detector, stack)
+
+        def batches() -> Generator[Any, None, None]:
+            for share in shares:
+                for piece in share:
+                    yield from piece.batches(self.inputs.detector)
+                yield _END
+
+        items = stack.enter_context(closing(batches()))
+        tables = ordered_map(lambda item: item if item is _END else step(item), items, self.threads)
+        return stack.enter_context(closing(tables))
+
+    def _resumed(
+        self, journal: Journal, totals: Totals, files: list[Path], out: Path, suffix: str
+    ) -> list[Path]:
+        """The parts that an earlier run has finished. Their `suffix` tells their format."""
+        inputs = self.inputs
+        in_memory = any(isinstance(source, pa.Table) for source in inputs.sources)
+        fingerprint = identity.digest(
+            token_hex() if in_memory else [inputs.downloads.shown(str(s)) for s in inputs.sources],
+            [(identity.content if inputs.downloads.holds(f) else identity.stamp)(f) for f in files],
+            identity.described_detector(inputs.setup, inputs.detector),
+            identity.installed_package(),
+            self.metadata,
+            self.depends_on,
+            suffix,
+        )
+        parts = []
+        for part, note in journal.resume(fingerprint):
+            self._take(note, totals)
+            parts += [part] if part else []
+        if journal.n_parts:
+            done = f"{totals.counts['events']:,}"
+            logging.getLogger("hitweave").info("Resuming %s after %s events.", out, done)
+        return parts
+
+    def _parts(
+        self,
+        shares: Iterable[Share],
+        journal: Journal,
+        totals: Totals,
+        suffix: str,
+        stack: ExitStack,
+    ) -> Iterator[Path]:
+        """Make the parts that the journal lacks, and add each to it."""
+        paths = partial(map, lambda number: journal.scratch / f"{number}{suffix}")
+        notes = self._notes(islice(shares, journal.n_parts, None), paths(count()), stack)
+        for note, path in zip(notes, paths(count()), strict=False):
+            self._take(note, totals)
+            if part := journal.add(path if note["ids"] else None, note):
+                yield part
+
+    def _notes(
+        self, shares: Iterable[Share], paths: Iterator[Path], stack: ExitStack
+    ) -> Iterator[Note]:
+        if self.scheduler is None:
+            stream = self._here(shares, stack)
+            for first in stream:
+                tables = takewhile(lambda item: item is not _END, chain([first], stream))
+                yield write_part(tables, next(paths), self.metadata, self.progress)
+            return
+        part = self.orders().part
+        calls = (partial(part, share, next(paths), self.metadata) for share in self.sent(shares))
+        for note, heard in stack.enter_context(closing(cluster_map(calls, self.scheduler))):
+            if self.progress is not None:
+                for hit_counts in heard:
+                    self.progress(hit_counts)
+            yield note
+
+    def _take(self, note: Note, totals: Totals) -> None:
+        self._columns = self._columns or note["columns"]
+        for source, event_id in note["ids"]:
+            self._repeats.refuse(source, event_id)
+            if note["columns"] != self._columns:
+                raise other_columns(source)
+        totals.merge(note["totals"])
+
+
+def _check_output(out: Path, in_parts: bool, inputs: list[Path], command: str) -> None:
+    if not in_parts:
+        check_output(out)
+        check_target(out, inputs, command)
+    elif is_submission(out) or is_root_output(out):
+        raise InputError(f"{out}/ would hold Parquet files, so leave out the slash or the ending.")
+    else:
+        check_folder(out, inputs, command)
+
+
+def _check_unchanged(files: list[Path], stamps: list[tuple[Any, ...]]) -> None:
+    for file, before in zip(files, stamps, strict=True):
+        if identity.stamp(file)[:-1] != before[:-1]:  # a new link or mode changes ctime too
+            raise InputError(f"{file} has changed during the run.")
+
+
+def _has_one(shares: Iterable[Share]) -> tuple[bool, Iterator[Share]]:
+    """Whether there is just one share, and all of them again."""
+    ahead = list(islice(rest := iter(shares), 2))
+    return len(ahead) == 1, chain((ahead.pop(0) for _ in range(len(ahead))), rest)

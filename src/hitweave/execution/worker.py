@@ -1,0 +1,127 @@
+"""The unit of work: a share of the events in, and a part of the output out."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from secrets import token_hex
+from threading import Lock
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
+from hitweave.events.collection import Array
+from hitweave.execution.chunks import Share
+from hitweave.execution.identity import described_detector, digest
+from hitweave.execution.inputs import load_setup
+from hitweave.execution.journal import Stopped, machine_fault
+from hitweave.execution.result import Progress, Totals
+from hitweave.execution.threads import ordered_map
+from hitweave.formats.defaults import Setup
+from hitweave.formats.write import same_columns, write_parquet
+
+Step: TypeAlias = Callable[[Any], Any]
+Make: TypeAlias = Callable[[Detector, ExitStack], Step]  # loads models and opens tables
+Note: TypeAlias = dict[str, Any]  # a part's `totals`, `columns` and `ids`, as plain data
+
+_LOADING = Lock()
+
+
+def write_part(
+    tables: Iterable[pa.Table], path: Path, metadata: Mapping[str, Any], progress: Progress | None
+) -> Note:
+    """Write an event file if the name ends in .parquet, else an Arrow stream, which is quicker to
+    write and to read back. Without events, nothing is written.
+    """
+    note: Note = {"columns": None, "ids": []}
+    totals = Totals(metadata)
+
+    def noted() -> Iterator[pa.Table]:
+        for table in totals.counted(filter(len, tables), progress):
+            note["ids"].append([table["source"][0].as_py(), table["event_id"].to_pylist()])
+            yield table
+
+    if (first := next(rest := noted(), None)) is not None:
+        note["columns"] = digest([(f.name, f.type, f.nullable) for f in first.schema])
+        if path.suffix == ".parquet":
+            write_parquet(path, chain([first], rest), metadata)
+        else:
+            options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+            with pa.ipc.new_stream(str(path), first.schema, options=options) as stream:
+                for table in same_columns(chain([first], rest)):
+                    stream.write_table(table)
+    return note | {"totals": totals.to_json()}
+
+
+def read_part(path: Path) -> Iterator[pa.Table]:
+    """The tables of an Arrow stream."""
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    with pa.OSFile(str(path)) as file:
+        for batch in pa.ipc.open_stream(file, options=options):
+            yield pa.Table.from_batches([batch])
+
+
+@dataclass(frozen=True)
+class Orders:
+    """All that a worker is told of a run: names and paths, and what they must lead to."""
+
+    setup: Setup
+    described: str
+    make: bytes  # pickled, so that a run's orders can be a key
+    threads: int
+    run: str = field(default_factory=token_hex)  # files may have changed since the last
+
+    def tables(self, share: Share) -> list[pa.Table]:
+        return list(self._tables(share))
+
+    def part(
+        self, share: Share, path: Path, metadata: Mapping[str, Any]
+    ) -> tuple[Note, list[Array]]:
+        """Its note, and what the progress bar is to hear."""
+        if not path.parent.is_dir():
+            raise Stopped(f"A worker cannot see {path.parents[2]}, where the output is to go.")
+        heard: list[Array] = []
+        try:
+            return write_part(self._tables(share), path, metadata, heard.append), heard
+        except InputError as error:
+            raise machine_fault(error) or error from None  # the cause would not travel with it
+
+    def summary(self, share: Share) -> tuple[Any, list[tuple[str, Array, Array]]]:
+        """What the step makes of all the share's batches, and their events and hit counts."""
+        detector, step, _ = self._loaded()
+        ids = []
+
+        def noted() -> Iterator[Any]:
+            for piece in share:
+                for batch in piece.batches(detector):
+                    ids.append((batch.source, batch.event_id, batch.hits.counts))
+                    yield batch
+
+        return step(noted()), ids
+
+    def _tables(self, share: Share) -> Iterator[pa.Table]:
+        detector, step, _ = self._loaded()
+        batches = chain.from_iterable(piece.batches(detector) for piece in share)
+        with closing(ordered_map(step, batches, self.threads)) as tables:
+            yield from tables
+
+    def _loaded(self) -> tuple[Detector, Step, ExitStack]:
+        try:
+            with _LOADING:
+                return _load(self)
+        except InputError as error:  # such as a missing GPU, which spoils no other worker's parts
+            raise Stopped(f"On a worker: {error}") from None
+
+
+@lru_cache(4)
+def _load(orders: Orders) -> tuple[Detector, Step, ExitStack]:
+    """Once for each process and run. What the stack holds is closed when the entry goes."""
+    detector, stack = load_setup(orders.setup), ExitStack()
+    if described_detector(orders.setup, detector) != orders.described:
+        raise InputError("hitweave or the detector is of another version than this run's.")
+    return detector, pickle.loads(orders.make)(detector, stack), stack

@@ -1,1 +1,0 @@
-"""Whole jobs over files: parts and threads."""

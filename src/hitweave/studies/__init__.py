@@ -1,0 +1,1 @@
+"""Benchmarks, comparisons and the design search."""
