@@ -3,8 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint docs wheel-check models model-weave model-bat model-cat model-trackml
-.PHONY: model-weave-cld model-weave-clic model-flow
+.PHONY: demo test lint docs wheel-check bounds-check lowest-check models model-weave
+.PHONY: model-bat model-cat model-trackml model-weave-cld model-weave-clic model-flow
 
 demo: .venv/core-installed
 	$(BIN)/hitweave demo
@@ -23,6 +23,17 @@ docs: .venv/all-installed
 
 wheel-check:
 	PYTHON=$(PYTHON) .ci/wheel
+
+# The figures at the usual versions, which the next two targets must match.
+build/figures.json: .venv/all-installed $(shell find src .ci -type f -not -name '*.pyc')
+	mkdir -p build
+	$(BIN)/python .ci/figures.py save $@
+
+bounds-check: build/figures.json
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python .ci/figures.py compare $<
+
+lowest-check: build/figures.json
+	PYTHON=$(PYTHON) .ci/lowest $<
 
 REDVID := encdec enccla encreg unet
 
