@@ -14,6 +14,7 @@ import numpy as np
 from hitweave.detectors.layers import BARREL, PLANE
 from hitweave.events.collection import Array
 from hitweave.physics.angles import unit
+from hitweave.physics.matrices import matvec
 from hitweave.physics.units import BENDING, PION_MASS
 
 _ABSENT = 1e8  # mm2: the variance of a slot without a hit
@@ -209,9 +210,9 @@ class Model:
         diagonal += 1e-12 * diagonal + (diagonal == 0)
         errors_of_track = np.linalg.inv(normal)
         gain = errors_of_track @ weighted.swapaxes(-1, -2)
-        fitted = np.matvec(gain, self.offset)
-        rest = self.offset - np.matvec(self.basis, fitted)
-        pull = np.matvec(inverse, rest)
+        fitted = matvec(gain, self.offset)
+        rest = self.offset - matvec(self.basis, fitted)
+        pull = matvec(inverse, rest)
         curvature = fitted[0, :, 2:]
         return Solution(
             inverse - weighted @ gain,

@@ -17,6 +17,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import BARREL
 from hitweave.events.collection import Array
 from hitweave.physics.angles import unit
+from hitweave.physics.matrices import matvec
 from hitweave.physics.units import BENDING
 
 _APART = 1e7  # between events, in a tree of hits
@@ -275,9 +276,9 @@ def _candidates(
     at = np.full(len(branches.at), centre[2])
     for _ in range(2):
         matrix = stack.transport(branches.at, at)
-        place = np.matvec(matrix, branches.state)[:, :, 0]
+        place = matvec(matrix, branches.state)[:, :, 0]
         at = centre[2] - (place - centre[:2]) @ normal[:2] / normal[2]
-    variance = dot(matrix[:, :, 0], np.matvec(branches.covariance, matrix[:, :, 0]))
+    variance = dot(matrix[:, :, 0], matvec(branches.covariance, matrix[:, :, 0]))
     scale = 1 / np.sqrt(np.median(variance, axis=0) + 1e-4)
     tree = KDTree(np.c_[local[hits, :2] * scale, points.event[hits] * _APART])
     sought = np.c_[place * scale, points.event[branches.seed] * _APART]
@@ -293,7 +294,7 @@ def _update(
 ) -> tuple[_Branches, Array]:
     """Kalman's step to each hit and through its plane, and the logarithm of the hit's density."""
     layer, matrix = stack.detector.layers[plane], stack.transport(branches.at, hits[:, 2])
-    state = np.matvec(matrix, branches.state)
+    state = matvec(matrix, branches.state)
     covariance = matrix @ branches.covariance @ matrix.swapaxes(-1, -2)
     error = (stack.frame[:2] @ np.column_stack([layer["u"], layer["v"]])) ** 2 @ variances[:2]
     miss, total = hits[:, :2] - state[:, :, 0], covariance[:, :, 0, 0] + error

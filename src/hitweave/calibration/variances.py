@@ -5,6 +5,7 @@ from scipy.sparse import bsr_array, csr_array
 
 from hitweave.calibration.linear_fit import Model, Solution
 from hitweave.events.collection import Array
+from hitweave.physics.matrices import vecmat
 
 _LEAST = np.log([1e-6, 1e-6, 1e-7])  # 1 um, so that unsmeared hits have errors too
 _MOST = np.log([1e4, 1e4, 3.0])
@@ -74,7 +75,7 @@ def _score(
     # Each hit's error and each kink is one independent cause of offsets.
     causes = np.concatenate([np.broadcast_to(np.eye(slots), model.levers.shape), model.levers], -1)
     overlap = (causes.swapaxes(-1, -2) @ solution.precision @ causes).reshape(-1, *[2 * slots] * 2)
-    seen = (np.vecmat(solution.pull, causes) ** 2 * solution.weight()[:, None]).ravel()
+    seen = (vecmat(solution.pull, causes) ** 2 * solution.weight()[:, None]).ravel()
     shares = np.zeros((2, len(layer), 2, slots, 3))
     shares[:, :, 0, :, :2] = model.projections**2 * own[..., :2]
     shares[:, :, 1, :, 2] = model.kink_variance(curvature) * own[..., 2]

@@ -9,6 +9,7 @@ from hitweave.calibration.linear_fit import UNIFORM, Chains, Model, dot
 from hitweave.calibration.survey.true_tracks import main_axis
 from hitweave.events.collection import Array
 from hitweave.physics.angles import unit
+from hitweave.physics.matrices import matvec, vecmat
 
 _PIECES = 3  # of the field between two planes
 
@@ -68,8 +69,8 @@ def field_profile(model: Model, variances: Array) -> Array:
     errors = model.variances(variances, model.solve_with(variances).likely_curvature)
     precision = replace(model, tesla=0.0).solve(*errors).precision[0]
     normal = shapes.swapaxes(1, 2) @ precision @ shapes
-    right = np.vecmat(np.matvec(precision, target), shapes)
-    total = dot(target, np.matvec(precision, target))
+    right = vecmat(matvec(precision, target), shapes)
+    total = dot(target, matvec(precision, target))
     steps = np.diff(np.eye(len(ramp)), axis=0)
     steps[_PIECES - 1 :: _PIECES] *= 0.1  # a magnet more likely ends near a plane
 

@@ -12,6 +12,7 @@ from hitweave.events.events import Events
 from hitweave.events.indexing import pick
 from hitweave.formats.rows import find_rows
 from hitweave.physics.angles import unit
+from hitweave.physics.matrices import matvec
 
 FEWEST_TRACKS, _MOST_KNOWN = 30, 1200
 TRUTH = ("px", "py", "pz", "charge")
@@ -152,8 +153,8 @@ def meeting_point(points: Array, directions: Array) -> Array:
     across = np.eye(3) - directions[:, :, None] * directions[:, None]
     centre, weight = np.median(points, axis=0), np.ones(len(points))
     for _ in range(10):
-        miss = np.matvec(across, points - centre)
+        miss = matvec(across, points - centre)
         centre = centre + np.linalg.lstsq(np.tensordot(weight, across, 1), weight @ miss)[0]
-        distance = np.linalg.norm(np.matvec(across, points - centre), axis=1)
+        distance = np.linalg.norm(matvec(across, points - centre), axis=1)
         weight = 1 / (distance + np.median(distance) + 1e-9)
     return centre
