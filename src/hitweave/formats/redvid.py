@@ -105,14 +105,14 @@ def _particles(rows: Rows, hits: Collection) -> Collection | None:
 def write_redvid(reduced: Reduced, path: Path, tables: Iterable[pa.Table], *_: Any) -> None:
     """Simulated events, as `to_arrow` gives them. Noise is on track -1, which has no parameters."""
     with atomic_output(path, ()) as partial, open_bytes(partial, "wb") as stream:
+        options = pyarrow.csv.WriteOptions(
+            include_header=False, delimiter=DELIMITER, quoting_style="none"
+        )
         for number, table in enumerate(tables):
-            options = pyarrow.csv.WriteOptions(
-                include_header=number == 0,
-                delimiter=DELIMITER,
-                quoting_style="none",
-                quoting_header="none",
-            )
-            pyarrow.csv.write_csv(_flat(table, reduced), stream, options)
+            flat = _flat(table, reduced)
+            if number == 0:  # pyarrow 18 would quote the names
+                stream.write(f"{DELIMITER.join(flat.column_names)}\n".encode())
+            pyarrow.csv.write_csv(flat, stream, options)
 
 
 def _flat(table: pa.Table, reduced: Reduced) -> pa.Table:

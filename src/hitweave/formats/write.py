@@ -135,11 +135,12 @@ def _gathered(tables: Iterable[pa.Table], n_bytes: int) -> Iterator[pa.Table]:
 
 
 def _write_submission(path: Path, tables: Iterable[pa.Table]) -> None:
-    options = pyarrow.csv.WriteOptions(quoting_header="none", batch_size=16_384)
+    options = pyarrow.csv.WriteOptions(include_header=False, batch_size=16_384)
     with (
         open_bytes(path, "wb") as stream,
         pyarrow.csv.CSVWriter(stream, _SUBMISSION, write_options=options) as writer,
     ):
+        stream.write(f"{','.join(_SUBMISSION.names)}\n".encode())  # pyarrow 18 would quote them
         seen = IdSet()
         for table in tables:
             if (twice := seen.add(table["event_id"].to_numpy())) is not None:
