@@ -64,7 +64,8 @@ def test_threads_and_batches_change_nothing(simulated, reconstructed, threads, b
 
 @pytest.mark.parametrize("name", ["hits.parquet", "hits.csv"])
 def test_row_order_and_format_change_nothing(simulated, reconstructed, tmp_path, name):
-    hits = flat(pq.read_table(simulated)).to_pandas().sample(frac=1, random_state=0)
+    hits = flat(pq.read_table(simulated)).drop_columns("track_id")
+    hits = hits.to_pandas().sample(frac=1, random_state=0)
     (hits.to_csv if name.endswith("csv") else hits.to_parquet)(tmp_path / name)
     assert contents(hitweave.reconstruct(tmp_path / name)) == contents(reconstructed)
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from hitweave.errors import InputError
 from hitweave.formats import text
-from hitweave.formats.defaults import implied_setup
+from hitweave.formats.defaults import Setup, implied_setup
 from hitweave.formats.groups import open_groups
 from hitweave.formats.opening import open_table
 
@@ -116,7 +116,7 @@ def test_cat_rows_are_numbered_within_their_event(read, tmp_path):
         0.5,
         -1,
     ]
-    assert implied_setup(open_table(path)) == ("belle2", "basf2", None)
+    assert implied_setup(open_table(path)) == Setup("belle2", "basf2")
 
     path.write_text(CAT.replace("\n13,", "\n200,"))
     with pytest.raises(InputError, match="event 2: column 'cdchit_wire' has 200"):

@@ -14,6 +14,7 @@ from hitweave.formats.rows import find_rows
 from hitweave.kernel import kernel
 
 _SAME_PLACE = 1e-3  # mm: no sensor tells two hits this close apart, but a copy may be rounded
+_MOST_COPIES = 1000  # more are a fault of the input, which the finders' limits refuse
 _LOOK_BACK = 16  # rows; a plane that faces x has all its hits at one x
 
 
@@ -33,6 +34,8 @@ def without_duplicates(
     x, y, z = _places(hits)
     original = _originals(x, y, z, label, hits.offsets, tolerance)
     if (is_original := original == np.arange(len(hits))).all():
+        return reconstruct(events, groups)
+    if np.bincount(original).max() > _MOST_COPIES:
         return reconstruct(events, groups)
     distinct = replace(events, hits=hits.take(np.flatnonzero(is_original)))
     done = reconstruct(distinct, None if groups is None else groups[is_original])
