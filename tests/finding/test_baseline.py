@@ -106,9 +106,10 @@ def test_strip_stages_complete_the_wire_tracks_that_they_are_given(belle2, promp
 
 
 @pytest.mark.parametrize(
-    ("sample", "least"), [("displaced_low", (0.70, 0.95)), ("bbbar_low", (0.90, 0.88))]
+    ("sample", "least"), [("displaced_low", (0.736, 0.976)), ("bbbar_low", (0.926, 0.925))]
 )
 def test_geant4_events(belle2, baseline, reference_data, sample, least):
+    """The bounds are three standard errors below the manual's figures."""
     path = reference_data / f"belle2/geant4/{sample}-hits.parquet"
     results = map(baseline, read_events(path, belle2, events=range(400, 700)))
     efficiency, purity = efficiency_and_purity(results, belle2)

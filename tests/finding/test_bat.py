@@ -2,7 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from gates import holds
 
+import hitweave
 from hitweave.errors import InputError
 from hitweave.evaluation.evaluate import evaluate_events
 from hitweave.events.collection import Collection
@@ -88,3 +90,13 @@ def test_too_large_an_event_is_refused_with_the_limit(events, belle2):
     rows = np.flatnonzero(first.hits["subdetector"] == CDC)
     with pytest.raises(InputError, match="limit is 8,192"):
         graph_of(only(first, np.sort(np.resize(rows, MAX_HITS + 1))), belle2, "bat", None)
+
+
+@pytest.mark.parametrize(
+    ("model", "efficiency", "purity"), [("bat", 0.906, 0.992), ("cat", 0.910, 0.990)]
+)
+def test_geant4_events(reference_data, model, efficiency, purity):
+    path = reference_data / "belle2/geant4/displaced_low-hits.parquet"
+    result = hitweave.reconstruct(path, model=model, events=range(400, 700))
+    found = hitweave.evaluate(result).to_dict()["overall"]
+    assert holds(found["efficiency"], efficiency) and holds(found["purity"], purity)

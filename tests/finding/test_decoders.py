@@ -71,7 +71,7 @@ def test_one_shipped_model_serves_few_and_many_tracks(kind, tracks, least):
     assert score(shipped(kind), simulated(tracks, 12)) > least
 
 
-@pytest.mark.parametrize(("kind", "least"), [("encdec", 0.85), ("unet", 0.70)])
+@pytest.mark.parametrize(("kind", "least"), [("encdec", 0.989), ("unet", 0.83)])
 def test_events_of_another_generator(kind, least, reference_data):
     path = reference_data / "redvid/helical_10to50.csv.gz"
     assert score(shipped(kind), next(iter(read_events(path, REDVID, events=10)))) > least

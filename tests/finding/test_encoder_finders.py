@@ -47,7 +47,7 @@ def test_one_model_serves_every_track_count(finder, tracks):
 
 
 def test_the_targets_on_events_of_another_generator(reference_data):
-    for name, target in (("enccla", 0.96), ("encreg", 0.92)):
+    for name, target in (("enccla", 0.986), ("encreg", 0.992)):
         path = reference_data / "redvid/helical_10to50.csv.gz"
         found = hitweave.reconstruct(path, detector="redvid", model=name, events=50)
         assert hitweave.evaluate(found).score.value > target

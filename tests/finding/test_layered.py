@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from gates import least
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -104,8 +105,9 @@ def test_the_best_seeds_are_those_of_a_full_search(n_outer):
 def test_acts_events_at_pile_up_200(weave, trackml, reference_data):
     (read,) = read_events(reference_data / "trackml/pileup200", trackml, batch_hits=10**6)
     found = grade(weave(read), trackml)
-    assert found.score > 0.973
-    assert found.fakes.value < 0.01
+    assert found.score > least(0.986, found.efficiency.total)
+    assert found.efficiency.value > least(0.992, found.efficiency.total)
+    assert 1 - found.fakes.value > least(1 - 0.0006, found.fakes.total)
 
 
 def test_the_real_event_on_its_pixel_hits(weave, trackml, reference_data):
@@ -113,9 +115,11 @@ def test_the_real_event_on_its_pixel_hits(weave, trackml, reference_data):
     result = weave(read)
     particles = match_majorities(result).particles
     pt = true_pt(result, particles)
-    assert particles.double_majority[particles.counted & (pt > 0.9)].mean() > 0.97
-    assert particles.double_majority[particles.counted & (pt > 0.2)].mean() > 0.90
-    assert grade(result, trackml).fakes.value < 0.02
+    for cut, efficiency in ((0.9, 0.988), (0.2, 0.951)):
+        matched = particles.double_majority[particles.counted & (pt > cut)]
+        assert matched.mean() > least(efficiency, len(matched))
+    fakes = grade(result, trackml).fakes
+    assert 1 - fakes.value > least(1 - 0.0045, fakes.total)
 
 
 def test_tracks_depend_on_no_order_id_truth_or_batch(weave, events):

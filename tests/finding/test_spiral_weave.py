@@ -143,4 +143,4 @@ def test_events_of_another_generator(reference_data):
     result = hitweave.reconstruct(reference_data / "redvid/helical_10to50.csv.gz")
 
     assert result.metadata["model_hash"] == "weave-spiral"
-    assert hitweave.evaluate(result).score.value > 0.99
+    assert hitweave.evaluate(result).score.value > 0.9974 - 3 * 0.0004

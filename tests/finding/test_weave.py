@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from gates import holds
 
 from hitweave.detectors.detector import load_detector
 from hitweave.evaluation.evaluate import evaluate_events
@@ -42,21 +43,21 @@ def only(events, wanted):
 @pytest.mark.parametrize(
     ("sample", "efficiency", "purity", "whole"),
     [
-        ("displaced_low", 0.90, 0.988, 0.85),
-        ("displaced_high", 0.875, 0.98, 0.80),
-        ("bbbar_low", 0.93, 0.95, 0.80),
+        ("displaced_low", 0.949, 0.994, 0.924),
+        ("displaced_high", 0.952, 0.990, 0.922),
+        ("bbbar_low", 0.939, 0.971, 0.928),
     ],
 )
 def test_geant4_events(belle2, weave, reference_data, sample, efficiency, purity, whole):
     path = reference_data / f"belle2/geant4/{sample}-hits.parquet"
     found = figures(read_events(path, belle2, events=range(400, 700)), weave)
-    assert found["efficiency"]["value"] >= efficiency
-    assert found["purity"]["value"] >= purity
-    assert found["whole"]["value"] >= whole
+    assert holds(found["efficiency"], efficiency)
+    assert holds(found["purity"], purity)
+    assert holds(found["whole"], whole)
     if sample == "displaced_low":
-        assert found["resolutions"]["pt_long"]["value"] <= 0.01
+        assert found["resolutions"]["pt_long"]["value"] <= 0.0063  # 0.0056, to 4%
         for pull in found["pulls"].values():
-            assert abs(pull["mean"]) < 0.1 and 0.8 < pull["width"] < 1.25
+            assert abs(pull["mean"]) < 0.1 and 0.9 < pull["width"] < 1.17
 
 
 def test_basf2_events(reference_data):
