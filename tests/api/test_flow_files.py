@@ -6,7 +6,7 @@ import pytest
 
 import hitweave
 from hitweave.errors import InputError
-from hitweave.execution import chunks as shares
+from hitweave.execution import chunks
 
 RULES = {"model": "flow-rules"}
 
@@ -43,22 +43,22 @@ def test_our_tracks_and_clusters_never_pass_for_an_experiments(from_raw_hits):
         hitweave.validate(from_raw_hits)
 
 
-@pytest.mark.parametrize("share_bytes", [shares.SHARE_BYTES, 100_000])
+@pytest.mark.parametrize("chunk_bytes", [chunks.CHUNK_BYTES, 100_000])
 @pytest.mark.parametrize(
     ("other", "cause"), [({"detector": "clic"}, "use -d cld"), ({"field": 3}, "fitted in 2 T")]
 )
 def test_an_event_file_of_another_detector_is_refused(
-    events, monkeypatch, share_bytes, other, cause
+    events, monkeypatch, chunk_bytes, other, cause
 ):
-    monkeypatch.setattr(shares, "SHARE_BYTES", share_bytes)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", chunk_bytes)
     with pytest.raises(InputError, match=cause):
         hitweave.reconstruct(events, **other, **RULES)
 
 
-def test_a_tfds_data_set_is_cut_into_shares_and_has_no_hits_to_track(events, tmp_path, monkeypatch):
+def test_a_tfds_data_set_is_cut_into_chunks_and_has_no_hits_to_track(events, tmp_path, monkeypatch):
     data = hitweave.convert(events, tmp_path / "data", format="tfds").path
     whole = hitweave.reconstruct(data, **RULES)
-    monkeypatch.setattr(shares, "SHARE_BYTES", 1000)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 1000)
     cut = hitweave.reconstruct(data, tmp_path / "cut.parquet", **RULES)
     assert whole.n_candidates > 30 and column(cut, "candidates") == column(whole, "candidates")
     with pytest.raises(InputError, match="no tracker hits"):

@@ -11,7 +11,7 @@ import hitweave
 from hitweave import InputError
 from hitweave.cli.printing import print_result
 from hitweave.evaluation.run_quality import QualityTally
-from hitweave.execution import chunks as shares
+from hitweave.execution import chunks
 from hitweave.execution.result import save
 
 
@@ -50,7 +50,7 @@ def test_every_output_has_the_figures_of_the_whole_run(simulated, tmp_path, monk
     median = np.median([track["chi2"] / track["ndf"] for track in fitted])
     assert quality["median_chi2_ndf"] == pytest.approx(median, rel=0.002)
 
-    monkeypatch.setattr(shares, "SHARE_BYTES", 10_000)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 10_000)
     for name in ("a.parquet", "a.root", "a.csv"):
         options = {"groups": "truth", "batch_hits": 2000, "threads": 2}
         assert (

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from hitweave.execution import chunks as shares
+from hitweave.execution import chunks
 
 SPY = """
 import os, signal
@@ -66,10 +66,10 @@ def spy(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def small_shares(monkeypatch):
+def small_chunks(monkeypatch):
     """Of one event each."""
-    monkeypatch.setattr(shares, "SHARE_BYTES", 10_000)
-    monkeypatch.setattr(shares, "_LARGEST", 1000)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 10_000)
+    monkeypatch.setattr(chunks, "_LARGEST", 1000)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import pytest
 import hitweave
 from hitweave import InputError
 from hitweave.detectors import detector as detectors
-from hitweave.execution import chunks as shares
+from hitweave.execution import chunks
 from hitweave.models.folder import load_model
 
 JOURNAL = Path(".out.parquet.unfinished")
@@ -33,11 +33,11 @@ def interrupted(spy, *arguments, after=5, **options):
 
 
 @pytest.mark.parametrize("events", [None, 7, range(3, 9), range(1, 12, 4), 0])
-def test_shares_give_what_one_reader_does(here, spy, text, monkeypatch, events):
+def test_chunks_give_what_one_reader_does(here, spy, text, monkeypatch, events):
     sources = ["flat-hits.csv.gz", shutil.copytree(here, "more") + "/flat-hits.csv.gz"]
     found = [run(spy, "events.parquet", "a.parquet", events=events)]
     found.append(run(spy, sources, "b.parquet", events=15 if events == 7 else events, threads=2))
-    monkeypatch.setattr(shares, "SHARE_BYTES", 1 << 30)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 1 << 30)
     expected = [run(spy, "events.parquet", "c.parquet", events=events)]
     expected.append(run(spy, sources, "d.parquet", events=15 if events == 7 else events))
     for ours, plain in zip(found, expected, strict=True):
@@ -82,8 +82,8 @@ def test_a_killed_run_resumes(here, spy):
     whole = run(spy, out="whole.parquet")
     spy.doom(5, "os.kill(os.getpid(), signal.SIGKILL)")
     script = (
-        "import sys, hitweave, hitweave.execution.chunks as shares;"
-        "shares.SHARE_BYTES, shares._LARGEST = 10_000, 1000;"
+        "import sys, hitweave, hitweave.execution.chunks as chunks;"
+        "chunks.CHUNK_BYTES, chunks._LARGEST = 10_000, 1000;"
         f"sys.path.append({str(spy.folder)!r});"
         f"hitweave.reconstruct('events.parquet', 'out.parquet', model={spy.name!r}, batch_hits=1)"
     )

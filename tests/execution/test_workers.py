@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 
 import hitweave
 from hitweave import InputError
-from hitweave.execution import chunks as shares
+from hitweave.execution import chunks
 from hitweave.execution import scheduler as cluster
 from hitweave.execution.inputs import open_inputs
 
@@ -73,16 +73,16 @@ def test_simulation_and_evaluation_do_too(here, client, text):
     assert (graded.events, graded.to_dict()) == (12, hitweave.evaluate(tracks).to_dict())
 
 
-def test_a_folders_events_are_shared_out(here, client, reference_data):
+def test_a_folders_events_are_cut_into_chunks(here, client, reference_data):
     folder = reference_data / "acts"
-    assert len(list(shares.shares_of(open_inputs(folder, None, None), None, 1))) == 2
+    assert len(list(chunks.chunks_of(open_inputs(folder, None, None), None, 1))) == 2
     both(hitweave.reconstruct, folder, scheduler=client, groups="truth")
 
 
-def test_entries_are_shared_out(here, client, reference_data):
+def test_entries_are_cut_into_chunks(here, client, reference_data):
     file = reference_data / "flow/clic_gamma_10GeV_REC.edm4hep.root"
     events = hitweave.convert(file, "two.parquet", events=2)
-    assert len(list(shares.shares_of(open_inputs(file, None, None), 2, 1))) == events.n_events == 2
+    assert len(list(chunks.chunks_of(open_inputs(file, None, None), 2, 1))) == events.n_events == 2
     both(hitweave.convert, file, scheduler=client, events=2)
 
 

@@ -15,7 +15,7 @@ from hitweave.flow.kinematics import cartesian, visible
 from hitweave.flow.track_quality import is_well_fitted, omega_error
 from hitweave.formats.rows import find_rows
 from hitweave.pipeline.flow import FlowReconstruction
-from hitweave.pipeline.flow_inputs import Chain
+from hitweave.pipeline.flow_inputs import FlowInputs
 
 MODELS = ("flow", "flow-set", "flow-rules")
 WAYS = [(m, i) for m in MODELS for i in ("objects", "chain", "hits")][:-1]
@@ -133,7 +133,7 @@ def test_an_electron_gets_back_what_it_radiated():
 
 
 def test_the_estimated_error_of_a_curvature_is_near_the_fits():
-    helices = Chain(CLD)(sample("jets", 25)).flow["helices"]
+    helices = FlowInputs(CLD)(sample("jets", 25)).flow["helices"]
     bare = helices.only([name for name in helices.columns if name != "omega_error"])
     low, high = np.percentile(omega_error(bare, CLD) / helices["omega_error"], [10, 90])
     assert 0.7 < low < high < 2.5

@@ -15,7 +15,7 @@ from hitweave.flow.rules import apply_rules
 from hitweave.flow.surfaces import depth_of, entry_points
 from hitweave.formats.read import read_events
 from hitweave.models.folder import shipped_for
-from hitweave.pipeline.flow_inputs import Chain
+from hitweave.pipeline.flow_inputs import FlowInputs
 
 CLD = load_detector("cld")
 
@@ -172,7 +172,7 @@ def test_the_chain_finds_the_helices_of_clds_own_tracking(real):
     theirs = theirs.take(
         np.flatnonzero((theirs["ndf"] > 12) & (theirs["chi2"] < 2 * theirs["ndf"]))
     )
-    found = Chain(CLD)(replace(real, flow={k: real.flow[k] for k in ("cells", "reference")}))
+    found = FlowInputs(CLD)(replace(real, flow={k: real.flow[k] for k in ("cells", "reference")}))
     ours = found.flow["helices"]
     nearest = np.abs(ours["omega"] / theirs["omega"][:, None] - 1) + np.abs(
         ours["phi"] - theirs["phi"][:, None]

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from hitweave.networks.tables import Table
+from hitweave.networks.tables import PaddedTable
 
 
 @pytest.mark.parametrize("padded", [True, False])
@@ -13,7 +13,7 @@ def test_values_and_gradients_equal_those_of_plain_indexing(method, padded):
     index[3] = 0
     plain = values[index - 1] * (index > 0)[..., None] if padded else values[index]
     plain = plain.sum(1) if method == "sum" else plain
-    apply = getattr(Table(index, len(values), padded), method)
+    apply = getattr(PaddedTable(index, len(values), padded), method)
 
     torch.testing.assert_close(apply(values), plain)
     torch.testing.assert_close(apply(values.detach()), plain)

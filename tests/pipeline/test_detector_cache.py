@@ -8,7 +8,7 @@ import pytest
 import hitweave.detectors
 from hitweave.detectors.detector import load_detector
 from hitweave.errors import InputError
-from hitweave.pipeline.detector_cache import kept_detector
+from hitweave.pipeline.detector_cache import cached_detector
 
 
 @pytest.fixture
@@ -22,9 +22,9 @@ def contents(detector):
 
 
 def test_a_detector_is_built_once():
-    assert kept_detector("belle2") is kept_detector("belle2")
-    assert kept_detector("belle2", "basf2").calibration.name == "basf2"
-    np.testing.assert_array_equal(kept_detector("belle2", None, 2.0).nominal_field, [0, 0, 2])
+    assert cached_detector("belle2") is cached_detector("belle2")
+    assert cached_detector("belle2", "basf2").calibration.name == "basf2"
+    np.testing.assert_array_equal(cached_detector("belle2", None, 2.0).nominal_field, [0, 0, 2])
 
 
 @pytest.mark.parametrize(
@@ -42,15 +42,15 @@ def test_an_edit_is_seen_even_with_the_same_size_and_time(folder, file, calibrat
     path, arguments = folder / file, (folder / "detector.toml", calibration)
     if calibration:
         arguments = arguments[0], calibration.format(folder)
-    before, stamp = contents(kept_detector(*arguments)), path.stat()
+    before, stamp = contents(cached_detector(*arguments)), path.stat()
     path.write_text(path.read_text().replace(old, new))
     os.utime(path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
-    assert contents(kept_detector(*arguments)) == contents(load_detector(*arguments)) != before
+    assert contents(cached_detector(*arguments)) == contents(load_detector(*arguments)) != before
 
 
 @pytest.mark.parametrize("file", ["detector.toml", "sensors.csv", "nominal.toml"])
 def test_a_deleted_file_is_missed(folder, file):
-    kept_detector(folder / "detector.toml")
+    cached_detector(folder / "detector.toml")
     (folder / file).unlink()
     with pytest.raises(InputError):
-        kept_detector(folder / "detector.toml")
+        cached_detector(folder / "detector.toml")

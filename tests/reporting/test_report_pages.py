@@ -13,7 +13,7 @@ from hitweave.evaluation import comparison
 from hitweave.evaluation.evaluate import evaluate_events
 from hitweave.evaluation.flow import evaluate_flow
 from hitweave.evaluation.points import evaluate_points
-from hitweave.evaluation.search import Entrant, Search, Visit
+from hitweave.evaluation.search import LevelResult, Search, Trial
 from hitweave.evaluation.tallies import Rate
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
@@ -53,8 +53,8 @@ def results(belle2):
     point_row = comparison.PointRow(NAME, NAME, None, *on_points, {}, {})
     flow_row = comparison.FlowRow(NAME, NAME, particle_flow.candidates, 1)
     entrants = (
-        Entrant(name=NAME, visits=[Visit(score=0.5)] * 2, final=on_points[0], on_front=True),
-        Entrant(name="dropped", visits=[Visit(failure=HOSTILE)]),
+        Trial(name=NAME, visits=[LevelResult(score=0.5)] * 2, final=on_points[0], on_front=True),
+        Trial(name="dropped", visits=[LevelResult(failure=HOSTILE)]),
     )
     return {
         "wires": wires,

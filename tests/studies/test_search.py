@@ -10,14 +10,14 @@ from typer.testing import CliRunner
 import hitweave
 from hitweave.cli.main import app
 from hitweave.evaluation.comparison import Measured
-from hitweave.evaluation.search import Visit, beats
+from hitweave.evaluation.search import LevelResult, beats
 from hitweave.pipeline.finders import load_finder
-from hitweave.studies.search.halving import climb
-from hitweave.studies.search.ladder import SHIPPED, Ladder, Level, detector_of
-from hitweave.studies.search.trials import Course, Rung
+from hitweave.studies.search.halving import successive_halving
+from hitweave.studies.search.ladder import SHIPPED_LADDER, Ladder, Level, detector_of
+from hitweave.studies.search.trials import LevelEvents, TrialRunner
 from hitweave.training.budget import CpuBudget
 from hitweave.training.learned.designs import design_of
-from hitweave.training.learned.trainer import Student
+from hitweave.training.learned.trainer import DesignTrainer
 
 LADDER = """
 kinds = ["unet"]
@@ -63,45 +63,47 @@ def ladder_in(folder, text=LADDER):
     return folder / "ladder.toml"
 
 
-def climbed(score, levels=4, overhead=0.0, **options):
-    def visit(number, choices, below, seconds):
+def halved(score, levels=4, overhead=0.0, **options):
+    def result(number, choices, below, seconds):
         value = score(number, choices, len(below))
         failure = "It diverged." if value is None else None
-        return Visit(score=value, failure=failure, cpu_seconds=seconds + overhead)
+        return LevelResult(score=value, failure=failure, cpu_seconds=seconds + overhead)
 
     ladder = Ladder(levels=[Level(name=str(k), detector="redvid") for k in range(levels)])
-    return climb(ladder, visit, **{"seconds": 120, "designs": 12, "rounds": 1, "seed": 0} | options)
+    return successive_halving(
+        ladder, result, **{"seconds": 120, "designs": 12, "rounds": 1, "seed": 0} | options
+    )
 
 
-def test_the_better_half_climbs_and_each_level_has_an_equal_share():
+def test_the_better_half_climbs_and_each_level_has_equal_time():
     # Design 0 would win on every later level, but is the worst on the first.
-    found = climbed(lambda number, _, level: 1.0 if level and not number else number / 100)
+    found = halved(lambda number, _, level: 1.0 if level and not number else number / 100)
     assert [len(visits) for _, visits in found] == [1] * 6 + [2] * 3 + [3] + [4] * 2
-    assert [visit.cpu_seconds for visit in found[-1][1]] == [2.5, 5, 10, 15]
+    assert [result.cpu_seconds for result in found[-1][1]] == [2.5, 5, 10, 15]
     assert [choices["kind"] for choices, _ in found] == ["encdec", "enccla", "encreg", "unet"] * 3
 
 
 def test_scoring_is_paid_for_by_later_levels():
-    found = climbed(lambda number, *_: number / 100, overhead=1.0)
-    spent = sum(visit.cpu_seconds for _, visits in found for visit in visits)
+    found = halved(lambda number, *_: number / 100, overhead=1.0)
+    spent = sum(result.cpu_seconds for _, visits in found for result in visits)
     assert spent == pytest.approx(120 + 2)  # only that of the two finalists is over
 
 
 def test_a_design_that_fails_is_dropped():
-    found = climbed(lambda number, _, level: None if (number, level) == (11, 1) else number / 100)
+    found = halved(lambda number, _, level: None if (number, level) == (11, 1) else number / 100)
     assert [len(visits) for _, visits in found][-4:] == [3, 4, 4, 2]
     with pytest.raises(hitweave.InputError, match="No design could learn '0': It diverged"):
-        climbed(lambda *_: None)
+        halved(lambda *_: None)
 
 
 def test_later_rounds_learn_from_earlier_ones_and_repeat_with_the_seed():
     def score(_, choices, level):
         return -abs(np.log(choices["learning_rate"] / 0.01))
 
-    found = climbed(score, rounds=3)
+    found = halved(score, rounds=3)
     misses = np.array([-visits[0].score for _, visits in found]).reshape(3, 12)
     assert np.median(misses[2]) < np.median(misses[0]) / 2
-    assert found == climbed(score, rounds=3) != climbed(score, rounds=3, seed=1)
+    assert found == halved(score, rounds=3) != halved(score, rounds=3, seed=1)
 
 
 def test_the_budget_counts_cpu_time_from_the_first_step(monkeypatch):
@@ -116,29 +118,33 @@ def test_the_front_keeps_what_is_better_or_faster():
     assert winners == [[False, False, True], [False, False, True], [False] * 3]
 
 
-def shipped_rung(k, events=30):
-    level = Ladder.read(SHIPPED).levels[k]
-    return Rung(level, detector_of(level, SHIPPED), events, seed=1)
+def shipped_level(k, events=30):
+    level = Ladder.read(SHIPPED_LADDER).levels[k]
+    return LevelEvents(level, detector_of(level, SHIPPED_LADDER), events, seed=1)
 
 
 @pytest.mark.parametrize(("k", "noise"), [(0, 0), (1, 0), (2, 0), (3, 0.15), (4, 0.15)])
 def test_the_shipped_levels_have_their_tracks_and_noise(k, noise):
-    rung = shipped_rung(k)
-    counts = rung.ranking.particles.counts
+    level = shipped_level(k)
+    counts = level.ranking.particles.counts
     assert len(counts) == 30 and counts.min() >= 10 and counts.max() <= 30
-    assert np.mean(rung.ranking.hits["particle_id"] == 0) == pytest.approx(noise, rel=0.2)
-    others = [rung.final, rung.samples(15).validation, next(rung.samples(1).stream(0, 50, (9, 9)))]
-    assert not any(np.isin(events.hits["x"], rung.ranking.hits["x"]).any() for events in others)
+    assert np.mean(level.ranking.hits["particle_id"] == 0) == pytest.approx(noise, rel=0.2)
+    others = [
+        level.final,
+        level.samples(15).validation,
+        next(level.samples(1).stream(0, 50, (9, 9))),
+    ]
+    assert not any(np.isin(events.hits["x"], level.ranking.hits["x"]).any() for events in others)
 
 
 @pytest.mark.parametrize("kind", ["encdec", "enccla", "encreg", "unet"])
 def test_a_design_takes_its_weights_to_the_next_level(kind, tmp_path, monkeypatch):
-    course = Course([shipped_rung(0, events=2), shipped_rung(2, events=2)], tmp_path, "")
+    runner = TrialRunner([shipped_level(0, events=2), shipped_level(2, events=2)], tmp_path, "")
     choices = {"kind": kind, "size": 0.5, "depth": 1, "learning_rate": 0.01}
-    first = course.visit(0, choices, [], 0.1)
-    monkeypatch.setattr(Student, "learn", lambda *_: None)
-    second = course.visit(0, choices, [first], 0.1)
-    course.visit(1, choices, [], 0.1)
+    first = runner.train(0, choices, [], 0.1)
+    monkeypatch.setattr(DesignTrainer, "learn", lambda *_: None)
+    second = runner.train(0, choices, [first], 0.1)
+    runner.train(1, choices, [], 0.1)
     learned, carried, untrained = (
         np.load(tmp_path / "visits" / f"{kind}-{name}.npz")
         for name in ("00-level1", "00-level2", "01-level1")
@@ -152,37 +158,37 @@ def test_a_design_takes_its_weights_to_the_next_level(kind, tmp_path, monkeypatc
 
 
 def test_a_design_finds_the_same_in_memory_as_once_exported(tmp_path):
-    rung = shipped_rung(0, events=4)
-    student = Student(design_of("unet", width=4, depth=1), rung.samples(4))
-    student.learn(0.3)
-    student.export(tmp_path, "")
-    finders = student.finder(), load_finder(tmp_path, rung.detector)[0]
-    ours, exported = (next(one.each(rung.ranking.hits, rung.detector)) for one in finders)
+    level = shipped_level(0, events=4)
+    trainer = DesignTrainer(design_of("unet", width=4, depth=1), level.samples(4))
+    trainer.learn(0.3)
+    trainer.export(tmp_path, "")
+    finders = trainer.finder(), load_finder(tmp_path, level.detector)[0]
+    ours, exported = (next(one.each(level.ranking.hits, level.detector)) for one in finders)
     assert finders[0].thresholds == finders[1].thresholds
     np.testing.assert_allclose(ours.logits, exported.logits, atol=1e-3)
 
 
 def test_a_finalist_that_fails_its_export_is_reported(tmp_path, monkeypatch):
-    course = Course([shipped_rung(0, events=2)], tmp_path, "")
+    runner = TrialRunner([shipped_level(0, events=2)], tmp_path, "")
     choices = {"kind": "unet", "size": 0.25, "depth": 1, "learning_rate": 0.01}
-    visit = course.visit(0, choices, [], 0.02)
-    monkeypatch.setattr(Student, "export", lambda *_: np.testing.assert_allclose(1, 2))
-    entrant = course.finish(0, choices, [visit])
-    assert (entrant.model, entrant.visits[0].failure) == (None, "ONNX differs from torch.")
+    result = runner.train(0, choices, [], 0.02)
+    monkeypatch.setattr(DesignTrainer, "export", lambda *_: np.testing.assert_allclose(1, 2))
+    trial = runner.finish(0, choices, [result])
+    assert (trial.model, trial.visits[0].failure) == (None, "ONNX differs from torch.")
 
 
-def test_an_entered_model_may_refuse_any_level_but_the_top(tmp_path, monkeypatch):
+def test_a_given_model_may_refuse_any_level_but_the_top(tmp_path, monkeypatch):
     monkeypatch.setattr("hitweave.studies.search.trials.FINAL_EVENTS", 2)
-    rungs = [shipped_rung(0, events=2), shipped_rung(2, events=2)]
-    lines, helices = Course(rungs, tmp_path, "").enter("unet").visits
+    levels = [shipped_level(0, events=2), shipped_level(2, events=2)]
+    lines, helices = TrialRunner(levels, tmp_path, "").score_finder("unet").visits
     assert lines.score is None and "differ in" in lines.failure and helices.score > 0.5
     with pytest.raises(hitweave.InputError, match="differ in"):
-        Course(rungs[::-1], tmp_path, "").enter("unet")
+        TrialRunner(levels[::-1], tmp_path, "").score_finder("unet")
 
 
 @pytest.fixture(scope="module")
 def resumed(tmp_path_factory):
-    """A search that was killed after two visits, what it had left, and how it then ended."""
+    """A search that was killed after two results, what it had left, and how it then ended."""
     ladder = ladder_in(tmp_path_factory.mktemp("search"))
     out = ladder.with_name("out")
     words = [f"--{name}={value}" for name, value in {**OPTIONS, "ladder": ladder}.items()]
@@ -223,7 +229,7 @@ def test_a_finalist_is_a_model_that_knows_its_detector(resumed, tmp_path):
 
 def test_entered_finders_are_scored_on_every_level(resumed):
     lump, weave = resumed[3].entrants[3:]
-    assert [visit.score for visit in lump.visits] == [1, 0]  # a third is no majority
+    assert [result.score for result in lump.visits] == [1, 0]  # a third is no majority
     assert (lump.final.score, lump.final.events) == (0, 200)
     assert weave.final.score > 0.99
     finals = [one for one in resumed[3].entrants if one.final]

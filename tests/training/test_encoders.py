@@ -21,7 +21,7 @@ from hitweave.training.budget import Budget
 from hitweave.training.export import import_weights
 from hitweave.training.learned import samples as sampling
 from hitweave.training.learned.designs import design_for, design_of, task_class, train_design
-from hitweave.training.learned.samples import Pool, TrackSamples, particle_rows
+from hitweave.training.learned.samples import ParticlePool, TrackSamples, particle_rows
 from hitweave.training.samples import labelled
 
 KINDS = ("enccla", "encreg")
@@ -67,7 +67,9 @@ def test_regrouping_keeps_each_track_whole_and_all_the_noise():
     ids = events.hits["particle_id"]
     kept = events.particles.take(np.flatnonzero(events.particles["particle_id"] < 5))
     events = replace(events, hits=events.hits.with_columns(particle_id=ids % 5), particles=kept)
-    mixed = Pool(events, np.random.default_rng(0)).events(np.array([0, 7]), np.array([7, 9]))
+    mixed = ParticlePool(events, np.random.default_rng(0)).events(
+        np.array([0, 7]), np.array([7, 9])
+    )
     assert mixed.particles.counts.tolist() == [7, 9]
     assert (mixed.hits["particle_id"] == 0).sum() == (ids == 5).sum()
     before = dict(zip(tracks_of(events), kept["radial_coeff"], strict=True))
@@ -172,7 +174,7 @@ def reduced_table(tmp_path_factory):
     """As the reduced TrackML sets are published."""
     events = labelled(simulate_events(load_detector("trackml"), events=range(3), pileup=5))
     random = np.random.default_rng(0)
-    events = Pool(events, random).cut(random, (10, 30))
+    events = ParticlePool(events, random).cut(random, (10, 30))
     rows, hits = particle_rows(events), events.hits
     truth = {k: events.particles[k][rows] for k in ("vx", "vy", "vz", "px", "py", "pz", "charge")}
     columns = {**hits.only([*"xyz", "particle_id"]).columns, **truth, "event_id": hits.group}

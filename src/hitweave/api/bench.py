@@ -13,7 +13,7 @@ from hitweave.execution.inputs import open_inputs
 from hitweave.execution.job import Job
 from hitweave.formats.selection import Selection
 from hitweave.formats.trackml import DETECTOR
-from hitweave.studies.benchmarks.figures import Figures
+from hitweave.studies.benchmarks.figures import CommonFigures
 from hitweave.studies.benchmarks.points import PointBenchmark, bench_points
 from hitweave.studies.benchmarks.process import start_up_and_memory
 from hitweave.studies.benchmarks.products import Benchmark, bench_products
@@ -110,6 +110,6 @@ class _Run:
                 raise InputError(f"{name} has no hits to time.")
             process = start_up_and_memory(job, path, out, events, repeats)
             hits_per_event = result.n_hits / result.n_events
-            common = Figures(name, result.n_events, hits_per_event, repeats, *process)
+            common = CommonFigures(name, result.n_events, hits_per_event, repeats, *process)
             measure = bench_points if len(inputs.detector.layers) else bench_products
             return measure(job, out, events, common)

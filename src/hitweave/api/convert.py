@@ -67,8 +67,8 @@ def convert(
     assert out is not None
     choice = _Choice(format, representation, version or DEFAULT_VERSION)
     make = partial(_as_mlpf, choice, threads, iter if scheduler is None else list)
-    with closing(gather(opened, events, make, scheduler)) as shares:  # type: ignore[type-var]
-        pieces = chain.from_iterable(shares)
+    with closing(gather(opened, events, make, scheduler)) as chunks:  # type: ignore[type-var]
+        pieces = chain.from_iterable(chunks)
         return _save(pieces, Path(out), choice, sample or "sample", opened, metadata, progress)
 
 

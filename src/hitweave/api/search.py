@@ -9,13 +9,13 @@ from pathlib import Path
 from hitweave.api.train import require_training
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.evaluation.search import Entrant, Search, beats
+from hitweave.evaluation.search import Search, Trial, beats
 from hitweave.execution.shipped import named_model
 from hitweave.formats.atomic import check_target
 from hitweave.pipeline.finders import load_finder
 from hitweave.reporting.reports import report_files
 from hitweave.studies.search.folder import REPORTS, claim
-from hitweave.studies.search.ladder import SHIPPED, Ladder, detector_of
+from hitweave.studies.search.ladder import SHIPPED_LADDER, Ladder, detector_of
 
 MOST_DESIGNS = 1000
 _WEAK_SCORE = 0.5
@@ -46,13 +46,13 @@ def search(
         raise InputError(f"A search takes from 1 to {MOST_DESIGNS:,} designs in all its rounds.")
     if not 0 <= seed < 2**32:
         raise InputError(f"The seed cannot be {seed}.")
-    out, path = Path(out), Path(ladder or SHIPPED)
+    out, path = Path(out), Path(ladder or SHIPPED_LADDER)
     steps = Ladder.read(path)
     if top_only:
         steps = steps.model_copy(update={"levels": steps.levels[-1:] * len(steps.levels)})
     detectors = {level.model_dump_json(): detector_of(level, path) for level in steps.levels}
-    entered = list(map(named_model, [finders] if isinstance(finders, str | Path) else finders))
-    for finder in entered:
+    given = list(map(named_model, [finders] if isinstance(finders, str | Path) else finders))
+    for finder in given:
         load_finder(finder, detectors[steps.levels[-1].model_dump_json()])
     require_training("optuna")
     options = {"minutes": minutes, "designs": designs, "rounds": rounds, "seed": seed}
@@ -61,23 +61,25 @@ def search(
     for name in REPORTS:  # now, and not after the training
         check_target(out / name, [path])
 
-    from hitweave.studies.search.halving import climb
-    from hitweave.studies.search.trials import Course, Rung
+    from hitweave.studies.search.halving import successive_halving
+    from hitweave.studies.search.trials import LevelEvents, TrialRunner
     from hitweave.training.learned.trainer import one_thread
 
     words = ["hitweave search", *([f"--ladder {path.name}"] if ladder else [])]
     words += [f"--{name} {value}" for name, value in options.items()] + ["--top-only"] * top_only
     keys = {level.model_dump_json(): level for level in steps.levels}
-    rungs = {key: Rung(level, detectors[key], steps.events, seed) for key, level in keys.items()}
-    course = Course(
-        [rungs[level.model_dump_json()] for level in steps.levels], out, " ".join(words)
+    levels = {
+        key: LevelEvents(level, detectors[key], steps.events, seed) for key, level in keys.items()
+    }
+    runner = TrialRunner(
+        [levels[level.model_dump_json()] for level in steps.levels], out, " ".join(words)
     )
     with one_thread():
-        others = [course.enter(finder) for finder in entered]
-        climbed = climb(
-            steps, course.visit, seconds=60 * minutes, designs=designs, rounds=rounds, seed=seed
+        others = [runner.score_finder(finder) for finder in given]
+        halved = successive_halving(
+            steps, runner.train, seconds=60 * minutes, designs=designs, rounds=rounds, seed=seed
         )
-        trained = [course.finish(number, *entry) for number, entry in enumerate(climbed)]
+        trained = [runner.finish(number, *entry) for number, entry in enumerate(halved)]
     trained.sort(key=lambda one: (-len(one.visits), not one.final, -(one.visits[-1].score or 0)))
     if trained[0].final is None:
         raise InputError(f"No finalist could be exported: {trained[0].visits[-1].failure}")
@@ -88,7 +90,7 @@ def search(
         entrants=_with_front([*trained, *others]),
         best=trained[0].name,
         ranking_events=steps.events,
-        cpu_seconds=sum(visit.cpu_seconds for one in trained for visit in one.visits),
+        cpu_seconds=sum(result.cpu_seconds for one in trained for result in one.visits),
     )
     with report_files([out / name for name in REPORTS]) as save:
         save(found)
@@ -100,7 +102,7 @@ def _digest(detector: Detector) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _with_front(entrants: Sequence[Entrant]) -> tuple[Entrant, ...]:
+def _with_front(entrants: Sequence[Trial]) -> tuple[Trial, ...]:
     finals = [one.final for one in entrants if one.final]
     return tuple(
         one.model_copy(update={"on_front": True})

@@ -64,11 +64,11 @@ def simulate(
     inputs, make = Inputs([], setup, loaded), partial(_step, options)
     run = Run(inputs, make, metadata, scheduler, threads, progress, depends_on=repr(numbers))
     batch, n_batches = _sizes(loaded, generator, pileup, background)
-    shares = ([_Numbers(own, batch)] for own in _cut(numbers, batch * n_batches))
+    chunks = ([_Numbers(own, batch)] for own in _cut(numbers, batch * n_batches))
     if as_text and loaded.reduced:
         run.write = partial(write_redvid, loaded.reduced)
-        return replace(run.save(shares, out), delimiter=DELIMITER)
-    return run.save(shares, out)
+        return replace(run.save(chunks, out), delimiter=DELIMITER)
+    return run.save(chunks, out)
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _cut(numbers: range, size: int) -> Iterable[range]:
 def _sizes(
     detector: Detector, generator: str, pileup: float | None, background: float
 ) -> tuple[int, int]:
-    """The events in a batch, and the batches in a share, which should nearly fill a row group."""
+    """The events in a batch, and the batches in a chunk, which should nearly fill a row group."""
     if detector.calorimeter:
         return _BATCH_WITH_CELLS, 4
     if detector.reduced:

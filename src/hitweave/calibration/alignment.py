@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import bsr_array, csr_array
 
-from hitweave.calibration.linear_fit import Model, dot
+from hitweave.calibration.linear_fit import LinearModel, dot
 from hitweave.calibration.origins import centre_and_width, passing
 from hitweave.detectors.alignment import moved
 from hitweave.detectors.description import Source, plane_axes
@@ -19,14 +19,14 @@ from hitweave.detectors.layers import BARREL, PLANE
 from hitweave.events.collection import Array
 from hitweave.physics.angles import unit
 
-USUAL = np.array([0.2, 0.2, 0.005])  # shifts along u and v, and the turn
+_TYPICAL_MOVE = np.array([0.2, 0.2, 0.005])  # shifts along u and v, and the turn
 _RIM = 1.0  # mm: how far a usual turn moves the rim of a large barrel or disc
-_WEAK = 0.25  # a mode whose error is more than this share of the usual move
+_WEAK = 0.25  # a mode whose error is more than this fraction of the usual move
 _SIGNIFICANT = 4.0  # standard deviations: a detector has up to some hundred constants
 _NARROW, _PLAUSIBLE = 1.0, 15.0  # a source's size in mm; a move in usual units
 
 
-class Step(NamedTuple):
+class AlignmentStep(NamedTuple):
     moves: Array  # in all, not since the last step
     significance: float  # of the moves since the start, in standard deviations of their chi-square
     weak: Array  # a column for each weak mode, in units of `usual_moves`
@@ -45,19 +45,21 @@ class _Equations(NamedTuple):
 def usual_moves(layers: Array) -> Array:
     """A large ring that turned as far as a small plane may would lose its tracks, and run away."""
     rim = np.where(layers["kind"] == BARREL, layers["radius"], layers["t_high"])
-    usual = np.tile(USUAL, (len(layers), 1))
+    usual = np.tile(_TYPICAL_MOVE, (len(layers), 1))
     round_ = layers["kind"] != PLANE
-    usual[round_, 2] = np.minimum(USUAL[2], _RIM / rim[round_])
+    usual[round_, 2] = np.minimum(_TYPICAL_MOVE[2], _RIM / rim[round_])
     return usual
 
 
-def model_after(model: Model, moves: Array) -> Model:
-    points = moved(model.chains.points, model.chains.layer, model.layers, moves)
-    chains = replace(model.chains, points=points)
-    return Model.of(chains, model.layers, model.axis, model.tesla, model.profile)
+def model_after(model: LinearModel, moves: Array) -> LinearModel:
+    points = moved(model.tracks.points, model.tracks.layer, model.layers, moves)
+    tracks = replace(model.tracks, points=points)
+    return LinearModel.of(tracks, model.layers, model.axis, model.tesla, model.profile)
 
 
-def align(measured: Model, variances: Array, moves: Array, start: Array | None = None) -> Step:
+def align(
+    measured: LinearModel, variances: Array, moves: Array, start: Array | None = None
+) -> AlignmentStep:
     """One Gauss-Newton step from `moves`. The weak modes are put as in `start`, or else stay."""
     start, usual = moves if start is None else start, usual_moves(measured.layers)
     matrix, right, scale, _, free = _normal_equations(measured, variances, moves, start)
@@ -66,13 +68,15 @@ def align(measured: Model, variances: Array, moves: Array, start: Array | None =
     strength, modes, weak = strength[strong], modes[:, strong], modes[:, ~strong]
     amounts = right @ modes / strength
     excess = (amounts**2 @ strength / scale - len(strength)) / np.sqrt(2 * len(strength) + 1)
-    return Step(start + (modes @ amounts).reshape(-1, 3) * usual, float(excess), weak)
+    return AlignmentStep(start + (modes @ amounts).reshape(-1, 3) * usual, float(excess), weak)
 
 
-def align_few(measured: Model, variances: Array, moves: Array, start: Array) -> tuple[Array, float]:
+def align_few(
+    measured: LinearModel, variances: Array, moves: Array, start: Array
+) -> tuple[Array, float]:
     """The same step, in which only those constants leave `start` that must, by stepwise selection.
 
-    Also their number, as a share of the modes that tracks constrain.
+    Also their number, as a fraction of the modes that tracks constrain.
     """
     matrix, right, scale, scatter, _ = _normal_equations(measured, variances, moves, start)
     matrix, right = matrix / scale, right / scale
@@ -98,19 +102,21 @@ def align_few(measured: Model, variances: Array, moves: Array, start: Array) -> 
     return start + change.reshape(-1, 3) * usual_moves(measured.layers), chosen.sum() / constrained
 
 
-def _normal_equations(measured: Model, variances: Array, moves: Array, start: Array) -> _Equations:
+def _normal_equations(
+    measured: LinearModel, variances: Array, moves: Array, start: Array
+) -> _Equations:
     """For the change from `start`, linearised at `moves`."""
     model, usual = model_after(measured, moves), usual_moves(measured.layers)
-    chains, across = model.chains, model.reference.across
-    solution, own = model.solve_with(variances), model.layers[chains.layer]
+    tracks, across = model.tracks, model.reference.across
+    solution, own = model.solve_with(variances), model.layers[tracks.layer]
     # The hits' own errors must not enter the derivatives, or weak modes would seem measured.
-    on_track = chains.points - (solution.rest[..., None] * across).sum(axis=0)
-    lever = on_track - moved(own["centre"], chains.layer, model.layers, moves)
+    on_track = tracks.points - (solution.residual[..., None] * across).sum(axis=0)
+    lever = on_track - moved(own["centre"], tracks.layer, model.layers, moves)
     motions = np.stack([own["u"], own["v"], np.cross(own["normal"], lever)], -2)
     free = _measured_constants(measured, on_track)
-    slopes = dot(across[..., None, :], motions) * (usual * free)[chains.layer]
-    slopes *= chains.real[..., None]
-    columns = np.broadcast_to(3 * chains.layer[..., None] + np.arange(3), slopes.shape)
+    slopes = dot(across[..., None, :], motions) * (usual * free)[tracks.layer]
+    slopes *= tracks.real[..., None]
+    columns = np.broadcast_to(3 * tracks.layer[..., None] + np.arange(3), slopes.shape)
     design = csr_array(
         (slopes.ravel(), columns.ravel(), np.arange(0, slopes.size + 1, 3)),
         shape=(slopes.size // 3, moves.size),
@@ -121,32 +127,32 @@ def _normal_equations(measured: Model, variances: Array, moves: Array, start: Ar
     blocks = (solution.precision * weight[..., None]).reshape(-1, *solution.precision.shape[2:])
     precision = bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
     matrix = (design.T @ (precision @ design)).toarray()
-    of_tracks = np.zeros((len(chains), *moves.shape))  # their shares of the gradient
-    shares = (slopes * (solution.pull * weight)[..., None]).sum(axis=0)
-    np.add.at(of_tracks, (np.arange(len(chains))[:, None], chains.layer), shares)
+    of_tracks = np.zeros((len(tracks), *moves.shape))  # their parts of the gradient
+    weights = (slopes * (solution.weighted_residual * weight)[..., None]).sum(axis=0)
+    np.add.at(of_tracks, (np.arange(len(tracks))[:, None], tracks.layer), weights)
     right = matrix @ ((moves - start) / usual).ravel() - of_tracks.sum(axis=0).ravel()
     # The track model is worse in some places, as where a solenoid's field falls off.
     scatter = (of_tracks**2).sum(axis=0).ravel() / matrix.diagonal().clip(1e-12)
     return _Equations(matrix, right, scale, scatter.clip(scale), free.ravel())
 
 
-def _measured_constants(model: Model, on_track: Array) -> Array:
+def _measured_constants(model: LinearModel, on_track: Array) -> Array:
     """For each layer, whether its hits can show a shift along u and v, and a turn.
 
     The hits of a strip sensor lie at the strips' middle wherever the track passes. Their mean
     residual along the strips says only where the beam is, and turning them mends nothing.
     """
-    chains, free = model.chains, np.ones((len(model.layers), 3), bool)
+    tracks, free = model.tracks, np.ones((len(model.layers), 3), bool)
     for k in np.flatnonzero(model.layers["kind"] == PLANE):
-        if (own := chains.real & (chains.layer == k)).any():
+        if (own := tracks.real & (tracks.layer == k)).any():
             axes = np.column_stack([model.layers[k]["u"], model.layers[k]["v"]])
-            hit, track = (points[own] @ axes for points in (chains.points, on_track))
+            hit, track = (points[own] @ axes for points in (tracks.points, on_track))
             free[k, :2] = hit.std(axis=0) >= 0.5 * track.std(axis=0)
             free[k, 2] = free[k, :2].all()
     return free
 
 
-def _beam_errors(model: Model, variances: Array, source: Source) -> Array:
+def _beam_errors(model: LinearModel, variances: Array, source: Source) -> Array:
     """Each track's two angles to the stated beam, and its two distances from the source."""
     assert source.direction is not None
     beam, centre = unit(np.array(source.direction)), np.array(source.centre)
@@ -155,7 +161,7 @@ def _beam_errors(model: Model, variances: Array, source: Source) -> Array:
     return np.c_[heading @ sideways, (place - centre) @ sideways]
 
 
-def misses_source(measured: Model, variances: Array, moves: Array, source: Source) -> bool:
+def misses_source(measured: LinearModel, variances: Array, moves: Array, source: Source) -> bool:
     """Whether the beam is off its stated direction or narrow source by more than its own width."""
     if source.direction is None:
         return False
@@ -167,7 +173,9 @@ def _is_narrow(source: Source, width: Array) -> bool:
     return any(source.spread) and width[2:].max() < _NARROW
 
 
-def towards_source(measured: Model, variances: Array, step: Step, source: Source) -> Array:
+def towards_source(
+    measured: LinearModel, variances: Array, step: AlignmentStep, source: Source
+) -> Array:
     """Spend the weak modes on giving the beam its stated direction and, if narrow, its place.
 
     A finder's windows were learned for that beam. No track fits any better or worse for this.

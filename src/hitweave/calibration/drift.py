@@ -12,7 +12,7 @@ from hitweave.physics.drift import drift_distance
 
 _OUTLIERS = 0.004  # per mm: hits whose time belongs to something else
 # How far the constants are expected to lie from where they start. It matters only for few hits.
-_DISTANCE_DOUBT, _RESOLUTION_DOUBT = 0.5, 0.5  # mm, relative
+_DISTANCE_SIGMA, _RESOLUTION_SIGMA = 0.5, 0.5  # mm, relative
 
 
 class Crossings(NamedTuple):
@@ -60,11 +60,11 @@ def _fit_relation(sample: Crossings, start: DriftRelation) -> DriftRelation:
     # Errors of neighbouring nodes go together, which keeps the curves smooth with few hits.
     apart = np.subtract.outer(np.arange(len(times)), np.arange(len(times)))
     root = np.linalg.cholesky(np.exp(-0.5 * (apart / 2.5) ** 2) + 0.01 * np.eye(len(times)))
-    shift, stretch = _DISTANCE_DOUBT * (root - root[0]), _RESOLUTION_DOUBT * root
-    # Each hit's share in each node; before the first, the distance goes on falling.
-    shares = np.stack([np.interp(sample.time, times, unit) for unit in np.eye(len(times))], 1)
+    shift, stretch = _DISTANCE_SIGMA * (root - root[0]), _RESOLUTION_SIGMA * root
+    # Each hit's weight in each node; before the first, the distance goes on falling.
+    weights = np.stack([np.interp(sample.time, times, unit) for unit in np.eye(len(times))], 1)
     before = np.minimum(sample.time - times[0], 0) / (times[1] - times[0])
-    extended = shares + np.outer(before, np.eye(len(times))[1] - np.eye(len(times))[0])
+    extended = weights + np.outer(before, np.eye(len(times))[1] - np.eye(len(times))[0])
 
     def nodes(x: Array) -> tuple[Array, Array]:
         first, second = np.split(x, 2)
@@ -72,8 +72,8 @@ def _fit_relation(sample: Crossings, start: DriftRelation) -> DriftRelation:
 
     def cost(x: Array) -> tuple[float, Array]:
         distance, resolution = nodes(x)
-        total, by_radius, by_sigma = _likelihood(sample, extended @ distance, shares @ resolution)
-        gradient = [by_radius @ extended @ shift, (by_sigma @ shares * resolution) @ stretch]
+        total, by_radius, by_sigma = _likelihood(sample, extended @ distance, weights @ resolution)
+        gradient = [by_radius @ extended @ shift, (by_sigma @ weights * resolution) @ stretch]
         return float(0.5 * x @ x - total), x - np.concatenate(gradient)
 
     best = minimize(cost, np.zeros(2 * len(times)), jac=True, method="L-BFGS-B")
@@ -91,9 +91,9 @@ def _likelihood(sample: Crossings, radius: Array, sigma: Array) -> tuple[float, 
     """The log-likelihood, and its derivatives by each hit's radius and resolution."""
     variance = sigma**2 + sample.variance
     # The track may have passed on either side, which matters close to the wire.
-    miss = np.stack([sample.distance - radius, -sample.distance - radius])
-    density = np.exp(-0.5 * miss**2 / variance) / np.sqrt(2 * np.pi * variance)
+    residual = np.stack([sample.distance - radius, -sample.distance - radius])
+    density = np.exp(-0.5 * residual**2 / variance) / np.sqrt(2 * np.pi * variance)
     total = density.sum(axis=0) + _OUTLIERS
-    by_radius = (density * miss).sum(axis=0) / (variance * total)
-    by_sigma = (density * (miss**2 / variance - 1)).sum(axis=0) * sigma / (variance * total)
+    by_radius = (density * residual).sum(axis=0) / (variance * total)
+    by_sigma = (density * (residual**2 / variance - 1)).sum(axis=0) * sigma / (variance * total)
     return np.log(total).sum(), by_radius, by_sigma

@@ -19,7 +19,7 @@ from hitweave.physics.units import BENDING, PION_MASS
 
 _ABSENT = 1e8  # mm2: the variance of a slot without a hit
 _TAILS = 6.0  # degrees of freedom of Student's t
-UNIFORM = np.zeros((2, 0))
+NO_PROFILE = np.zeros((2, 0))
 
 
 def dot(a: Array, b: Array) -> Array:
@@ -37,7 +37,7 @@ def sheet_axes(layers: Array, points: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Chains:
+class PaddedTracks:
     """A row for each track, with its hits in order. Spare slots repeat the last hit."""
 
     points: Array
@@ -61,7 +61,7 @@ class Chains:
 
 
 @dataclass(frozen=True)
-class Reference:
+class ReferenceHelix:
     """Points seen from their tracks' helices. The first axis of a pair is the view."""
 
     curvature: Array  # towards the first view's direction
@@ -73,9 +73,9 @@ class Reference:
     offset: Array  # a pair of distances
 
     @classmethod
-    def of(cls, chains: Chains, axis: Array, bent: bool, points: Array | None = None) -> Self:
+    def of(cls, tracks: PaddedTracks, axis: Array, bent: bool, points: Array | None = None) -> Self:
         """`axis` is the field's or, if not `bent`, any that the tracks do not run along."""
-        hits, rows = chains.points, np.arange(len(chains))
+        hits, rows = tracks.points, np.arange(len(tracks))
         points = hits if points is None else points
         ends = np.linalg.norm(hits[:, :, None] - hits[:, None, [0, -1]], axis=-1)
         middle = hits[rows, ends.min(axis=2).argmax(axis=1), None]
@@ -134,11 +134,11 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Model:
+class LinearModel:
     """offset = basis @ track parameters + levers @ kinks + errors, in each view."""
 
-    chains: Chains
-    reference: Reference
+    tracks: PaddedTracks
+    reference: ReferenceHelix
     layers: Array
     axis: Array
     tesla: float
@@ -146,9 +146,16 @@ class Model:
 
     @classmethod
     def of(
-        cls, chains: Chains, layers: Array, axis: Array, tesla: float, profile: Array = UNIFORM
+        cls,
+        tracks: PaddedTracks,
+        layers: Array,
+        axis: Array,
+        tesla: float,
+        profile: Array = NO_PROFILE,
     ) -> Self:
-        return cls(chains, Reference.of(chains, axis, tesla != 0), layers, axis, tesla, profile)
+        return cls(
+            tracks, ReferenceHelix.of(tracks, axis, tesla != 0), layers, axis, tesla, profile
+        )
 
     @cached_property
     def offset(self) -> Array:
@@ -161,7 +168,7 @@ class Model:
         ref = self.reference
         sagitta, turn = ref.sagitta, ref.curvature * ref.arc
         if self.profile.size:
-            varied = ref.sagitta_in(self.chains.points[..., 2], self.profile[0], self.profile[1:])
+            varied = ref.sagitta_in(self.tracks.points[..., 2], self.profile[0], self.profile[1:])
             sagitta = sagitta + varied[..., 0] - ref.arc**2 / 2
         bend = [np.cos(turn), np.sin(turn) / ref.curvature, sagitta * (self.tesla != 0)]
         dip = [np.ones_like(turn), ref.path, np.zeros_like(turn)]
@@ -176,7 +183,7 @@ class Model:
 
     @cached_property
     def axes(self) -> Array:
-        return sheet_axes(self.layers[self.chains.layer], self.chains.points)
+        return sheet_axes(self.layers[self.tracks.layer], self.tracks.points)
 
     @cached_property
     def projections(self) -> Array:
@@ -194,14 +201,14 @@ class Model:
             inverse = abs(curvature) * self.reference.cos_dip / (BENDING * abs(self.tesla))
         slant = abs(dot(self.axes[:, :, 2], self.reference.tangent)).clip(0.05)
         inverse = inverse.clip(max=20.0)
-        scatters = self.chains.real & (np.arange(slant.shape[1]) > 0)  # the first kink is not seen
+        scatters = self.tracks.real & (np.arange(slant.shape[1]) > 0)  # the first kink is not seen
         return scatters * 0.0136**2 * inverse**2 * (1 + (PION_MASS * inverse) ** 2) / slant
 
     def solve(self, errors: Array, kinks: Array) -> "Solution":
         """Fit each track, given the variances of its hits in each view and of its kinks."""
         covariance = (self.levers * kinks[:, None]) @ self.levers.swapaxes(-1, -2)
         slots = np.arange(errors.shape[-1])
-        covariance[..., slots, slots] += np.where(self.chains.real, errors, _ABSENT)
+        covariance[..., slots, slots] += np.where(self.tracks.real, errors, _ABSENT)
         covariance[..., slots, slots] *= 1 + 1e-13  # one absurd track must not stop the rest
         inverse = np.linalg.inv(covariance)
         weighted = inverse @ self.basis
@@ -211,22 +218,22 @@ class Model:
         errors_of_track = np.linalg.inv(normal)
         gain = errors_of_track @ weighted.swapaxes(-1, -2)
         fitted = matvec(gain, self.offset)
-        rest = self.offset - matvec(self.basis, fitted)
-        pull = matvec(inverse, rest)
+        residual = self.offset - matvec(self.basis, fitted)
+        weighted_residual = matvec(inverse, residual)
         curvature = fitted[0, :, 2:]
         return Solution(
             inverse - weighted @ gain,
-            pull,
-            rest,
-            dot(rest, pull).sum(axis=0).clip(0),
-            2 * self.chains.real.sum(axis=1) - 4 - (self.tesla != 0),
+            weighted_residual,
+            residual,
+            dot(residual, weighted_residual).sum(axis=0).clip(0),
+            2 * self.tracks.real.sum(axis=1) - 4 - (self.tesla != 0),
             curvature,
             np.sqrt(curvature**2 + abs(errors_of_track[0, :, 2, 2:])),
         )
 
     def variances(self, of_layers: Array, curvature: Array) -> tuple[Array, Array]:
         """Of errors and kinks, from each layer's along u and v and its effective material."""
-        own = of_layers[self.chains.layer]
+        own = of_layers[self.tracks.layer]
         return dot(self.projections**2, own[..., :2]), self.kink_variance(curvature) * own[..., 2]
 
     def solve_with(self, of_layers: Array, curvature: Array | None = None) -> "Solution":
@@ -241,8 +248,8 @@ class Model:
 @dataclass(frozen=True)
 class Solution:
     precision: Array  # of the offsets, once the track's own parameters are free
-    pull: Array  # precision @ offset
-    rest: Array  # the offsets from the fitted track, without its kinks
+    weighted_residual: Array  # precision @ offset
+    residual: Array  # the offsets from the fitted track, without its kinks
     chi2: Array
     ndf: Array
     curvature: Array

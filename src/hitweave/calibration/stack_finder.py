@@ -30,7 +30,7 @@ _TURNS = (0.0, 0.03, -0.03, 0.06, -0.06, 0.09, -0.09)  # radians, from which its
 _SURE, _SHARP = 7.0, 25.0  # standard deviations of a peak that counts, and one that ends the search
 
 
-class Points(NamedTuple):
+class LayerHits(NamedTuple):
     event: Array
     layer: Array
     xyz: Array
@@ -76,7 +76,7 @@ class Stack:
     def local(self, xyz: Array) -> Array:
         return (xyz - self.detector.description.source.centre) @ self.frame.T
 
-    def beam(self, points: Points) -> Beam:
+    def beam(self, points: LayerHits) -> Beam:
         """From the first and last planes' hits, and from the source if they fan out from it."""
         planes = [k for k in self.order if (points.layer == k).sum() > 2]
         first, last = (self.local(points.xyz[points.layer == planes[k]]) for k in (0, -1))
@@ -95,22 +95,22 @@ class Stack:
             sigma[:, 0], sigma[:, 1], at = 2 * width, far_width / length, start[2]
         return Beam(mean, sigma[:, :, None] ** 2 * np.eye(3), at, pointing)
 
-    def transport(self, start: Array, stop: Array) -> Array:
+    def jacobian(self, start: Array, stop: Array) -> Array:
         """The matrices from one distance along the beam to another."""
         profile, length = self.detector.description.field_profile, stop - start
         turn, offset = length, length**2 / 2
         if profile.z:
-            share = (np.arange(8) + 0.5) / 8
-            along = start[..., None] + length[..., None] * share
+            fraction = (np.arange(8) + 0.5) / 8
+            along = start[..., None] + length[..., None] * fraction
             z = self.detector.description.source.centre[2] + self.frame[2, 2] * along
             scale = np.interp(z, profile.z, profile.scale)
-            turn, offset = length * scale.mean(axis=-1), length**2 * (scale @ (1 - share)) / 8
+            turn, offset = length * scale.mean(axis=-1), length**2 * (scale @ (1 - fraction)) / 8
         matrix = np.tile(np.eye(3), (*length.shape, 1, 1, 1))
         matrix[..., 0, 0, 1], matrix[..., 0, 0, 2], matrix[..., 0, 1, 2] = length, offset, turn
         return matrix
 
 
-def correlate(stack: Stack, points: Points) -> Array:
+def correlate(stack: Stack, points: LayerHits) -> Array:
     """Rough moves that line each plane's hits up with those of the plane before.
 
     Within an event, the differences of all pairs of hits peak at the planes' relative shift. A
@@ -150,23 +150,23 @@ def _relative_move(before: Array, after: Array) -> Array:
     distance, near = KDTree(after).query(before, 200, distance_upper_bound=2 * _REACHES[-1])
     seed, _ = np.nonzero(np.isfinite(distance))
     place = after[near[np.isfinite(distance)], :2] @ (1, 1j)
-    miss = before[seed, :2] @ (1, 1j) - place
+    difference = before[seed, :2] @ (1, 1j) - place
     peaks = []
     for turn in _TURNS:
-        peaks += [_peak(miss, place, reach, turn) for reach in _REACHES]
+        peaks += [_peak(difference, place, reach, turn) for reach in _REACHES]
         if max(height for height, _ in peaks) > _SHARP:
             break
     return max(peaks, key=lambda peak: peak[0])[1]
 
 
-def _peak(miss: Array, place: Array, reach: float, turn: float) -> tuple[float, Array]:
+def _peak(difference: Array, place: Array, reach: float, turn: float) -> tuple[float, Array]:
     """The peak's height, and the shift and turn with which most of these complex pairs agree."""
     edges, step = np.linspace(-reach, reach, _BINS + 1, retstep=True)
     middle = place.mean() if len(place) else 0j
     lever, shift = 1j * (place - middle), 0j
     for _ in range(3):
-        rest = miss - turn * lever
-        counts = np.histogram2d(rest.real, rest.imag, (edges, edges))[0]
+        residual = difference - turn * lever
+        counts = np.histogram2d(residual.real, residual.imag, (edges, edges))[0]
         peaks = []
         for group in (1, 2, 4, 8, 16):
             coarse = counts.reshape(len(counts) // group, group, -1, group).sum(axis=(1, 3))
@@ -178,12 +178,14 @@ def _peak(miss: Array, place: Array, reach: float, turn: float) -> tuple[float, 
         best, width, shift = max(peaks, key=lambda peak: peak[0])
         if best < _SURE:
             return 0.0, np.zeros(3)
-        near = abs(rest - shift) < 6 * width + 0.1
+        near = abs(residual - shift) < 6 * width + 0.1
         for _ in range(30):
-            rest = miss[near] - shift - turn * lever[near]
-            weight = np.exp(-0.5 * abs(rest / (1.3 * width)) ** 2) + 1e-12
-            shift += np.average(rest, weights=weight)
-            turn += weight @ (rest * lever[near].conj()).real / (weight @ abs(lever[near]) ** 2 + 1)
+            residual = difference[near] - shift - turn * lever[near]
+            weight = np.exp(-0.5 * abs(residual / (1.3 * width)) ** 2) + 1e-12
+            shift += np.average(residual, weights=weight)
+            turn += (
+                weight @ (residual * lever[near].conj()).real / (weight @ abs(lever[near]) ** 2 + 1)
+            )
     shift -= 1j * turn * middle
     return best, np.array([shift.real, shift.imag, turn])
 
@@ -200,7 +202,7 @@ class _Branches(NamedTuple):
         return _Branches(*(column[keep] for column in self))
 
 
-def follow(stack: Stack, points: Points, variances: Array) -> tuple[Array, Array]:
+def find_tracks(stack: Stack, points: LayerHits, variances: Array) -> tuple[Array, Array]:
     """Tracks that share no hit: the track and the row of each hit on one, in order of flight.
 
     `variances` has each layer's along u and v, and its material.
@@ -243,7 +245,7 @@ def follow(stack: Stack, points: Points, variances: Array) -> tuple[Array, Array
     return np.nonzero(rows >= 0)[0], rows[rows >= 0]
 
 
-def _seeds(stack: Stack, points: Points) -> Array:
+def _seeds(stack: Stack, points: LayerHits) -> Array:
     """Hits of the first two planes that have many, as each may see only some of the tracks."""
     counts = np.bincount(points.layer, minlength=len(stack.order))[stack.order]
     first = stack.order[counts > 0.1 * np.median(counts)][:2]
@@ -268,14 +270,14 @@ def _density(hits: Array, n_events: int, places: Array, neighbours: int = 30) ->
 
 
 def _candidates(
-    stack: Stack, branches: _Branches, points: Points, local: Array, plane: int
+    stack: Stack, branches: _Branches, points: LayerHits, local: Array, plane: int
 ) -> tuple[Array, Array]:
     """The hits nearest to where each branch crosses a plane, and its score if it takes none."""
     layer, hits = stack.detector.layers[plane], np.flatnonzero(points.layer == plane)
     centre, normal = stack.local(layer["centre"]), stack.frame @ layer["normal"]
     at = np.full(len(branches.at), centre[2])
     for _ in range(2):
-        matrix = stack.transport(branches.at, at)
+        matrix = stack.jacobian(branches.at, at)
         place = matvec(matrix, branches.state)[:, :, 0]
         at = centre[2] - (place - centre[:2]) @ normal[:2] / normal[2]
     variance = dot(matrix[:, :, 0], matvec(branches.covariance, matrix[:, :, 0]))
@@ -293,16 +295,16 @@ def _update(
     stack: Stack, branches: _Branches, hits: Array, plane: int, variances: Array
 ) -> tuple[_Branches, Array]:
     """Kalman's step to each hit and through its plane, and the logarithm of the hit's density."""
-    layer, matrix = stack.detector.layers[plane], stack.transport(branches.at, hits[:, 2])
+    layer, matrix = stack.detector.layers[plane], stack.jacobian(branches.at, hits[:, 2])
     state = matvec(matrix, branches.state)
     covariance = matrix @ branches.covariance @ matrix.swapaxes(-1, -2)
     error = (stack.frame[:2] @ np.column_stack([layer["u"], layer["v"]])) ** 2 @ variances[:2]
-    miss, total = hits[:, :2] - state[:, :, 0], covariance[:, :, 0, 0] + error
+    difference, total = hits[:, :2] - state[:, :, 0], covariance[:, :, 0, 0] + error
     gain = covariance[:, :, 0] / total[..., None]
-    state += gain * miss[..., None]
+    state += gain * difference[..., None]
     covariance -= gain[..., None] * covariance[:, :, None, 0]
     per_gev = BENDING * np.linalg.norm(stack.detector.field)
-    softness = (state[:, 0, 2] ** 2 + covariance[:, 0, 2, 2]) / per_gev**2 if per_gev else 1.0
-    covariance[:, :, 1, 1] += np.reshape(0.0136**2 * variances[2] * softness, (-1, 1))
-    chance = -0.5 * (miss**2 / total + np.log(2 * np.pi * total)).sum(axis=1)
-    return branches._replace(state=state, covariance=covariance, at=hits[:, 2]), chance
+    inverse_p2 = (state[:, 0, 2] ** 2 + covariance[:, 0, 2, 2]) / per_gev**2 if per_gev else 1.0
+    covariance[:, :, 1, 1] += np.reshape(0.0136**2 * variances[2] * inverse_p2, (-1, 1))
+    log_density = -0.5 * (difference**2 / total + np.log(2 * np.pi * total)).sum(axis=1)
+    return branches._replace(state=state, covariance=covariance, at=hits[:, 2]), log_density

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import bsr_array, csr_array
 
-from hitweave.calibration.linear_fit import Model, Solution
+from hitweave.calibration.linear_fit import LinearModel, Solution
 from hitweave.events.collection import Array
 from hitweave.physics.matrices import vecmat
 
@@ -14,7 +14,7 @@ _TAILS = np.array([1, 1, 30])  # of those differences: strips and pixels differ 
 _ROUNDS = 25
 
 
-def first_guess(model: Model, n_layers: int) -> Array:
+def first_guess(model: LinearModel, n_layers: int) -> Array:
     """Errors and material that each explain about half of the scatter."""
     plain = model.plain()
     scatter = np.median(1e-6 * plain.chi2 / plain.ndf) + 1e-6
@@ -23,7 +23,7 @@ def first_guess(model: Model, n_layers: int) -> Array:
     return np.tile(np.exp(guess.clip(_LEAST, _MOST)), (n_layers, 1))
 
 
-def fit_variances(model: Model, start: Array, rounds: int = _ROUNDS) -> Array:
+def fit_variances(model: LinearModel, start: Array, rounds: int = _ROUNDS) -> Array:
     """Rows of the variances along u and v and the effective material, by Fisher's scoring.
 
     Layers keep the common value unless their tracks say otherwise. Where tracks give only an
@@ -67,21 +67,21 @@ def radiation_lengths(effective: Array) -> Array:
 
 
 def _score(
-    model: Model, solution: Solution, variances: Array, curvature: Array
+    model: LinearModel, solution: Solution, variances: Array, curvature: Array
 ) -> tuple[Array, Array]:
     """The gradient and the information, for the logarithms of the variances."""
-    layer, real = model.chains.layer, model.chains.real
+    layer, real = model.tracks.layer, model.tracks.real
     own, slots = variances[layer] * real[..., None], layer.shape[1]
     # Each hit's error and each kink is one independent cause of offsets.
     causes = np.concatenate([np.broadcast_to(np.eye(slots), model.levers.shape), model.levers], -1)
     overlap = (causes.swapaxes(-1, -2) @ solution.precision @ causes).reshape(-1, *[2 * slots] * 2)
-    seen = (vecmat(solution.pull, causes) ** 2 * solution.weight()[:, None]).ravel()
-    shares = np.zeros((2, len(layer), 2, slots, 3))
-    shares[:, :, 0, :, :2] = model.projections**2 * own[..., :2]
-    shares[:, :, 1, :, 2] = model.kink_variance(curvature) * own[..., 2]
-    columns = np.broadcast_to(3 * layer[:, None, :, None] + np.arange(3), shares.shape)
+    seen = (vecmat(solution.weighted_residual, causes) ** 2 * solution.weight()[:, None]).ravel()
+    weights = np.zeros((2, len(layer), 2, slots, 3))
+    weights[:, :, 0, :, :2] = model.projections**2 * own[..., :2]
+    weights[:, :, 1, :, 2] = model.kink_variance(curvature) * own[..., 2]
+    columns = np.broadcast_to(3 * layer[:, None, :, None] + np.arange(3), weights.shape)
     spread = csr_array(
-        (shares.ravel(), columns.ravel(), np.arange(0, shares.size + 1, 3)),
+        (weights.ravel(), columns.ravel(), np.arange(0, weights.size + 1, 3)),
         shape=(len(seen), variances.size),
     )
     spread.eliminate_zeros()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hitweave.evaluation.tallies import Rate
-from hitweave.studies.benchmarks.figures import Figures
+from hitweave.studies.benchmarks.figures import CommonFigures
 from hitweave.studies.benchmarks.fit import FitTiming
 from hitweave.studies.benchmarks.points import PointBenchmark, Side
 from hitweave.studies.benchmarks.products import Benchmark
@@ -33,7 +33,7 @@ def _products(figures: Benchmark) -> Iterator[str]:
     yield f"BLAS                    {figures.blas}"
 
 
-def _process(figures: Figures) -> Iterator[str]:
+def _process(figures: CommonFigures) -> Iterator[str]:
     yield f"Start-up                {figures.start_up_s:7.2f} s"
     yield f"Peak memory             {figures.peak_memory_mb:7.0f} MB"
 
@@ -68,12 +68,12 @@ def _quality(sides: list[Side]) -> Iterator[str]:
 
 def _fit(fit: FitTiming) -> Iterator[str]:
     times = [value for value in (fit.hitweave_us, fit.acts_us) if value is not None]
-    shares = [value for value in (fit.hitweave_hits, fit.acts_hits) if value is not None]
+    fractions = [value for value in (fit.hitweave_hits, fit.acts_hits) if value is not None]
     yield ""
     yield f"The fit alone, on {fit.tracks:,} true groups of {fit.hits_per_track:.1f} hits"
     yield _row("", *("hitweave", "ACTS Kalman")[: len(times)])
     yield _row("CPU us a track", *(f"{value:.1f}" for value in times))
-    yield _row("Share of hits fitted", *(f"{value:.4f}" for value in shares))
+    yield _row("Fraction of hits fitted", *(f"{value:.4f}" for value in fractions))
     yield f"Before the fit, we take {fit.ordering_us:.1f} us to put a group's hits in order."
     if fit.ratio is not None:
         yield "ACTS starts from the truth, and its time includes its navigation through modules."

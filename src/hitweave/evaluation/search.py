@@ -9,8 +9,8 @@ from hitweave.evaluation.comparison import Measured
 from hitweave.evaluation.reportable import Reportable
 
 
-class Visit(Settings):
-    """One entrant on one level. Without a `failure` it has a `score`."""
+class LevelResult(Settings):
+    """One trial on one level. Without a `failure` it has a `score`."""
 
     score: float | None = None
     error: float | None = None  # the score's standard error
@@ -19,12 +19,12 @@ class Visit(Settings):
     cpu_seconds: float = 0.0  # on this level, scoring included
 
 
-class Entrant(Settings):
+class Trial(Settings):
     """A design, or a finder that was entered as it is."""
 
     name: str
     design: dict[str, str | int | float] | None = None
-    visits: tuple[Visit, ...] = ()  # from the lowest level to the one that it reached
+    visits: tuple[LevelResult, ...] = ()  # from the lowest level to the one that it reached
     model: str | None = None  # the folder of a design that finished the top level
     final: Measured | None = None  # on new events of the top level
     on_front: bool = False  # whether no other is both as good and as fast
@@ -32,16 +32,16 @@ class Entrant(Settings):
 
 class Search(Settings, Reportable):
     levels: tuple[str, ...]
-    entrants: tuple[Entrant, ...]
+    entrants: tuple[Trial, ...]
     best: str  # the design with the highest score on the top level's ranking events
     ranking_events: int
-    cpu_seconds: float  # of the designs' visits
+    cpu_seconds: float  # of the designs' results
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
     def to_arrow(self) -> pa.Table:
-        """A row for each entrant."""
+        """A row for each trial."""
         return pa.Table.from_pylist(self.to_dict()["entrants"])
 
 

@@ -1,4 +1,4 @@
-"""Cut a run's inputs into shares of about a second's work.
+"""Cut a run's inputs into chunks of about a second's work.
 
 The cuts depend on the inputs alone, so every way of running gives the same file, and a run may
 resume on other machines. Row groups, entries and a folder's events can be read apart. A flat table
@@ -33,9 +33,9 @@ from hitweave.formats.selection import Selection, selected
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import PARQUET_MAGIC, Table, parquet_table, reading
 
-SHARE_BYTES = 8 << 20  # without compression
+CHUNK_BYTES = 8 << 20  # without compression
 _PACKING = 3  # about what compression gains
-_LARGEST = 24  # shares' worth in a piece that cannot be cut, beyond which workers would idle
+_LARGEST = 24  # chunks' worth in a piece that cannot be cut, beyond which workers would idle
 _MANY_INPUTS = 16  # keep a cluster busy however large each is
 
 
@@ -48,7 +48,7 @@ class Piece(Protocol):
         """The same events, in a form that another machine can use."""
 
 
-Share: TypeAlias = Sequence[Piece]
+Chunk: TypeAlias = Sequence[Piece]
 
 
 @dataclass(frozen=True)
@@ -108,9 +108,9 @@ class _Unread:
 _Cut: TypeAlias = tuple[Piece, int, int]  # with its bytes and its events
 
 
-def shares_of(inputs: Inputs, events: Selection, batch_hits: int) -> Iterator[Share]:
+def chunks_of(inputs: Inputs, events: Selection, batch_hits: int) -> Iterator[Chunk]:
     """At least one. A number of `events` counts across the inputs; a range applies to each."""
-    share, size, n_inputs = list[Piece](), 0, len(inputs.sources)
+    chunk, size, n_inputs = list[Piece](), 0, len(inputs.sources)
     for number, (source, label) in enumerate(inputs.labelled(), 1):
         only_here = isinstance(source, Path | Folder) and inputs.downloads.holds(Path(str(source)))
         whole = _Unread(
@@ -118,14 +118,14 @@ def shares_of(inputs: Inputs, events: Selection, batch_hits: int) -> Iterator[Sh
         )
         counted = isinstance(events, int) and number < n_inputs
         for piece, own_size, n_events in _cut(whole, inputs.detector, n_inputs, counted):
-            if share and size + own_size > SHARE_BYTES:
-                yield share
-                share, size = [], 0
-            share.append(piece)
+            if chunk and size + own_size > CHUNK_BYTES:
+                yield chunk
+                chunk, size = [], 0
+            chunk.append(piece)
             size += own_size
             if isinstance(events, int):
                 events -= n_events
-    yield share
+    yield chunk
 
 
 def _cut(whole: _Unread, detector: Detector, n_inputs: int, counted: bool) -> Iterable[_Cut]:
@@ -136,14 +136,14 @@ def _cut(whole: _Unread, detector: Detector, n_inputs: int, counted: bool) -> It
             return _folder_events(whole, source)
     elif isinstance(source, str | Path):
         size = _PACKING * sum(file.stat().st_size for file in files_of(Path(source)))
-        if size <= SHARE_BYTES and not counted:
+        if size <= CHUNK_BYTES and not counted:
             return [(whole, size, 0)]
         if isinstance(table := open_source(source), FlowSource):
             if not _is_parquet(table):  # MLPF's Parquet has all its events in one row
                 return _entries(whole, table, size)
         elif isinstance(table, Table) and _has_small_row_groups(table):
             return _row_groups(whole, table, detector)
-        several = n_inputs > 1 and size <= _LARGEST * SHARE_BYTES
+        several = n_inputs > 1 and size <= _LARGEST * CHUNK_BYTES
         if (several or n_inputs >= _MANY_INPUTS) and not counted and not whole.only_here:
             return [(whole, size, 0)]
     return ((_Held(b, whole.label), _bytes_of(b), len(b)) for b in whole.read(detector))
@@ -153,7 +153,7 @@ def _folder_events(whole: _Unread, folder: Folder) -> Iterator[_Cut]:
     ids = np.array(list(folder.events), np.int64)
     ids = ids[selected(ids, whole.events, 0)]
     sizes = np.array([sum(map(_text_bytes, folder.events[i].values())) for i in ids], np.int64)
-    for own in batches(sizes, SHARE_BYTES):
+    for own in batches(sizes, CHUNK_BYTES):
         part = replace(folder, events={i: folder.events[i] for i in ids[own].tolist()})
         yield replace(whole, source=part, events=None), int(sizes[own].sum()), len(part.events)
 
@@ -163,7 +163,7 @@ def _entries(whole: _Unread, source: FlowSource, size: int) -> Iterator[_Cut]:
     ids = replace(source, skipped=whole.skipped).wanted(whole.events)
     each = 1 + size // max(source.n_entries, 1)
     step = abs(whole.events.step) if isinstance(whole.events, range) else 1
-    for own in batches(np.full(len(ids), each), SHARE_BYTES):
+    for own in batches(np.full(len(ids), each), CHUNK_BYTES):
         numbers = range(int(ids[own][0]), int(ids[own][-1]) + 1, step)
         yield replace(whole, events=numbers), each * len(ids[own]), len(ids[own])
 
@@ -183,7 +183,7 @@ def _has_small_row_groups(table: Table) -> bool:
         return is_dataset(table.path)
     footer = _footer(table.path)
     return bool(footer.num_row_groups) and (
-        footer.row_group(0).total_byte_size <= _LARGEST * SHARE_BYTES
+        footer.row_group(0).total_byte_size <= _LARGEST * CHUNK_BYTES
     )
 
 
@@ -193,24 +193,24 @@ def _footer(path: Path) -> pq.FileMetaData:
 
 @lru_cache(1)
 def _read_footer(path: Path, state: tuple[Any, ...]) -> pq.FileMetaData:
-    """Every share of a file needs all of its footer. The `state` tells if it has changed."""
+    """Every chunk of a file needs all of its footer. The `state` tells if it has changed."""
     with reading(path):
         return pq.read_metadata(path)
 
 
 def _row_groups(whole: _Unread, table: Table, detector: Detector) -> Iterator[_Cut]:
-    # Reading no events still checks the ids of the whole file, which no share sees.
+    # Reading no events still checks the ids of the whole file, which no chunk sees.
     list(read_event_file(table, detector, 0, whole.batch_hits))
     events = whole.events
     for path in parts_of(table.path) if table.path.is_dir() else [table.path]:
         footer = _footer(path)
         groups = [*map(footer.row_group, range(footer.num_row_groups))]
         sizes = np.array([group.total_byte_size for group in groups], np.int64)
-        for own in batches(sizes, SHARE_BYTES):
+        for own in batches(sizes, CHUNK_BYTES):
             numbers = range(own.start, own.stop)
             if isinstance(events, range):
-                chunks = parquet_table(path, footer, numbers).chunks(["event_id"])
-                parts = (event_ids(path, chunk, "event_id", 0) for chunk in chunks)
+                tables = parquet_table(path, footer, numbers).chunks(["event_id"])
+                parts = (event_ids(path, rows, "event_id", 0) for rows in tables)
                 ids = np.concatenate([np.zeros(0, np.int64), *parts])
             else:  # only their number matters
                 ids = np.zeros(sum(group.num_rows for group in groups[own]), np.int64)

@@ -34,7 +34,7 @@ from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 from hitweave.models.description import carried_description
 from hitweave.models.folder import read_card
-from hitweave.pipeline.detector_cache import kept_detector
+from hitweave.pipeline.detector_cache import cached_detector
 from hitweave.pipeline.model_names import users_folder
 
 DEFAULT_DETECTOR = "belle2"
@@ -199,7 +199,7 @@ def load_setup(setup: Setup) -> Detector:
         return load_copies(setup)
     detector = setup.detector or DEFAULT_DETECTOR
     calibration = setup.calibration and unshadowed_calibration(setup.calibration, detector)
-    return kept_detector(detector, calibration, setup.field)
+    return cached_detector(detector, calibration, setup.field)
 
 
 def run_metadata(

@@ -11,12 +11,12 @@ from hitweave.errors import InputError
 from hitweave.evaluation.diagnosis import diagnosis
 from hitweave.evaluation.run_quality import RunQuality
 from hitweave.execution import identity
-from hitweave.execution.chunks import shares_of
+from hitweave.execution.chunks import chunks_of
 from hitweave.execution.inputs import Inputs, run_metadata
 from hitweave.execution.preflight import preflight
 from hitweave.execution.reco_config import (
     TRUTH,
-    Method,
+    RecoConfig,
     chosen_model,
     from_anywhere,
     on_worker,
@@ -59,13 +59,13 @@ class Job:
         if scheduler is not None and any(map(inputs.downloads.holds, self.tables)):
             raise InputError("With a scheduler, --groups must be a file that the workers can see.")
         given = str(self.tables[0]) if self.tables else None if groups is None else TRUTH
-        self.method = Method(model, given, mass, refine, flow_inputs, device)
-        self.reconstruction = self._load(self.method, inputs.detector)
+        self.config = RecoConfig(model, given, mass, refine, flow_inputs, device)
+        self.reconstruction = self._load(self.config, inputs.detector)
 
-    def _load(self, method: Method, detector: Detector) -> Any:
+    def _load(self, config: RecoConfig, detector: Detector) -> Any:
         # Where workers compute, this machine only checks the run, and may have no GPU.
-        only_checks = self.scheduler and method.device == "cuda"
-        return (replace(method, device="cpu") if only_checks else method).load(detector)
+        only_checks = self.scheduler and config.device == "cuda"
+        return (replace(config, device="cpu") if only_checks else config).load(detector)
 
     def run(
         self,
@@ -77,13 +77,13 @@ class Job:
         progress: Progress | None = None,
     ) -> Result:
         reconstruction, model_hash = self.reconstruction, self.reconstruction.model_hash
-        method = replace(self.method, submitted=out is not None and is_submission(Path(out)))
-        if method.submitted and method.is_flow:
+        config = replace(self.config, submitted=out is not None and is_submission(Path(out)))
+        if config.submitted and config.is_flow:
             raise InputError(f"{out} would hold only tracks, so particles need .parquet or .root.")
-        shares = shares_of(self.inputs, events, batch_hits)
-        inputs, method, findings, shares = preflight(self.inputs, method, reconstruction, shares)
-        if inputs is not self.inputs or method.calibration is not None:
-            reconstruction = self._load(method, inputs.detector)
+        chunks = chunks_of(self.inputs, events, batch_hits)
+        inputs, config, findings, chunks = preflight(self.inputs, config, reconstruction, chunks)
+        if inputs is not self.inputs or config.calibration is not None:
+            reconstruction = self._load(config, inputs.detector)
         metadata = run_metadata(
             inputs.setup, reconstruction.detector, model_hash, **self.options, events=events
         )
@@ -91,11 +91,11 @@ class Job:
         module = users_module(model_hash) if out or self.scheduler else None
         code = identity.users_code(module) if module else {}
         state = identity.state_of(reconstruction.finder) if module else None
-        make = partial(method.step, reconstruction)
+        make = partial(config.step, reconstruction)
         if self.scheduler is not None:
-            method = replace(method, model=method.model and from_anywhere(method.model))
+            config = replace(config, model=config.model and from_anywhere(config.model))
             root = identity.import_root(module) if module else None
-            make = partial(on_worker, method, model_hash, root, code)
+            make = partial(on_worker, config, model_hash, root, code)
         return produce(
             inputs,
             events,
@@ -103,13 +103,13 @@ class Job:
             out,
             metadata | findings,
             batch_hits=batch_hits,
-            shares=shares,
-            review=partial(_reviewed, findings["notes"], inputs.detector, method.groups is None),
+            chunks=chunks,
+            review=partial(_reviewed, findings["notes"], inputs.detector, config.groups is None),
             scheduler=self.scheduler,
             threads=threads,
             progress=progress,
             also_read=self.tables,
-            depends_on=(method.device, code, state),
+            depends_on=(config.device, code, state),
         )
 
 

@@ -1,8 +1,8 @@
 """An output that grows part by part in a hidden folder, so that a stopped run can go on.
 
 Each finished part is a file. The log has the run's fingerprint and then a line for each part, with
-its checksum and a note. Nothing waits for the disk, since a part that a power cut has damaged fails
-its checksum and is made again.
+its checksum and summary. Nothing waits for the disk, since a part that a power cut has damaged
+fails its checksum and is made again.
 """
 
 import errno
@@ -42,7 +42,7 @@ class Journal:
         self.n_parts, self._log_end = 0, 0
 
     def resume(self, fingerprint: str) -> Iterator[tuple[Path | None, Any]]:
-        """The sound parts of the same run, with their notes. Another's stay until `add`."""
+        """The sound parts of the same run, with their summaries. Another's stay until `add`."""
         self.fingerprint = fingerprint.encode() + b"\n"
         if not self.log.exists():
             return
@@ -60,14 +60,14 @@ class Journal:
                 self.n_parts, self._log_end = self.n_parts + 1, log.tell()
                 yield part, entry["note"]
 
-    def add(self, part: Path | None, note: Any) -> Path | None:
+    def add(self, part: Path | None, info: Any) -> Path | None:
         """Take over the next part, or None if it has no events. Returns its new place."""
         if not self.n_parts:
             self.forget()
             self._log_end = self.log.write_bytes(self.fingerprint)
         self.has_grown = True
         part = part and part.replace(self._next_part())
-        line = json.dumps({"crc": part and _checksum(part), "note": note}).encode() + b"\n"
+        line = json.dumps({"crc": part and _checksum(part), "note": info}).encode() + b"\n"
         with self.log.open("r+b") as log:
             log.truncate(log.seek(self._log_end))  # a line may be half written
             log.write(line)

@@ -9,9 +9,9 @@ from typing import Any
 from hitweave.detectors.layers import is_stack
 from hitweave.errors import InputError
 from hitweave.events.sample import first_events
-from hitweave.execution.chunks import Share
+from hitweave.execution.chunks import Chunk
 from hitweave.execution.inputs import Inputs, load_setup
-from hitweave.execution.reco_config import Method, users_module
+from hitweave.execution.reco_config import RecoConfig, users_module
 from hitweave.execution.sample import sampled
 from hitweave.formats.selection import Selection
 from hitweave.pipeline import field_check
@@ -26,9 +26,9 @@ _ALIGNED = (
 
 
 def preflight(
-    inputs: Inputs, method: Method, reconstruction: Any, shares: Iterator[Share]
-) -> tuple[Inputs, Method, dict[str, Any], Iterator[Share]]:
-    """The inputs and the method to run with, what the metadata is to say, and the shares again."""
+    inputs: Inputs, config: RecoConfig, reconstruction: Any, chunks: Iterator[Chunk]
+) -> tuple[Inputs, RecoConfig, dict[str, Any], Iterator[Chunk]]:
+    """The inputs and configuration to run with, the metadata's findings, and the chunks again."""
     detector, findings = inputs.detector, dict[str, Any](notes=[])
     if not detector.reduced:
         findings["field"] = field_check.in_words(detector)
@@ -36,21 +36,21 @@ def preflight(
     is_users = users_module(reconstruction.model_hash) is not None
     with inputs.downloads.naming_urls(), ExitStack() as stack:
         if may_be_uniform(detector):
-            tracking = _loaded(inputs, "weave") if is_users or method.is_flow else reconstruction
-            sample, shares = sampled(shares, detector, field_check.SAMPLE_HITS)
-            if tracking and field_check.is_uniform(sample, tracking, method.given_groups(stack)):
+            tracking = _loaded(inputs, "weave") if is_users or config.is_flow else reconstruction
+            sample, chunks = sampled(chunks, detector, field_check.SAMPLE_HITS)
+            if tracking and field_check.is_uniform(sample, tracking, config.given_groups(stack)):
                 inputs = _with_uniform_field(inputs)
                 findings["field"] = f"{field_check.in_words(inputs.detector)}, as the hits show"
         # A calibration that the user names stands, and so do the groups that they give.
         elif is_stack(detector.layers) and not (
-            inputs.setup.calibration or method.groups or is_users
+            inputs.setup.calibration or config.groups or is_users
         ):
-            sample, shares = sampled(shares, detector, SAMPLE_HITS)
-            if calibration := better_alignment(sample, reconstruction, str(method.model)):
-                method = replace(method, calibration=calibration)
+            sample, chunks = sampled(chunks, detector, SAMPLE_HITS)
+            if calibration := better_alignment(sample, reconstruction, str(config.model)):
+                config = replace(config, calibration=calibration)
                 findings["alignment"] = [move.model_dump() for move in calibration.alignment]
                 findings["notes"].append(_ALIGNED)
-    return inputs, method, findings, shares
+    return inputs, config, findings, chunks
 
 
 def with_field_of_hits(inputs: Inputs, events: Selection, model: str | Path = "weave") -> Inputs:

@@ -39,7 +39,7 @@ _SUBMITTED = pa.schema(
 
 
 @dataclass(frozen=True)
-class Method:
+class RecoConfig:
     """How to reconstruct, in names and paths."""
 
     model: str | None
@@ -117,7 +117,7 @@ def users_module(model_hash: str | None) -> str | None:
 
 
 def on_worker(
-    method: Method,
+    config: RecoConfig,
     model_hash: str | None,
     root: Path | None,
     code: dict[str, str],
@@ -126,8 +126,8 @@ def on_worker(
 ) -> Step:
     if root is not None and str(root) not in sys.path:
         sys.path.append(str(root))
-    reconstruction, module = method.load(detector), users_module(model_hash)
+    reconstruction, module = config.load(detector), users_module(model_hash)
     own = identity.users_code(module) if module else {}
     if reconstruction.model_hash != model_hash or any(code.get(k, v) != v for k, v in own.items()):
-        raise InputError(f"another version of {method.model} is loaded, so restart the workers.")
-    return method.step(reconstruction, detector, stack)
+        raise InputError(f"another version of {config.model} is loaded, so restart the workers.")
+    return config.step(reconstruction, detector, stack)

@@ -1,4 +1,4 @@
-"""Take shares of events through a step and into an output, from where an earlier run stopped."""
+"""Take chunks of events through a step and into an output, from where an earlier run stopped."""
 
 import logging
 import pickle
@@ -15,13 +15,13 @@ import pyarrow as pa
 
 from hitweave.errors import InputError
 from hitweave.execution import identity
-from hitweave.execution.chunks import Share
+from hitweave.execution.chunks import Chunk
 from hitweave.execution.inputs import Inputs, Repeats
 from hitweave.execution.journal import Journal, open_journal
 from hitweave.execution.result import Progress, Result, Review, Totals, save
 from hitweave.execution.scheduler import Scheduler, cluster_map
 from hitweave.execution.threads import ordered_map
-from hitweave.execution.worker import Make, Note, Orders, read_part, write_part
+from hitweave.execution.worker import Make, PartInfo, WorkerConfig, read_part, write_part
 from hitweave.formats.arrow import no_events
 from hitweave.formats.atomic import check_target, replace_output
 from hitweave.formats.authorship import command_of
@@ -35,7 +35,7 @@ from hitweave.formats.write import (
     write_parquet,
 )
 
-_END = object()  # of a share
+_END = object()  # of a chunk
 
 
 @dataclass
@@ -57,11 +57,11 @@ class Run:
     def __post_init__(self) -> None:
         self._repeats = Repeats(len(self.inputs.sources))
 
-    def save(self, shares: Iterable[Share], out: str | Path | None) -> Result:
+    def save(self, chunks: Iterable[Chunk], out: str | Path | None) -> Result:
         """`out` is a file, or a folder of parts if it ends in a slash. None is the memory."""
         with self.inputs.downloads.naming_urls(), ExitStack() as stack:
             if out is None:
-                return self._unjournalled(shares, None, stack)
+                return self._without_journal(chunks, None, stack)
             in_parts, out, command = names_folder(out), Path(out), command_of(self.metadata)
             files = [*self.inputs.event_files, *self.also_read]
             _check_output(out, in_parts, [*self.inputs.files, *files], command)
@@ -70,7 +70,7 @@ class Run:
             totals = Totals(self.metadata, self.review)
             if in_parts:
                 done = self._resumed(journal, totals, files, out, ".parquet")
-                parts = [*done, *self._parts(shares, journal, totals, ".parquet", stack)]
+                parts = [*done, *self._parts(chunks, journal, totals, ".parquet", stack)]
                 totals.finish()
                 _check_unchanged(files, stamps)
                 if not parts:
@@ -79,12 +79,12 @@ class Run:
                 write_dataset(out, parts, totals.metadata, command)
                 return totals.result(out)
             written = journal.scratch / f"out-{out.name}"
-            is_short, shares = _has_one(shares)
+            is_short, chunks = _has_one(chunks)
             if is_short:
-                result = self._unjournalled(shares, written, stack)
+                result = self._without_journal(chunks, written, stack)
             else:
                 done = self._resumed(journal, totals, files, out, ".arrow")
-                streams = chain(done, self._parts(shares, journal, totals, ".arrow", stack))
+                streams = chain(done, self._parts(chunks, journal, totals, ".arrow", stack))
                 tables = totals.finishing(chain.from_iterable(map(read_part, streams)))
                 self.write(written, tables, totals.metadata)
                 result = totals.result(written)
@@ -92,41 +92,44 @@ class Run:
             replace_output(written, out, command)
             return replace(result, path=out)
 
-    def orders(self) -> Orders:
+    def worker_config(self) -> WorkerConfig:
         setup = self.inputs.setup
         described = identity.described_detector(setup, self.inputs.detector)
-        return Orders(setup, described, pickle.dumps(self.make), self.threads)
+        return WorkerConfig(setup, described, pickle.dumps(self.make), self.threads)
 
-    def sent(self, shares: Iterable[Share]) -> Iterator[Share]:
-        for share in shares:
-            yield [own for piece in share for own in piece.for_worker(self.inputs.detector)]
+    def for_workers(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        for chunk in chunks:
+            yield [own for piece in chunk for own in piece.for_worker(self.inputs.detector)]
 
-    def _unjournalled(self, shares: Iterable[Share], out: Path | None, stack: ExitStack) -> Result:
-        tables = self._tables(shares, stack)
+    def _without_journal(
+        self, chunks: Iterable[Chunk], out: Path | None, stack: ExitStack
+    ) -> Result:
+        tables = self._tables(chunks, stack)
         return save(
             tables, out, self.metadata, progress=self.progress, write=self.write, review=self.review
         )
 
-    def _tables(self, shares: Iterable[Share], stack: ExitStack) -> Iterator[pa.Table]:
-        """Those of all the shares, with no parts between."""
+    def _tables(self, chunks: Iterable[Chunk], stack: ExitStack) -> Iterator[pa.Table]:
+        """Those of all the chunks, with no parts between."""
         if self.scheduler is None:
-            tables = (table for table in self._here(shares, stack) if table is not _END)
+            tables = (table for table in self._local_tables(chunks, stack) if table is not _END)
         else:
-            calls = map(partial(partial, self.orders().tables), self.sent(shares))
+            config = self.worker_config()
+            calls = (partial(config.tables, chunk) for chunk in self.for_workers(chunks))
             done = stack.enter_context(closing(cluster_map(calls, self.scheduler)))
-            tables = (table for share in done for table in share)
+            tables = (table for chunk in done for table in chunk)
         for table in tables:
             if len(table) and self._repeats.needed:
                 self._repeats.refuse(table["source"][0].as_py(), table["event_id"].to_numpy())
             yield table
 
-    def _here(self, shares: Iterable[Share], stack: ExitStack) -> Iterator[Any]:
-        """Each share's tables and then its end, in one stream, so that no thread waits between."""
+    def _local_tables(self, chunks: Iterable[Chunk], stack: ExitStack) -> Iterator[Any]:
+        """Each chunk's tables and then its end, in one stream, so that no thread waits between."""
         step = self.make(self.inputs.detector, stack)
 
         def batches() -> Generator[Any, None, None]:
-            for share in shares:
-                for piece in share:
+            for chunk in chunks:
+                for piece in chunk:
                     yield from piece.batches(self.inputs.detector)
                 yield _END
 
@@ -150,8 +153,8 @@ class Run:
             suffix,
         )
         parts = []
-        for part, note in journal.resume(fingerprint):
-            self._take(note, totals)
+        for part, info in journal.resume(fingerprint):
+            self._add_part(info, totals)
             parts += [part] if part else []
         if journal.n_parts:
             done = f"{totals.counts['events']:,}"
@@ -160,7 +163,7 @@ class Run:
 
     def _parts(
         self,
-        shares: Iterable[Share],
+        chunks: Iterable[Chunk],
         journal: Journal,
         totals: Totals,
         suffix: str,
@@ -168,36 +171,38 @@ class Run:
     ) -> Iterator[Path]:
         """Make the parts that the journal lacks, and add each to it."""
         paths = partial(map, lambda number: journal.scratch / f"{number}{suffix}")
-        notes = self._notes(islice(shares, journal.n_parts, None), paths(count()), stack)
-        for note, path in zip(notes, paths(count()), strict=False):
-            self._take(note, totals)
-            if part := journal.add(path if note["ids"] else None, note):
+        infos = self._infos(islice(chunks, journal.n_parts, None), paths(count()), stack)
+        for info, path in zip(infos, paths(count()), strict=False):
+            self._add_part(info, totals)
+            if part := journal.add(path if info["ids"] else None, info):
                 yield part
 
-    def _notes(
-        self, shares: Iterable[Share], paths: Iterator[Path], stack: ExitStack
-    ) -> Iterator[Note]:
+    def _infos(
+        self, chunks: Iterable[Chunk], paths: Iterator[Path], stack: ExitStack
+    ) -> Iterator[PartInfo]:
         if self.scheduler is None:
-            stream = self._here(shares, stack)
+            stream = self._local_tables(chunks, stack)
             for first in stream:
                 tables = takewhile(lambda item: item is not _END, chain([first], stream))
                 yield write_part(tables, next(paths), self.metadata, self.progress)
             return
-        part = self.orders().part
-        calls = (partial(part, share, next(paths), self.metadata) for share in self.sent(shares))
-        for note, heard in stack.enter_context(closing(cluster_map(calls, self.scheduler))):
+        part = self.worker_config().part
+        calls = (
+            partial(part, chunk, next(paths), self.metadata) for chunk in self.for_workers(chunks)
+        )
+        for info, counts in stack.enter_context(closing(cluster_map(calls, self.scheduler))):
             if self.progress is not None:
-                for hit_counts in heard:
+                for hit_counts in counts:
                     self.progress(hit_counts)
-            yield note
+            yield info
 
-    def _take(self, note: Note, totals: Totals) -> None:
-        self._columns = self._columns or note["columns"]
-        for source, event_id in note["ids"]:
+    def _add_part(self, info: PartInfo, totals: Totals) -> None:
+        self._columns = self._columns or info["columns"]
+        for source, event_id in info["ids"]:
             self._repeats.refuse(source, event_id)
-            if note["columns"] != self._columns:
+            if info["columns"] != self._columns:
                 raise other_columns(source)
-        totals.merge(note["totals"])
+        totals.merge(info["totals"])
 
 
 def _check_output(out: Path, in_parts: bool, inputs: list[Path], command: str) -> None:
@@ -216,7 +221,7 @@ def _check_unchanged(files: list[Path], stamps: list[tuple[Any, ...]]) -> None:
             raise InputError(f"{file} has changed during the run.")
 
 
-def _has_one(shares: Iterable[Share]) -> tuple[bool, Iterator[Share]]:
-    """Whether there is just one share, and all of them again."""
-    ahead = list(islice(rest := iter(shares), 2))
+def _has_one(chunks: Iterable[Chunk]) -> tuple[bool, Iterator[Chunk]]:
+    """Whether there is just one chunk, and all of them again."""
+    ahead = list(islice(rest := iter(chunks), 2))
     return len(ahead) == 1, chain((ahead.pop(0) for _ in range(len(ahead))), rest)

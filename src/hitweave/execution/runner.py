@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hitweave.events.events import Events
-from hitweave.execution.chunks import Share, shares_of
+from hitweave.execution.chunks import Chunk, chunks_of
 from hitweave.execution.inputs import Inputs, Repeats
 from hitweave.execution.result import Progress, Result
 from hitweave.execution.run import Run
@@ -25,16 +25,16 @@ def produce(
     metadata: Mapping[str, Any],
     *,
     batch_hits: int = BATCH_HITS,
-    shares: Iterable[Share] | None = None,
+    chunks: Iterable[Chunk] | None = None,
     **options: Any,
 ) -> Result:
     """Save the table that the step makes of each batch. The `options` are those of `Run`.
 
-    `shares` are those of these inputs and events, if the caller has cut them already.
+    `chunks` are those of these inputs and events, if the caller has cut them already.
     """
     run = Run(inputs, make, metadata, **options)
     run.depends_on = (run.depends_on, batch_hits, repr(events))
-    return run.save(shares or shares_of(inputs, events, batch_hits), out)
+    return run.save(chunks or chunks_of(inputs, events, batch_hits), out)
 
 
 def gather(
@@ -45,7 +45,7 @@ def gather(
     batch_hits: int = BATCH_HITS,
     progress: Progress | None = None,
 ) -> Iterator[Any]:
-    """What the step makes of an iterator of batches: of all at once, or of each worker's share."""
+    """What the step makes of an iterator of batches: of all at once, or of each worker's chunk."""
     with inputs.downloads.naming_urls(), ExitStack() as stack:
         if scheduler is None:
             step = make(inputs.detector, stack)
@@ -53,8 +53,8 @@ def gather(
             yield step(_reported(batches, progress))
             return
         run, repeats = Run(inputs, make, {}, scheduler), Repeats(len(inputs.sources))
-        sent = run.sent(shares_of(inputs, events, batch_hits))
-        calls = map(partial(partial, run.orders().summary), sent)
+        config, chunks = run.worker_config(), chunks_of(inputs, events, batch_hits)
+        calls = (partial(config.summary, chunk) for chunk in run.for_workers(chunks))
         for summary, ids in stack.enter_context(closing(cluster_map(calls, scheduler))):
             for source, event_id, hit_counts in ids:
                 repeats.refuse(source, event_id)

@@ -7,7 +7,7 @@ from itertools import chain
 from hitweave.detectors.detector import Detector
 from hitweave.events.events import Events
 from hitweave.events.sample import first_events
-from hitweave.execution.chunks import Piece, Share
+from hitweave.execution.chunks import Chunk, Piece
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,15 @@ class _Read:
 
 
 def sampled(
-    shares: Iterator[Share], detector: Detector, n_hits: int
-) -> tuple[list[Events], Iterator[Share]]:
-    """The first events of the shares, and all of the shares again."""
+    chunks: Iterator[Chunk], detector: Detector, n_hits: int
+) -> tuple[list[Events], Iterator[Chunk]]:
+    """The first events of the chunks, and all of the chunks again."""
     opened: list[list[Piece]] = []
 
     def batches() -> Iterator[Events]:
-        for share in shares:
-            opened.append(pieces := list(share))
-            for number, piece in enumerate(share):
+        for chunk in chunks:
+            opened.append(pieces := list(chunk))
+            for number, piece in enumerate(chunk):
                 held, rest = [], iter(piece.batches(detector))
                 following = next(rest, None)
                 while (batch := following) is not None:
@@ -43,4 +43,4 @@ def sampled(
                     yield batch
 
     sample = first_events(batches(), n_hits)
-    return sample, chain((opened.pop(0) for _ in range(len(opened))), shares)
+    return sample, chain((opened.pop(0) for _ in range(len(opened))), chunks)

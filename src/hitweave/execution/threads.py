@@ -20,7 +20,7 @@ def ordered_map(
 ) -> Generator[Done, None, None]:
     """Like `map`. The caller's thread draws the items, and stays only a few ahead.
 
-    Libraries get one thread each: batches share out better than small matrix products do.
+    Libraries get one thread each: whole batches run in parallel better than small products do.
     """
     if threads < 1:
         raise InputError(f"The number of threads must be 1 or more, not {threads}.")

@@ -1,4 +1,4 @@
-"""The unit of work: a share of the events in, and a part of the output out."""
+"""The unit of work: a chunk of the events in, and a part of the output out."""
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,7 +16,7 @@ import pyarrow as pa
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
-from hitweave.execution.chunks import Share
+from hitweave.execution.chunks import Chunk
 from hitweave.execution.identity import described_detector, digest
 from hitweave.execution.inputs import load_setup
 from hitweave.execution.journal import Stopped, machine_fault
@@ -27,27 +27,27 @@ from hitweave.formats.write import same_columns, write_parquet
 
 Step: TypeAlias = Callable[[Any], Any]
 Make: TypeAlias = Callable[[Detector, ExitStack], Step]  # loads models and opens tables
-Note: TypeAlias = dict[str, Any]  # a part's `totals`, `columns` and `ids`, as plain data
+PartInfo: TypeAlias = dict[str, Any]  # a part's `totals`, `columns` and `ids`, as plain data
 
 _LOADING = Lock()
 
 
 def write_part(
     tables: Iterable[pa.Table], path: Path, metadata: Mapping[str, Any], progress: Progress | None
-) -> Note:
+) -> PartInfo:
     """Write an event file if the name ends in .parquet, else an Arrow stream, which is quicker to
     write and to read back. Without events, nothing is written.
     """
-    note: Note = {"columns": None, "ids": []}
+    info: PartInfo = {"columns": None, "ids": []}
     totals = Totals(metadata)
 
-    def noted() -> Iterator[pa.Table]:
+    def recorded() -> Iterator[pa.Table]:
         for table in totals.counted(filter(len, tables), progress):
-            note["ids"].append([table["source"][0].as_py(), table["event_id"].to_pylist()])
+            info["ids"].append([table["source"][0].as_py(), table["event_id"].to_pylist()])
             yield table
 
-    if (first := next(rest := noted(), None)) is not None:
-        note["columns"] = digest([(f.name, f.type, f.nullable) for f in first.schema])
+    if (first := next(rest := recorded(), None)) is not None:
+        info["columns"] = digest([(f.name, f.type, f.nullable) for f in first.schema])
         if path.suffix == ".parquet":
             write_parquet(path, chain([first], rest), metadata)
         else:
@@ -55,7 +55,7 @@ def write_part(
             with pa.ipc.new_stream(str(path), first.schema, options=options) as stream:
                 for table in same_columns(chain([first], rest)):
                     stream.write_table(table)
-    return note | {"totals": totals.to_json()}
+    return info | {"totals": totals.to_json()}
 
 
 def read_part(path: Path) -> Iterator[pa.Table]:
@@ -67,46 +67,46 @@ def read_part(path: Path) -> Iterator[pa.Table]:
 
 
 @dataclass(frozen=True)
-class Orders:
+class WorkerConfig:
     """All that a worker is told of a run: names and paths, and what they must lead to."""
 
     setup: Setup
     described: str
-    make: bytes  # pickled, so that a run's orders can be a key
+    make: bytes  # pickled, so that a run's configuration can be a key
     threads: int
     run: str = field(default_factory=token_hex)  # files may have changed since the last
 
-    def tables(self, share: Share) -> list[pa.Table]:
-        return list(self._tables(share))
+    def tables(self, chunk: Chunk) -> list[pa.Table]:
+        return list(self._tables(chunk))
 
     def part(
-        self, share: Share, path: Path, metadata: Mapping[str, Any]
-    ) -> tuple[Note, list[Array]]:
-        """Its note, and what the progress bar is to hear."""
+        self, chunk: Chunk, path: Path, metadata: Mapping[str, Any]
+    ) -> tuple[PartInfo, list[Array]]:
+        """Also the hit counts of each batch, for the progress bar."""
         if not path.parent.is_dir():
             raise Stopped(f"A worker cannot see {path.parents[2]}, where the output is to go.")
-        heard: list[Array] = []
+        counts: list[Array] = []
         try:
-            return write_part(self._tables(share), path, metadata, heard.append), heard
+            return write_part(self._tables(chunk), path, metadata, counts.append), counts
         except InputError as error:
             raise machine_fault(error) or error from None  # the cause would not travel with it
 
-    def summary(self, share: Share) -> tuple[Any, list[tuple[str, Array, Array]]]:
-        """What the step makes of all the share's batches, and their events and hit counts."""
+    def summary(self, chunk: Chunk) -> tuple[Any, list[tuple[str, Array, Array]]]:
+        """What the step makes of all the chunk's batches, and their events and hit counts."""
         detector, step, _ = self._loaded()
         ids = []
 
-        def noted() -> Iterator[Any]:
-            for piece in share:
+        def recorded() -> Iterator[Any]:
+            for piece in chunk:
                 for batch in piece.batches(detector):
                     ids.append((batch.source, batch.event_id, batch.hits.counts))
                     yield batch
 
-        return step(noted()), ids
+        return step(recorded()), ids
 
-    def _tables(self, share: Share) -> Iterator[pa.Table]:
+    def _tables(self, chunk: Chunk) -> Iterator[pa.Table]:
         detector, step, _ = self._loaded()
-        batches = chain.from_iterable(piece.batches(detector) for piece in share)
+        batches = chain.from_iterable(piece.batches(detector) for piece in chunk)
         with closing(ordered_map(step, batches, self.threads)) as tables:
             yield from tables
 
@@ -119,9 +119,9 @@ class Orders:
 
 
 @lru_cache(4)
-def _load(orders: Orders) -> tuple[Detector, Step, ExitStack]:
+def _load(config: WorkerConfig) -> tuple[Detector, Step, ExitStack]:
     """Once for each process and run. What the stack holds is closed when the entry goes."""
-    detector, stack = load_setup(orders.setup), ExitStack()
-    if described_detector(orders.setup, detector) != orders.described:
+    detector, stack = load_setup(config.setup), ExitStack()
+    if described_detector(config.setup, detector) != config.described:
         raise InputError("hitweave or the detector is of another version than this run's.")
-    return detector, pickle.loads(orders.make)(detector, stack), stack
+    return detector, pickle.loads(config.make)(detector, stack), stack

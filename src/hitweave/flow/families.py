@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hitweave.events.collection import Array, Collection
-from hitweave.flow.shares import Shares
+from hitweave.flow.contributions import Contributions
 
 STABLE = 1  # the generator's status of a particle that it hands to the simulation
-TRACK_WEIGHT = 0.2  # the share of a track's hits that makes a particle visible
+TRACK_WEIGHT = 0.2  # the fraction of a track's hits that makes a particle visible
 NOTHING = 0.01  # GeV: a smaller remainder is recoil and rounding
 _NEUTRINOS = (12, 14, 16)
 _GENERATIONS = 8
@@ -54,7 +54,9 @@ def surrogates(stable: Array, lineage: Lineage, has_hits: Array) -> Array:
     return np.asarray(found & ~lineage.above(found))
 
 
-def tracked_descendants(root: Array, lineage: Lineage, tracks: Shares, energy: Array) -> Array:
+def tracked_descendants(
+    root: Array, lineage: Lineage, tracks: Contributions, energy: Array
+) -> Array:
     """The descendants whose track would otherwise stand for their `root` ancestor.
 
     That is one with a greater weight than any that the ancestor made itself.

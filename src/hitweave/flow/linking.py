@@ -22,7 +22,7 @@ _MUON_ENERGY = 4.5  # GeV: what a muon's cluster is corrected to
 _ELECTROMAGNETIC = 0.17  # the ECAL's resolution at 1 GeV
 
 
-class Cuts(NamedTuple):
+class LinkCuts(NamedTuple):
     """Lengths are in units of a link's usual miss. Tuned for jets, on simulated events."""
 
     link: float = 3.0  # a track's own cluster is nearer than this
@@ -49,7 +49,7 @@ def _miss(track: Record, blob: Record) -> float:
 
 @kernel
 def link(
-    tracks: Array, sure: Array, arrives: Array, blobs: Array, cuts: Cuts
+    tracks: Array, sure: Array, arrives: Array, blobs: Array, cuts: LinkCuts
 ) -> tuple[Array, Array, Array, Array]:
     """One event. Gives each track's kind (0: no particle) and own cluster, and for each cluster
     the track that explains it and the neutral energy that remains.
@@ -99,7 +99,7 @@ def link(
         if after * after - before * before < allowed * variance[balance[t]]:
             owner[c], neutral[c], held[balance[t]] = t, 0.0, after
 
-    _share(held, balance, misses, kind, 2 * cuts.link)
+    _join_balances(held, balance, misses, kind, 2 * cuts.link)
     for c in range(len(blobs)):
         if expected[c] > 0 and held[c] > cuts.excess * math.sqrt(variance[c]):
             neutral[c] = held[c]
@@ -107,7 +107,7 @@ def link(
 
 
 @inner
-def _share(held: Array, balance: Array, misses: Array, kind: Array, reach: float) -> None:
+def _join_balances(held: Array, balance: Array, misses: Array, kind: Array, reach: float) -> None:
     """Where showers touch, one track's shortfall is the likeliest cause of another's excess."""
     for t in range(len(kind)):
         for c in range(misses.shape[1] if kind[t] == HADRON else 0):

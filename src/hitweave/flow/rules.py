@@ -9,7 +9,7 @@ from hitweave.events.flow import CANDIDATES
 from hitweave.events.indexing import pick, rows_at
 from hitweave.flow.helices import arrivals, is_plausible
 from hitweave.flow.kinematics import aimed_at
-from hitweave.flow.linking import BLOB, Cuts, link
+from hitweave.flow.linking import BLOB, LinkCuts, link
 from hitweave.flow.masses import mass_of
 from hitweave.flow.patches import behind_face
 from hitweave.flow.surfaces import calorimeter_of
@@ -19,10 +19,10 @@ from hitweave.kernel import kernel
 
 _MUON_HIT = 9e-5  # GeV: a usual hit of the muon system
 _VERTEX_DETECTOR = 110.0  # mm
-_TUNED = Cuts()
+_TUNED = LinkCuts()
 
 
-def apply_rules(events: Events, detector: Detector, cuts: Cuts = _TUNED) -> Events:
+def apply_rules(events: Events, detector: Detector, cuts: LinkCuts = _TUNED) -> Events:
     """Add `candidates`, by falling energy, and each cluster's `candidate`."""
     helices, clusters = events.flow["helices"], events.flow["clusters"]
     helices = helices.take(np.flatnonzero(is_plausible(helices, detector) & ~_is_stub(helices)))
@@ -68,7 +68,7 @@ def _is_stub(helices: Collection) -> Array:
     return np.asarray(few & (helices["inner_radius"] < _VERTEX_DETECTOR) & (helices["pt"] > 0.25))
 
 
-def _needs_no_cluster(helices: Collection, detector: Detector, cuts: Cuts) -> Array:
+def _needs_no_cluster(helices: Collection, detector: Detector, cuts: LinkCuts) -> Array:
     """Tracks that are particles by themselves. The rest may be secondaries, or badly measured."""
     prompt = (helices["inner_radius"] < cuts.prompt_radius) & (np.abs(helices["z0"]) < 200)
     fair = helices["chi2"] < cuts.worst_chi2 * np.maximum(helices["ndf"], 3)

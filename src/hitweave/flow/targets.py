@@ -11,6 +11,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.flow import RAW_TRUTH, STORED
 from hitweave.events.indexing import marked, pick, rows_at
+from hitweave.flow.contributions import Contributions
 from hitweave.flow.families import (
     NOTHING,
     TRACK_WEIGHT,
@@ -23,11 +24,10 @@ from hitweave.flow.families import (
 from hitweave.flow.jets import find_jets
 from hitweave.flow.kinematics import missing_momentum, polar
 from hitweave.flow.pileup import is_pileup, jets_without_pileup
-from hitweave.flow.shares import Shares
 from hitweave.formats.mlpf.classes import particle_class
 from hitweave.formats.rows import find_rows
 
-VISIBLE_SHARE = 0.1  # of a particle's energy, deposited
+VISIBLE_FRACTION = 0.1  # of a particle's energy, deposited
 VISIBLE_DEPOSIT = 0.5  # GeV, for a charged particle: a muon leaves no more at any energy
 ENDED = 0x0F000000  # the simulator's status bits for where a particle ended; none: never simulated
 
@@ -41,7 +41,7 @@ def with_targets(events: Events) -> Events:
     lineage = Lineage(start + flow["lineage"]["parent"], start + flow["lineage"]["child"])
     momenta = np.stack([generated[name] for name in ("px", "py", "pz")], axis=1)
     whole = np.column_stack([momenta, np.sqrt((momenta**2).sum(1) + generated["mass"] ** 2)])
-    own_hits, own_tracks = _deposits(events.hits, flow), _track_shares(flow)
+    own_hits, own_tracks = _deposits(events.hits, flow), _track_contributions(flow)
 
     stable = stable_particles(generated)
     stand_ins = surrogates(stable, lineage, own_hits.totals() > 0)
@@ -53,7 +53,7 @@ def with_targets(events: Events) -> Events:
 
     hits, tracks = own_hits.credited_to(head), own_tracks.credited_to(head)
     deposit, charged = hits.totals(), generated["charge"] != 0
-    accepted = (deposit > VISIBLE_SHARE * whole[:, 3]) | (charged & (deposit > VISIBLE_DEPOSIT))
+    accepted = (deposit > VISIBLE_FRACTION * whole[:, 3]) | (charged & (deposit > VISIBLE_DEPOSIT))
     accepted = np.where(
         is_rest, vectors[:, 3] >= NOTHING, accepted | (tracks.largest() >= TRACK_WEIGHT)
     )
@@ -118,30 +118,30 @@ def _linked(
     return [particle, element]
 
 
-def _deposits(hits: Collection, flow: dict[str, Collection]) -> Shares:
+def _deposits(hits: Collection, flow: dict[str, Collection]) -> Contributions:
     """In GeV. The elements are the tracker's hits, then the cells."""
     generated, cells = flow["generated"], flow["cells"]
     tracked, hit = _linked(flow["hit_links"], generated, hits, "hit_id")
     showering, cell = _linked(flow["cell_links"], generated, cells, "cell_id")
     weight = flow["cell_links"]["weight"]
     total = np.bincount(cell + 1, weight, len(cells) + 1)[cell + 1]
-    share = np.divide(weight, total, out=np.zeros(len(weight)), where=total > 0)
+    fraction = np.divide(weight, total, out=np.zeros(len(weight)), where=total > 0)
     in_tracker = pick(hits["energy"], hit, 0.0) if len(hit) else np.zeros(0)
-    return Shares.summed(
+    return Contributions.summed(
         np.concatenate([tracked, showering]),
         np.concatenate([hit, cell + len(hits)]),
-        np.concatenate([in_tracker, share * pick(cells["energy"], cell, 0.0)]),
+        np.concatenate([in_tracker, fraction * pick(cells["energy"], cell, 0.0)]),
         (len(generated), len(hits) + len(cells)),
     )
 
 
-def _track_shares(flow: dict[str, Collection]) -> Shares:
+def _track_contributions(flow: dict[str, Collection]) -> Contributions:
     links, generated, helices = flow["track_links"], flow["generated"], flow["helices"]
     particle, track = _linked(links, generated, helices, "track_id")
-    return Shares.summed(particle, track, links["weight"], (len(generated), len(helices)))
+    return Contributions.summed(particle, track, links["weight"], (len(generated), len(helices)))
 
 
-def _own(tracks: Shares, direct: Shares, root: Array) -> Shares:
+def _own(tracks: Contributions, direct: Contributions, root: Array) -> Contributions:
     """The tracks that may stand for a particle: it left hits there, and no relative leads them."""
     width, leader = direct.shape[1], direct.leaders()[tracks.element]
     made = np.isin(
@@ -153,22 +153,25 @@ def _own(tracks: Shares, direct: Shares, root: Array) -> Shares:
 
 
 def _owners(
-    order: Array, shares: Shares, fallback: Shares | None = None, first: Array | None = None
+    order: Array,
+    own: Contributions,
+    fallback: Contributions | None = None,
+    first: Array | None = None,
 ) -> Array:
     """The particle that each element stands for, or -1."""
-    owner = np.full(shares.shape[1], -1)
+    owner = np.full(own.shape[1], -1)
     if first is not None:
         order = order[np.argsort(~first[order], kind="stable")]
-    shares.claim(order, owner)
+    own.claim(order, owner)
     if fallback is not None:
-        fallback.claim(order[~marked(owner, shares.shape[0])[order]], owner)
+        fallback.claim(order[~marked(owner, own.shape[0])[order]], owner)
     return owner
 
 
-def _labels(number: Array, owner: Array, shares: Shares) -> dict[str, Array]:
+def _labels(number: Array, owner: Array, own: Contributions) -> dict[str, Array]:
     """`number` ends with a 0, which is what row -1 reads."""
     representative = number[owner] > 0
-    particle = np.where(representative, owner, shares.leaders())
+    particle = np.where(representative, owner, own.leaders())
     return {"particle_number": number[particle], "representative": representative}
 
 

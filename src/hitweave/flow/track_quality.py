@@ -10,7 +10,7 @@ _WORST_CHI2 = 6.0  # for each degree of freedom
 _FEWEST_NDF = 5  # five hits
 _WORST_ERROR = 0.1  # of the momentum
 _SCATTERING = 0.016  # GeV: the constant of multiple scattering in Gluckstern's formula
-_LAYER_DEPTH = 0.9  # a first hit lies at no less than this share of its layer's radius
+_LAYER_DEPTH = 0.9  # a first hit lies at no less than this fraction of its layer's radius
 
 
 def is_well_fitted(helices: Collection, detector: Detector) -> Array:

@@ -18,7 +18,7 @@ def condensation_losses(
 
     Each potential is a mean over the hits that feel it, and then over the particles.
     """
-    points, hits, targets, shares, first = [], [], [], [], 0
+    points, hits, targets, fractions, first = [], [], [], [], 0
     with torch.no_grad():
         for size in sizes:
             rows = slice(first, first + size)
@@ -30,11 +30,11 @@ def condensation_losses(
             points.append(point)
             hits.append(first + hit)
             targets.append(point[k])
-            shares.append(1 / torch.where(own[hit, k], members, size - members))
+            fractions.append(1 / torch.where(own[hit, k], members, size - members))
             first += size
-    point, hit, target, share = map(torch.cat, (points, hits, targets, shares))
+    point, hit, target, fraction = map(torch.cat, (points, hits, targets, fractions))
     distance = (cluster.index_select(0, hit) - cluster.index_select(0, target)).norm(dim=1)
-    strength = share * (weight * q)[hit] * q[target] / max(len(point), 1)
+    strength = fraction * (weight * q)[hit] * q[target] / max(len(point), 1)
     same, noise = particle[hit] == particle[target], particle == 0
     return {
         "attraction": (strength * distance.square() * same).sum(),

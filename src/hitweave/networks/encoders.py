@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import relu, softplus
 
-from hitweave.networks.tables import Table
+from hitweave.networks.tables import PaddedTable
 
 _NEVER = -1e4  # a logit
-_ROUNDS = 3  # of averaging: each leaves a small share of the differences within a track
+_ROUNDS = 3  # of averaging: each leaves a small fraction of the differences within a track
 
 
 class PlainEncoder(nn.Module):
@@ -58,7 +58,7 @@ class PairEncoder(nn.Module):
     def forward(
         self, hits: Tensor, neighbours: Tensor, pairs: Tensor, estimates: Tensor, errors: Tensor
     ) -> Encoded:
-        table = Table(neighbours.T.contiguous(), hits.shape[0], padded=False)
+        table = PaddedTable(neighbours.T.contiguous(), hits.shape[0], padded=False)
         # The first feature marks padding. The last, a pair's support, is a head start in weighing.
         mask, prior = _NEVER * pairs[..., 0].T, 2 * torch.log(pairs[..., -1].T + 0.01)
         estimates, errors = (x.permute(2, 1, 0).contiguous() for x in (estimates, errors))
@@ -111,7 +111,7 @@ class _Block(nn.Module):
         self.register_buffer("columns", columns, persistent=False)
         self.scale = (width // heads) ** -0.5
 
-    def forward(self, state: Tensor, pair: Tensor, mask: Tensor, table: Table) -> Tensor:
+    def forward(self, state: Tensor, pair: Tensor, mask: Tensor, table: PaddedTable) -> Tensor:
         query, key, value = (x.contiguous() for x in self.project(self.norm(state)).chunk(3, -1))
         logits = (query * self.scale * table.gather(key)) @ self.columns + self.bias(pair) + mask
         weights = _softmax(logits) @ self.columns.T

@@ -8,7 +8,7 @@ from torch.nn.functional import softplus
 
 from hitweave.events.flow import CLASSES
 from hitweave.flow.learned.graph import EDGE_FEATURES, FEATURES, SUMS
-from hitweave.networks.tables import Table
+from hitweave.networks.tables import PaddedTable
 from hitweave.networks.weave import perceptron
 
 WIDTH, EDGE_WIDTH, ROUNDS = 128, 48, 5
@@ -41,7 +41,7 @@ class Round(nn.Module):
         self.update = perceptron(WIDTH + SUMS * EDGE_WIDTH, 3 * WIDTH // 2, WIDTH)
 
     def forward(
-        self, state: Tensor, edges: Tensor, near: Table, weights: Tensor
+        self, state: Tensor, edges: Tensor, near: PaddedTable, weights: Tensor
     ) -> tuple[Tensor, Tensor]:
         normed = self.norm(state)
         ends = near.gather(self.key(normed)) + self.query(normed)[:, None]
@@ -72,7 +72,7 @@ class Flow(nn.Module):
     def encode(
         self, nodes: Tensor, near: Tensor, edges: Tensor, weights: Tensor
     ) -> tuple[Tensor, Tensor]:
-        state, table = self.embed(nodes), Table(near, nodes.shape[0], padded=False)
+        state, table = self.embed(nodes), PaddedTable(near, nodes.shape[0], padded=False)
         for layer in self.rounds:
             state, edges = layer(state, edges, table, weights)
         return state, edges
@@ -119,7 +119,7 @@ class FlowSet(Flow):
         queries, seeds = state[slots], seeds[slots]
         is_spare = torch.arange(slots.shape[0], device=slots.device) != slots
         queries = torch.where(is_spare[:, None], self.spare(queries).float(), queries)
-        table = Table(near[slots], slots.shape[0], padded=False)
+        table = PaddedTable(near[slots], slots.shape[0], padded=False)
         queries, links = self.decoder(queries, edges[slots], table, weights[slots])
         found = self.heads(queries, links, nodes[:, :1][slots], seeds)
         log_p, zero = seeds[:, 0], torch.zeros_like(seeds[:, 0])

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import embedding, embedding_bag
 
 
-class Table:
+class PaddedTable:
     """Indices into `rows` rows, in groups along the last axis."""
 
     def __init__(self, index: Tensor, rows: int, padded: bool = True) -> None:
@@ -27,7 +27,7 @@ class Table:
         if values.requires_grad:
             return _Sum.apply(values, self)
         # ONNX Runtime sums along the first axis several times faster than along the second.
-        return Table(self.index.T, self.rows, self.padded).lookup(values).sum(0)
+        return PaddedTable(self.index.T, self.rows, self.padded).lookup(values).sum(0)
 
     def lookup(self, values: Tensor) -> Tensor:
         if self.padded:
@@ -61,7 +61,7 @@ def _bags(values: Tensor, index: Tensor, starts: Tensor) -> Tensor:
 
 class _Gather(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, values: Tensor, table: Table) -> Tensor:
+    def forward(context: Any, values: Tensor, table: PaddedTable) -> Tensor:
         context.table = table
         return table.lookup(values)
 
@@ -72,7 +72,7 @@ class _Gather(torch.autograd.Function):
 
 class _Sum(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, values: Tensor, table: Table) -> Tensor:
+    def forward(context: Any, values: Tensor, table: PaddedTable) -> Tensor:
         context.table = table
         return _bags(values, *table.groups)
 

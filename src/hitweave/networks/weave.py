@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from hitweave.finding.weave.hit_led.features import N_SLOTS, STRIP_FEATURES, WIRE_FEATURES
 from hitweave.finding.weave.hit_led.graph import LINK_FEATURES, MAX_LINKS
-from hitweave.networks.tables import Table
+from hitweave.networks.tables import PaddedTable
 
 WIDTH = 32  # of a hit's state
 LINK_WIDTH = 24
@@ -44,7 +44,7 @@ class GridRound(nn.Module):
         self.own = nn.Linear(WIDTH, WIDTH, bias=False)
         self.update = nn.Linear(WIDTH, WIDTH)
 
-    def forward(self, state: Tensor, slots: Table) -> Tensor:
+    def forward(self, state: Tensor, slots: PaddedTable) -> Tensor:
         near = slots.gather(self.tell(state)).flatten(1)
         return state + self.update(torch.addmm(self.near(near), state, self.own.weight.T).relu_())
 
@@ -58,7 +58,9 @@ class LinkLayer(nn.Module):
         self.second = nn.Linear(WIDTH, LINK_WIDTH, bias=False)
         self.link = nn.Linear(inputs, LINK_WIDTH, bias=False)
 
-    def forward(self, state: Tensor, links: Tensor, first: Table, second: Table) -> Tensor:
+    def forward(
+        self, state: Tensor, links: Tensor, first: PaddedTable, second: PaddedTable
+    ) -> Tensor:
         ends = first.gather(self.first(state)) + second.gather(self.second(state))
         return torch.addmm(ends, links, self.link.weight.T).relu_()
 
@@ -72,7 +74,7 @@ class LinkRound(nn.Module):
         self.tell = nn.Linear(LINK_WIDTH, MESSAGE)
         self.update = perceptron(WIDTH + 2 * MESSAGE, WIDTH, WIDTH)
 
-    def forward(self, state: Tensor, links: Tensor, table: Table) -> Tensor:
+    def forward(self, state: Tensor, links: Tensor, table: PaddedTable) -> Tensor:
         heard = table.sum(self.tell(links) * self.gate(links).sigmoid()).view(-1, 2 * MESSAGE)
         return state + self.update(torch.cat([state, heard], 1))
 
@@ -98,9 +100,9 @@ class LinkNetwork(nn.Module):
         table: Tensor,
     ) -> tuple[Tensor, Tensor]:
         n_hits = state.shape[0]
-        near = Table(slots, n_hits)
-        ends = Table(first, n_hits, padded=False), Table(second, n_hits, padded=False)
-        by_hit = Table(table.view(-1, MAX_LINKS), links.shape[0])
+        near = PaddedTable(slots, n_hits)
+        ends = PaddedTable(first, n_hits, padded=False), PaddedTable(second, n_hits, padded=False)
+        by_hit = PaddedTable(table.view(-1, MAX_LINKS), links.shape[0])
         for k in range(ROUNDS):
             state = self.grid[k](state, near)
             links = self.layers[k](state, links, *ends)

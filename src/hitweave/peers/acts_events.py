@@ -25,7 +25,7 @@ from hitweave.peers.acts_detector import (
 )
 from hitweave.peers.collisions import top_pairs
 
-_NOISE_SHARE = 0.1
+_NOISE_FRACTION = 0.1
 
 
 def pileup_events(
@@ -116,7 +116,7 @@ def _draw_noise(detector: GenericDetector, struck: Array, rng: Generator) -> tup
     )
     layers = modules.groupby(MODULE_KEY[:2])
     rate = modules.area / layers.area.transform("sum") * layers.signal.transform("sum")
-    module = np.repeat(modules.index, rng.poisson(rate * _NOISE_SHARE / (1 - _NOISE_SHARE)))
+    module = np.repeat(modules.index, rng.poisson(rate * _NOISE_FRACTION / (1 - _NOISE_FRACTION)))
     narrow, wide, length = detector.half_size[module].T
     along, across = rng.uniform(-1, 1, (2, len(module)))
     width = narrow + (wide - narrow) * (along + 1) / 2

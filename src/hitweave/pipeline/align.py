@@ -13,8 +13,8 @@ from hitweave.calibration.alignment import (
     model_after,
     towards_source,
 )
-from hitweave.calibration.linear_fit import Chains, Model
-from hitweave.calibration.stack_finder import Points, Stack, correlate, follow
+from hitweave.calibration.linear_fit import LinearModel, PaddedTracks
+from hitweave.calibration.stack_finder import LayerHits, Stack, correlate, find_tracks
 from hitweave.calibration.variances import effective_material
 from hitweave.detectors.alignment import aligned, alignment_of, moves_of
 from hitweave.detectors.calibration import Calibration
@@ -28,11 +28,11 @@ from hitweave.pipeline.held_out import fits_better, hold_out
 from hitweave.pipeline.reconstruct import Reconstruction
 
 _MOST_HITS, _MOST_TRACKS = 70_000, 3000
-_BLURS = (0.4, 0.15, 0.05, 0.015, 0.0)  # mm, added to the resolutions in turn
-_WIDE_BLURS = (2.5, 1.0)  # before those, if they alone find too few tracks
-_ROUNDS, _SETTLED = 5, 0.1  # at each blur; the change that ends them, as a share of a hit's error
+_EXTRA_SIGMAS = (0.4, 0.15, 0.05, 0.015, 0.0)  # mm, added to the resolutions in turn
+_WIDE_EXTRA_SIGMAS = (2.5, 1.0)  # before those, if they alone find too few tracks
+_ROUNDS, _SETTLED = 5, 0.1  # at each of those; the change that ends them, in a hit's sigma
 _FEWEST_TRACKS = 50
-_MOST_CONSTANTS = 0.5  # if a greater share must move, no layer can be taken to be in place
+_MOST_CONSTANTS = 0.5  # if a greater fraction must move, no layer can be taken to be in place
 
 
 def align_layers(
@@ -78,45 +78,49 @@ class _Sample:
         calibration = Calibration(name="trial", alignment=alignment_of(moves))
         return aligned(self.events.hits, replace(self.detector, calibration=calibration))
 
-    def tracks(self, moves: Array, variances: Array) -> Model | None:
+    def tracks(self, moves: Array, variances: Array) -> LinearModel | None:
         """With their hits as measured. None if there are too few."""
         detector, hits, measured = self.detector, self.after(moves), self.measured
         if self.stack is None:
             events = replace(self.events, hits=hits)
             track, rows = _reconstructed(events, detector, variances, self.model)
         else:
-            track, rows = follow(self.stack, _points(hits), variances)
-        chains = Chains.of(track, measured.xyz[rows], measured.layer[rows], len(detector.layers))
-        if len(chains) < self.fewest:
+            track, rows = find_tracks(self.stack, _points(hits), variances)
+        tracks = PaddedTracks.of(
+            track, measured.xyz[rows], measured.layer[rows], len(detector.layers)
+        )
+        if len(tracks) < self.fewest:
             return None
-        chains = chains.take(np.arange(0, len(chains), len(chains) // _MOST_TRACKS + 1))
+        tracks = tracks.take(np.arange(0, len(tracks), len(tracks) // _MOST_TRACKS + 1))
         axis, shape = field_frame(detector)[2], detector.description.field_profile
         profile = np.array([shape.z, shape.scale])
-        return Model.of(chains, detector.layers, axis, float(detector.field @ axis), profile)
+        return LinearModel.of(tracks, detector.layers, axis, float(detector.field @ axis), profile)
 
 
-def _converged(sample: _Sample, moves: Array) -> tuple[Model, Array]:
+def _converged(sample: _Sample, moves: Array) -> tuple[LinearModel, Array]:
     """Tracks through all layers, and the moves that fit them."""
     if sample.stack is not None:
         moves = moves + correlate(sample.stack, _points(sample.after(moves)))
     try:
-        return _iterated(sample, moves, _BLURS)
+        return _iterated(sample, moves, _EXTRA_SIGMAS)
     except InputError:
-        return _iterated(sample, moves, _WIDE_BLURS + _BLURS)
+        return _iterated(sample, moves, _WIDE_EXTRA_SIGMAS + _EXTRA_SIGMAS)
 
 
-def _iterated(sample: _Sample, moves: Array, blurs: tuple[float, ...]) -> tuple[Model, Array]:
+def _iterated(
+    sample: _Sample, moves: Array, extra_sigmas: tuple[float, ...]
+) -> tuple[LinearModel, Array]:
     """Find tracks and move all layers in turn, with falling errors."""
     most = 0
-    for blur in blurs:
-        variances = sample.variances + np.array([blur**2, blur**2, 0])
+    for extra_sigma in extra_sigmas:
+        variances = sample.variances + np.array([extra_sigma**2, extra_sigma**2, 0])
         for _ in range(_ROUNDS):
-            # In a dense beam blurred tracks cannot be told from chance, but correlations serve.
+            # In a dense beam, wide errors cannot tell tracks from chance; correlations can.
             if (found := sample.tracks(moves, variances)) is None:
                 break
-            most = max(most, found.chains.real.sum())
-            # Layers that need so much blur may have to move as far, however ill that is measured.
-            wide = max(1.0, blur / _BLURS[0])
+            most = max(most, found.tracks.real.sum())
+            # Layers that need such wide errors may have to move as far, however ill it is known.
+            wide = max(1.0, extra_sigma / _EXTRA_SIGMAS[0])
             before, moves = moves, align(found, variances / wide**2, moves).moves
             now, then = (_points(sample.after(some)).xyz for some in (moves, before))
             if np.mean((now - then) ** 2) < _SETTLED**2 * np.median(variances[:, :2]):
@@ -126,22 +130,22 @@ def _iterated(sample: _Sample, moves: Array, blurs: tuple[float, ...]) -> tuple[
             "Alignment finds too few tracks: the layers may be millimetres out of place, or their"
             " hits from different events, or the field or the resolutions wrong."
         )
-    _require_all(found.chains, sample.measured)
+    _require_all(found.tracks, sample.measured)
     return found, moves
 
 
-def _is_stuck(found: Model, variances: Array, most_hits: int) -> bool:
+def _is_stuck(found: LinearModel, variances: Array, most_hits: int) -> bool:
     """Whether many tracks were lost as the errors fell, and the rest fit badly."""
     fit = found.solve_with(variances)
-    few = len(found.chains) < _MOST_TRACKS // 2 and found.chains.real.sum() < 0.6 * most_hits
+    few = len(found.tracks) < _MOST_TRACKS // 2 and found.tracks.real.sum() < 0.6 * most_hits
     return bool(few and np.median(fit.chi2 / fit.ndf) > 2)
 
 
-def _necessary(sample: _Sample, found: Model, moves: Array, start: Array) -> Array:
+def _necessary(sample: _Sample, found: LinearModel, moves: Array, start: Array) -> Array:
     """Only the significant moves or, if most are, all but the weak modes."""
     variances, source = sample.variances, sample.detector.description.source
-    few, share = align_few(found, variances, moves, start)
-    if share <= _MOST_CONSTANTS:
+    few, fraction = align_few(found, variances, moves, start)
+    if fraction <= _MOST_CONSTANTS:
         # Tracks that were found with a chance move tend to confirm it.
         again = sample.tracks(few, variances) or found
         few = align_few(again, variances, few, start)[0]
@@ -161,7 +165,7 @@ def _gains(sample: _Sample, old: Array, new: Array) -> Array:
     return np.concatenate(gains)
 
 
-def _require_all(tracks: Chains, hits: Points) -> None:
+def _require_all(tracks: PaddedTracks, hits: LayerHits) -> None:
     """Tracks through only some of the layers would leave the others silently out of place."""
     present = np.bincount(hits.layer)
     used = np.bincount(tracks.layer[tracks.real], minlength=len(present))
@@ -193,8 +197,8 @@ def _first_events(batches: Iterable[Events]) -> Events:
     return Events.concatenate(parts)
 
 
-def _points(hits: Collection) -> Points:
-    return Points(hits.group, hits["layer"], np.column_stack([hits[name] for name in "xyz"]))
+def _points(hits: Collection) -> LayerHits:
+    return LayerHits(hits.group, hits["layer"], np.column_stack([hits[name] for name in "xyz"]))
 
 
 def _reconstructed(
@@ -204,8 +208,8 @@ def _reconstructed(
     layers = detector.layers.copy()
     layers["sigma_u"], layers["sigma_v"] = np.sqrt(variances[:, :2].T)
     in_place = detector.calibration.model_copy(update={"alignment": ()})
-    blurred = replace(detector, layers=layers, calibration=in_place)
-    on_track = Reconstruction(blurred, model)(events).track_hits
+    widened = replace(detector, layers=layers, calibration=in_place)
+    on_track = Reconstruction(widened, model)(events).track_hits
     assert on_track is not None
     sure = on_track["weight"] > 0.5
     return on_track.group[sure], on_track["hit_id"][sure]

@@ -15,7 +15,7 @@ from hitweave.pipeline.reconstruct import Reconstruction
 
 SAMPLE_HITS = 50_000
 _FEWEST_HITS, _TRIAL_HITS = 150, 4000
-_GOOD_SHARE, _GOOD_CHI2 = 0.7, 1.5  # of hits in fits, and the median chi2/ndf: no need to align
+_GOOD_FRACTION, _GOOD_CHI2 = 0.7, 1.5  # of hits in fits, and the median chi2/ndf: no need to align
 _MORE_HITS, _LOWER_CHI2 = 1.05, 0.8  # either factor shows that an alignment helped
 
 
@@ -27,8 +27,8 @@ def better_alignment(
         return None
     sample = [*map(unreconstructed, sample)]
     trial = first_events(sample, _TRIAL_HITS)
-    share, chi2 = _figures([*map(as_given, trial)])
-    if share >= _GOOD_SHARE and chi2 <= _GOOD_CHI2:
+    fraction, chi2 = _figures([*map(as_given, trial)])
+    if fraction >= _GOOD_FRACTION and chi2 <= _GOOD_CHI2:
         return None
     from hitweave.pipeline.align import align_layers  # a sound run starts sooner without it
 
@@ -38,15 +38,15 @@ def better_alignment(
         return None
     aligned = copy(as_given)
     aligned.detector = replace(as_given.detector, calibration=calibration)
-    new_share, new_chi2 = _figures([*map(aligned, trial)])
-    helped = new_share > _MORE_HITS * share or (
-        new_share >= share and new_chi2 < _LOWER_CHI2 * chi2
+    new_fraction, new_chi2 = _figures([*map(aligned, trial)])
+    helped = new_fraction > _MORE_HITS * fraction or (
+        new_fraction >= fraction and new_chi2 < _LOWER_CHI2 * chi2
     )
     return calibration if helped else None
 
 
 def _figures(batches: Sequence[Events]) -> tuple[float, float]:
-    """The share of hits that have weight in a fit, and the median chi2/ndf."""
+    """The fraction of hits that have weight in a fit, and the median chi2/ndf."""
     weight, ratios = 0.0, []
     for events in batches:
         assert events.tracks is not None and events.track_hits is not None

@@ -1,6 +1,6 @@
-"""Keep the last few detectors, so that a call for one event need not build its own.
+"""Cache the last few detectors, so that a call for one event need not build its own.
 
-A detector is kept under the contents of its files, so an edit is never missed.
+A detector is cached under the contents of its files, so an edit is never missed.
 """
 
 from functools import lru_cache
@@ -14,7 +14,7 @@ from hitweave.detectors.detector import Detector, load_detector
 _SHIPPED = dirname(detectors.__file__)
 
 
-def kept_detector(
+def cached_detector(
     name: str | Path, calibration: str | Path | None = None, field: float | None = None
 ) -> Detector:
     """What `load_detector` gives. Callers share it, so none may change its arrays."""

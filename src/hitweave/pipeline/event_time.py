@@ -20,11 +20,11 @@ from hitweave.fitting.tracks import TIME_COLUMNS
 
 Reconstruct = Callable[[Events, Array | None], Events]
 
-# A good track: its wires with weight, their share of all that it passes, and its chi2/ndf.
-_FEWEST_WIRES, _LEAST_SHARE, _MOST_CHI2 = 12.0, 0.8, 2.5
-# A time is sure if two good tracks have so many wires each, and the good ones this share of all
+# A good track: its wires with weight, their fraction of all that it passes, and its chi2/ndf.
+_FEWEST_WIRES, _LEAST_FRACTION, _MOST_CHI2 = 12.0, 0.8, 2.5
+# A time is sure if two good tracks have so many wires each, and the good ones this fraction of all
 # tracks' wires. One track is not enough: it may be a curler's later turn.
-_SURE_WIRES, _SURE_SHARE = 16.0, 0.4
+_SURE_WIRES, _SURE_FRACTION = 16.0, 0.4
 _SURE_SIGMA = 2.5  # ns. Far too early a `t0` leaves only large, vague drift circles.
 _TRACK_SIGMA = 2.0  # ns, from a track's unknown mass and path before its first hit
 _TOLERANCE, _SIGMAS = 3.0, 2.5  # a time stands unless it is off by this many ns and errors
@@ -147,7 +147,7 @@ def _timing(events: Events) -> Array:
     passed, wires, weight = _sums(
         on_track, on_wire, on_wire * on_track["weight"], on_track["weight"]
     )
-    good = wires >= np.maximum(_FEWEST_WIRES, _LEAST_SHARE * passed)
+    good = wires >= np.maximum(_FEWEST_WIRES, _LEAST_FRACTION * passed)
     good &= tracks["chi2"] < _MOST_CHI2 * tracks["ndf"]
     precision = good * tracks["time_weight"] / (1 + _TRACK_SIGMA**2 * tracks["time_weight"])
 
@@ -163,7 +163,7 @@ def _timing(events: Events) -> Array:
     )
     total = np.where(total > 0, total, np.nan)
     timing["offset"], timing["sigma"] = moment / total, total**-0.5
-    timing["sure"] = (n_long >= 2) & (timing["wires"] >= _SURE_SHARE * all_passed)
+    timing["sure"] = (n_long >= 2) & (timing["wires"] >= _SURE_FRACTION * all_passed)
     timing["sure"] &= timing["sigma"] < _SURE_SIGMA
     return timing
 

@@ -21,7 +21,7 @@ from hitweave.flow.pileup import without_pileup
 from hitweave.flow.rules import apply_rules
 from hitweave.flow.surfaces import calorimeter_of
 from hitweave.models.folder import load_model, require_device
-from hitweave.pipeline.flow_inputs import Chain
+from hitweave.pipeline.flow_inputs import FlowInputs
 from hitweave.pipeline.model_names import RULES
 
 STYLES = {"chain": CHAIN, "hits": FINE}
@@ -57,8 +57,8 @@ class FlowReconstruction:
             self.flow, self.model_hash = LearnedFlow(loaded, detector), loaded.hash
 
     @cached_property
-    def chain(self) -> Chain:
-        return Chain(self.detector, self.device)
+    def chain(self) -> FlowInputs:
+        return FlowInputs(self.detector, self.device)
 
     def __call__(self, events: Events, groups: None = None) -> Events:
         require_units(events, calorimeter_of(self.detector))

@@ -14,7 +14,7 @@ from hitweave.pipeline.reconstruct import Reconstruction
 _FOREIGN = ("helices", "clusters", "track_links", "candidates", "jets", "met")
 
 
-class Chain:
+class FlowInputs:
     """Call it with a batch of events. Threads may share one."""
 
     def __init__(self, detector: Detector, device: str = "cpu") -> None:

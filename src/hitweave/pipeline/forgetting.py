@@ -9,7 +9,7 @@ def unreconstructed(events: Events) -> Events:
     """What was measured, the truth, and what came from the experiment's own software."""
     flow = {k: rows for k, rows in events.flow.items() if k not in ("candidates", "jets", "met")}
     if _has_our_objects(events):
-        ours = ("helices", "clusters") if len(events.hits) else ("clusters",)  # as in `Chain`
+        ours = ("helices", "clusters") if len(events.hits) else ("clusters",)  # as in `FlowInputs`
         flow = {k: rows for k, rows in flow.items() if k not in ours}
         if "cells" in flow:
             flow["cells"] = flow["cells"].with_columns(cluster_id=np.full(len(flow["cells"]), -1))

@@ -14,7 +14,7 @@ from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.kernel import kernel
 
-_LEAST_STRAY = 0.03  # the share of hits on no layer that is worth a closer look
+_LEAST_STRAY = 0.03  # the fraction of hits on no layer that is worth a closer look
 _LEAST_IN_SHEET = 20  # hits
 _REACH = 100.0  # mm from a layer, in which its sheet is sought
 _MARGIN = 1.0  # mm on each side of a layer's depth

@@ -16,8 +16,8 @@ from hitweave.reporting.series import (
     binned,
     counted,
     figures_of,
+    fractions_along,
     looks,
-    shares_along,
 )
 
 _OVERFLOW = "The end bins hold all that lies beyond them."
@@ -81,4 +81,4 @@ def _by_energy(found: Mapping[Look, ParticleFigures], name: str, title: str) -> 
         return (matches.f1.value, matches.f1.error) if name == "f1" else getattr(matches, name)
 
     series = [binned(k, ENERGY, [figure(b.figures) for b in f.by_energy]) for k, f in found.items()]
-    return shares_along(ENERGY, name.capitalize(), series, title)
+    return fractions_along(ENERGY, name.capitalize(), series, title)

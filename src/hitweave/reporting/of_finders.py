@@ -22,9 +22,9 @@ from hitweave.reporting.series import (
     against_time,
     binned,
     figures_of,
+    fractions_along,
     looks,
     points,
-    shares_along,
 )
 
 _MS = "ms: CPU time an event on one thread, to find and to fit."
@@ -167,7 +167,7 @@ def _efficiency(
     series = [
         binned(k, axis, figures_of(f.binned_efficiency[axis.name])) for k, f in finders.items()
     ]
-    return shares_along(axis, "Efficiency", series, title)
+    return fractions_along(axis, "Efficiency", series, title)
 
 
 def _refined(look: Look) -> Look:

@@ -19,7 +19,7 @@ _REFERENCE = (
     "The reference is the input's own result, ycand: Pandora's particles, or in hitweave's"
     " simulation those of flow-rules."
 )
-_SHARES = {
+_FRACTIONS = {
     "right_class": "Right class",
     "right_charge": "Right charge",
     "pileup_found": "Pile-up found",
@@ -94,14 +94,14 @@ def _blocks(sides: Sides, title: str = "", detail: bool = False) -> Iterator[Blo
     yield Heading("Particles")
     yield flow_charts.particles(sides, title)
     rows = _matches([figures.particles for figures in sides.values()])
-    for name, label in _SHARES.items():
+    for name, label in _FRACTIONS.items():
         rates = [getattr(figures, name) for figures in sides.values()]
         if any(rate.total for rate in rates):
             rows.append(_row(label, rates, estimate))
     rows.append(("If the cuts come first", *[""] * len(sides)))
     for name in ("f1", "right_class", "right_charge"):
         cells = (estimate(getattr(figures.cuts_first, name)) for figures in sides.values())
-        rows.append((f"  {_SHARES.get(name, 'F1')}", *cells))
+        rows.append((f"  {_FRACTIONS.get(name, 'F1')}", *cells))
     yield table("All particles, with the class ignored", rows)
     yield flow_charts.classes(sides)
     rows = []

@@ -9,7 +9,7 @@ from hitweave.evaluation.points import EFFICIENCY_NAMES, Efficiencies, PointEval
 from hitweave.reporting.cells import estimate, of_events, size, span
 from hitweave.reporting.of_fits import pull_blocks
 from hitweave.reporting.report import Block, Chart, Heading, Report, Table
-from hitweave.reporting.series import WILSON, binned, figures_of, looks, shares_along
+from hitweave.reporting.series import WILSON, binned, figures_of, fractions_along, looks
 
 _OF_TRACKS = {"fakes": "Fakes", "duplicates": "Duplicates"}
 
@@ -48,7 +48,7 @@ def _efficiencies(evaluation: PointEvaluation) -> Chart:
             binned(look[label], axis, figures_of(evaluation.binned[axis.name], name))
             for name, label in EFFICIENCY_NAMES.items()
         ]
-        panels.append(shares_along(axis, "Efficiency", series))
+        panels.append(fractions_along(axis, "Efficiency", series))
     total = evaluation.overall.double_majority.total
     caption = (
         f"Out of {total:,} particles with {MIN_HITS} or more hits. A perfect track has all of its"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hitweave.evaluation.search import Entrant, Search
+from hitweave.evaluation.search import Search, Trial
 from hitweave.reporting.cells import number, plus_minus
 from hitweave.reporting.report import Block, Chart, Panel, Report, Series, Table
 from hitweave.reporting.series import against_time, looks, points
@@ -13,8 +13,8 @@ from hitweave.reporting.series import against_time, looks, points
 def report(found: Search) -> Report:
     blocks: list[Block] = [_chart(found), _elimination(found), _finalists(found)]
     for one in found.entrants:
-        visited = zip(found.levels, one.visits, strict=False)
-        blocks += [f"{one.name}, {level}: {v.failure}" for level, v in visited if v.failure]
+        results = zip(found.levels, one.visits, strict=False)
+        blocks += [f"{one.name}, {level}: {v.failure}" for level, v in results if v.failure]
     blocks.append(f"Training and scoring took {found.cpu_seconds:.0f} CPU seconds.")
     headlines = {"Best design": found.best}
     for final in (one.final for one in found.entrants if one.name == found.best and one.final):
@@ -28,10 +28,10 @@ def _elimination(found: Search) -> Table:
     for one in found.entrants:
         size = "{width} x {depth}".format(**one.design) if one.design else ""
         rate = f"{one.design['learning_rate']:g}" if one.design else ""
-        scores = [number(visit.score, ".3f") for visit in one.visits]
+        scores = [number(result.score, ".3f") for result in one.visits]
         rows.append((one.name, size, rate, *scores, *[""] * (len(found.levels) - len(scores))))
     title = f"TrackML score on each level, on {found.ranking_events} events"
-    return Table(("Entrant", "Size", "Rate", *found.levels), rows, title)
+    return Table(("Trial", "Size", "Rate", *found.levels), rows, title)
 
 
 def _finalists(found: Search) -> Table:
@@ -46,17 +46,17 @@ def _finalists(found: Search) -> Table:
         for one, f in finals
     ]
     title = f"{found.levels[-1]}, on {finals[0][1].events} new events"
-    return Table(("Entrant", "TrackML score", "CPU ms an event", "On the front"), rows, title)
+    return Table(("Trial", "TrackML score", "CPU ms an event", "On the front"), rows, title)
 
 
 def _chart(found: Search) -> Chart:
     look = looks(sorted(map(_family, found.entrants)))
-    climbs, finals, front = [], [], []
+    lines, finals, front = [], [], []
     for one in found.entrants:
-        own, scores = look[_family(one)], [(visit.score, visit.error) for visit in one.visits]
-        climbs.append(climb := replace(points(own, range(len(scores)), scores), kind="line"))
+        own, scores = look[_family(one)], [(result.score, result.error) for result in one.visits]
+        lines.append(line := replace(points(own, range(len(scores)), scores), kind="line"))
         if (final := one.final) is None:
-            climbs.append(Series(own, climb.x[-1:], climb.y[-1:], kind="cross"))
+            lines.append(Series(own, line.x[-1:], line.y[-1:], kind="cross"))
         else:
             point = points(own, [final.ms_per_event], [(final.score, final.error)])
             finals.append(replace(point, name=one.name))
@@ -64,7 +64,7 @@ def _chart(found: Search) -> Chart:
     ms, score = np.reshape(sorted(front), (-1, 2)).T
     last = against_time("TrackML score", {}, f"{found.levels[-1]}, new events")
     panels = [
-        Panel("", "TrackML score", climbs, "Elimination", ticks=found.levels),
+        Panel("", "TrackML score", lines, "Elimination", ticks=found.levels),
         replace(last, series=[*finals, Series(None, ms, score)]),
     ]
     caption = (
@@ -74,5 +74,5 @@ def _chart(found: Search) -> Chart:
     return Chart(panels, caption, main=True)
 
 
-def _family(one: Entrant) -> str:
+def _family(one: Trial) -> str:
     return str(one.design["kind"]) if one.design else one.name

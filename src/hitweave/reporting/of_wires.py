@@ -8,7 +8,7 @@ from hitweave.evaluation.evaluate import LONG_HIT_WEIGHT, Evaluation, Figures
 from hitweave.reporting.cells import estimate, number, of_events, size, span
 from hitweave.reporting.of_fits import pull_blocks
 from hitweave.reporting.report import Block, Chart, Heading, Look, Report, Table
-from hitweave.reporting.series import WILSON, along, binned, figures_of, percent, shares_along
+from hitweave.reporting.series import WILSON, along, binned, figures_of, fractions_along, percent
 
 _PRIMARIES = "primaries with a hit"
 
@@ -32,7 +32,7 @@ def _blocks(evaluation: Evaluation) -> Iterator[Block]:
     yield _rates(evaluation, names, "Efficiency", caption, main=True)
     yield _summary(overall)
     names = {"fakes": "Fakes", "clones": "Clones"}
-    yield _rates(evaluation, names, "Share of tracks", "A track is binned with its main source.")
+    yield _rates(evaluation, names, "Fraction of tracks", "A track is binned with its main source.")
     if fitted:
         yield Heading("The fit")
         yield _pt_errors(evaluation)
@@ -47,7 +47,7 @@ def _rates(
 ) -> Chart:
     looks = {name: Look(label, k + 2 * (not main)) for k, (name, label) in enumerate(names.items())}
     panels = [
-        (shares_along if main else along)(
+        (fractions_along if main else along)(
             axis,
             y_label,
             [binned(looks[k], axis, figures_of(evaluation.binned[axis.name], k)) for k in names],

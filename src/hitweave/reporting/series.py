@@ -13,7 +13,7 @@ from hitweave.events.collection import Array
 from hitweave.reporting.report import Look, Panel, Series
 
 WILSON = "Vertical bars are 68% Wilson intervals."
-SHARE = (-0.02, 1.03)
+FRACTION_LIMITS = (-0.02, 1.03)
 Estimate = tuple[float | None, ...]  # a value and its error, or its errors below and above
 
 _LOGARITHMIC = ("pt", "energy")
@@ -62,8 +62,8 @@ def along(axis: Axis, y_label: str, series: Sequence[Series], title: str = "") -
     return Panel(axis.label, y_label, series, title, "x" * (axis.name in _LOGARITHMIC))
 
 
-def shares_along(axis: Axis, y_label: str, series: Sequence[Series], title: str = "") -> Panel:
-    return replace(along(axis, y_label, series, title), y_limits=SHARE)
+def fractions_along(axis: Axis, y_label: str, series: Sequence[Series], title: str = "") -> Panel:
+    return replace(along(axis, y_label, series, title), y_limits=FRACTION_LIMITS)
 
 
 def counted(look: Look, histogram: Histogram) -> Series:

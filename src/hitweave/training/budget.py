@@ -33,7 +33,7 @@ class Budget:
         return Budget(max(seconds, _SHORTEST_SECONDS) / 60, self.steps)
 
     def spent(self) -> float:
-        """The share of the time that has passed."""
+        """The fraction of the time that has passed."""
         return (time.monotonic() - self.started) / self.seconds
 
 

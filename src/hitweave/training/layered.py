@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hitweave.calibration.survey.survey import survey
-from hitweave.calibration.survey.true_tracks import TRUTH
+from hitweave.calibration.survey.true_tracks import TRUTH_COLUMNS
 from hitweave.detectors.alignment import aligned
 from hitweave.detectors.detector import Detector, build_detector
 from hitweave.detectors.layers import nearest_layer
@@ -85,8 +85,10 @@ def _bare(events: Events) -> Events:
     """The same columns whatever the file has, so that several can be joined."""
     particles = events.particles
     assert particles is not None
-    unknown = {name: np.full(len(particles), np.nan) for name in TRUTH if name not in particles}
-    particles = particles.with_columns(**unknown).only(["particle_id", *TRUTH])
+    unknown = {
+        name: np.full(len(particles), np.nan) for name in TRUTH_COLUMNS if name not in particles
+    }
+    particles = particles.with_columns(**unknown).only(["particle_id", *TRUTH_COLUMNS])
     return replace(events, hits=events.hits.only([*"xyz", "particle_id"]), particles=particles)
 
 

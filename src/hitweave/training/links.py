@@ -16,7 +16,7 @@ from hitweave.finding.weave.hit_led.features import hit_inputs, make_nodes
 from hitweave.finding.weave.hit_led.graph import Graph, build_graph
 from hitweave.finding.weave.hit_led.links import FEATURES, score_links, survivors
 from hitweave.models.folder import Model
-from hitweave.networks.tables import Table
+from hitweave.networks.tables import PaddedTable
 from hitweave.networks.weave import HitFilter, LinkNetwork
 from hitweave.training.check import Outcome, track_outcomes
 from hitweave.training.link_truth import link_figures, link_truth
@@ -85,7 +85,7 @@ class LinksTask(Task):
         kept = inputs.rows[passed]
         graph = build_graph(nodes, offsets, inputs.slots, kept)
         tensors = {name: self._padded(values) for name, values in graph._asdict().items()}
-        state = Table(self._padded(real[passed]), len(state), padded=False).gather(state)
+        state = PaddedTable(self._padded(real[passed]), len(state), padded=False).gather(state)
         return _Filtered(logit, inputs.rows, kept, graph, {"state": state, **tensors})
 
     def losses(self, batch: Events) -> dict[str, Tensor]:

@@ -25,7 +25,7 @@ from hitweave.training.task import Task
 SAVE_SECONDS = 180.0
 _WARM_UP_STEPS = 50  # also after resuming, while the optimisers refill their averages
 _FINE_TUNING = 0.3  # of the learning rate: the full one would undo much of an earlier run
-_DECAY = 0.7  # the share of a run over which the learning rate falls to zero
+_DECAY = 0.7  # the fraction of a run over which the learning rate falls to zero
 _RANK_STEPS = 10**7  # each process draws its batches as a run so many steps further on would
 
 Store = Callable[[float, int], object]  # saves the networks, given the progress and the steps
@@ -113,7 +113,7 @@ class _Learner(lightning.LightningModule):
         self.steps, self.saved = run.steps, time.monotonic()
         self.last_step = multiprocessing.RawValue("q", run.steps)  # which a fork's parent sees too
         self.schedule, self.peak_rate = schedule, task.learning_rate * schedule.pace
-        self.reserve = 0.0  # the share of the budget that the last save will take
+        self.reserve = 0.0  # the fraction of the budget that the last save will take
         self.recent: dict[str, list[float]] = defaultdict(list)
 
     def setup(self, stage: str) -> None:
@@ -173,7 +173,7 @@ class _Learner(lightning.LightningModule):
             self.reserve = self.budget.spent() - before
 
     def _progress(self) -> tuple[float, float]:
-        """The shares of the run that are done and left. Both time and steps must run out."""
+        """The fractions of the run that are done and left. Both time and steps must run out."""
         by_time = math.inf if self.budget.steps else self.run.progress + self.budget.spent()
         by_steps = (self.steps + 1) / (self.budget.steps or self.schedule.least_steps)
         return min(by_time, by_steps), max(1 - self.reserve - by_time, 1 - by_steps, 0.0)

@@ -23,8 +23,8 @@ from hitweave.training.windows import learn_plan
 _BATCH, _POOL = 1024, 2_000_000  # candidates
 _USES = 40  # of each candidate, on average: finding one takes as long as that
 _TAUGHT = 150  # steps for which the truth decides which candidates are taken
-_PURE, _WHOLE = 0.9, 0.7  # a clean track's shares of its own hits and of its particle's
-_EASY, _EASY_SHARE = 0.999, 0.15  # most candidates are plainly good, and teach little
+_PURE, _WHOLE = 0.9, 0.7  # a clean track's fractions of its own hits and of its particle's
+_EASY, _EASY_FRACTION = 0.999, 0.15  # most candidates are plainly good, and teach little
 
 
 def verdicts(found: Candidates, particle_id: Array) -> Array:
@@ -34,10 +34,10 @@ def verdicts(found: Candidates, particle_id: Array) -> Array:
     keys = np.repeat(np.arange(len(length)), length) * len(ids) + particle[found.steps["hit"]]
     pairs, shared = np.unique(keys, return_counts=True)
     track, particle = np.divmod(pairs, len(ids))
-    purity, share = shared / length[track], shared / size[particle]
-    match = (ids[particle] > 0) & (purity > 0.5) & (share > 0.5)
+    purity, fraction = shared / length[track], shared / size[particle]
+    match = (ids[particle] > 0) & (purity > 0.5) & (fraction > 0.5)
     truth = np.zeros((len(length), 2), np.float32)
-    truth[track[match & (purity >= _PURE) & (share >= _WHOLE)], 0] = 1
+    truth[track[match & (purity >= _PURE) & (fraction >= _WHOLE)], 0] = 1
     truth[track[match], 1] = 1
     return truth
 
@@ -58,7 +58,7 @@ class PointRankerTask(Task):
         self.samples, self.world = samples, world_of(samples.detector, self.plan.links)
         self.files = {PLAN: plan_bytes(self.plan), **files}
         # Blurred features keep it from learning a few tracks by heart.
-        self.blur = 0.0 if samples.simulate else min(20 / np.sqrt(len(known)), 0.2)
+        self.noise_sigma = 0.0 if samples.simulate else min(20 / np.sqrt(len(known)), 0.2)
         # Compiling the finder belongs to the set-up, not to the learning rate's schedule.
         self._rows(known.slice(0, 1), True, np.random.default_rng(0))
 
@@ -80,20 +80,20 @@ class PointRankerTask(Task):
         def judge(found: Candidates) -> Array:
             truth = verdicts(found, hits["particle_id"])
             with torch.no_grad():
-                belief = (
+                probability = (
                     self.networks["ranker"](self.tensor(found.features)).sigmoid().cpu().numpy()
                 )
-            easy = (belief[:, 1] > _EASY) & (truth[:, 0] == 1)
-            weight = np.where(easy, (random.random(len(easy)) < _EASY_SHARE) / _EASY_SHARE, 1)
+            easy = (probability[:, 1] > _EASY) & (truth[:, 0] == 1)
+            weight = np.where(easy, (random.random(len(easy)) < _EASY_FRACTION) / _EASY_FRACTION, 1)
             rows.append(np.column_stack([found.features, truth, weight])[weight > 0])
-            return truth if taught else belief
+            return truth if taught else probability
 
         find_paths(hits, self.plan, self.world, judge)
         return np.concatenate(rows)
 
     def losses(self, batch: Array) -> dict[str, Tensor]:
         features, truth, weight = self.tensor(batch).split([N_FEATURES, 2, 1], dim=1)
-        logits = self.networks["ranker"](features + self.blur * torch.randn_like(features))
+        logits = self.networks["ranker"](features + self.noise_sigma * torch.randn_like(features))
         entropy = binary_cross_entropy_with_logits(logits, truth, weight, reduction="none").mean(0)
         return {"clean": entropy[0], "match": entropy[1]}
 

@@ -61,11 +61,13 @@ def _mixed(hits: Collection, random: np.random.Generator, turn: bool) -> Collect
     parts = [hits.slice(k, k + 1) for k in random.integers(len(hits.counts), size=2)]
     if not turn and parts[0]["x"].tobytes() == parts[1]["x"].tobytes():
         parts = parts[:1]
-    share, first_id = random.uniform(0.35, 0.65) * 2 / len(parts), 1
+    fraction, first_id = random.uniform(0.35, 0.65) * 2 / len(parts), 1
     for k, part in enumerate(parts):
         ids, particle = np.unique(part["particle_id"], return_inverse=True)
         signal = part["particle_id"] > 0
-        kept = np.where(signal, random.random(len(ids))[particle], random.random(len(part))) < share
+        kept = (
+            np.where(signal, random.random(len(ids))[particle], random.random(len(part))) < fraction
+        )
         columns = {"particle_id": np.where(signal, first_id + particle, part["particle_id"])}
         if turn:
             turned = (part["x"] + 1j * part["y"]) * np.exp(2j * np.pi * random.random())

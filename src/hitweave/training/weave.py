@@ -15,7 +15,7 @@ from hitweave.training.loop import train
 from hitweave.training.ranker import RankerTask
 from hitweave.training.samples import Samples
 
-_RANKER_SHARE = 0.2  # of the time, when both train
+_RANKER_FRACTION = 0.2  # of the time, when both train
 
 
 def train_weave(
@@ -45,9 +45,9 @@ def train_weave(
     if kind == "weave":
         require_replaceable(Path(out), dict.fromkeys(network_files(["ranker"])), inputs)
         if not _awaits_ranker(checkpoint, command):
-            stage = budget.stage(budget.seconds_left - _RANKER_SHARE * budget.seconds)
+            stage = budget.stage(budget.seconds_left - _RANKER_FRACTION * budget.seconds)
             run(LinksTask(samples), budget=stage, start_from=start_from, last=False)
-        budget, start_from = budget.stage(_RANKER_SHARE * budget.seconds), checkpoint
+        budget, start_from = budget.stage(_RANKER_FRACTION * budget.seconds), checkpoint
     assert start_from is not None
     return run(RankerTask(samples, load_model(start_from)), budget=budget, start_from=start_from)
 

@@ -24,11 +24,13 @@ FEWEST_TRACKS = 30
 class Aim(NamedTuple):
     """The tracks that a round is for, and how sure it must be of them."""
 
-    stiffest: float  # its tracks bend less than those beyond this share of the prompt ones
-    displaced: float  # this share of the displaced tracks, the least so; 0 for the prompt ones
+    stiffest: float  # its tracks bend less than those beyond this fraction of the prompt ones
+    displaced: float  # this fraction of the displaced tracks, the least so; 0 for the prompt ones
     places: range  # of the middle point among a track's layers
-    usual: float  # the least share of the tracks that pass a place which a window there must serve
-    cover: float  # the share of its tracks that each window holds
+    usual: (
+        float  # the least fraction of the tracks that pass a place which a window there must serve
+    )
+    cover: float  # the fraction of its tracks that each window holds
     widen: float
     tries: int
     least_ahead: float

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import nnls
 
-from hitweave.calibration.linear_fit import UNIFORM, Chains, Model, dot
+from hitweave.calibration.linear_fit import NO_PROFILE, LinearModel, PaddedTracks, dot
 from hitweave.calibration.survey.true_tracks import main_axis
 from hitweave.events.collection import Array
 from hitweave.physics.angles import unit
@@ -14,42 +14,42 @@ from hitweave.physics.matrices import matvec, vecmat
 _PIECES = 3  # of the field between two planes
 
 
-def field_axis(chains: Chains, layers: Array) -> tuple[Array, bool]:
+def field_axis(tracks: PaddedTracks, layers: Array) -> tuple[Array, bool]:
     """The axis about which helices fit best, and whether the tracks plainly bend."""
-    chord = unit(chains.points[:, -1] - chains.points[:, 0])
+    chord = unit(tracks.points[:, -1] - tracks.points[:, 0])
     axes = [np.eye(3)[k] for k in (1, 0, 2) if np.median(abs(chord[:, k])) < 0.9998]
-    sag = np.cross(chord, chains.points.mean(axis=1) - chains.points[:, 0])
-    scatter = np.array([_scatter(chains, layers, axis) for axis in [*axes, main_axis(unit(sag))]])
+    sag = np.cross(chord, tracks.points.mean(axis=1) - tracks.points[:, 0])
+    scatter = np.array([_scatter(tracks, layers, axis) for axis in [*axes, main_axis(unit(sag))]])
     left = np.median(np.hypot(scatter[:, 1], scatter[:, 2]), axis=1)
     left[-1] *= 1.3  # a magnet seldom stands askew
     best = int(np.argmax(left <= 1.02 * left.min()))
-    long = chains.real.sum(axis=1) > 3
+    long = tracks.real.sum(axis=1) > 3
     line, circle, dip = np.median(scatter[best][:, long if long.mean() > 0.2 else ~long], axis=1)
     # Scattering is alike in both views, and the errors of hits are not smooth.
     bends = (line > 4 * dip and circle < 0.5 * line) or (line > 1.5 * dip and circle < 0.1 * line)
-    gaps = np.linalg.norm(np.diff(chains.points, axis=1), axis=2)
+    gaps = np.linalg.norm(np.diff(tracks.points, axis=1), axis=2)
     if np.median((gaps > 0.3 * gaps.max(axis=1, keepdims=True)).sum(axis=1)) >= 3:
         bends |= circle < 0.12 * line  # two kinks or more seldom make a circle
-    length = np.median(np.linalg.norm(chains.points[:, -1] - chains.points[:, 0], axis=1))
+    length = np.median(np.linalg.norm(tracks.points[:, -1] - tracks.points[:, 0], axis=1))
     plain = line > length * (2e-5 if long.mean() > 0.2 else 2e-3)
     return [*axes, main_axis(unit(sag))][best], bool(bends and plain)
 
 
-def quiet_axis(chains: Chains) -> Array:
+def quiet_axis(tracks: PaddedTracks) -> Array:
     """With no field: a coordinate axis that tracks do not run along."""
-    chord = abs(unit(chains.points[:, -1] - chains.points[:, 0]))
+    chord = abs(unit(tracks.points[:, -1] - tracks.points[:, 0]))
     reach = np.quantile(chord, 0.9, axis=0)
     return np.eye(3)[next((k for k in (1, 2) if reach[k] < 0.7), reach.argmin())]
 
 
-def _scatter(chains: Chains, layers: Array, axis: Array) -> Array:
+def _scatter(tracks: PaddedTracks, layers: Array, axis: Array) -> Array:
     """Each track's distance from a line and from a circle across the axis, and along the axis."""
-    line, helix = (Model.of(chains, layers, axis, tesla).plain() for tesla in (0.0, 1.0))
-    pulls = np.array([line.pull[0], *helix.pull])
-    return 1e-6 * np.sqrt(dot(pulls, pulls) / chains.real.sum(axis=1))
+    line, helix = (LinearModel.of(tracks, layers, axis, tesla).plain() for tesla in (0.0, 1.0))
+    weighted = np.array([line.weighted_residual[0], *helix.weighted_residual])
+    return 1e-6 * np.sqrt(dot(weighted, weighted) / tracks.real.sum(axis=1))
 
 
-def field_profile(model: Model, variances: Array) -> Array:
+def field_profile(model: LinearModel, variances: Array) -> Array:
     """Rows of z and scale, flat within pieces of the gaps between planes.
 
     Tracks show only the shape of the field's double integral at the planes. Of the fields that
@@ -63,7 +63,7 @@ def field_profile(model: Model, variances: Array) -> Array:
     nodes = np.column_stack([edges[:-1] + ramp, edges[1:] - ramp]).ravel()
     pieces = np.repeat(np.eye(len(ramp)), 2, axis=1)
     ref = model.reference
-    shapes = ref.sagitta_in(model.chains.points[..., 2], nodes, pieces)
+    shapes = ref.sagitta_in(model.tracks.points[..., 2], nodes, pieces)
     target = ref.offset[0] + ref.curvature * ref.arc**2 / 2
 
     errors = model.variances(variances, model.solve_with(variances).likely_curvature)
@@ -84,6 +84,6 @@ def field_profile(model: Model, variances: Array) -> Array:
         root = np.linalg.cholesky(matrix)
         scale = nnls(root.T, np.linalg.solve(root, weight * curvature @ right))[0]
         if not scale.any():
-            return UNIFORM
+            return NO_PROFILE
         scale /= scale.max()
     return np.array([nodes, scale @ pieces]).round(4)

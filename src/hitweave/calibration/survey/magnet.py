@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from hitweave.calibration.linear_fit import Chains, Model
-from hitweave.calibration.origins import centre_and_width, misses
+from hitweave.calibration.linear_fit import LinearModel, PaddedTracks
+from hitweave.calibration.origins import centre_and_width, residuals_at
 from hitweave.calibration.survey.source import find_source
 from hitweave.calibration.survey.true_tracks import FEWEST_TRACKS, main_axis
 from hitweave.detectors.detector import HIGHEST_FIELD
@@ -31,7 +31,7 @@ _EDGE = 0.01  # of a magnet's length, over which its field rises
 _WORSE = 0.1  # the rise of the mean chi2 at which another field fits worse
 
 
-def along_beam(model: Model) -> Model | None:
+def along_beam(model: LinearModel) -> LinearModel | None:
     """The model of a stack of planes, in coordinates in which they face z. None for others."""
     if not is_stack(model.layers):
         return None
@@ -40,13 +40,13 @@ def along_beam(model: Model) -> Model | None:
     beam = main_axis(model.layers["normal"])
     across = unit(np.cross(np.eye(3)[2], beam)) if abs(beam[2]) < 0.9 else np.eye(3)[0]
     frame = np.array([across, np.cross(beam, across), beam])
-    chains = replace(model.chains, points=model.chains.points @ frame.T)
-    return Model.of(chains, in_frame(model.layers, frame), frame @ model.axis, model.tesla)
+    tracks = replace(model.tracks, points=model.tracks.points @ frame.T)
+    return LinearModel.of(tracks, in_frame(model.layers, frame), frame @ model.axis, model.tesla)
 
 
 def scaled_field(
-    model: Model, variances: Array, known: Chains, truth: Array, integral: float | None
-) -> tuple[Model, bool]:
+    model: LinearModel, variances: Array, known: PaddedTracks, truth: Array, integral: float | None
+) -> tuple[LinearModel, bool]:
     """The model with the field that gives true momenta, and whether that can be known.
 
     `truth` has the momentum and charge of each `known` track. `integral` is in T m.
@@ -55,11 +55,11 @@ def scaled_field(
     if integral is not None and stack is None:
         raise InputError("--field-integral is for a stack of planes, which this detector is not.")
 
-    def true_strength(shaped: Model) -> float | None:
-        tracks = Model.of(known, shaped.layers, shaped.axis, shaped.tesla, shaped.profile)
+    def true_strength(shaped: LinearModel) -> float | None:
+        tracks = LinearModel.of(known, shaped.layers, shaped.axis, shaped.tesla, shaped.profile)
         return _true_strength(tracks, variances, truth) if len(known) >= FEWEST_TRACKS else None
 
-    def strength(shaped: Model) -> float | None:
+    def strength(shaped: LinearModel) -> float | None:
         if integral is None:
             return true_strength(shaped)
         length = _effective_length(along_beam(shaped) or shaped)
@@ -96,7 +96,7 @@ def scaled_field(
     return replace(model, tesla=tesla), True
 
 
-def _true_strength(model: Model, variances: Array, truth: Array) -> float | None:
+def _true_strength(model: LinearModel, variances: Array, truth: Array) -> float | None:
     """The field in which the tracks have their true momenta, if they show it well enough."""
     momentum, charge = truth.T
     per_tesla = BENDING / (momentum * model.reference.cos_dip[:, 0])
@@ -119,30 +119,30 @@ def _true_strength(model: Model, variances: Array, truth: Array) -> float | None
     return None
 
 
-def _planes(model: Model) -> Array:
+def _planes(model: LinearModel) -> Array:
     return np.unique(model.layers["centre"][:, 2].round(1))
 
 
-def _shape(model: Model) -> tuple[Array, Array]:
+def _shape(model: LinearModel) -> tuple[Array, Array]:
     """Evenly spaced z from the first plane to the last, and the field's scale there."""
     planes = _planes(model)
     z = np.linspace(planes[0], planes[-1], 20_000)
     return z, np.interp(z, *model.profile) if model.profile.size else np.ones(len(z))
 
 
-def _effective_length(model: Model) -> float:
+def _effective_length(model: LinearModel) -> float:
     z, scale = _shape(model)
     return float(np.trapezoid(scale, z))
 
 
-def _at_planes(model: Model) -> Array:
+def _at_planes(model: LinearModel) -> Array:
     """The mean scale about each inner plane, weighted as its sagitta is: all that tracks show."""
     (z, scale), planes = _shape(model), _planes(model)
     weights = np.array([np.interp(z, planes, peak) for peak in np.eye(len(planes))[1:-1]])
     return weights @ scale / weights.sum(axis=1).clip(1e-9)
 
 
-def _stands_inside(model: Model, variances: Array) -> bool:
+def _stands_inside(model: LinearModel, variances: Array) -> bool:
     """Whether the tracks show that planes stand where the field has its greatest strength."""
     planes, uniform = _planes(model), not model.profile.size
     if uniform and abs(model.axis[2]) > 0.7:  # a solenoid
@@ -157,20 +157,20 @@ def _stands_inside(model: Model, variances: Array) -> bool:
     return _fits_worse(_magnet(model, variances, np.diff(planes).max() / 3), model, variances)
 
 
-def _reaches_source(model: Model, variances: Array) -> bool:
+def _reaches_source(model: LinearModel, variances: Array) -> bool:
     """Whether tracks that bend all the way back meet in a point, which is then one more plane."""
     centre = np.array(find_source(model, variances).centre)
-    flight = np.linalg.norm(model.chains.points[:, 0] - centre, axis=1)
+    flight = np.linalg.norm(model.tracks.points[:, 0] - centre, axis=1)
     sagitta = model.solve_with(variances).curvature[:, 0] * flight**2 / 2
-    return bool(np.median(abs(misses(model, variances, centre)[0][0] / sagitta)) < 0.3)
+    return bool(np.median(abs(residuals_at(model, variances, centre)[0][0] / sagitta)) < 0.3)
 
 
-def _magnet(model: Model, variances: Array, length: float) -> Model:
+def _magnet(model: LinearModel, variances: Array, length: float) -> LinearModel:
     """With a magnet of this length, where it fits best."""
     first, last = _planes(model)[[0, -1]]
     ends = length / 2 * np.array([-1 - _EDGE, -1 + _EDGE, 1 - _EDGE, 1 + _EDGE])
 
-    def placed(centre: float) -> Model:
+    def placed(centre: float) -> LinearModel:
         return replace(model, profile=np.array([centre + ends, (0, 1, 1, 0)]).round(4))
 
     def loss(centre: float) -> float:
@@ -182,12 +182,14 @@ def _magnet(model: Model, variances: Array, length: float) -> Model:
     return placed(minimize_scalar(loss, bounds=around, options={"xatol": 1e-5 * length}).x)
 
 
-def _fits_worse(other: Model, model: Model, variances: Array) -> bool:
+def _fits_worse(other: LinearModel, model: LinearModel, variances: Array) -> bool:
     losses = [m.solve_with(variances, model.rough_curvature).loss() for m in (other, model)]
     return bool(np.mean(losses[0] - losses[1]) > _WORSE)
 
 
-def _shortened(model: Model, variances: Array, strength: Callable[[Model], float | None]) -> Model:
+def _shortened(
+    model: LinearModel, variances: Array, strength: Callable[[LinearModel], float | None]
+) -> LinearModel:
     """With one magnet of the given strength, as long as the integral needs, if that fits."""
     short, planes = model, _planes(model)
     for _ in range(2):

@@ -6,12 +6,12 @@ import numpy as np
 
 from hitweave.calibration.linear_fit import dot
 from hitweave.calibration.survey.sheets import Sheet, core_range
-from hitweave.calibration.survey.true_tracks import Trails
+from hitweave.calibration.survey.true_tracks import TrueTracks
 from hitweave.detectors.description import Layer, plane_axes
 from hitweave.detectors.layers import BARREL, LAYER, PLANE
 from hitweave.events.collection import Array
 
-_SHARED = 30.0  # crossings' worth of the whole detector's rates in each layer's
+_PRIOR_CROSSINGS = 30.0  # crossings' worth of the whole detector's rates in each layer's
 
 
 def records(layers: list[Layer]) -> Array:
@@ -72,9 +72,13 @@ def noise_beyond(layers: Array, loose: Array) -> list[Array]:
     return found
 
 
-def rates(trails: Trails, layer: Array, layers: Array) -> tuple[Array, Array]:
+def rates(true_tracks: TrueTracks, layer: Array, layers: Array) -> tuple[Array, Array]:
     """Efficiency and overlap. A hole counts only between two hits, and so does a hit."""
-    track, points, layer = trails.track[layer >= 0], trails.points[layer >= 0], layer[layer >= 0]
+    track, points, layer = (
+        true_tracks.track[layer >= 0],
+        true_tracks.points[layer >= 0],
+        layer[layer >= 0],
+    )
     same_track = np.diff(track) == 0
     again = np.r_[False, same_track & (np.diff(layer) == 0)]
     crossed, own = track[~again], layer[~again]
@@ -89,19 +93,21 @@ def rates(trails: Trails, layer: Array, layers: Array) -> tuple[Array, Array]:
     found, crossings, doubles = (
         np.bincount(which, minlength=len(layers)) for which in (between, own, layer[again])
     )
-    efficiency = _shared(found, found + holes).clip(0.05, 0.995)
-    return efficiency, _shared(doubles, crossings).clip(0, 1)
+    efficiency = _pooled_rate(found, found + holes).clip(0.05, 0.995)
+    return efficiency, _pooled_rate(doubles, crossings).clip(0, 1)
 
 
-def _shared(passed: Array, tried: Array) -> Array:
-    return (passed + _SHARED * passed.sum() / max(tried.sum(), 1)) / (tried + _SHARED)
+def _pooled_rate(passed: Array, tried: Array) -> Array:
+    return (passed + _PRIOR_CROSSINGS * passed.sum() / max(tried.sum(), 1)) / (
+        tried + _PRIOR_CROSSINGS
+    )
 
 
-def in_order(sheets: list[Sheet], trails: Trails) -> list[Sheet]:
+def in_order(sheets: list[Sheet], true_tracks: TrueTracks) -> list[Sheet]:
     """Barrels from the inside out, then the others along their normal."""
 
     def place(sheet: Sheet) -> tuple[bool, float, float]:
-        points = trails.points[sheet.rows]
+        points = true_tracks.points[sheet.rows]
         height, reach = np.median(sheet.height(points)), np.median(dot(points, points))
         if sheet.polar:
             return sheet.normal is not None, round(height), reach

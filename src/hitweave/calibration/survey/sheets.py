@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hitweave.calibration.linear_fit import dot
-from hitweave.calibration.survey.true_tracks import Trails
+from hitweave.calibration.survey.true_tracks import TrueTracks
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.physics.angles import unit
@@ -14,7 +14,7 @@ from hitweave.physics.angles import unit
 Z_AXIS = np.eye(3)[2]
 _MANY_SHEETS, _HITS_A_FACET = 150, 50
 _FEWEST = 5  # hits on a sheet
-# Shares of the step in height from a sheet to its tracks' next hits.
+# Fractions of the step in height from a sheet to its tracks' next hits.
 _STAGGER = 0.3  # parts further apart than this are different layers
 _THICKEST = 0.7
 _SAME_NORMAL = np.cos(0.03)
@@ -35,17 +35,19 @@ class Sheet:
         return points[:, 2] if self.normal is None else np.hypot(*points.T[:2])
 
 
-def find_sheets(trails: Trails) -> list[Sheet]:
+def find_sheets(true_tracks: TrueTracks) -> list[Sheet]:
     """Barrels and discs if there are barrels, else planes."""
-    n_hits = len(trails.track)
-    sheets = _round_sheets(trails)
+    n_hits = len(true_tracks.track)
+    sheets = _round_sheets(true_tracks)
     barrels = [sheet for sheet in sheets if sheet.normal is None]
-    rings = [sheet for sheet in barrels if _goes_round(trails.points[sheet.rows])]
+    rings = [sheet for sheet in barrels if _goes_round(true_tracks.points[sheet.rows])]
     sure = _count(rings) > max(0.01 * n_hits, 0.7 * _count(barrels))
     if not sure or _count(sheets) < 0.9 * n_hits:
-        flat = _flat_sheets(trails)
+        flat = _flat_sheets(true_tracks)
         # A wedge of a barrel does not go round, but is thinner than planes through it.
-        if _thickness(flat, trails.points) < _thickness(sheets, trails.points) + (not sure):
+        if _thickness(flat, true_tracks.points) < _thickness(sheets, true_tracks.points) + (
+            not sure
+        ):
             sheets = flat
     if _count(sheets) < 0.6 * n_hits or len(sheets) < 3:
         raise InputError(
@@ -85,13 +87,13 @@ def _goes_round(points: Array) -> bool:
     return len(np.unique(sector)) > 6
 
 
-def _round_sheets(trails: Trails) -> list[Sheet]:
-    points = trails.points
+def _round_sheets(true_tracks: TrueTracks) -> list[Sheet]:
+    points = true_tracks.points
     on_barrel = _lies_along_z(np.column_stack([np.hypot(*points.T[:2]), points[:, 2]]))
     for _ in range(2):
         sheets = [
-            *_split(trails, Sheet(np.flatnonzero(on_barrel), None, True)),
-            *_split(trails, Sheet(np.flatnonzero(~on_barrel), Z_AXIS, True)),
+            *_split(true_tracks, Sheet(np.flatnonzero(on_barrel), None, True)),
+            *_split(true_tracks, Sheet(np.flatnonzero(~on_barrel), Z_AXIS, True)),
         ]
         # Where a barrel's line meets a disc, hits were taken for the wrong kind. Larger sheets
         # claim theirs first, and one that is left with few was made of such hits.
@@ -101,8 +103,8 @@ def _round_sheets(trails: Trails) -> list[Sheet]:
                 inside = free & _within(sheet, points)
                 on_barrel[inside], free[inside] = sheet.normal is None, False
     return [
-        *_split(trails, Sheet(np.flatnonzero(on_barrel), None, True)),
-        *_split(trails, Sheet(np.flatnonzero(~on_barrel), Z_AXIS, True)),
+        *_split(true_tracks, Sheet(np.flatnonzero(on_barrel), None, True)),
+        *_split(true_tracks, Sheet(np.flatnonzero(~on_barrel), Z_AXIS, True)),
     ]
 
 
@@ -130,10 +132,10 @@ def _lies_along_z(places: Array, stretch: float = 20.0, neighbours: int = 6) -> 
     return vote > 0
 
 
-def _split(trails: Trails, whole: Sheet) -> list[Sheet]:
+def _split(true_tracks: TrueTracks, whole: Sheet) -> list[Sheet]:
     """Cut at gaps until each part is one layer, and keep the parts that are thin."""
-    height, along = whole.height(trails.points), whole.along(trails.points)
-    before, after = trails.neighbours
+    height, along = whole.height(true_tracks.points), whole.along(true_tracks.points)
+    before, after = true_tracks.neighbours
     sheets, parts = [], [whole.rows]
     while parts:
         rows = parts.pop()
@@ -146,7 +148,7 @@ def _split(trails: Trails, whole: Sheet) -> list[Sheet]:
             [abs(height[rows] - height[n[rows]])[~inside[n[rows]]] for n in (before, after)]
         )
         step = float(np.median(steps)) if len(steps) else 0.0
-        cut = _cut_in_height(height[rows], trails.track[rows], step)
+        cut = _cut_in_height(height[rows], true_tracks.track[rows], step)
         if not cut and whole.polar:
             rows = rows[np.argsort(along[rows], kind="stable")]
             cut = _cut_along(along[rows])
@@ -193,8 +195,8 @@ def _cut_along(along: Array, side: int = 20) -> int:
     return int(np.argmax(gaps * clear)) + side + 1 if clear.any() else 0
 
 
-def _flat_sheets(trails: Trails) -> list[Sheet]:
-    points, (before, after) = trails.points, trails.neighbours
+def _flat_sheets(true_tracks: TrueTracks) -> list[Sheet]:
+    points, (before, after) = true_tracks.points, true_tracks.neighbours
     stride = (points[after] - points[before]) / (after - before)[:, None]
     normals = _normals(points, stride)
     if not normals:
@@ -204,7 +206,7 @@ def _flat_sheets(trails: Trails) -> list[Sheet]:
     sheets = [
         sheet
         for k, normal in enumerate(normals)
-        for sheet in _split(trails, Sheet(np.flatnonzero(family == k), normal, False))
+        for sheet in _split(true_tracks, Sheet(np.flatnonzero(family == k), normal, False))
     ]
     # Hits where two planes cross may have gone to the wrong one, and do not make a third.
     widths = [np.linalg.svd(points[s.rows] - points[s.rows].mean(0), False, False) for s in sheets]

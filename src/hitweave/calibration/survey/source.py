@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from hitweave.calibration.linear_fit import Model
-from hitweave.calibration.origins import centre_and_width, misses, passing
+from hitweave.calibration.linear_fit import LinearModel
+from hitweave.calibration.origins import centre_and_width, passing, residuals_at
 from hitweave.calibration.survey.true_tracks import main_axis, meeting_point
 from hitweave.detectors.description import Source
 from hitweave.events.collection import Array
@@ -13,9 +13,9 @@ from hitweave.physics.angles import unit
 _TAILS = 4.0  # degrees of Student's t: some tracks come from decays
 
 
-def find_source(model: Model, variances: Array) -> Source:
+def find_source(model: LinearModel, variances: Array) -> Source:
     """The point that tracks lead back to or, for a parallel beam, one before the first plane."""
-    points = model.chains.points
+    points = model.tracks.points
     start, heading = points[:, 0], unit(points[:, -1] - points[:, 0])
     axis = main_axis(heading)
     axis *= np.sign(np.median(heading @ axis)) or 1
@@ -42,33 +42,33 @@ def find_source(model: Model, variances: Array) -> Source:
     )
 
 
-def _focus(model: Model, variances: Array, centre: Array) -> tuple[Array, Array]:
+def _focus(model: LinearModel, variances: Array, centre: Array) -> tuple[Array, Array]:
     for _ in range(3):
         centre, spread = _likeliest(model, variances, centre)
     return centre, spread
 
 
 def _likeliest(
-    model: Model, variances: Array, centre: Array, beam: Array | None = None
+    model: LinearModel, variances: Array, centre: Array, beam: Array | None = None
 ) -> tuple[Array, Array]:
     """The centre and spread. Along a `beam` the centre stays, and there is no spread."""
-    miss, variance, across = map(np.concatenate, misses(model, variances, centre))
+    distance, variance, across = map(np.concatenate, residuals_at(model, variances, centre))
     free = np.eye(3) if beam is None else np.eye(3) - np.outer(beam, beam)
     wide = np.diag(free) > 0.1
-    design, shares = across @ free, across**2 * wide
+    design, weights = across @ free, across**2 * wide
 
-    def cost(logs: Array, rest: Array) -> tuple[float, Array]:
-        total = variance + shares @ np.exp(logs)
-        pull = rest**2 / total / _TAILS
-        slope = (1 - (_TAILS + 1) * pull / (1 + pull)) / total @ shares * np.exp(logs)
+    def cost(logs: Array, residual: Array) -> tuple[float, Array]:
+        total = variance + weights @ np.exp(logs)
+        chi2 = residual**2 / total / _TAILS
+        slope = (1 - (_TAILS + 1) * chi2 / (1 + chi2)) / total @ weights * np.exp(logs)
         # A spread too small to see ends near its upper limit.
-        return np.sum(np.log(total) + (_TAILS + 1) * np.log1p(pull)) - logs @ wide, slope - wide
+        return np.sum(np.log(total) + (_TAILS + 1) * np.log1p(chi2)) - logs @ wide, slope - wide
 
-    logs, weight = np.full(3, np.log(np.median(miss**2) + 1e-6)), np.ones(len(miss))
+    logs, weight = np.full(3, np.log(np.median(distance**2) + 1e-6)), np.ones(len(distance))
     for _ in range(6):
-        move = np.linalg.lstsq(design.T * weight @ design, design.T * weight @ miss, 1e-10)[0]
-        rest = miss - design @ move
-        logs = minimize(cost, logs.clip(-6), (rest,), jac=True, bounds=[(-14, 16)] * 3).x
-        weight = 1 / (_TAILS * (variance + shares @ np.exp(logs)) + rest**2)
+        move = np.linalg.lstsq(design.T * weight @ design, design.T * weight @ distance, 1e-10)[0]
+        residual = distance - design @ move
+        logs = minimize(cost, logs.clip(-6), (residual,), jac=True, bounds=[(-14, 16)] * 3).x
+        weight = 1 / (_TAILS * (variance + weights @ np.exp(logs)) + residual**2)
     # Fitted to a normal distribution, this t has 0.83 of its width.
     return centre - free @ move, wide * np.exp(logs / 2) / 0.83

@@ -7,13 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.calibration.alignment import align, model_after
-from hitweave.calibration.linear_fit import UNIFORM, Chains, Model, Reference
+from hitweave.calibration.linear_fit import NO_PROFILE, LinearModel, PaddedTracks, ReferenceHelix
 from hitweave.calibration.survey.bending import field_axis, field_profile, quiet_axis
 from hitweave.calibration.survey.magnet import along_beam, scaled_field
 from hitweave.calibration.survey.shapes import in_order, layer_of, noise_beyond, rates, records
 from hitweave.calibration.survey.sheets import Z_AXIS, Sheet, find_sheets
 from hitweave.calibration.survey.source import find_source
-from hitweave.calibration.survey.true_tracks import FEWEST_TRACKS, Trails, meeting_point, trails_of
+from hitweave.calibration.survey.true_tracks import (
+    FEWEST_TRACKS,
+    TrueTracks,
+    meeting_point,
+    true_tracks_of,
+)
 from hitweave.calibration.variances import first_guess, fit_variances, radiation_lengths
 from hitweave.detectors.alignment import alignment_of, moved
 from hitweave.detectors.calibration import Calibration
@@ -42,35 +47,35 @@ def survey(events: Events, field: float | None, name: str, integral: float | Non
         raise InputError("--field-integral is a positive number of T m, and needs --field too.")
     if field is not None and not math.isfinite(field):
         raise InputError(f"The field is in tesla, and cannot be {field}.")
-    trails, loose = trails_of(events)
-    sheets = in_order(find_sheets(trails), trails)
-    layer = np.full(len(trails.track), -1)
+    true_tracks, loose = true_tracks_of(events)
+    sheets = in_order(find_sheets(true_tracks), true_tracks)
+    layer = np.full(len(true_tracks.track), -1)
     for k, sheet in enumerate(sheets):
         layer[sheet.rows] = k
-    layers = records([layer_of(sheet, trails.points) for sheet in sheets])
-    steady = np.where(_steady(trails, sheets[0].polar)[trails.track], layer, -1)
-    chains = _sample(trails.chains(steady), len(layers))
-    axis, tesla = _field(chains, layers, field)
+    layers = records([layer_of(sheet, true_tracks.points) for sheet in sheets])
+    steady = np.where(_steady(true_tracks, sheets[0].polar)[true_tracks.track], layer, -1)
+    tracks = _sample(true_tracks.padded(steady), len(layers))
+    axis, tesla = _field(tracks, layers, field)
 
-    ref = Reference.of(chains, axis, tesla != 0)
-    if tesla and axis[2] == 1 and _are_discs(sheets, chains.points[:, 0], ref.tangent[:, 0]):
+    ref = ReferenceHelix.of(tracks, axis, tesla != 0)
+    if tesla and axis[2] == 1 and _are_discs(sheets, tracks.points[:, 0], ref.tangent[:, 0]):
         sheets = [replace(sheet, polar=True) for sheet in sheets]
-        layers = records([layer_of(sheet, trails.points) for sheet in sheets])
+        layers = records([layer_of(sheet, true_tracks.points) for sheet in sheets])
     described = [
-        layer_of(sheet, trails.points, more)
+        layer_of(sheet, true_tracks.points, more)
         for sheet, more in zip(sheets, noise_beyond(layers, loose), strict=True)
     ]
 
     turn = abs(ref.curvature[:, 0]) * np.ptp(ref.arc, axis=1)
-    chains = chains.take(turn <= max(_LONGEST_TURN, np.median(turn)))
-    model, moves = _in_place(Model.of(chains, records(described), axis, tesla))
+    tracks = tracks.take(turn <= max(_LONGEST_TURN, np.median(turn)))
+    model, moves = _in_place(LinearModel.of(tracks, records(described), axis, tesla))
     variances = fit_variances(model, first_guess(model, len(layers)))
     if tesla and (profile := _profile(model, variances)).size:
-        model, moves = _in_place(Model.of(chains, model.layers, axis, tesla, profile))
+        model, moves = _in_place(LinearModel.of(tracks, model.layers, axis, tesla, profile))
         variances = fit_variances(model, first_guess(model, len(layers)))
     scale_known = True
     if tesla:
-        known, truth = trails.known_chains(steady)
+        known, truth = true_tracks.with_momentum(steady)
         known = replace(known, points=moved(known.points, known.layer, model.layers, moves))
         scaled, scale_known = scaled_field(model, variances, known, truth, integral)
         if scaled is not model:
@@ -80,45 +85,45 @@ def survey(events: Events, field: float | None, name: str, integral: float | Non
         name=name,
         field=(model.tesla * axis + 0.0).round(6).tolist(),
         field_profile=FieldProfile(z=z, scale=scale, integral_known=scale_known),
-        layers=_with_response(described, variances, *rates(trails, steady, layers)),
+        layers=_with_response(described, variances, *rates(true_tracks, steady, layers)),
         source=find_source(model, variances),
     )
     alignment = alignment_of(moves) if moves.any() else ()
     return Survey(description, Calibration(name="nominal", alignment=alignment))
 
 
-def _steady(trails: Trails, polar: bool) -> Array:
+def _steady(true_tracks: TrueTracks, polar: bool) -> Array:
     """The tracks that neither zigzag nor curl back, whose hits are surely in order."""
-    points, before, (first, last) = trails.points, trails.neighbours[0], trails.ends
-    path = np.bincount(trails.track, np.linalg.norm(points - points[before], axis=1))
+    points, before, (first, last) = true_tracks.points, true_tracks.neighbours[0], true_tracks.ends
+    path = np.bincount(true_tracks.track, np.linalg.norm(points - points[before], axis=1))
     steady = path < 1.2 * np.linalg.norm(points[last] - points[first], axis=1)
     if steady.mean() < 0.15:
         raise InputError(
             "The labels do not mark tracks: most particles' hits lie on no line or arc."
         )
     radius = np.hypot(*points.T[:2])
-    outward = np.bincount(trails.track, radius < 0.97 * radius[before]) == 0
+    outward = np.bincount(true_tracks.track, radius < 0.97 * radius[before]) == 0
     return steady & outward if polar and outward.mean() > 0.2 else steady
 
 
-def _sample(chains: Chains, n_layers: int) -> Chains:
+def _sample(tracks: PaddedTracks, n_layers: int) -> PaddedTracks:
     """The tracks are in random order: the first, and more for layers that few cross."""
-    if len(chains) < FEWEST_TRACKS:
+    if len(tracks) < FEWEST_TRACKS:
         raise InputError(
-            f"There are too few tracks to work out the detector: {len(chains)} cross three"
+            f"There are too few tracks to work out the detector: {len(tracks)} cross three"
             f" surfaces, and it takes {FEWEST_TRACKS}."
         )
-    crosses = np.zeros((len(chains), n_layers), bool)
-    crosses[np.arange(len(chains))[:, None], chains.layer] = True
+    crosses = np.zeros((len(tracks), n_layers), bool)
+    crosses[np.arange(len(tracks))[:, None], tracks.layer] = True
     needed = (crosses & (crosses.cumsum(axis=0) <= _EACH_LAYER)).any(axis=1)
-    return chains.take(needed | (np.cumsum(~needed) <= _MOST_TRACKS - needed.sum()))
+    return tracks.take(needed | (np.cumsum(~needed) <= _MOST_TRACKS - needed.sum()))
 
 
-def _field(chains: Chains, layers: Array, field: float | None) -> tuple[Array, float]:
+def _field(tracks: PaddedTracks, layers: Array, field: float | None) -> tuple[Array, float]:
     # Planes that are a little out of place must not pass for a field.
-    straight, moves = _in_place(Model.of(chains, layers, quiet_axis(chains), 0.0))
+    straight, moves = _in_place(LinearModel.of(tracks, layers, quiet_axis(tracks), 0.0))
     trusted = field == 0 or abs(moves).max() < _FURTHEST
-    axis, bends = field_axis(straight.chains if trusted else chains, layers)
+    axis, bends = field_axis(straight.tracks if trusted else tracks, layers)
     if bends and not field:
         raise InputError(
             "The tracks bend, so give the strength of the field in tesla with --field"
@@ -128,10 +133,10 @@ def _field(chains: Chains, layers: Array, field: float | None) -> tuple[Array, f
         if bends and axis[2] < 0.99:
             raise InputError("The tracks bend about another axis than the barrels' own, z.")
         return Z_AXIS, field or 0.0
-    return (axis, field) if field else (quiet_axis(chains), 0.0)
+    return (axis, field) if field else (quiet_axis(tracks), 0.0)
 
 
-def _in_place(measured: Model) -> tuple[Model, Array]:
+def _in_place(measured: LinearModel) -> tuple[LinearModel, Array]:
     """The model with its planes aligned, if they plainly need it, and their moves."""
     still = np.zeros((len(measured.layers), 3))
     if (measured.layers["kind"] == BARREL).any():
@@ -146,18 +151,18 @@ def _in_place(measured: Model) -> tuple[Model, Array]:
     return model, moves
 
 
-def _profile(model: Model, variances: Array) -> Array:
+def _profile(model: LinearModel, variances: Array) -> Array:
     """The field's shape along z, if a uniform one fits plainly worse."""
     layers, stack = model.layers, along_beam(model)
     if stack is None or len(layers) < 4:
-        return UNIFORM
+        return NO_PROFILE
     shaped = stack
     for _ in range(2):
         shaped = replace(stack, profile=field_profile(shaped, variances))
         variances = fit_variances(shaped, first_guess(shaped, len(layers)), rounds=8)
     fit = shaped.solve_with(variances)
     if np.median(stack.solve_with(variances, fit.likely_curvature).chi2 - fit.chi2) <= 0.3:
-        return UNIFORM
+        return NO_PROFILE
     if stack is not model:
         raise InputError(
             "The field changes along the beam, which must then run along z: swap the coordinates."
@@ -169,8 +174,8 @@ def _are_discs(sheets: list[Sheet], start: Array, heading: Array) -> bool:
     """Whether planes face z, and tracks spread from a place on that axis."""
     facing = all(not s.polar and s.normal is not None and s.normal[2] == 1 for s in sheets)
     source, radius = meeting_point(start, heading), np.median(np.hypot(*start.T[:2]))
-    miss = np.median(np.linalg.norm(np.cross(start - source, heading), axis=1))
-    return facing and np.hypot(*source[:2]) < 0.05 * radius and miss < 0.5 * radius
+    residual = np.median(np.linalg.norm(np.cross(start - source, heading), axis=1))
+    return facing and np.hypot(*source[:2]) < 0.05 * radius and residual < 0.5 * radius
 
 
 def _with_response(

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from hitweave.calibration.linear_fit import Chains, dot
+from hitweave.calibration.linear_fit import PaddedTracks, dot
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
@@ -15,12 +15,12 @@ from hitweave.physics.angles import unit
 from hitweave.physics.matrices import matvec
 
 FEWEST_TRACKS, _MOST_KNOWN = 30, 1200
-TRUTH = ("px", "py", "pz", "charge")
+TRUTH_COLUMNS = ("px", "py", "pz", "charge")
 _MOST_HITS, _MOST_LOOSE, _LONGEST = 60_000, 20_000, 200
 
 
 @dataclass(frozen=True)
-class Trails:
+class TrueTracks:
     """Rows are sorted by track, which counts from 0, and along it."""
 
     track: Array
@@ -39,18 +39,18 @@ class Trails:
         rows, (first, last) = np.arange(len(self.track)), self.ends
         return np.maximum(rows - 1, first[self.track]), np.minimum(rows + 1, last[self.track])
 
-    def chains(self, layer: Array) -> Chains:
+    def padded(self, layer: Array) -> PaddedTracks:
         """With one hit for each crossing of a layer."""
         keep = self._crossings(layer)
-        return Chains.of(self.track[keep], self.points[keep], layer[keep])
+        return PaddedTracks.of(self.track[keep], self.points[keep], layer[keep])
 
-    def known_chains(self, layer: Array) -> tuple[Chains, Array]:
+    def with_momentum(self, layer: Array) -> tuple[PaddedTracks, Array]:
         """Some of those that have a true momentum, with its size and their charge."""
         long = np.bincount(self.track, self._crossings(layer)) >= 3
         truth = np.c_[np.linalg.norm(self.truth[:, :3], axis=1), self.truth[:, 3]][long]
         truth[truth[:, 1] == 0, 1] = np.nan
         rows = np.flatnonzero(truth[:, 0] > 0)[:_MOST_KNOWN]
-        return self.chains(layer).take(rows), truth[rows]
+        return self.padded(layer).take(rows), truth[rows]
 
     def _crossings(self, layer: Array) -> Array:
         again = (np.diff(layer, prepend=-1) == 0) & (np.diff(self.track, prepend=-1) == 0)
@@ -63,7 +63,7 @@ class Trails:
         return replace(self, points=self.points[rows])
 
 
-def trails_of(events: Events) -> tuple[Trails, Array]:
+def true_tracks_of(events: Events) -> tuple[TrueTracks, Array]:
     """The particles with three hits or more, and the positions of other hits."""
     hits = events.hits
     if "particle_id" not in hits or not (hits["particle_id"] > 0).any():
@@ -95,21 +95,21 @@ def trails_of(events: Events) -> tuple[Trails, Array]:
 def _truth(events: Events, rows: Array) -> Array:
     """The momentum and charge of the particles of these hits."""
     hits, particles = events.hits, events.particles
-    truth = np.full((len(rows), len(TRUTH)), np.nan)
+    truth = np.full((len(rows), len(TRUTH_COLUMNS)), np.nan)
     if particles is not None:
         own = find_rows(
             hits.group[rows], hits["particle_id"][rows], particles.group, particles["particle_id"]
         )
-        for k, name in enumerate(TRUTH):
+        for k, name in enumerate(TRUTH_COLUMNS):
             truth[:, k] = pick(particles[name], own, np.nan) if name in particles else np.nan
     return truth
 
 
-def _as_flown(trails: Trails) -> Trails:
+def _as_flown(true_tracks: TrueTracks) -> TrueTracks:
     """Reverse all tracks if true momenta show that most of them fly the other way."""
-    start, end = (trails.points[rows] for rows in trails.ends)
-    along = dot(end - start, trails.truth[:, :3])
-    return trails.turned(np.full(len(start), (along < 0).sum() > (along > 0).sum()))
+    start, end = (true_tracks.points[rows] for rows in true_tracks.ends)
+    along = dot(end - start, true_tracks.truth[:, :3])
+    return true_tracks.turned(np.full(len(start), (along < 0).sum() > (along > 0).sum()))
 
 
 def main_axis(directions: Array) -> Array:
@@ -118,7 +118,7 @@ def main_axis(directions: Array) -> Array:
     return axis * np.sign(axis[np.abs(axis).argmax()])
 
 
-def _in_line(track: Array, points: Array, truth: Array) -> Trails:
+def _in_line(track: Array, points: Array, truth: Array) -> TrueTracks:
     """Sort each track's hits along its longest extent."""
     count = np.bincount(track)
     mean, moments = np.zeros((len(count), 3)), np.zeros((len(count), 3, 3))
@@ -126,26 +126,26 @@ def _in_line(track: Array, points: Array, truth: Array) -> Trails:
     centred = points - mean[track]
     np.add.at(moments, track, centred[:, :, None] * centred[:, None])
     order = np.lexsort((dot(centred, np.linalg.eigh(moments)[1][track, :, -1]), track))
-    return Trails(track[order], points[order], truth)
+    return TrueTracks(track[order], points[order], truth)
 
 
-def _outward(trails: Trails) -> Trails:
+def _outward(true_tracks: TrueTracks) -> TrueTracks:
     """Tracks leave a point in their midst, or else all fly the way in which the beam widens."""
-    start, end = (trails.points[rows] for rows in trails.ends)
+    start, end = (true_tracks.points[rows] for rows in true_tracks.ends)
     direction, length = unit(end - start), np.linalg.norm(end - start, axis=1).clip(1e-9)
     axis = main_axis(direction)
     place = dot(meeting_point(start, direction) - start, direction) / length
     backward = place > 0.5
     forward = (direction @ axis > 0) != backward
     if np.mean(abs(place - 0.5) > 0.4) > 0.7 and 0.05 < forward.mean() < 0.95:
-        return trails.turned(backward)
+        return true_tracks.turned(backward)
     if np.median(abs(direction @ axis)) < 0.9:  # no beam: a wedge of a collider's detector
-        return trails.turned(backward)
+        return true_tracks.turned(backward)
     backward = direction @ axis < 0
-    trails = trails.turned(backward)
-    sideways = [np.cross(trails.points[rows], axis) for rows in trails.ends]
+    true_tracks = true_tracks.turned(backward)
+    sideways = [np.cross(true_tracks.points[rows], axis) for rows in true_tracks.ends]
     before, after = (np.median(np.linalg.norm(p - np.median(p, 0), axis=1)) for p in sideways)
-    return trails.turned(np.full(len(start), before > 1.2 * after))
+    return true_tracks.turned(np.full(len(start), before > 1.2 * after))
 
 
 def meeting_point(points: Array, directions: Array) -> Array:
@@ -153,8 +153,8 @@ def meeting_point(points: Array, directions: Array) -> Array:
     across = np.eye(3) - directions[:, :, None] * directions[:, None]
     centre, weight = np.median(points, axis=0), np.ones(len(points))
     for _ in range(10):
-        miss = matvec(across, points - centre)
-        centre = centre + np.linalg.lstsq(np.tensordot(weight, across, 1), weight @ miss)[0]
+        residual = matvec(across, points - centre)
+        centre = centre + np.linalg.lstsq(np.tensordot(weight, across, 1), weight @ residual)[0]
         distance = np.linalg.norm(matvec(across, points - centre), axis=1)
         weight = 1 / (distance + np.median(distance) + 1e-9)
     return centre

@@ -56,7 +56,7 @@ def compare(
     ] = None,
     dead_wires: Annotated[
         list[float] | None,
-        Option(metavar="SHARE", help="Scan the share of dead wires, from 0 to 1. Repeat it."),
+        Option(metavar="FRACTION", help="Scan the fraction of dead wires, from 0 to 1. Repeat it."),
     ] = None,
     plot: Plot = None,
     calibration: Calibration = None,

@@ -90,16 +90,16 @@ class Occurring:
         return Verdict(self.gate, self.rule, FAILED, observed)
 
 
-class Share(NamedTuple):
-    """At least this share of the values must lie from `low` to `high`."""
+class Interval(NamedTuple):
+    """At least this fraction of the values must lie from `low` to `high`."""
 
     least: float
     low: float = -math.inf
     high: float = math.inf
 
 
-def median_within(low: float, high: float) -> list[Share]:
-    return [Share(0.5, low=low), Share(0.5, high=high)]
+def median_within(low: float, high: float) -> list[Interval]:
+    return [Interval(0.5, low=low), Interval(0.5, high=high)]
 
 
 @dataclass
@@ -109,10 +109,10 @@ class Distributed:
     gate: str
     rule: str
     measure: Callable[[Records], Array | None]
-    shares: Sequence[Share]
+    intervals: Sequence[Interval]
     enough: int = 100
     n_values: int = 0
-    within: Counter[Share] = field(default_factory=Counter)
+    within: Counter[Interval] = field(default_factory=Counter)
     kept: list[Array] = field(default_factory=list)
 
     @np.errstate(all="ignore")  # a NaN lies in no range, and so counts against the gate
@@ -122,15 +122,21 @@ class Distributed:
         if self.n_values < _KEPT and len(values):
             self.kept.append(values)
         self.n_values += len(values)
-        for share in self.shares:
-            self.within[share] += int(((values >= share.low) & (values <= share.high)).sum())
+        for interval in self.intervals:
+            self.within[interval] += int(
+                ((values >= interval.low) & (values <= interval.high)).sum()
+            )
 
     def verdict(self) -> Verdict:
         if not (n := self.n_values):
             return Verdict(self.gate, self.rule, NOT_JUDGED, _ABSENT)
-        missed = [share for share in self.shares if self.within[share] < share.least * n]
-        shown = (share for share in self.shares if share.least != 0.5 or share in missed)
-        parts = [f"{self.within[share] / n:.1%} {_range(share)}" for share in shown]
+        missed = [
+            interval for interval in self.intervals if self.within[interval] < interval.least * n
+        ]
+        shown = (
+            interval for interval in self.intervals if interval.least != 0.5 or interval in missed
+        )
+        parts = [f"{self.within[interval] / n:.1%} {_range(interval)}" for interval in shown]
         median = np.sort(kept := np.concatenate(self.kept))[len(kept) // 2]
         observed = ", ".join([f"median {median:.4g} of {n:,}", *parts])
         if not missed:
@@ -143,7 +149,9 @@ class Distributed:
 Gate: TypeAlias = Flawless | Occurring | Distributed
 
 
-def _range(share: Share) -> str:
-    if math.isinf(share.low):
-        return f"up to {share.high:g}"
-    return f"from {share.low:g}" + ("" if math.isinf(share.high) else f" to {share.high:g}")
+def _range(interval: Interval) -> str:
+    if math.isinf(interval.low):
+        return f"up to {interval.high:g}"
+    return f"from {interval.low:g}" + (
+        "" if math.isinf(interval.high) else f" to {interval.high:g}"
+    )

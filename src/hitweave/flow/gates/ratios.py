@@ -5,7 +5,7 @@ import numpy as np
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.indexing import pairs_with
 from hitweave.flow.gates.faults import ON_HITS, ON_OBJECTS, numbered_views, target_rows, targets_of
-from hitweave.flow.targets import VISIBLE_DEPOSIT, VISIBLE_SHARE
+from hitweave.flow.targets import VISIBLE_DEPOSIT, VISIBLE_FRACTION
 from hitweave.formats.flow_source import BENDING
 from hitweave.formats.mlpf.records import Records
 from hitweave.physics.angles import wrapped
@@ -91,11 +91,11 @@ def jet_responses(records: Records) -> Array | None:
     return np.asarray((ours["pt"][own] / true["pt"][other])[near])
 
 
-def deposited_shares(records: Records, pdg: int | None = None) -> Array | None:
+def deposited_fractions(records: Records, pdg: int | None = None) -> Array | None:
     if (targets := targets_of(records)) is None:
         return None
-    shares = targets["cluster_weight"] / targets["energy"]
-    return np.asarray(shares if pdg is None else shares[targets["pdg"] == pdg])
+    fractions = targets["cluster_weight"] / targets["energy"]
+    return np.asarray(fractions if pdg is None else fractions[targets["pdg"] == pdg])
 
 
 def charges_of_faint(records: Records) -> Array | None:
@@ -103,7 +103,7 @@ def charges_of_faint(records: Records) -> Array | None:
     if (targets := targets_of(records)) is None:
         return None
     deposit = targets["cluster_weight"]
-    faint = (deposit < VISIBLE_SHARE * targets["energy"]) & (deposit > VISIBLE_DEPOSIT)
+    faint = (deposit < VISIBLE_FRACTION * targets["energy"]) & (deposit > VISIBLE_DEPOSIT)
     return np.asarray(np.abs(targets["charge"][faint]))
 
 

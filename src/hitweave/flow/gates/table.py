@@ -7,8 +7,15 @@ from functools import partial
 from hitweave.detectors.detector import Detector
 from hitweave.events.flow import CLASS_NAMES, CLASSES
 from hitweave.flow.gates import faults, ratios
-from hitweave.flow.gates.kinds import Distributed, Flawless, Gate, Occurring, Share, median_within
-from hitweave.flow.targets import VISIBLE_SHARE
+from hitweave.flow.gates.kinds import (
+    Distributed,
+    Flawless,
+    Gate,
+    Interval,
+    Occurring,
+    median_within,
+)
+from hitweave.flow.targets import VISIBLE_FRACTION
 from hitweave.formats.mlpf.records import Records, non_finite
 
 _ABOVE_ONE = math.nextafter(1, 2)
@@ -18,7 +25,7 @@ def new_gates(detector: Detector) -> list[Gate]:
     """S1, that there are events, is for the caller to judge."""
     assert detector.calorimeter is not None
     tesla, energy = abs(float(detector.field[2])), detector.calorimeter.collision_energy
-    mostly_near = Share(0.85, 0.5, 2)
+    mostly_near = Interval(0.85, 0.5, 2)
     return [
         Flawless("S2", "the fields of the truth are present", faults.missing_fields),
         Flawless("S3", "X and ytarget have the same lengths", partial(faults.lengths, "ytarget")),
@@ -46,7 +53,7 @@ def new_gates(detector: Detector) -> list[Gate]:
             "V2",
             "from a target's cells to its cluster: median up to 100 mm, 90% up to 500 mm",
             ratios.centroid_distances,
-            [Share(0.5, high=100), Share(0.9, high=500)],
+            [Interval(0.5, high=100), Interval(0.9, high=500)],
         ),
         Occurring("T1", "tracks and clusters occur", partial(_rows, "X_track", "X_cluster")),
         Flawless("T2", "a track or cluster stands for every particle", faults.representation),
@@ -67,27 +74,27 @@ def new_gates(detector: Detector) -> list[Gate]:
             "R1",
             "pt of a target jet over its true jet's: median 0.9 to 1.1, 2% above 1",
             ratios.jet_responses,
-            [*median_within(0.9, 1.1), Share(0.02, low=_ABOVE_ONE)],
+            [*median_within(0.9, 1.1), Interval(0.02, low=_ABOVE_ONE)],
             enough=1000,
         ),
         Distributed(
             "R2",
-            "share of a target's energy in clusters: median 0.3 to 1.1, 95% up to 1.5, 99% up to 3",
-            ratios.deposited_shares,
-            [*median_within(0.3, 1.1), Share(0.95, high=1.5), Share(0.99, high=3)],
+            "a target's energy fraction in clusters: median 0.3 to 1.1, 95% up to 1.5, 99% up to 3",
+            ratios.deposited_fractions,
+            [*median_within(0.3, 1.1), Interval(0.95, high=1.5), Interval(0.99, high=3)],
         ),
         Distributed(
             "M1",
             "muons are kept: a tenth of them deposit under a tenth of their energy",
-            partial(ratios.deposited_shares, pdg=13),
-            [Share(0.1, high=VISIBLE_SHARE)],
+            partial(ratios.deposited_fractions, pdg=13),
+            [Interval(0.1, high=VISIBLE_FRACTION)],
         ),
         Flawless("E1", "every target has the simulator's endpoint bits", faults.endpoints),
         Distributed(
             "W1",
             "of the targets admitted for a deposit of 0.5 GeV, half are charged",
             ratios.charges_of_faint,
-            [Share(0.5, low=0.5)],
+            [Interval(0.5, low=0.5)],
             enough=10,
         ),
         Flawless("P1", "X and ycand have the same lengths", partial(faults.lengths, "ycand")),
@@ -96,7 +103,7 @@ def new_gates(detector: Detector) -> list[Gate]:
             "P3",
             "an event's ycand energy is off its targets' by a median of up to 0.05, 90% up to 0.15",
             ratios.candidate_mismatches,
-            [Share(0.5, high=0.05), Share(0.9, high=0.15)],
+            [Interval(0.5, high=0.05), Interval(0.9, high=0.15)],
             enough=1,
         ),
         Flawless(
@@ -108,7 +115,7 @@ def new_gates(detector: Detector) -> list[Gate]:
             "the energy of the targets in jets is off the true jets' by a median of up to 0.1,"
             " 90% up to 0.3",
             ratios.jet_mismatches,
-            [Share(0.5, high=0.1), Share(0.9, high=0.3)],
+            [Interval(0.5, high=0.1), Interval(0.9, high=0.3)],
             enough=1,
         ),
         Occurring("G4", "every class occurs", _classes, enough=100),

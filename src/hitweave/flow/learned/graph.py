@@ -34,7 +34,7 @@ _INSIDE = 120.0  # mm: how far a track's shower lies behind its entry, for the s
 _N_EDGE, _N_RADII = len(EDGE_FEATURES), len(_RADII)
 
 
-class Graph(NamedTuple):
+class NodeGraph(NamedTuple):
     """The inputs of `flow`. A missing neighbour is the node itself, with no weight in any sum."""
 
     nodes: Array
@@ -44,7 +44,7 @@ class Graph(NamedTuple):
     seeds: Array  # log p, eta, phi, and the sign by which a step in phi is mirrored
 
 
-def graph_of(nodes: Collection) -> Graph:
+def graph_of(nodes: Collection) -> NodeGraph:
     place, heading, is_track = nodes["place"], nodes["heading"], nodes["is_track"]
     p, eta, phi, sign = (nodes[name] for name in ("p", "eta", "phi", "sign"))
     direction = directions(eta, phi)
@@ -60,7 +60,7 @@ def graph_of(nodes: Collection) -> Graph:
     edges, weights, around = _pairs(state, near)
     seeds = np.column_stack([np.log(p), eta, phi, np.where(is_track, sign, 1.0)])
     features = np.concatenate([nodes["features"], around], axis=1)
-    return Graph(features, near, edges, weights, seeds.astype(np.float32))
+    return NodeGraph(features, near, edges, weights, seeds.astype(np.float32))
 
 
 def slots_of(nodes: Collection) -> Array:

@@ -21,10 +21,10 @@ from hitweave.reporting.event.verdicts import CLONE, FAKE, LOST, MARKS, Verdicts
 # A wire measures one coordinate and a point two, of which a helix uses up five.
 FEW_MEASUREMENTS = 7
 _DISPLACED = 20.0  # mm from the axis
-_NAMED = 4  # shares in one sentence
+_NAMED = 4  # overlaps in one sentence
 
 
-class Share(NamedTuple):
+class Overlap(NamedTuple):
     """The hits that a track and a particle have in common. -1 is no track, or noise."""
 
     track: int
@@ -41,16 +41,16 @@ def track_findings(event: Events, verdicts: Verdicts, detector: Detector) -> Ite
 
     for p in np.flatnonzero(particles["mark"] == LOST).tolist():
         cause, lead = ledger.why_lost(p)
-        shares, name, pt = ledger.of_particle[p], ledger.particle_id[p], known(ledger.true_pt[p])
+        overlaps, name, pt = ledger.of_particle[p], ledger.particle_id[p], known(ledger.true_pt[p])
         reason = " ".join([lead, ledger.fate_of_hits(p), *ledger.hardships(p)])
-        related = tuple(("track", track_id[s.track]) for s in shares if s.track >= 0)
-        yield finding("lost", "particle", name, cause, reason, pt, _hits(shares), related)
+        related = tuple(("track", track_id[s.track]) for s in overlaps if s.track >= 0)
+        yield finding("lost", "particle", name, cause, reason, pt, _hits(overlaps), related)
 
     for mark, why in ((FAKE, ledger.why_fake), (CLONE, ledger.why_clone)):
         for t in np.flatnonzero(tracks["mark"] == mark).tolist():
             cause, lead = why(t)
-            shares, p, pt = ledger.of_track[t], ledger.source[t], known(track_pt[t])
-            sources = [ledger.particle_id[s.particle] for s in shares if s.particle >= 0]
+            overlaps, p, pt = ledger.of_track[t], ledger.source[t], known(track_pt[t])
+            sources = [ledger.particle_id[s.particle] for s in overlaps if s.particle >= 0]
             related = tuple(("particle", source) for source in sources)
             parts = [lead, ledger.origin_of_hits(t)]
             if cause in ("duplicate", "fragment"):
@@ -58,7 +58,7 @@ def track_findings(event: Events, verdicts: Verdicts, detector: Detector) -> Ite
                 related += tuple(("track", track_id[rival]) for rival in rivals)
                 parts += ledger.hardships(p, f"Particle {ledger.particle_id[p]}")
             kind, reason = MARKS[mark], " ".join(parts).strip()
-            yield finding(kind, "track", track_id[t], cause, reason, pt, _hits(shares), related)
+            yield finding(kind, "track", track_id[t], cause, reason, pt, _hits(overlaps), related)
 
     status = column(event.tracks, tracks, "status")
     n_hits = np.bincount(verdicts.hit_found + 1, minlength=len(tracks) + 1)[1:].tolist()
@@ -69,7 +69,7 @@ def track_findings(event: Events, verdicts: Verdicts, detector: Detector) -> Ite
 
 
 class _Ledger:
-    """Who shares hits with whom, largest share first. Hits that weigh nothing are left out."""
+    """Who shares hits with whom, largest overlap first. Hits that weigh nothing are left out."""
 
     def __init__(self, event: Events, verdicts: Verdicts, detector: Detector) -> None:
         tracks, particles, hits = verdicts.found, verdicts.true, event.hits
@@ -83,11 +83,11 @@ class _Ledger:
         pairs, pair, n_hits = np.unique(keys, return_inverse=True, return_counts=True)
         weight = np.bincount(pair, verdicts.hit_weight[used], len(pairs)).astype(np.int64)
         table = np.column_stack([pairs // width - 1, pairs % width - 1, n_hits, weight])
-        self.of_track: defaultdict[int, list[Share]] = defaultdict(list)
-        self.of_particle: defaultdict[int, list[Share]] = defaultdict(list)
-        for share in map(Share._make, table[np.argsort(-weight, kind="stable")].tolist()):
-            self.of_track[share.track].append(share)
-            self.of_particle[share.particle].append(share)
+        self.of_track: defaultdict[int, list[Overlap]] = defaultdict(list)
+        self.of_particle: defaultdict[int, list[Overlap]] = defaultdict(list)
+        for overlap in map(Overlap._make, table[np.argsort(-weight, kind="stable")].tolist()):
+            self.of_track[overlap.track].append(overlap)
+            self.of_particle[overlap.particle].append(overlap)
 
         measured = np.where(hits["subdetector"] == CDC, 1, 2) * used
         self.measurements = np.bincount(verdicts.hit_true + 1, measured, width)[1:]
@@ -97,8 +97,12 @@ class _Ledger:
         self.curls = _curls(event.particles, particles, detector)
 
     def why_lost(self, p: int) -> tuple[str, str]:
-        shares = self.of_particle[p]
-        held, total, n_hits = [s for s in shares if s.track >= 0], _weight(shares), _hits(shares)
+        overlaps = self.of_particle[p]
+        held, total, n_hits = (
+            [s for s in overlaps if s.track >= 0],
+            _weight(overlaps),
+            _hits(overlaps),
+        )
         own = [s for s in held if self.source[s.track] == p]
         taken = [s for s in held if self.source[s.track] != p]
         enough = own and own[0] is held[0] and (not self.n_layers or 2 * own[0].weight > total)
@@ -118,8 +122,8 @@ class _Ledger:
         return "missed", "No track follows it."
 
     def why_fake(self, t: int) -> tuple[str, str]:
-        shares = self.of_track[t]
-        if not shares:
+        overlaps = self.of_track[t]
+        if not overlaps:
             return "no hits", "None of its hits counts in the matching."
         main = self._main(t)
         if main.particle < 0:
@@ -146,12 +150,12 @@ class _Ledger:
             notes += ["whose fit failed"] * bool(self.failed[t])
             return f"on track {self.track_id[t]}" + (f" ({', '.join(notes)})" if notes else "")
 
-        shares = self.of_particle[p]
-        return _account(shares, [place(s.track) for s in shares[:_NAMED]])
+        overlaps = self.of_particle[p]
+        return _account(overlaps, [place(s.track) for s in overlaps[:_NAMED]])
 
     def origin_of_hits(self, t: int) -> str:
-        shares = self.of_track[t]
-        return _account(shares, [f"from {self._name(s.particle)}" for s in shares[:_NAMED]])
+        overlaps = self.of_track[t]
+        return _account(overlaps, [f"from {self._name(s.particle)}" for s in overlaps[:_NAMED]])
 
     def hardships(self, p: int, name: str = "It") -> list[str]:
         """What makes a particle hard to find."""
@@ -165,28 +169,28 @@ class _Ledger:
     def _name(self, p: int) -> str:
         return self.noise if p < 0 else f"particle {self.particle_id[p]}"
 
-    def _main(self, t: int) -> Share:
+    def _main(self, t: int) -> Overlap:
         return next(s for s in self.of_track[t] if s.particle == self.source[t])
 
-    def _purity(self, share: Share) -> float:
-        return share.weight / _weight(self.of_track[share.track])
+    def _purity(self, overlap: Overlap) -> float:
+        return overlap.weight / _weight(self.of_track[overlap.track])
 
-    def _pure(self, share: Share) -> bool:
-        purity = self._purity(share)
+    def _pure(self, overlap: Overlap) -> bool:
+        purity = self._purity(overlap)
         return purity > 0.5 if self.n_layers else purity >= MIN_HIT_PURITY
 
-    def _impure(self, share: Share) -> str:
+    def _impure(self, overlap: Overlap) -> str:
         needed = "over half" if self.n_layers else "2/3"
         return (
-            f"is only {_percent(self._purity(share))} {self._name(share.particle)},"
+            f"is only {_percent(self._purity(overlap))} {self._name(overlap.particle)},"
             f" where a match needs {needed}."
         )
 
-    def _short(self, share: Share) -> str:
-        held = share.weight / _weight(self.of_particle[share.particle])
+    def _short(self, overlap: Overlap) -> str:
+        held = overlap.weight / _weight(self.of_particle[overlap.particle])
         needed = "over half" if self.n_layers else _percent(MIN_HIT_EFFICIENCY)
         return (
-            f"holds only {_percent(held)} of {self._name(share.particle)},"
+            f"holds only {_percent(held)} of {self._name(overlap.particle)},"
             f" where a match needs {needed}."
         )
 
@@ -204,26 +208,26 @@ def _curls(truth: Collection | None, particles: Collection, detector: Detector) 
     return (reach < radius) & (low < z) & (z < high)
 
 
-def _account(shares: list[Share], places: list[str]) -> str:
-    n_hits = _hits(shares)
-    if len(shares) < 2:
+def _account(overlaps: list[Overlap], places: list[str]) -> str:
+    n_hits = _hits(overlaps)
+    if len(overlaps) < 2:
         whole = {1: "Its one hit is", 2: "Both its hits are"}.get(n_hits, f"All {n_hits} hits are")
-        return f"{whole} {places[0]}." if shares else ""
-    parts = [f"{share.hits} {place}" for share, place in zip(shares, places, strict=False)]
-    parts[0] = parts[0].replace(" ", " is " if shares[0].hits == 1 else " are ", 1)
-    if rest := _hits(shares[len(places) :]):
+        return f"{whole} {places[0]}." if overlaps else ""
+    parts = [f"{overlap.hits} {place}" for overlap, place in zip(overlaps, places, strict=False)]
+    parts[0] = parts[0].replace(" ", " is " if overlaps[0].hits == 1 else " are ", 1)
+    if rest := _hits(overlaps[len(places) :]):
         parts.append(f"{rest} elsewhere")
     return f"Of its {n_hits} hits, {listed(parts)}."
 
 
-def _hits(shares: list[Share]) -> int:
-    return sum(share.hits for share in shares)
+def _hits(overlaps: list[Overlap]) -> int:
+    return sum(overlap.hits for overlap in overlaps)
 
 
-def _weight(shares: list[Share]) -> int:
-    return sum(share.weight for share in shares)
+def _weight(overlaps: list[Overlap]) -> int:
+    return sum(overlap.weight for overlap in overlaps)
 
 
-def _percent(share: float) -> str:
-    """Rounded down, so that a share just under a threshold does not read as on it."""
-    return f"{math.floor(100 * share + 1e-9)}%"
+def _percent(fraction: float) -> str:
+    """Rounded down, so that a fraction just under a threshold does not read as on it."""
+    return f"{math.floor(100 * fraction + 1e-9)}%"

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 
 @dataclass(frozen=True)
-class Figures:
+class CommonFigures:
     """Times are medians over `repeats`."""
 
     input: str

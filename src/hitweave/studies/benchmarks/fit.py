@@ -25,7 +25,7 @@ _MOST_TRACKS = 10_000
 
 @dataclass(frozen=True)
 class FitTiming:
-    """CPU microseconds a track, and the share of the hits that the fits took in."""
+    """CPU microseconds a track, and the fraction of the hits that the fits took in."""
 
     tracks: int
     hits_per_track: float

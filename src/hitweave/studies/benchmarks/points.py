@@ -15,7 +15,7 @@ from hitweave.execution.job import Job
 from hitweave.formats.read import read_events
 from hitweave.formats.selection import Selection
 from hitweave.studies.benchmarks.acts_side import ActsSide, NotForActs
-from hitweave.studies.benchmarks.figures import Figures
+from hitweave.studies.benchmarks.figures import CommonFigures
 from hitweave.studies.benchmarks.fit import FitTiming, bench_fit
 
 
@@ -34,7 +34,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class PointBenchmark(Figures):
+class PointBenchmark(CommonFigures):
     hitweave: Side  # reading, finding, fitting and writing
     acts: Side | None  # the algorithms of its `four_pass` alone
     why_no_acts: str | None
@@ -42,7 +42,7 @@ class PointBenchmark(Figures):
     fit: FitTiming | None  # None without true groups of the right kind
 
 
-def bench_points(job: Job, out: Path, events: Selection, common: Figures) -> PointBenchmark:
+def bench_points(job: Job, out: Path, events: Selection, common: CommonFigures) -> PointBenchmark:
     detector, acts, why_no_acts = job.inputs.detector, None, None
     try:
         acts = ActsSide(job.inputs, events, out.parent)

@@ -11,14 +11,14 @@ from threadpoolctl import threadpool_info
 from hitweave.events.collection import Array
 from hitweave.execution.job import Job
 from hitweave.formats.selection import Selection
-from hitweave.studies.benchmarks.figures import Figures
+from hitweave.studies.benchmarks.figures import CommonFigures
 
 # 25 layers of 252 by 126 hold the 798,000 weights of the published network.
 N_PRODUCTS, N_INPUTS, N_OUTPUTS = 25, 252, 126
 
 
 @dataclass(frozen=True)
-class Benchmark(Figures):
+class Benchmark(CommonFigures):
     reconstruction_ms: float  # CPU time an event on one thread, with reading and writing
     products_ms: float  # the same for the CAT network's products
     ratio: float  # products over reconstruction
@@ -26,7 +26,7 @@ class Benchmark(Figures):
     two_thread_speedup: float  # by the wall clock
 
 
-def bench_products(job: Job, out: Path, events: Selection, common: Figures) -> Benchmark:
+def bench_products(job: Job, out: Path, events: Selection, common: CommonFigures) -> Benchmark:
     rounds = [_round(job, out, events) for _ in range(common.repeats)]
     ours, products, ratio, speedup = map(median, zip(*rounds, strict=True))
     return Benchmark(

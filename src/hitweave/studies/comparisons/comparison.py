@@ -42,7 +42,7 @@ class FinderEntry:
         return [alone, *((events, seconds + self._found[1]) for events, seconds in refined)]
 
 
-class Contest:
+class Comparison:
     def __init__(
         self, entries: Mapping[str, Entry], new_tally: Callable[[], Any], detector: Detector
     ) -> None:

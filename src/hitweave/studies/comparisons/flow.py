@@ -15,7 +15,7 @@ from hitweave.evaluation.pairing import RULE
 from hitweave.events.events import Events
 from hitweave.pipeline.flow import FlowReconstruction
 from hitweave.pipeline.model_names import FLOW_KINDS, RULES
-from hitweave.studies.comparisons.comparison import Contest, Entry
+from hitweave.studies.comparisons.comparison import Comparison, Entry
 from hitweave.studies.comparisons.sets import Batches, Simulated, first_batch
 from hitweave.studies.measure import timed
 
@@ -42,7 +42,7 @@ def compare_flow(
     rows = []
     for name, batches in sets.items():
         entered = entries | ({"reference": _reference} if came_with[name] else {})
-        results = Contest(entered, FlowTally, detector).run(batches())
+        results = Comparison(entered, FlowTally, detector).run(batches())
         rows += [
             FlowRow(name, model, evaluation.candidates, ms if model in entries else None)
             for model, ((evaluation, ms),) in results.items()

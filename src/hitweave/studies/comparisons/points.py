@@ -12,7 +12,7 @@ from hitweave.finding.published.redvid.base import LearnedFinder
 from hitweave.pipeline.finders import LEARNED
 from hitweave.simulation.simulate import usual_generator
 from hitweave.studies.accuracies import MEANINGS, accuracies
-from hitweave.studies.comparisons.comparison import Contest, FinderEntry
+from hitweave.studies.comparisons.comparison import Comparison, FinderEntry
 from hitweave.studies.comparisons.sets import Batches, first_batch
 
 # Table 2 of Odyurt et al., Connecting the Dots 2023, on the authors' own helical sets.
@@ -48,10 +48,10 @@ def compare_points(
         str(model): FinderEntry(detector, model, refine=True)
         for model in models or [*(LEARNED if of_paper else ()), "weave"]
     }
-    contest, rows = Contest(entries, PointTally, detector), []
+    comparison, rows = Comparison(entries, PointTally, detector), []
     for name, batches in sets.items():
         published = _PUBLISHED.get(name, {}) if of_paper else {}
-        for model, results in contest.run(batches()).items():
+        for model, results in comparison.run(batches()).items():
             finder = entries[model].finder
             kind = finder.design.kind if isinstance(finder, LearnedFinder) else None
             alone, refined = (PointPerformance.of(*result) for result in results)

@@ -70,11 +70,11 @@ def set_of_each(inputs: Inputs, events: Selection) -> dict[str, Batches]:
 
 
 def with_dead_wires(
-    batches: Batches, detector: Detector, share: float, seed: int
+    batches: Batches, detector: Detector, fraction: float, seed: int
 ) -> Iterator[Events]:
-    """The same wires are dead in every event, and stay dead at every larger share."""
+    """The same wires are dead in every event, and stay dead at every larger fraction."""
     n_wires = len(detector.wires)
-    dead = np.random.default_rng(seed).permutation(n_wires) < round(share * n_wires)
+    dead = np.random.default_rng(seed).permutation(n_wires) < round(fraction * n_wires)
     for batch in batches():
         hits, keep = batch.hits, batch.hits["subdetector"] != CDC
         on_wire = np.flatnonzero(~keep)

@@ -18,7 +18,7 @@ from hitweave.evaluation.matching import RULE
 from hitweave.finding.published.baseline import finder as baseline
 from hitweave.models.card import structure_of
 from hitweave.models.folder import read_card
-from hitweave.studies.comparisons.comparison import Contest, FinderEntry
+from hitweave.studies.comparisons.comparison import Comparison, FinderEntry
 from hitweave.studies.comparisons.sets import Batches, Simulated, first_batch, with_dead_wires
 
 _MODELS = ("cat", "bat", "weave")
@@ -53,15 +53,17 @@ class Scans:
             if not isinstance(batches, Simulated):
                 raise InputError("A scan of the background needs simulated events, not inputs.")
             yield "background", replace(usual, background=level), replace(batches, background=level)
-        for share in sorted(set(map(float, self.dead_wires))):
-            if not 0 <= share <= 1:
-                raise InputError(f"The share of dead wires must be from 0 to 1, and not {share:g}.")
+        for fraction in sorted(set(map(float, self.dead_wires))):
+            if not 0 <= fraction <= 1:
+                raise InputError(
+                    f"The fraction of dead wires must be from 0 to 1, and not {fraction:g}."
+                )
             if not len(detector.wires):
                 raise InputError(f"The detector '{detector.name}' has no wires that could be dead.")
             if self.seed < 0:
                 raise InputError("The seed cannot be negative.")
-            thinned = partial(with_dead_wires, batches, detector, share, self.seed)
-            yield "dead_wires", replace(usual, dead_wires=share), thinned
+            thinned = partial(with_dead_wires, batches, detector, fraction, self.seed)
+            yield "dead_wires", replace(usual, dead_wires=fraction), thinned
 
 
 def compare_wires(
@@ -81,11 +83,11 @@ def compare_wires(
             )
     finders = models or usual_finders(detector)
     entries = {str(model): FinderEntry(detector, model, refine) for model in finders}
-    contest, done = Contest(entries, WireTally, detector), {}
+    comparison, done = Comparison(entries, WireTally, detector), {}
     rows: list[WireRow] = []
     for name, scan, conditions, batches in points:
         if (name, conditions) not in done:  # a scan may pass the usual point
-            done[name, conditions] = contest.run(batches())
+            done[name, conditions] = comparison.run(batches())
             _log.info("Measured the set '%s'%s.", name, _where(scan, conditions))
         rows += [
             WireRow(name, finder, bool(refined), scan, conditions, Performance.of(*result))

@@ -1,7 +1,7 @@
 """Successive halving over levels, with designs from Optuna.
 
-The course of a search follows from its seed and its visits alone. So one that is given the visits
-of an interrupted search takes the same course.
+A search follows from its seed and its results alone. So one that is given the results of an
+interrupted search makes the same choices.
 """
 
 import math
@@ -9,37 +9,37 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import optuna
-from optuna.trial import Trial, TrialState
+from optuna.trial import TrialState
 
 from hitweave.errors import InputError
-from hitweave.evaluation.search import Visit
+from hitweave.evaluation.search import LevelResult
 from hitweave.studies.search.ladder import Ladder
 
 FINALISTS = 2  # at least, so that the top level decides something
-_LEAST_SHARE = 0.25  # of a level's time, however long the scoring on those below took
+_LEAST_FRACTION = 0.25  # of a level's time, however long the scoring on those below took
 
 Choices = Mapping[str, Any]
-# Given a design's number and choices, its visits so far, and the CPU seconds to train for.
-Visitor = Callable[[int, Choices, list[Visit], float], Visit]
+# Given a design's number and choices, its results so far, and the CPU seconds to train for.
+TrainOnLevel = Callable[[int, Choices, list[LevelResult], float], LevelResult]
 
 
-def climb(
-    ladder: Ladder, visit: Visitor, *, seconds: float, designs: int, rounds: int, seed: int
-) -> list[tuple[Choices, list[Visit]]]:
-    """Every design with its visits. Each level has an equal share of the time that is left."""
+def successive_halving(
+    ladder: Ladder, train: TrainOnLevel, *, seconds: float, designs: int, rounds: int, seed: int
+) -> list[tuple[Choices, list[LevelResult]]]:
+    """Every design with its results. Each level has an equal part of the time that is left."""
     study, n_levels = _study(ladder, designs, seed), len(ladder.levels)
-    visits: list[list[Visit]] = []
+    results: list[list[LevelResult]] = []
     for round_ in range(rounds):
         trials = [_propose(study, ladder) for _ in range(designs)]
-        visits += [[] for _ in trials]
+        results += [[] for _ in trials]
         for k, level in enumerate(ladder.levels):
-            left = seconds - sum(done.cpu_seconds for own in visits for done in own)
-            share = left / ((rounds - round_) * n_levels - k)
-            each = max(share, _LEAST_SHARE * seconds / (rounds * n_levels)) / len(trials)
+            left = seconds - sum(done.cpu_seconds for own in results for done in own)
+            allowed = left / ((rounds - round_) * n_levels - k)
+            each = max(allowed, _LEAST_FRACTION * seconds / (rounds * n_levels)) / len(trials)
             scores = {}
             for trial in trials:
-                own = visits[trial.number]
-                own.append(visit(trial.number, trial.params, own, each))
+                own = results[trial.number]
+                own.append(train(trial.number, trial.params, own, each))
                 if (score := own[-1].score) is not None:
                     trial.report(score, k)
                     scores[trial] = score
@@ -54,7 +54,7 @@ def climb(
             trials = survivors
         for trial in trials:
             study.tell(trial, scores[trial])
-    return [(trial.params, visits[trial.number]) for trial in study.trials]
+    return [(trial.params, results[trial.number]) for trial in study.trials]
 
 
 def _study(ladder: Ladder, designs: int, seed: int) -> optuna.Study:
@@ -67,7 +67,7 @@ def _study(ladder: Ladder, designs: int, seed: int) -> optuna.Study:
     return study
 
 
-def _propose(study: optuna.Study, ladder: Ladder) -> Trial:
+def _propose(study: optuna.Study, ladder: Ladder) -> optuna.Trial:
     trial = study.ask()
     trial.suggest_categorical("kind", ladder.kinds)
     trial.suggest_categorical("size", ladder.sizes)

@@ -16,24 +16,24 @@ from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.pipeline.finders import LEARNED
 from hitweave.simulation.simulate import simulate_events
-from hitweave.training.learned.samples import Pool
+from hitweave.training.learned.samples import ParticlePool
 from hitweave.training.samples import labelled
 
-SHIPPED = Path(__file__).with_suffix(".toml")
+SHIPPED_LADDER = Path(__file__).with_suffix(".toml")
 # The first simulated event of each use. Models tune below these numbers, and train above them.
 TUNING, RANKING, FINAL = 10**6, 2 * 10**6, 3 * 10**6
 FINAL_EVENTS = 200
 
-Tracks = Annotated[int, Field(ge=1, le=200)]
+TrackCount = Annotated[int, Field(ge=1, le=200)]
 Size = Annotated[float, Field(ge=0.1, le=8)]
 Depth = Annotated[int, Field(ge=1, le=8)]
-Rate = Annotated[float, Field(gt=0, le=1)]
+LearningRate = Annotated[float, Field(gt=0, le=1)]
 
 
 class Level(Settings):
     name: str
     detector: str
-    tracks: tuple[Tracks, Tracks] = (10, 50)
+    tracks: tuple[TrackCount, TrackCount] = (10, 50)
     reduced: dict[str, Any] = {}  # noqa: RUF012 (changes to the detector's table of that name)
 
     @model_validator(mode="after")
@@ -50,7 +50,7 @@ class Ladder(Settings):
     kinds: Annotated[tuple[str, ...], Field(min_length=1)] = ("encdec", "enccla", "encreg", "unet")
     sizes: Annotated[tuple[Size, ...], Field(min_length=1)] = (0.5, 1.0, 1.5)
     depths: Annotated[tuple[Depth, ...], Field(min_length=1)] = (1, 2, 3)
-    learning_rates: tuple[Rate, Rate] = (1e-3, 2e-2)
+    learning_rates: tuple[LearningRate, LearningRate] = (1e-3, 2e-2)
     keep: Annotated[float, Field(gt=0, le=1)] = 0.5
     events: Annotated[int, Field(ge=2, le=1000)] = 30
 
@@ -81,7 +81,7 @@ def detector_of(level: Level, ladder: Path) -> Detector:
 
 
 def level_events(level: Level, detector: Detector, count: int, first: int, seed: int) -> Events:
-    """Simulated particles with their share of the noise, dealt into events of the level's size."""
+    """Simulated particles with their part of the noise, dealt into events of the level's size."""
     random, parts, size = np.random.default_rng([seed, first]), [], 200 if detector.reduced else 1
     for start in itertools.count(first, size):
         parts.append(
@@ -92,6 +92,8 @@ def level_events(level: Level, detector: Detector, count: int, first: int, seed:
             break
         if len(parts) == 1000 and not particles:
             raise InputError(f"No particle of the level '{level.name}' leaves a hit.")
-    events = Pool(Events.concatenate(parts), random).cut(random, level.tracks).slice(0, count)
+    events = (
+        ParticlePool(Events.concatenate(parts), random).cut(random, level.tracks).slice(0, count)
+    )
     hits = events.hits
     return replace(events, hits=hits.with_columns(hit_id=np.arange(len(hits))))

@@ -1,4 +1,4 @@
-"""Train and score entrants on a ladder's levels. What a design has done is never done twice."""
+"""Train and score trials on a ladder's levels. What a design has done is never done twice."""
 
 import logging
 import time
@@ -11,7 +11,7 @@ from pathlib import Path
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.evaluation.comparison import Measured
-from hitweave.evaluation.search import Entrant, Visit
+from hitweave.evaluation.search import LevelResult, Trial
 from hitweave.events.events import Events
 from hitweave.finding.published.design import Design
 from hitweave.models.folder import CARD
@@ -29,7 +29,7 @@ from hitweave.studies.search.ladder import (
 )
 from hitweave.training.learned.designs import design_of
 from hitweave.training.learned.samples import TrackSamples
-from hitweave.training.learned.trainer import Student
+from hitweave.training.learned.trainer import DesignTrainer
 
 _REPORTED = {"kind", "width", "depth", "learning_rate"}
 
@@ -37,16 +37,16 @@ _log = logging.getLogger("hitweave")
 
 
 @dataclass(frozen=True)
-class Rung:
-    """A level with its events, which are the same for every entrant."""
+class LevelEvents:
+    """A level with its events, which are the same for every trial."""
 
-    level: Level
+    settings: Level
     detector: Detector
     n_events: int
     seed: int
 
     def events(self, count: int, first: int) -> Events:
-        return level_events(self.level, self.detector, count, first, self.seed)
+        return level_events(self.settings, self.detector, count, first, self.seed)
 
     def samples(self, tuning: int) -> TrackSamples:
         """To train on, with so many events to tune thresholds on."""
@@ -73,75 +73,77 @@ class Rung:
         return samples
 
 
-class Course:
-    def __init__(self, rungs: Sequence[Rung], out: Path, command: str) -> None:
-        self.rungs, self.out, self.command = rungs, out, command
+class TrialRunner:
+    def __init__(self, levels: Sequence[LevelEvents], out: Path, command: str) -> None:
+        self.levels, self.out, self.command = levels, out, command
 
-    def visit(self, number: int, choices: Choices, below: list[Visit], seconds: float) -> Visit:
+    def train(
+        self, number: int, choices: Choices, below: list[LevelResult], seconds: float
+    ) -> LevelResult:
         """Train a design on its next level, from its weights on the last, and score it."""
-        rung, name = self.rungs[len(below)], _name(number, choices)
-        design = _design(choices, rung.level)
+        level, name = self.levels[len(below)], _name(number, choices)
+        design = _design(choices, level.settings)
         record = self._file(name, len(below), ".json")
         identity = {"design": design.model_dump()}
         if record.exists():
-            return Visit(**require_same(record, identity)["visit"])
+            return LevelResult(**require_same(record, identity)["visit"])
         record.parent.mkdir(parents=True, exist_ok=True)
-        samples, started = rung.samples(rung.n_events // 2), time.process_time()
+        samples, started = level.samples(level.n_events // 2), time.process_time()
         try:
-            student = self._student(name, design, samples, below)
-            student.learn(seconds)
-            score, spread = _score(student, rung)
-            visit = Visit(score=score, error=spread, steps=student.steps)
+            trainer = self._trainer(name, design, samples, below)
+            trainer.learn(seconds)
+            score, spread = _score(trainer, level)
+            result = LevelResult(score=score, error=spread, steps=trainer.steps)
         except (FloatingPointError, InputError) as error:
-            visit = Visit(failure=str(error))
+            result = LevelResult(failure=str(error))
         else:
             weights = record.with_suffix(".npz")
             weights.unlink(missing_ok=True)  # left by a run that stopped before its record
-            student.save(weights)
-        visit = visit.model_copy(update={"cpu_seconds": time.process_time() - started})
-        write_json(record, {**identity, "visit": visit.model_dump()})
-        _log.info("%s, %s: %s", rung.level.name, name, visit.failure or f"{visit.score:.3f}")
-        return visit
+            trainer.save(weights)
+        result = result.model_copy(update={"cpu_seconds": time.process_time() - started})
+        write_json(record, {**identity, "visit": result.model_dump()})
+        _log.info("%s, %s: %s", level.settings.name, name, result.failure or f"{result.score:.3f}")
+        return result
 
-    def finish(self, number: int, choices: Choices, visits: list[Visit]) -> Entrant:
+    def finish(self, number: int, choices: Choices, visits: list[LevelResult]) -> Trial:
         """Only a design that has finished the top level is exported and timed."""
-        top, name = self.rungs[-1], _name(number, choices)
-        design = _design(choices, top.level)
-        entrant = Entrant(
-            name=name, design=design.model_dump(include=_REPORTED), visits=tuple(visits)
-        )
-        if len(visits) < len(self.rungs) or visits[-1].failure:
-            return entrant
+        top, name = self.levels[-1], _name(number, choices)
+        design = _design(choices, top.settings)
+        trial = Trial(name=name, design=design.model_dump(include=_REPORTED), visits=tuple(visits))
+        if len(visits) < len(self.levels) or visits[-1].failure:
+            return trial
         model = self.out / "models" / name
         if not (model / CARD).exists():
-            student = self._student(name, design, top.samples(2 * top.n_events), visits)
+            trainer = self._trainer(name, design, top.samples(2 * top.n_events), visits)
             try:
-                student.export(model, self.command)
+                trainer.export(model, self.command)
             except AssertionError:  # the other finalists are still worth having
                 failed = visits[-1].model_copy(update={"failure": "ONNX differs from torch."})
-                return entrant.model_copy(update={"visits": (*visits[:-1], failed)})
-        return entrant.model_copy(update={"model": str(model), "final": self._final(model)})
+                return trial.model_copy(update={"visits": (*visits[:-1], failed)})
+        return trial.model_copy(update={"model": str(model), "final": self._final(model)})
 
-    def enter(self, finder: str) -> Entrant:
+    def score_finder(self, finder: str) -> Trial:
         """Score a finder as it is. It must take the top level, and may refuse the others."""
         final, visits = self._final(finder), []
-        for rung in self.rungs:
+        for level in self.levels:
             try:
-                measured = measure(Reconstruction(rung.detector, finder), rung.ranking)
-                visits.append(Visit(score=measured.score, error=measured.error))
+                measured = measure(Reconstruction(level.detector, finder), level.ranking)
+                visits.append(LevelResult(score=measured.score, error=measured.error))
             except InputError as error:
-                visits.append(Visit(failure=str(error)))
-        return Entrant(name=finder, visits=tuple(visits), final=final)
+                visits.append(LevelResult(failure=str(error)))
+        return Trial(name=finder, visits=tuple(visits), final=final)
 
     def _final(self, finder: str | Path) -> Measured:
-        return measure(Reconstruction(self.rungs[-1].detector, finder), self.rungs[-1].final)
+        return measure(Reconstruction(self.levels[-1].detector, finder), self.levels[-1].final)
 
-    def _student(
-        self, name: str, design: Design, samples: TrackSamples, visits: list[Visit]
-    ) -> Student:
+    def _trainer(
+        self, name: str, design: Design, samples: TrackSamples, visits: list[LevelResult]
+    ) -> DesignTrainer:
         if not visits:
-            return Student(design, samples)
-        return Student(design, samples, self._file(name, len(visits) - 1, ".npz"), visits[-1].steps)
+            return DesignTrainer(design, samples)
+        return DesignTrainer(
+            design, samples, self._file(name, len(visits) - 1, ".npz"), visits[-1].steps
+        )
 
     def _file(self, name: str, level: int, suffix: str) -> Path:
         return self.out / "visits" / f"{name}-level{level + 1}{suffix}"
@@ -161,7 +163,7 @@ def _design(choices: Choices, level: Level) -> Design:
     )
 
 
-def _score(student: Student, rung: Rung) -> tuple[float, float | None]:
-    events = rung.ranking
-    hits = events.hits.with_columns(track_id=student.finder().find(events, rung.detector))
-    return mean_score(replace(events, hits=hits), rung.detector)
+def _score(trainer: DesignTrainer, level: LevelEvents) -> tuple[float, float | None]:
+    events = level.ranking
+    hits = events.hits.with_columns(track_id=trainer.finder().find(events, level.detector))
+    return mean_score(replace(events, hits=hits), level.detector)

@@ -5,7 +5,7 @@ import numpy as np
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.indexing import pick
-from hitweave.flow.shares import Shares
+from hitweave.flow.contributions import Contributions
 from hitweave.formats.rows import find_rows
 from hitweave.physics.angles import wrapped
 
@@ -40,10 +40,10 @@ def _from_members(nodes: Collection, events: Events) -> tuple[Array, Array]:
     node, target, weight = (
         np.concatenate(parts)
         for parts in zip(
-            _shares(
+            _contributions(
                 nodes, is_track, flow["helices"], "track_id", hits, np.ones(len(hits)), targets
             ),
-            _shares(
+            _contributions(
                 nodes, ~is_track, flow["clusters"], "cluster_id", cells, cells["energy"], targets
             ),
             strict=True,
@@ -69,7 +69,7 @@ def _from_members(nodes: Collection, events: Events) -> tuple[Array, Array]:
     return heaviest, chosen
 
 
-def _shares(
+def _contributions(
     nodes: Collection,
     own: Array,
     objects: Collection,
@@ -86,7 +86,7 @@ def _shares(
     inside = among >= 0
     target = _target_rows(members.group[inside], members["particle_number"][inside], targets)
     shape = (len(nodes), len(targets) + 1)
-    summed = Shares.summed(rows[among[inside]], target + 1, weight[inside], shape)
+    summed = Contributions.summed(rows[among[inside]], target + 1, weight[inside], shape)
     return summed.particle, summed.element - 1, summed.weight
 
 

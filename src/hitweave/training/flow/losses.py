@@ -98,11 +98,11 @@ def _sum_loss(size: Tensor, margin: Tensor, group: Tensor, truth: Tensor) -> Ten
         return ((error / _SUM_SCALE) ** 2 + 0.04).sqrt().log1p()
 
     size, margin, group = (values[group >= 0] for values in (size, margin, group))
-    share = size / truth[group]
-    counted = share * (margin > 0)
+    fraction = size / truth[group]
+    counted = fraction * (margin > 0)
     error = torch.zeros_like(truth).index_add(0, group, counted) - 1
     without = error[group] - counted
-    gain, soft = (cost(without + share) - cost(without)).detach(), margin.sigmoid()
+    gain, soft = (cost(without + fraction) - cost(without)).detach(), margin.sigmoid()
     return cost(error).sum() + ((soft - soft.detach()) * gain).sum()
 
 

@@ -39,14 +39,17 @@ def hungarian(
     nodes, targets = sample.nodes, sample.targets
     event, own, is_track = nodes.group[slots], own_targets(sample)[slots], nodes["is_track"][slots]
     chosen = nodes["representative"][slots] & (slots == np.arange(len(slots)))
-    belief = log_expit(presence)[:, None] + log_softmax(classes, axis=1)
+    log_probability = log_expit(presence)[:, None] + log_softmax(classes, axis=1)
     phi, matched = np.arctan2(momentum[:, 2], momentum[:, 3]), np.full(len(slots), -1)
     for number in range(len(nodes.counts)):
         rows = np.flatnonzero(event == number)[:, None]
         target = np.arange(*targets.offsets[number : number + 2])
         apart = mismatch(momentum[rows, 0], momentum[rows, 1], phi[rows], targets, target)
         kin = own[rows] == target
-        cost = apart.clip(max=8) - belief[rows, class_on(is_track[rows], targets["pdg"][target])]
+        cost = (
+            apart.clip(max=8)
+            - log_probability[rows, class_on(is_track[rows], targets["pdg"][target])]
+        )
         cost -= _KIN * kin * (1 + chosen[rows])
         cost[(apart > _FARTHEST) & ~(kin & chosen[rows])] = _NEVER
         slot, column = linear_sum_assignment(cost)

@@ -13,7 +13,7 @@ from hitweave.models.folder import Model, load_model
 from hitweave.training.budget import Budget
 from hitweave.training.carried import carried
 from hitweave.training.flow.check import holding_out, simulated_to_check
-from hitweave.training.flow.samples import Pool, Sample, from_files, simulated
+from hitweave.training.flow.samples import FlowSamples, Sample, from_files, simulated
 from hitweave.training.flow.task import FlowTask
 from hitweave.training.loop import train
 
@@ -54,9 +54,9 @@ def train_flow(
         raise InputError(f"{kind} cannot start from a model of the kind '{start.card.kind}'.")
     held_out = simulated_to_check(detector, seed) if data is None else []
     if data is None:
-        pool = Pool(_simulated(detectors, seed, budget))
+        pool = FlowSamples(_simulated(detectors, seed, budget))
     else:
-        pool = Pool(from_files(holding_out(data, held_out), detector))
+        pool = FlowSamples(from_files(holding_out(data, held_out), detector))
     if not held_out:
         raise InputError("Training needs two events or more, to hold one out.")
     domain = Domain(detectors=settings, inputs=tuple(pool.training), pileup=pool.has_pileup)

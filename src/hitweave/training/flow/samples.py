@@ -17,7 +17,7 @@ from hitweave.flow.learned.nodes import nodes_of
 from hitweave.flow.pileup import jets_without_pileup
 from hitweave.flow.surfaces import calorimeter_of
 from hitweave.pipeline.flow import STYLES, has_objects
-from hitweave.pipeline.flow_inputs import Chain
+from hitweave.pipeline.flow_inputs import FlowInputs
 from hitweave.pipeline.simulated import completed
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.flow.labels import labelled
@@ -27,7 +27,7 @@ _GENERATOR = "mixture"
 _FAILED = 0.004  # of the tracks
 _CHUNK = 8  # events
 _HELD_OUT, _MOST_HELD_OUT = 10, 25  # one chunk in so many, up to so many, for each kind of input
-_SECOND_SHARE = 5  # with two detectors, one chunk in so many is of the second
+_SECOND_EVERY = 5  # with two detectors, one chunk in so many is of the second
 
 
 class Sample(NamedTuple):
@@ -42,7 +42,7 @@ class Sample(NamedTuple):
         return cls(*map(Collection.concatenate, zip(*parts, strict=True)))
 
 
-class Pool:
+class FlowSamples:
     """Samples by their kind of input, with some set aside."""
 
     def __init__(self, samples: Iterable[tuple[str, Sample]]) -> None:
@@ -75,9 +75,9 @@ def simulated(
     detectors: Sequence[Detector], seed: int, until: float
 ) -> Iterator[tuple[str, Sample]]:
     """New events up to a time on the monotonic clock. All give objects, and most raw hits too."""
-    chains = [Chain(detector) for detector in detectors]
+    chains = [FlowInputs(detector) for detector in detectors]
     for chunk in count():
-        which = -1 if chunk % _SECOND_SHARE == _SECOND_SHARE - 1 else 0
+        which = -1 if chunk % _SECOND_EVERY == _SECOND_EVERY - 1 else 0
         detector, numbers = detectors[which], range(chunk * _CHUNK, (chunk + 1) * _CHUNK)
         events = simulate_events(detector, _GENERATOR, events=numbers, seed=seed, vary=True)
         events, rng = completed(events, detector, seed, True), np.random.default_rng([seed, chunk])
@@ -85,13 +85,13 @@ def simulated(
         inputs = ("hits", "chain", "hits")[chunk % 3]
         made = chains[which](events, varied(STYLES[inputs], rng))
         yield inputs, sample_of(made, detector, inputs)
-        if chunk >= _SECOND_SHARE and time.monotonic() > until:
+        if chunk >= _SECOND_EVERY and time.monotonic() > until:
             return
 
 
 def from_files(batches: Iterable[Events], detector: Detector) -> Iterator[tuple[str, Sample]]:
     """Whatever kinds of input the events allow."""
-    chain = Chain(detector)
+    chain = FlowInputs(detector)
     for batch in batches:
         if "targets" not in batch.flow:
             raise InputError(f"{batch.source} has no truth, which training needs.")

@@ -21,10 +21,10 @@ from hitweave.training.export import import_weights
 from hitweave.training.flow.check import flow_outcomes
 from hitweave.training.flow.losses import flow_losses
 from hitweave.training.flow.matching import hungarian, own_targets
-from hitweave.training.flow.samples import Pool, Sample
+from hitweave.training.flow.samples import FlowSamples, Sample
 from hitweave.training.task import Task
 
-_SHARES = {"objects": 0.55, "hits": 0.3, "chain": 0.15}  # of the samples drawn
+_FRACTIONS = {"objects": 0.55, "hits": 0.3, "chain": 0.15}  # of the samples drawn
 _PRESENCE = 0.68  # over one half, since a fake spoils the matching of its neighbours too
 _BATCH_NODES = 2500  # at least
 _ROUND_TO = 256  # rows: in bfloat16, a CPU prepares each new shape at some cost
@@ -40,7 +40,7 @@ class FlowTask(Task):
     def __init__(
         self,
         kind: str,
-        pool: Pool,
+        pool: FlowSamples,
         files: Mapping[str, bytes],
         seed: int,
         detector: Detector,
@@ -66,11 +66,11 @@ class FlowTask(Task):
 
     def batches(self, first_step: int) -> Iterator[Sample]:
         rng, kinds = np.random.default_rng([self.seed, first_step]), list(self.pool.training)
-        shares = np.array([_SHARES[kind] for kind in kinds])
+        fractions = np.array([_FRACTIONS[kind] for kind in kinds])
         while True:
             drawn: list[Sample] = []
             while sum(len(sample.nodes) for sample in drawn) < _BATCH_NODES:
-                samples = self.pool.training[rng.choice(kinds, p=shares / shares.sum())]
+                samples = self.pool.training[rng.choice(kinds, p=fractions / fractions.sum())]
                 drawn.append(samples[rng.integers(len(samples))])
             yield Sample.concatenate(drawn)
 

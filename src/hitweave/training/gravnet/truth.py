@@ -46,10 +46,10 @@ def with_truth(graph: Graph, events: Events) -> Graph:
     )
 
 
-def segment_particles(particle: Array, members: Array, share: Array) -> Array:
+def segment_particles(particle: Array, members: Array, fraction: Array) -> Array:
     """The particle that made most hits of each segment."""
     ids = particle[members]
-    votes = ((ids[:, :, None] == ids[:, None]) * share[:, None]).sum(axis=2)
+    votes = ((ids[:, :, None] == ids[:, None]) * fraction[:, None]).sum(axis=2)
     return ids[np.arange(len(ids)), votes.argmax(axis=1)]
 
 
@@ -66,7 +66,7 @@ def on_matched_tracks(hits: Collection, labels: Array) -> Array:
 
 
 def group_figures(events: Events, predicted: Collection, cuts: Cuts) -> dict[str, float]:
-    """Efficiency for primaries, purity, and the share of a matched particle's hits on its track."""
+    """Efficiency for primaries, purity, and the hit efficiency of matched particles."""
     assert events.particles is not None
     hits = events.hits.with_columns(
         track_id=labels_of(predicted, cuts, len(events.hits)),

@@ -34,17 +34,17 @@ class TrackSamples:
         self.detector, self.seed = detector, seed
         random = np.random.default_rng(seed)
         files = [read_labelled(Path(path), detector, events) for path in data]
-        self.files = [Pool(training, random) for training, _ in files]
+        self.files = [ParticlePool(training, random) for training, _ in files]
         if files:
             unseen = [held for _, held in files if len(held)]
             if not unseen:
                 raise InputError("Training needs a file of two events or more, to hold one out.")
-            aside = _joined([Pool(held, random).whole_events(random) for held in unseen])
+            aside = _joined([ParticlePool(held, random).whole_events(random) for held in unseen])
         else:
             size = max(len(self._simulated(range(1)).hits), 1)
             self.pooled = min(-(-_POOL_HITS // size), 10 * HELD_OUT)
             held = self._simulated(range(2 * HELD_OUT if size < 2000 else self.pooled))
-            aside = Pool(held, random).whole_events(random)
+            aside = ParticlePool(held, random).whole_events(random)
         half = min(len(aside) // 2, HELD_OUT)
         self.validation = aside.slice(0, max(half, 1))
         self.held_out = aside.slice(half, half + HELD_OUT)
@@ -59,7 +59,9 @@ class TrackSamples:
                 yield pool.events(random.integers(len(pool) - counts + 1), counts)
         left_over: list[Events] = []
         for first in itertools.count((first_step + 1) * 10**7, self.pooled):
-            pool = Pool(self._simulated(range(first, first + self.pooled), vary=True), random)
+            pool = ParticlePool(
+                self._simulated(range(first, first + self.pooled), vary=True), random
+            )
             made = _joined([*left_over, pool.cut(random, tracks)])
             stop = len(made) // size * size
             yield from (made.slice(k, k + size) for k in range(0, stop, size))
@@ -69,7 +71,7 @@ class TrackSamples:
         return labelled(simulate_events(self.detector, events=numbers, seed=self.seed, vary=vary))
 
 
-class Pool:
+class ParticlePool:
     """Particles in a row, event after event. Each noise hit travels with one of its event."""
 
     def __init__(self, events: Events, random: np.random.Generator) -> None:

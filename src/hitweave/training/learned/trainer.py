@@ -22,7 +22,7 @@ from hitweave.training.learned.samples import TrackSamples
 from hitweave.training.loop import fit, new_run
 
 
-class Student:
+class DesignTrainer:
     """`weights` is a file from `save`, made on any detector in so many `steps`."""
 
     def __init__(

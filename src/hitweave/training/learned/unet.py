@@ -102,7 +102,7 @@ class UNetTask(LearnedTask):
 def voxel_accuracies(
     finder: UNet, events: Events, inferred: list[Segmented], grid: Grid
 ) -> dict[str, float]:
-    """The share of right voxels; the same for an empty mask; and intersection over union."""
+    """The fraction of right voxels; the same for an empty mask; and intersection over union."""
     wanted = true_masks(events, grid)
     found = np.concatenate([one.logits > finder.thresholds["logit"] for one in inferred])
     return {

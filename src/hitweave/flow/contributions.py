@@ -11,7 +11,7 @@ from hitweave.kernel import inner
 
 
 @dataclass(frozen=True)
-class Shares:
+class Contributions:
     """Particles and elements are rows of a whole batch. Pairs are unique, and sorted."""
 
     particle: Array
