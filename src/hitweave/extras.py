@@ -4,6 +4,8 @@ from importlib.util import find_spec
 
 from hitweave.errors import InputError
 
+INSTALL_BENCH = "pip install '.[bench]'"
+
 
 def require(extra: str, *modules: str) -> None:
     """Refuse, with the command that installs the extra, unless its modules are there."""
@@ -11,3 +13,12 @@ def require(extra: str, *modules: str) -> None:
         raise InputError(
             f"This needs {missing[0]}: in hitweave's folder, pip install '.[{extra}]'."
         )
+
+
+def has_acts() -> bool:
+    return all(find_spec(name) for name in ("acts", "pandas"))
+
+
+def require_generator() -> None:
+    if not (has_acts() and find_spec("pythia8mc")):
+        raise InputError(f"Events from Pythia and ACTS need: {INSTALL_BENCH}")

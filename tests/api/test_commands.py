@@ -43,7 +43,7 @@ def test_a_second_process_compiles_nothing_and_needs_no_torch(simulated, reconst
         "reconstruct", simulated, "-o", tmp_path / "again.parquet", "--threads", 2
     )
     assert "onnxruntime" in modules
-    assert not modules & {"torch", "duckdb", "matplotlib", "pandas.core"}
+    assert not modules & {"torch", "duckdb", "matplotlib"}
     assert messages == []  # a compilation announces itself
     assert (tmp_path / "again.parquet").read_bytes() == reconstructed.path.read_bytes()
 

@@ -14,8 +14,7 @@ from hitweave.execution.shipped import named_model
 from hitweave.finding.published.baseline import finder as baseline
 from hitweave.finding.spirals import finder as spiral
 from hitweave.formats.defaults import Setup
-from hitweave.models.folder import load_model
-from hitweave.pipeline.model_names import is_flow
+from hitweave.models.folder import is_flow, load_model
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 import hitweave
 from hitweave import InputError
 from hitweave.cli.main import app
-from hitweave.execution import retrying
+from hitweave.execution import urls
 from hitweave.execution.inputs import open_inputs
 from hitweave.execution.urls import without_secrets
 
@@ -46,7 +46,7 @@ class Guarded(SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def host(here, monkeypatch):
-    monkeypatch.setattr(retrying, "WAITS", (0, 0, 0))
+    monkeypatch.setattr(urls, "WAITS", (0, 0, 0))
     monkeypatch.setattr(Guarded, "answers", {})
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=os.getcwd())) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()

@@ -13,11 +13,9 @@ from hitweave.execution.inputs import open_inputs
 from hitweave.execution.job import Job
 from hitweave.formats.selection import Selection
 from hitweave.formats.trackml import DETECTOR
-from hitweave.studies.benchmarks.figures import CommonFigures
-from hitweave.studies.benchmarks.points import PointBenchmark, bench_points
-from hitweave.studies.benchmarks.process import start_up_and_memory
+from hitweave.studies.benchmarks.figures import CommonFigures, start_up_and_memory
+from hitweave.studies.benchmarks.points import PointBenchmark, Scan, bench_points
 from hitweave.studies.benchmarks.products import Benchmark, bench_products
-from hitweave.studies.benchmarks.scan import Scan
 
 SIMULATED_EVENTS, PILEUP_EVENTS = 300, 2
 PILEUP, SCAN = (200,), (20, 50, 100, 200, 300, 400)
@@ -57,8 +55,8 @@ def bench(
             raise InputError("More than one --pileup needs --scan.")
         return run.on_pileup(means[0])
 
+    from hitweave.reporting.charts import draw_scaling  # matplotlib is slow to import
     from hitweave.reporting.saving import picture_file
-    from hitweave.reporting.scaling import draw_scaling  # matplotlib is slow to import
 
     with picture_file(scan) as save:
         figures = Scan(means, [run.on_pileup(mean) for mean in means])

@@ -17,7 +17,7 @@ from hitweave.execution.shipped import named_model
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.selection import Selection
 from hitweave.pipeline.calibrate import calibrate as calibrate_batches
-from hitweave.pipeline.forgetting import unreconstructed
+from hitweave.pipeline.clear_reconstruction import unreconstructed
 
 _log = logging.getLogger("hitweave")
 

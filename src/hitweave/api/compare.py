@@ -14,7 +14,7 @@ from hitweave.execution.inputs import Input, choose_setup, load_setup, open_inpu
 from hitweave.execution.preflight import with_field_of_hits
 from hitweave.execution.shipped import SHIPPED, named_model
 from hitweave.formats.selection import Selection
-from hitweave.pipeline.model_names import is_flow
+from hitweave.models.folder import is_flow
 from hitweave.reporting.reports import Outputs, report_files
 from hitweave.studies.comparisons import points, wires
 from hitweave.studies.comparisons.sets import Batches, Simulated, read, set_of_each

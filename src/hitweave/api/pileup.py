@@ -7,9 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hitweave.errors import InputError
+from hitweave.extras import require_generator
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.folder import is_part_of_event
-from hitweave.peers.extra import require_generator
 
 FIELD = 2.0  # tesla, uniform
 MAX_PILEUP = 1000

@@ -16,9 +16,8 @@ from hitweave.formats.opening import open_source
 from hitweave.formats.points import names_wires_or_strips
 from hitweave.formats.selection import Selection
 from hitweave.formats.table import Table
-from hitweave.models.folder import load_model
+from hitweave.models.folder import FLOW_KINDS, load_model, users_folder
 from hitweave.pipeline.finders import GRAVNET, LEARNED
-from hitweave.pipeline.model_names import FLOW_KINDS, users_folder
 from hitweave.training.budget import Budget
 from hitweave.training.request import Request
 

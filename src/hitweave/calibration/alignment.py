@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import bsr_array, csr_array
 
-from hitweave.calibration.linear_fit import LinearModel, dot
-from hitweave.calibration.origins import centre_and_width, passing
+from hitweave.calibration.linear_fit import LinearModel, centre_and_width, dot, passing
 from hitweave.detectors.alignment import moved
 from hitweave.detectors.description import Source, plane_axes
 from hitweave.detectors.layers import BARREL, PLANE

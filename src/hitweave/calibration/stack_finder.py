@@ -11,8 +11,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
-from hitweave.calibration.linear_fit import dot
-from hitweave.calibration.origins import centre_and_width
+from hitweave.calibration.linear_fit import centre_and_width, dot
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import BARREL
 from hitweave.events.collection import Array

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from hitweave.evaluation.tallies import Rate
 from hitweave.studies.benchmarks.figures import CommonFigures
 from hitweave.studies.benchmarks.fit import FitTiming
-from hitweave.studies.benchmarks.points import PointBenchmark, Side
+from hitweave.studies.benchmarks.points import PointBenchmark, Scan, Side
 from hitweave.studies.benchmarks.products import Benchmark
-from hitweave.studies.benchmarks.scan import Scan
 
 
 def print_benchmark(figures: Benchmark | PointBenchmark | Scan) -> None:

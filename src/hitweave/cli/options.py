@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import re
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -51,6 +52,11 @@ Scheduler = Annotated[
 ]
 Seed = Annotated[int, Option(help="The seed of the random numbers.")]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+Reports = Annotated[
+    list[Path] | None,
+    Option("--output", "-o", help="Save a page, .html, or the figures, .json; may be repeated."),
+]
+Plot = Annotated[Path | None, Option(help="Save the main plots: .png, .pdf or .svg.")]
 
 
 def selection(text: str | None) -> int | range | None:

@@ -12,7 +12,7 @@ from hitweave.evaluation.tallies import Rate, RateTally, Resolution, ResolutionT
 from hitweave.events.collection import Array, Collection
 from hitweave.events.flow import CLASS_NAMES, CLASSES
 from hitweave.events.indexing import marked
-from hitweave.flow.pileup import is_pileup
+from hitweave.flow.jets import is_pileup
 
 _N_BINS = count_slots([ENERGY])
 

@@ -15,9 +15,8 @@ from hitweave.evaluation.spreads import Histogram, Spread
 from hitweave.evaluation.tallies import Rate, Tally
 from hitweave.events.collection import Array, Collection
 from hitweave.events.indexing import pick
-from hitweave.flow.jets import find_jets
+from hitweave.flow.jets import find_jets, without_pileup
 from hitweave.flow.kinematics import visible
-from hitweave.flow.pileup import without_pileup
 
 TRUE_JETS = ("gen_jets", "target_jets")
 _RESPONSE, _SUM_RESPONSE = (0.5, 1.5), (0.75, 1.25)

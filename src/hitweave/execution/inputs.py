@@ -33,9 +33,8 @@ from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 from hitweave.models.description import carried_description
-from hitweave.models.folder import read_card
+from hitweave.models.folder import read_card, users_folder
 from hitweave.pipeline.detector_cache import cached_detector
-from hitweave.pipeline.model_names import users_folder
 
 DEFAULT_DETECTOR = "belle2"
 

@@ -30,7 +30,7 @@ from hitweave.execution.urls import without_secrets
 from hitweave.formats.read import BATCH_HITS
 from hitweave.formats.selection import Selection
 from hitweave.formats.write import is_submission
-from hitweave.pipeline.model_names import is_flow
+from hitweave.models.folder import is_flow
 
 
 class Job:

@@ -1,18 +1,20 @@
 """Before a reconstruction, test the field and the alignment on the run's first events."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import is_stack
 from hitweave.errors import InputError
+from hitweave.events.events import Events
 from hitweave.events.sample import first_events
-from hitweave.execution.chunks import Chunk
+from hitweave.execution.chunks import Chunk, Piece
 from hitweave.execution.inputs import Inputs, load_setup
 from hitweave.execution.reco_config import RecoConfig, users_module
-from hitweave.execution.sample import sampled
 from hitweave.formats.selection import Selection
 from hitweave.pipeline import field_check
 from hitweave.pipeline.alignment_check import SAMPLE_HITS, better_alignment
@@ -72,3 +74,39 @@ def _loaded(inputs: Inputs, model: str | Path) -> Reconstruction | None:
 def _with_uniform_field(inputs: Inputs) -> Inputs:
     setup = inputs.setup._replace(field=float(inputs.detector.nominal_field[2]))
     return replace(inputs, setup=setup, detector=load_setup(setup))
+
+
+@dataclass(frozen=True)
+class _Read:
+    """A piece that the sample has read to its end, so that the run need not read it again."""
+
+    piece: Piece
+    held: Sequence[Events]
+
+    def batches(self, detector: Detector) -> Iterable[Events]:
+        return self.held
+
+    def for_worker(self, detector: Detector) -> Sequence[Piece]:
+        return self.piece.for_worker(detector)
+
+
+def sampled(
+    chunks: Iterator[Chunk], detector: Detector, n_hits: int
+) -> tuple[list[Events], Iterator[Chunk]]:
+    """The first events of the chunks, and all of the chunks again."""
+    opened: list[list[Piece]] = []
+
+    def batches() -> Iterator[Events]:
+        for chunk in chunks:
+            opened.append(pieces := list(chunk))
+            for number, piece in enumerate(chunk):
+                held, rest = [], iter(piece.batches(detector))
+                following = next(rest, None)
+                while (batch := following) is not None:
+                    held.append(batch)
+                    if (following := next(rest, None)) is None:
+                        pieces[number] = _Read(piece, held)
+                    yield batch
+
+    sample = first_events(batches(), n_hits)
+    return sample, chain((opened.pop(0) for _ in range(len(opened))), chunks)

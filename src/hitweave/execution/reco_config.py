@@ -20,8 +20,8 @@ from hitweave.execution.worker import Step
 from hitweave.formats.arrow import to_arrow
 from hitweave.formats.groups import open_groups, true_groups
 from hitweave.formats.stored import StoredEvents
-from hitweave.pipeline.forgetting import unreconstructed
-from hitweave.pipeline.model_names import is_flow, users_folder
+from hitweave.models.folder import is_flow, users_folder
+from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.pipeline.reconstruct import Reconstruction
 
 TRUTH = "truth"

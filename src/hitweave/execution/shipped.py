@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hitweave import detectors
 from hitweave.errors import InputError
-from hitweave.pipeline.model_names import shipped_names, users_folder
+from hitweave.models.folder import shipped_names, users_folder
 
 SHIPPED = "shipped:"  # before a name, it passes over any file or folder
 _DETECTORS = Path(detectors.__file__).parent

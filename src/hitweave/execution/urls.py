@@ -4,17 +4,17 @@ import logging
 import os
 import re
 import shutil
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from hitweave.errors import InputError
-from hitweave.execution.retrying import retried
 from hitweave.extras import require
 from hitweave.formats.flat import particles_names
 from hitweave.formats.folder import SURFACES, is_part_of_event
@@ -34,6 +34,11 @@ _COPIED, _ABSENT, _DENIED = "copied", "absent", "denied"
 _GZIP_MAGIC = b"\x1f\x8b"
 # Many servers call a .gz file's own compression its Content-Encoding, which aiohttp would undo.
 _AS_SENT = {"auto_decompress": False, "headers": {"Accept-Encoding": "gzip"}}
+Answer = TypeVar("Answer")
+
+WAITS = (0.5, 1.0, 2.0, 4.0, 8.0)  # s, before each further attempt
+_LONGEST_WAIT = 60.0  # s, whatever the server asks for
+_TRANSIENT = (408, 425, 429, 500, 502, 503, 504)
 
 
 def is_url(name: object) -> bool:
@@ -229,3 +234,27 @@ def _cause(error: Exception) -> str:
         return "fsspec does not know its protocol"
     number = getattr(error, "errno", None)
     return os.strerror(number) if isinstance(number, int) and number > 0 else type(error).__name__
+
+
+def retried(request: Callable[[], Answer]) -> Answer:
+    """For HTTP. The clients of other stores repeat their requests themselves."""
+    for wait in WAITS:
+        try:
+            return request()
+        except Exception as error:
+            # fsspec reports some failures as a missing file, with the real one as its cause.
+            fault = error.__cause__ if isinstance(error, FileNotFoundError) else error
+            if not _is_transient(fault):
+                raise
+            asked = (getattr(fault, "headers", None) or {}).get("Retry-After", "")
+            time.sleep(min(float(asked), _LONGEST_WAIT) if asked.isdecimal() else wait)
+    return request()
+
+
+def _is_transient(error: BaseException | None) -> bool:
+    from aiohttp import ClientConnectionError, ClientConnectorError, ClientPayloadError
+
+    if isinstance(error, ClientConnectorError):  # a wrong host, port or certificate
+        return False
+    broken_off = isinstance(error, ClientConnectionError | ClientPayloadError | TimeoutError)
+    return broken_off or getattr(error, "status", None) in _TRANSIENT

@@ -5,8 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from hitweave.events.collection import Array, Collection
+from hitweave.physics.units import ELECTRON_MASS, MUON_MASS, PION_MASS
 
 _ALONG_BEAM = 1e-9  # GeV: a smaller pt counts as this, so that eta stays finite
+K_LONG_MASS = 0.497611
+_MASSES = {211: PION_MASS, 130: K_LONG_MASS, 22: 0.0, 11: ELECTRON_MASS, 13: MUON_MASS}
 
 
 def cartesian(rows: Collection | Mapping[str, Array]) -> Array:
@@ -45,3 +48,13 @@ def aimed_at(clusters: Collection) -> tuple[Array, Array]:
     """The eta and phi of each centroid, which points to the collision far better than an axis."""
     x, y, z = (clusters[axis] for axis in "xyz")
     return np.arcsinh(z / np.maximum(np.hypot(x, y), 1.0)), np.arctan2(y, x)
+
+
+def mass_of(pdg: Array) -> Array:
+    return np.select([np.abs(pdg) == code for code in _MASSES], list(_MASSES.values()), np.nan)
+
+
+def on_mass_shell(candidates: Collection) -> Collection:
+    """Each keeps its momentum, and gets the `energy` that goes with its class's mass."""
+    p = candidates["pt"] * np.cosh(candidates["eta"])
+    return candidates.with_columns(energy=np.hypot(p, mass_of(candidates["pdg"])))

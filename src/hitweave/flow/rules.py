@@ -8,9 +8,8 @@ from hitweave.events.events import Events
 from hitweave.events.flow import CANDIDATES
 from hitweave.events.indexing import pick, rows_at
 from hitweave.flow.helices import arrivals, is_plausible
-from hitweave.flow.kinematics import aimed_at
+from hitweave.flow.kinematics import aimed_at, mass_of
 from hitweave.flow.linking import BLOB, LinkCuts, link
-from hitweave.flow.masses import mass_of
 from hitweave.flow.patches import behind_face
 from hitweave.flow.surfaces import calorimeter_of
 from hitweave.flow.track_origin import missed_tracks, qualities

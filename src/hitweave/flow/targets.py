@@ -21,9 +21,8 @@ from hitweave.flow.families import (
     tracked_descendants,
     without_descendants,
 )
-from hitweave.flow.jets import find_jets
+from hitweave.flow.jets import find_jets, is_pileup, jets_without_pileup
 from hitweave.flow.kinematics import missing_momentum, polar
-from hitweave.flow.pileup import is_pileup, jets_without_pileup
 from hitweave.formats.mlpf.classes import particle_class
 from hitweave.formats.rows import find_rows
 

@@ -23,6 +23,9 @@ _NO_CUDA = (
     "ONNX Runtime cannot use CUDA here: --device cuda needs an NVIDIA GPU, CUDA's libraries, and "
     "the package onnxruntime-gpu in place of onnxruntime."
 )
+RULES = "flow-rules"
+FLOW_KINDS = ("flow", "flow-set")
+_WITHOUT_WEIGHTS = ("baseline", "weave-spiral", RULES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,3 +151,20 @@ def open_session(weights: bytes, device: str = "cpu") -> onnxruntime.InferenceSe
         raise InputError(_NO_CUDA)
     session.disable_fallback()
     return session
+
+
+def shipped_names() -> frozenset[str]:
+    return shipped_models().union(_WITHOUT_WEIGHTS)
+
+
+def users_folder(model: str | Path | None) -> Path | None:
+    """The model's folder, if it is not a shipped one. `./weave` and any `Path` name a folder."""
+    if model is None or model in shipped_names() or not Path(model, CARD).is_file():
+        return None
+    return Path(model)
+
+
+def is_flow(model: str | Path) -> bool:
+    if folder := users_folder(model):
+        return read_card(folder).kind in FLOW_KINDS
+    return model in (*FLOW_KINDS, RULES)

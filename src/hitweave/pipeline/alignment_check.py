@@ -10,7 +10,7 @@ from hitweave.detectors.calibration import Calibration
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.events.sample import first_events
-from hitweave.pipeline.forgetting import unreconstructed
+from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.pipeline.reconstruct import Reconstruction
 
 SAMPLE_HITS = 50_000

@@ -13,7 +13,7 @@ from hitweave.detectors.layers import is_stack
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.schema import FITTED
-from hitweave.pipeline.forgetting import unreconstructed
+from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.pipeline.layer_check import check_layers
 from hitweave.pipeline.reconstruct import Reconstruction
 

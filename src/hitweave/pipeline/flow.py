@@ -13,16 +13,14 @@ from hitweave.events.events import Events
 from hitweave.events.flow import HELICES, OTHER
 from hitweave.flow.calorimeter_units import require_units
 from hitweave.flow.clustering import CHAIN, FINE
-from hitweave.flow.jets import find_jets
+from hitweave.flow.jets import find_jets, without_pileup
 from hitweave.flow.kinematics import missing_momentum
 from hitweave.flow.learned.model import LearnedFlow
 from hitweave.flow.learned.nodes import INPUTS
-from hitweave.flow.pileup import without_pileup
 from hitweave.flow.rules import apply_rules
 from hitweave.flow.surfaces import calorimeter_of
-from hitweave.models.folder import load_model, require_device
+from hitweave.models.folder import RULES, load_model, require_device
 from hitweave.pipeline.flow_inputs import FlowInputs
-from hitweave.pipeline.model_names import RULES
 
 STYLES = {"chain": CHAIN, "hits": FINE}
 _SURE_CLUSTER, _SURE_TRACK = 2.0, 50  # GeV in cells, and tracker hits

@@ -1,7 +1,7 @@
 """Draw a chart. Matplotlib is slow to import, so import this only to draw."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from hitweave.reporting.report import Chart, Look, Panel, Series
+from hitweave.reporting.series import looks
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000")
@@ -118,3 +119,18 @@ def _named_ticks(axes: Axes, names: Sequence[str]) -> None:
 def _short(name: str) -> str:
     """A path keeps its end."""
     return name if len(name) <= _LONGEST else "…" + name[1 - _LONGEST :]
+
+
+def draw_scaling(
+    pileup: Sequence[float], curves: Mapping[str, Sequence[tuple[float, float]]]
+) -> Figure:
+    """Each curve has the CPU seconds an event and the TrackML score at each pile-up."""
+    seconds, scores = (
+        [
+            Series(look, np.array(pileup), np.array(curves[label])[:, k], kind="line")
+            for label, look in looks(curves).items()
+        ]
+        for k in range(2)
+    )
+    timing = Panel("Pile-up", "CPU seconds an event, one thread", seconds, log="y")
+    return draw_chart(Chart([timing, Panel("Pile-up", "TrackML score", scores)]))

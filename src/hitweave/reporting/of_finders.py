@@ -14,16 +14,19 @@ from hitweave.evaluation.comparison import (
     WireRow,
 )
 from hitweave.evaluation.tallies import Rate
-from hitweave.reporting.cells import estimate, number, of_set, plus_minus
 from hitweave.reporting.report import Block, Chart, Heading, Look, Panel, Report, Table
 from hitweave.reporting.series import (
     WILSON,
     Estimate,
     against_time,
     binned,
+    estimate,
     figures_of,
     fractions_along,
     looks,
+    number,
+    of_set,
+    plus_minus,
     points,
 )
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from hitweave.evaluation.evaluate import Figures
 from hitweave.evaluation.point_fits import FitFigures
 from hitweave.evaluation.tallies import PULL_WINDOW
-from hitweave.reporting.cells import number, plus_minus, size
 from hitweave.reporting.report import Block, Chart, Look, Panel, Table
-from hitweave.reporting.series import points
+from hitweave.reporting.series import number, plus_minus, points, size
 
 _PARAMETERS = {
     "u": ("u", " (mm)"),

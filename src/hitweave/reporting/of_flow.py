@@ -9,8 +9,8 @@ from hitweave.evaluation.flow_sums import TRUE_JETS
 from hitweave.evaluation.spreads import Spread
 from hitweave.events.flow import CLASS_NAMES
 from hitweave.reporting import flow_charts
-from hitweave.reporting.cells import estimate, number, of_events, of_set, plus_minus, size
 from hitweave.reporting.report import Block, Heading, Report, Table
+from hitweave.reporting.series import estimate, number, of_events, of_set, plus_minus, size
 
 Sides: TypeAlias = Mapping[str, FlowFigures]
 Rows: TypeAlias = list[tuple[str, ...]]

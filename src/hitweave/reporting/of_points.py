@@ -6,10 +6,19 @@ from hitweave.evaluation.axes import POINT_AXES, Axis, Bin
 from hitweave.evaluation.majority import MIN_HITS
 from hitweave.evaluation.point_fits import FitFigures
 from hitweave.evaluation.points import EFFICIENCY_NAMES, Efficiencies, PointEvaluation
-from hitweave.reporting.cells import estimate, of_events, size, span
 from hitweave.reporting.of_fits import pull_blocks
 from hitweave.reporting.report import Block, Chart, Heading, Report, Table
-from hitweave.reporting.series import WILSON, binned, figures_of, fractions_along, looks
+from hitweave.reporting.series import (
+    WILSON,
+    binned,
+    estimate,
+    figures_of,
+    fractions_along,
+    looks,
+    of_events,
+    size,
+    span,
+)
 
 _OF_TRACKS = {"fakes": "Fakes", "duplicates": "Duplicates"}
 

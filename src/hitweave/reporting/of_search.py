@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from hitweave.evaluation.search import Search, Trial
-from hitweave.reporting.cells import number, plus_minus
 from hitweave.reporting.report import Block, Chart, Panel, Report, Series, Table
-from hitweave.reporting.series import against_time, looks, points
+from hitweave.reporting.series import against_time, looks, number, plus_minus, points
 
 
 def report(found: Search) -> Report:

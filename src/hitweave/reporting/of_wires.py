@@ -5,10 +5,21 @@ from dataclasses import replace
 
 from hitweave.evaluation.axes import AXES, Axis, Bin
 from hitweave.evaluation.evaluate import LONG_HIT_WEIGHT, Evaluation, Figures
-from hitweave.reporting.cells import estimate, number, of_events, size, span
 from hitweave.reporting.of_fits import pull_blocks
 from hitweave.reporting.report import Block, Chart, Heading, Look, Report, Table
-from hitweave.reporting.series import WILSON, along, binned, figures_of, fractions_along, percent
+from hitweave.reporting.series import (
+    WILSON,
+    along,
+    binned,
+    estimate,
+    figures_of,
+    fractions_along,
+    number,
+    of_events,
+    percent,
+    size,
+    span,
+)
 
 _PRIMARIES = "primaries with a hit"
 

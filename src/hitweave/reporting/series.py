@@ -1,4 +1,4 @@
-"""Figures and their errors as the series of a chart. Those with no value are left out."""
+"""Figures and their errors as a table's cells, and as a chart's series, which skip gaps."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 
 from hitweave.evaluation.axes import Axis, Bin
 from hitweave.evaluation.spreads import Histogram
-from hitweave.evaluation.tallies import Rate, Resolution
+from hitweave.evaluation.tallies import Mean, Rate, Resolution, Score
 from hitweave.events.collection import Array
 from hitweave.reporting.report import Look, Panel, Series
 
@@ -89,3 +89,31 @@ def against_time(
     """For each look, its CPU time and its figure."""
     series = [points(look, [ms], [figure]) for look, (ms, figure) in figures.items()]
     return Panel("CPU ms an event", y_label, series, title, log="x")
+
+
+def of_events(count: int) -> str:
+    return f"{count:,} event{'s' * (count != 1)}"
+
+
+def of_set(name: str, events: int) -> str:
+    return f"Set '{name}', {of_events(events)}"
+
+
+def span(cell: Bin[Any]) -> str:
+    return f"{cell.low:g}+" if cell.high is None else f"{cell.low:g}-{cell.high:g}"
+
+
+def number(value: float | None, spec: str) -> str:
+    return "-" if value is None else format(value, spec)
+
+
+def plus_minus(value: float | None, error: float | None, spec: str) -> str:
+    return number(value, spec) + ("" if error is None else f" ± {error:{spec}}")
+
+
+def estimate(figure: Rate | Mean | Score, spec: str = ".4f") -> str:
+    return plus_minus(figure.value, figure.error, spec)
+
+
+def size(error: Resolution, spec: str) -> str:
+    return "infinite" if error.total and error.value is None else number(error.value, spec)

@@ -1,8 +1,11 @@
-"""The score and the speed of a reconstruction, without reading or writing."""
+"""Time and grade reconstructions, alone or side by side, without reading or writing."""
 
 import time
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -10,10 +13,14 @@ from hitweave.detectors.detector import Detector
 from hitweave.evaluation.comparison import Measured
 from hitweave.evaluation.majority import match_majorities
 from hitweave.evaluation.score import event_scores
+from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.finding.finder import Found
 from hitweave.pipeline.reconstruct import Reconstruction
 
 Done = TypeVar("Done")
+# Gives each of its results, with the CPU seconds that it took.
+Entry: TypeAlias = Callable[[Events], list[tuple[Events, float]]]
 
 
 def timed(work: Callable[..., Done], *arguments: Any) -> tuple[Done, float]:
@@ -35,3 +42,55 @@ def mean_score(found: Events, detector: Detector) -> tuple[float, float | None]:
     scores = event_scores(found, match_majorities(found), detector)[0]
     error = float(scores.std(ddof=1) / len(scores) ** 0.5) if len(scores) > 1 else None
     return float(scores.mean()), error
+
+
+class FinderEntry:
+    """A finder alone and then, if asked, refined. It finds once, and that time counts for both."""
+
+    def __init__(self, detector: Detector, model: str | Path, refine: bool) -> None:
+        last = Reconstruction(detector, model, refine=refine)
+        assert last.finder is not None
+        self.finder, last.finder = last.finder, self
+        alone = copy(last)
+        alone.refiner = None
+        self._reconstructions = [alone, *[last] * refine]
+        self._found: tuple[Array | Found, float] | None = None
+
+    def find(self, events: Events, detector: Detector) -> Array | Found:
+        self._found = self._found or timed(self.finder.find, events, detector)
+        return self._found[0]
+
+    def __call__(self, batch: Events) -> list[tuple[Events, float]]:
+        self._found = None
+        alone, *refined = (timed(run, batch) for run in self._reconstructions)
+        assert self._found is not None
+        return [alone, *((events, seconds + self._found[1]) for events, seconds in refined)]
+
+
+class Comparison:
+    """Runs every entry on each batch, so that a set of events is made only once."""
+
+    def __init__(
+        self, entries: Mapping[str, Entry], new_tally: Callable[[], Any], detector: Detector
+    ) -> None:
+        self.entries, self.new_tally, self.detector = entries, new_tally, detector
+        self._warm = False
+
+    def run(self, batches: Iterable[Events]) -> dict[str, list[tuple[Any, float]]]:
+        """For each entry, the evaluation of each of its results and its CPU ms an event."""
+        tallies: defaultdict[tuple[str, int], Any] = defaultdict(self.new_tally)
+        spent: defaultdict[tuple[str, int], float] = defaultdict(float)
+        with threadpool_limits(1):
+            for batch in filter(len, batches):
+                for name, entry in self.entries.items():
+                    if not self._warm:
+                        entry(batch.slice(0, 2))  # loads the kernels
+                    for number, (found, seconds) in enumerate(entry(batch)):
+                        tallies[name, number].add(found, self.detector)
+                        spent[name, number] += seconds
+                self._warm = True
+        results = defaultdict(list)
+        for key, tally in tallies.items():
+            evaluation = tally.evaluation(self.detector)
+            results[key[0]].append((evaluation, 1e3 * spent[key] / evaluation.events))
+        return results

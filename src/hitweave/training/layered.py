@@ -14,9 +14,9 @@ from hitweave.detectors.layers import nearest_layer
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.formats.selection import Selection
+from hitweave.models.description import carried
 from hitweave.models.folder import Model, shipped_for
 from hitweave.training.budget import Budget
-from hitweave.training.carried import carried
 from hitweave.training.loop import train
 from hitweave.training.point_ranker import PointRankerTask
 from hitweave.training.point_samples import PointSamples

@@ -14,7 +14,7 @@ from hitweave.finding.weave.layer_led.finder import FEATURES, KIND, PLAN, plan_b
 from hitweave.finding.weave.layer_led.plan import LINK
 from hitweave.finding.weave.layer_led.rounds import find_paths, world_of
 from hitweave.models.folder import Model
-from hitweave.networks.ranker import PointRanker
+from hitweave.networks.weave import PointRanker
 from hitweave.training.check import Outcome, track_outcomes
 from hitweave.training.point_samples import PointSamples
 from hitweave.training.task import Task

@@ -25,7 +25,7 @@ from hitweave.finding.weave.hit_led.ranking import (
     Evidence,
 )
 from hitweave.models.folder import Model
-from hitweave.networks.ranker import Ranker
+from hitweave.networks.weave import Ranker
 from hitweave.training.check import Outcome, track_outcomes
 from hitweave.training.samples import HELD_OUT, Samples, drop_parts
 from hitweave.training.task import Task

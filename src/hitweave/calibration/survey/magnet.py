@@ -11,8 +11,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from hitweave.calibration.linear_fit import LinearModel, PaddedTracks
-from hitweave.calibration.origins import centre_and_width, residuals_at
+from hitweave.calibration.linear_fit import (
+    LinearModel,
+    PaddedTracks,
+    centre_and_width,
+    residuals_at,
+)
 from hitweave.calibration.survey.source import find_source
 from hitweave.calibration.survey.true_tracks import FEWEST_TRACKS, main_axis
 from hitweave.detectors.detector import HIGHEST_FIELD

@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from hitweave.calibration.linear_fit import LinearModel
-from hitweave.calibration.origins import centre_and_width, passing, residuals_at
+from hitweave.calibration.linear_fit import LinearModel, centre_and_width, passing, residuals_at
 from hitweave.calibration.survey.true_tracks import main_axis, meeting_point
 from hitweave.detectors.description import Source
 from hitweave.events.collection import Array

@@ -10,11 +10,12 @@ from hitweave.cli.options import (
     Events,
     Field,
     Json,
+    Plot,
+    Reports,
     Seed,
     selection,
 )
 from hitweave.cli.printing import print_figures
-from hitweave.cli.report_options import Plot, Reports
 
 
 def compare(

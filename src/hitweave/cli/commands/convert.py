@@ -18,7 +18,6 @@ from hitweave.cli.options import (
     selection,
 )
 from hitweave.cli.printing import print_result, progress_bar
-from hitweave.cli.startup import load_arrow_without_pandas
 
 
 def convert(
@@ -59,7 +58,6 @@ def convert(
     as_json: Json = False,
 ) -> None:
     """Write events in another format, with particle flow's targets."""
-    load_arrow_without_pandas()
     with progress_bar("Converting") as progress:
         result = hitweave.convert(
             inputs,

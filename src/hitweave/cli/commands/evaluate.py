@@ -10,14 +10,14 @@ from hitweave.cli.options import (
     Detector,
     Events,
     Json,
+    Plot,
+    Reports,
     Scheduler,
     SkipBadEvents,
     Threads,
     selection,
 )
 from hitweave.cli.printing import print_figures, progress_bar
-from hitweave.cli.report_options import Plot, Reports
-from hitweave.cli.startup import load_arrow_without_pandas
 
 
 def evaluate(
@@ -48,7 +48,6 @@ def evaluate(
         if groups is not None or len(inputs) > 1:
             raise hitweave.InputError("With --truth, name one table of tracks and no --groups.")
         inputs, groups = [truth], inputs[0]
-    load_arrow_without_pandas()
     with progress_bar("Evaluating") as progress:
         evaluation = hitweave.evaluate(
             inputs,

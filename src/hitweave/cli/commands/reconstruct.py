@@ -19,7 +19,6 @@ from hitweave.cli.options import (
     selection,
 )
 from hitweave.cli.printing import print_result, progress_bar
-from hitweave.cli.startup import load_arrow_without_pandas
 
 
 def reconstruct(
@@ -69,7 +68,6 @@ def reconstruct(
     as_json: Json = False,
 ) -> None:
     """Find and fit tracks, or reconstruct particles and jets."""
-    load_arrow_without_pandas()
     with progress_bar("Reconstructing") as progress:
         result = hitweave.reconstruct(
             inputs,

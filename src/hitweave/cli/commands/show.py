@@ -9,7 +9,6 @@ from typer import Option
 import hitweave
 from hitweave.cli.options import Calibration, Detector, Events, Inputs, Json, selection
 from hitweave.cli.printing import print_json, progress_bar
-from hitweave.cli.startup import load_arrow_without_pandas
 
 _ON_TERMINAL = 20  # findings of each event; a pipe or a file gets all
 
@@ -34,7 +33,6 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Draw events, and say why tracks were lost."""
-    load_arrow_without_pandas()
     with progress_bar("Searching") as progress:
         display = hitweave.show(
             inputs,

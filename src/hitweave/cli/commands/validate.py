@@ -7,7 +7,6 @@ from typer import Exit
 import hitweave
 from hitweave.cli.options import Detector, Events, Field, Inputs, Json, SkipBadEvents, selection
 from hitweave.cli.printing import print_json, progress_bar
-from hitweave.cli.startup import load_arrow_without_pandas
 
 
 def validate(
@@ -19,7 +18,6 @@ def validate(
     as_json: Json = False,
 ) -> None:
     """Check particle flow's targets against the physics gates."""
-    load_arrow_without_pandas()
     with progress_bar("Validating") as progress:
         validation = hitweave.validate(
             inputs,

@@ -10,11 +10,11 @@ from hitweave.events.events import Events
 from hitweave.events.flow import CLASSES
 from hitweave.events.indexing import marked
 from hitweave.flow.encoding import decode_elementwise, decode_set
+from hitweave.flow.kinematics import on_mass_shell
 from hitweave.flow.learned.domain import Domain, require_detector
 from hitweave.flow.learned.graph import FEATURES, graph_of, slots_of
 from hitweave.flow.learned.nodes import nodes_of
 from hitweave.flow.learned.verify import verified
-from hitweave.flow.masses import on_mass_shell
 from hitweave.flow.track_origin import missed_tracks
 from hitweave.formats.mlpf.classes import signed_class
 from hitweave.models.folder import Model

@@ -9,11 +9,11 @@ import numpy as np
 
 from hitweave.events.events import Events
 from hitweave.execution.inputs import Inputs
+from hitweave.extras import INSTALL_BENCH, has_acts
 from hitweave.formats.folder import Folder
 from hitweave.formats.parts import read_part
 from hitweave.formats.selection import Selection
 from hitweave.formats.trackml import DETECTOR
-from hitweave.peers.extra import INSTALL, has_acts
 
 _MODULE = dict.fromkeys(("volume_id", "layer_id", "module_id"), np.int64)
 
@@ -30,7 +30,7 @@ class ActsSide:
         if not isinstance(folder, Folder) or inputs.detector.name != DETECTOR:
             raise NotForActs("it needs TrackML's files and detector")
         if not has_acts():
-            raise NotForActs(f"it needs {INSTALL}")
+            raise NotForActs(f"it needs {INSTALL_BENCH}")
         from hitweave.peers.acts_detector import GenericDetector
 
         self.inputs, self.events, self.folder = inputs, events, folder

@@ -3,9 +3,12 @@
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
+from typing import Any
+
+import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
 from hitweave.evaluation.points import PT_CUTS, evaluate_points
@@ -81,3 +84,30 @@ def _quality(batches: Iterator[Events], detector: Detector) -> Quality:
     figures = [found.overall, *(cut.figures for cut in found.pt_cuts)]
     efficiency = {f"{cut:g}": f.double_majority for cut, f in zip(PT_CUTS, figures, strict=True)}
     return Quality(found.score.value, found.weights, efficiency, found.overall.fakes)
+
+
+@dataclass(frozen=True)
+class Scan:
+    pileup: list[float]
+    benchmarks: list[PointBenchmark]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def to_arrow(self) -> pa.Table:
+        """A row for each pile-up."""
+        pairs = zip(self.pileup, self.benchmarks, strict=True)
+        return pa.Table.from_pylist([{"pileup": mean, **b.to_dict()} for mean, b in pairs])
+
+    def curves(self) -> dict[str, list[tuple[float, float]]]:
+        """For each program, its seconds and score at each pile-up."""
+        return {
+            "hitweave": [_time_and_score(b.hitweave) for b in self.benchmarks],
+            "ACTS four_pass": [_time_and_score(b.acts) for b in self.benchmarks],
+        }
+
+
+def _time_and_score(side: Side | None) -> tuple[float, float]:
+    # A scan makes its own events, which have truth and modules.
+    assert side is not None and side.quality is not None and side.quality.score is not None
+    return side.seconds, side.quality.score

@@ -13,11 +13,10 @@ from hitweave.evaluation.comparison import FlowComparison, FlowRow
 from hitweave.evaluation.flow import SIDES, FlowTally
 from hitweave.evaluation.pairing import RULE
 from hitweave.events.events import Events
+from hitweave.models.folder import FLOW_KINDS, RULES
 from hitweave.pipeline.flow import FlowReconstruction
-from hitweave.pipeline.model_names import FLOW_KINDS, RULES
-from hitweave.studies.comparisons.comparison import Comparison, Entry
 from hitweave.studies.comparisons.sets import Batches, Simulated, first_batch
-from hitweave.studies.measure import timed
+from hitweave.studies.measure import Comparison, Entry, timed
 
 _log = logging.getLogger("hitweave")
 

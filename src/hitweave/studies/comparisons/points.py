@@ -11,9 +11,9 @@ from hitweave.evaluation.points import PointTally
 from hitweave.finding.published.redvid.base import LearnedFinder
 from hitweave.pipeline.finders import LEARNED
 from hitweave.simulation.simulate import usual_generator
-from hitweave.studies.accuracies import MEANINGS, accuracies
-from hitweave.studies.comparisons.comparison import Comparison, FinderEntry
+from hitweave.studies.comparisons.accuracies import MEANINGS, accuracies
 from hitweave.studies.comparisons.sets import Batches, first_batch
+from hitweave.studies.measure import Comparison, FinderEntry
 
 # Table 2 of Odyurt et al., Connecting the Dots 2023, on the authors' own helical sets.
 _PUBLISHED: dict[str, dict[str, dict[str, float]]] = {

@@ -13,7 +13,7 @@ from hitweave.events.events import Events
 from hitweave.events.schema import CDC
 from hitweave.execution.inputs import Inputs
 from hitweave.formats.selection import Selection
-from hitweave.pipeline.forgetting import unreconstructed
+from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.simulation.simulate import simulate_events
 
 Batches = Callable[[], Iterator[Events]]

@@ -18,8 +18,8 @@ from hitweave.evaluation.matching import RULE
 from hitweave.finding.published.baseline import finder as baseline
 from hitweave.models.card import structure_of
 from hitweave.models.folder import read_card
-from hitweave.studies.comparisons.comparison import Comparison, FinderEntry
 from hitweave.studies.comparisons.sets import Batches, Simulated, first_batch, with_dead_wires
+from hitweave.studies.measure import Comparison, FinderEntry
 
 _MODELS = ("cat", "bat", "weave")
 # Table 1 of "Multi-Modal Track Reconstruction using Graph Neural Networks at Belle II".

@@ -7,8 +7,8 @@ from hitweave.evaluation.flow import evaluate_flow
 from hitweave.events.events import Events
 from hitweave.flow.learned.domain import Domain
 from hitweave.models.folder import Model
+from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.pipeline.flow import FlowReconstruction, has_objects
-from hitweave.pipeline.forgetting import unreconstructed
 from hitweave.pipeline.simulated import completed
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.check import Outcome

@@ -9,10 +9,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from hitweave.evaluation.pairing import MAX_DR
 from hitweave.events.collection import Array
 from hitweave.events.indexing import pick, rows_at
-from hitweave.flow.jets import RADIUS
+from hitweave.flow.jets import RADIUS, is_pileup, without_pileup
 from hitweave.flow.kinematics import directions, visible
 from hitweave.flow.learned.graph import nearest
-from hitweave.flow.pileup import is_pileup, without_pileup
 from hitweave.networks.flow import Prediction
 from hitweave.training.flow.matching import class_on, own_targets
 from hitweave.training.flow.samples import Sample

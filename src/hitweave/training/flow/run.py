@@ -9,9 +9,9 @@ from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.flow.learned.domain import DOMAIN, Domain, Setting
 from hitweave.flow.learned.model import ELEMENTWISE, SET
+from hitweave.models.description import carried
 from hitweave.models.folder import Model, load_model
 from hitweave.training.budget import Budget
-from hitweave.training.carried import carried
 from hitweave.training.flow.check import holding_out, simulated_to_check
 from hitweave.training.flow.samples import FlowSamples, Sample, from_files, simulated
 from hitweave.training.flow.task import FlowTask

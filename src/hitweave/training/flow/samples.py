@@ -13,8 +13,8 @@ from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.flow.calorimeter_units import require_units
 from hitweave.flow.clustering import varied
+from hitweave.flow.jets import jets_without_pileup
 from hitweave.flow.learned.nodes import nodes_of
-from hitweave.flow.pileup import jets_without_pileup
 from hitweave.flow.surfaces import calorimeter_of
 from hitweave.pipeline.flow import STYLES, has_objects
 from hitweave.pipeline.flow_inputs import FlowInputs

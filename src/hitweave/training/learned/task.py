@@ -11,8 +11,8 @@ from hitweave.evaluation.score import Grade, grade
 from hitweave.events.events import Events
 from hitweave.finding.published.design import DESIGN, Design
 from hitweave.finding.published.redvid.base import LearnedFinder, Thresholds
+from hitweave.models.description import carried
 from hitweave.models.folder import Model
-from hitweave.training.carried import carried
 from hitweave.training.check import PUBLISHED, USUAL, Outcome, track_outcomes
 from hitweave.training.learned.samples import TrackSamples
 from hitweave.training.task import Task
