@@ -1,7 +1,7 @@
 """Choose the events to time, and the peer to time them beside."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +13,7 @@ from hitweave.execution.inputs import open_inputs
 from hitweave.execution.job import Job
 from hitweave.formats.selection import Selection
 from hitweave.formats.trackml import DETECTOR
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.studies.benchmarks.figures import CommonFigures, start_up_and_memory
 from hitweave.studies.benchmarks.points import PointBenchmark, Scan, bench_points
 from hitweave.studies.benchmarks.products import Benchmark, bench_products
@@ -20,6 +21,10 @@ from hitweave.studies.benchmarks.products import Benchmark, bench_products
 SIMULATED_EVENTS, PILEUP_EVENTS = 300, 2
 PILEUP, SCAN = (200,), (20, 50, 100, 200, 300, 400)
 PILEUP_SEED = 1
+_BENCHMARKS: dict[str, Callable[..., Benchmark | PointBenchmark]] = {
+    "products": bench_products,
+    "acts": bench_points,
+}
 
 
 def bench(
@@ -109,5 +114,4 @@ class _Run:
             process = start_up_and_memory(job, path, out, events, repeats)
             hits_per_event = result.n_hits / result.n_events
             common = CommonFigures(name, result.n_events, hits_per_event, repeats, *process)
-            measure = bench_points if len(inputs.detector.layers) else bench_products
-            return measure(job, out, events, common)
+            return _BENCHMARKS[kind_of(inputs.detector).benchmark](job, out, events, common)

@@ -18,6 +18,7 @@ from hitweave.formats.atomic import atomic_output
 from hitweave.formats.selection import Selection
 from hitweave.pipeline.calibrate import calibrate as calibrate_batches
 from hitweave.pipeline.clear_reconstruction import unreconstructed
+from hitweave.pipeline.detector_kinds import kind_of
 
 _log = logging.getLogger("hitweave")
 
@@ -42,7 +43,7 @@ def calibrate(
         raise InputError(f"{out}: a calibration's name must end in .toml.")
     model = named_model(model)
     opened = open_inputs(inputs, detector, calibration, model, field)
-    if opened.detector.reduced:
+    if kind_of(opened.detector).calibration is None:
         raise InputError(f"The reduced detector '{opened.detector.name}' has no calibration.")
     opened = with_field_of_hits(opened, events, model)
     name = name or (Path(out).stem if out else "derived")
@@ -62,7 +63,7 @@ def calibrate(
 
 def _in_full(calibration: Calibration, detector: Detector) -> str:
     """As TOML in which each layer's constants stand even if they are zero."""
-    if not len(detector.layers):
+    if kind_of(detector).calibration != "alignment":
         return calibration.to_toml()
     alignment = calibration.model_dump(include={"alignment"})
     return tomli_w.dumps(calibration.model_dump(exclude_defaults=True) | alignment)

@@ -15,6 +15,7 @@ from hitweave.execution.preflight import with_field_of_hits
 from hitweave.execution.shipped import SHIPPED, named_model
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import is_flow
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.reporting.reports import Outputs, report_files
 from hitweave.studies.comparisons import points, wires
 from hitweave.studies.comparisons.sets import Batches, Simulated, read, set_of_each
@@ -54,7 +55,8 @@ def compare(
     setup = choose_setup(detector or SHIPPED + usual, calibration, field=field)
     loaded = opened.detector if opened else load_setup(setup)
     scans = wires.Scans(_listed(background), _listed(dead_wires), seed)
-    if len(loaded.layers) and (scans.background or scans.dead_wires):
+    of_points = kind_of(loaded).matching == "points"
+    if of_points and (scans.background or scans.dead_wires):
         raise InputError(
             f"Scans need a detector of wires and strips, such as belle2, and not '{loaded.name}'."
         )
@@ -65,7 +67,7 @@ def compare(
 
         run = partial(flow.compare_flow, loaded, models=chosen, inputs=flow_inputs)
         generate = flow.usual_generators
-    elif len(loaded.layers):
+    elif of_points:
         run = partial(points.compare_points, loaded, models=chosen)
         generate = partial(points.usual_generators, loaded)
     else:
@@ -75,7 +77,7 @@ def compare(
     sets: dict[str, Batches]
     if not opened:
         sets = {name: Simulated(loaded, name, events, seed) for name in names or generate()}
-    elif len(loaded.layers):  # their events often come one to a file
+    elif of_points:  # their events often come one to a file
         sets = {"input": partial(read, opened, events)}
     else:
         sets = set_of_each(opened, events)
@@ -88,7 +90,7 @@ def compare(
 def _compares_flow(
     detector: Detector, models: Sequence[str | Path], flow_inputs: str | None, refine: bool
 ) -> bool:
-    kinds = set(map(is_flow, models)) or {detector.calorimeter is not None}
+    kinds = set(map(is_flow, models)) or {kind_of(detector).particle_flow}
     if len(kinds) > 1:
         raise InputError("A comparison takes track finders or kinds of particle flow, not both.")
     (flow,) = kinds

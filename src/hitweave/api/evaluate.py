@@ -26,6 +26,7 @@ from hitweave.formats.groups import open_groups
 from hitweave.formats.labels import has_only_labels, has_tracks, needs_no_detector, read_labelled
 from hitweave.formats.opening import Source, open_source, open_table
 from hitweave.formats.selection import Selection
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.reporting.reports import Outputs, report_files
 
 BATCH_HITS = 131_072  # a batch costs a tally of a few MB, whatever its size
@@ -64,7 +65,7 @@ def evaluate(
     tables = [open_source(source) for source in opened.sources]
     # Unless its user names a detector, a table of points is graded by its labels alone.
     bare = all(map(needs_no_detector if detector is None else has_only_labels, tables))
-    if bare and detector is not None and not len(opened.detector.layers):
+    if bare and detector is not None and kind_of(opened.detector).matching == "wires":
         bare = False  # hits are weighed by their kind, so the reader asks for it
     if bare and scheduler is not None:
         raise InputError("On a scheduler, hits need their measurements and a detector, from -d.")

@@ -1,6 +1,6 @@
 """Simulate events into an event file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,12 +19,13 @@ from hitweave.execution.scheduler import Scheduler
 from hitweave.execution.worker import Step
 from hitweave.formats.arrow import to_arrow
 from hitweave.formats.redvid import DELIMITER, write_redvid
-from hitweave.formats.write import is_submission
+from hitweave.formats.write import is_submission, write_events
+from hitweave.pipeline.detector_kinds import kind_of
+from hitweave.pipeline.simulated import completed
 from hitweave.simulation.simulate import simulate_events, usual_generator
 from hitweave.simulation.source import Emitter
 
 _BATCH_EVENTS, _BATCH_PARTICLES = 32, 4000
-_BATCH_WITH_CELLS = 4  # such an event has 10,000 cells
 
 
 def simulate(
@@ -55,20 +56,25 @@ def simulate(
     setup = choose_setup(detector, calibration, field=field)
     loaded = load_setup(setup)
     as_text = out is not None and is_submission(Path(out))
-    if as_text and not loaded.reduced:
-        raise InputError(f"{out}: simulated events need an output whose name ends in .parquet.")
+    write = _redvid_writer(loaded, out) if as_text else write_events
     generator = generator or usual_generator(loaded)
     options = {"generator": generator, "seed": seed, "background": background, "vary": vary}
     options |= {} if pileup is None else {"pileup": pileup}
     metadata = run_metadata(setup, loaded, None, **options, events=events)
     inputs, make = Inputs([], setup, loaded), partial(_step, options)
-    run = Run(inputs, make, metadata, scheduler, threads, progress, depends_on=repr(numbers))
+    run = Run(
+        inputs, make, metadata, scheduler, threads, progress, depends_on=repr(numbers), write=write
+    )
     batch, n_batches = _sizes(loaded, generator, pileup, background)
     chunks = ([_Numbers(own, batch)] for own in _cut(numbers, batch * n_batches))
-    if as_text and loaded.reduced:
-        run.write = partial(write_redvid, loaded.reduced)
-        return replace(run.save(chunks, out), delimiter=DELIMITER)
-    return run.save(chunks, out)
+    result = run.save(chunks, out)
+    return replace(result, delimiter=DELIMITER) if as_text else result
+
+
+def _redvid_writer(detector: Detector, out: str | Path | None) -> Callable[..., None]:
+    if detector.reduced is None:
+        raise InputError(f"{out}: simulated events need an output whose name ends in .parquet.")
+    return partial(write_redvid, detector.reduced)
 
 
 @dataclass(frozen=True)
@@ -91,10 +97,8 @@ def _sizes(
     detector: Detector, generator: str, pileup: float | None, background: float
 ) -> tuple[int, int]:
     """The events in a batch, and the batches in a chunk, which should nearly fill a row group."""
-    if detector.calorimeter:
-        return _BATCH_WITH_CELLS, 4
-    if detector.reduced:
-        return _BATCH_EVENTS, 8
+    if sizes := kind_of(detector).simulation_chunk:
+        return sizes
     if generator == "source":
         size = 1 + int(_BATCH_PARTICLES / Emitter(detector, pileup).per_event)
         return min(size, _BATCH_EVENTS), max(2, min(2 * size // _BATCH_EVENTS, 32))
@@ -104,10 +108,7 @@ def _sizes(
 def _step(options: dict[str, Any], detector: Detector, _: ExitStack) -> Step:
     def table(numbers: range) -> pa.Table:
         made = simulate_events(detector, events=numbers, **options)
-        if detector.calorimeter:
-            from hitweave.pipeline.simulated import completed  # tracking starts sooner without it
-
-            made = completed(made, detector, options["seed"], options["vary"])
+        made = completed(made, detector, options["seed"], options["vary"])
         return to_arrow(replace(made, source=f"{options['generator']}-seed{options['seed']}"))
 
     return table

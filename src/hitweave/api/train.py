@@ -17,6 +17,7 @@ from hitweave.formats.points import names_wires_or_strips
 from hitweave.formats.selection import Selection
 from hitweave.formats.table import Table
 from hitweave.models.folder import FLOW_KINDS, load_model, users_folder
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.pipeline.finders import GRAVNET, LEARNED
 from hitweave.training.budget import Budget
 from hitweave.training.request import Request
@@ -88,14 +89,15 @@ def require_training(*more: str) -> None:
 
 def _weave(request: Request, named: str | Path | None, out: Path, budget: Budget) -> None:
     detector = _detector(request, named)
-    if detector is not None and detector.reduced:
+    finder = "layer-led" if detector is None else kind_of(detector).finder
+    if detector is not None and finder == "spirals":
         raise InputError(f"weave needs no training for the reduced detector '{detector.name}'.")
     require_training()
     from hitweave.training.layered import train_layered
     from hitweave.training.weave import train_weave
 
     kind, options = request.kind, _options(request, detector)
-    if detector is not None and not len(detector.layers):
+    if detector is not None and finder == "hit-led":
         train_weave(detector, out, budget=budget, kind=kind, **options)
     elif kind == "weave":
         options |= {"field": request.field, "field_integral": request.field_integral}

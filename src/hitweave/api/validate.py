@@ -18,6 +18,7 @@ from hitweave.formats.mlpf.read import MlpfSource
 from hitweave.formats.mlpf.records import Records
 from hitweave.formats.opening import open_source
 from hitweave.formats.selection import Selection
+from hitweave.pipeline.detector_kinds import kind_of
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def validate(
 ) -> Validation:
     """Judge the targets of EDM4hep files, MLPF's Parquet or TFDS data, or event files."""
     opened = open_inputs(inputs, detector, None, None, field)
-    if opened.detector.calorimeter is None:
+    if not kind_of(opened.detector).particle_flow:
         if isinstance(source := open_source(opened.sources[0]), FlowSource):
             flow_detector(source, opened.detector)
         raise InputError(

@@ -18,6 +18,7 @@ from hitweave.execution.reco_config import RecoConfig, users_module
 from hitweave.formats.selection import Selection
 from hitweave.pipeline import field_check
 from hitweave.pipeline.alignment_check import SAMPLE_HITS, better_alignment
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.pipeline.field_check import may_be_uniform
 from hitweave.pipeline.reconstruct import Reconstruction
 
@@ -32,7 +33,7 @@ def preflight(
 ) -> tuple[Inputs, RecoConfig, dict[str, Any], Iterator[Chunk]]:
     """The inputs and configuration to run with, the metadata's findings, and the chunks again."""
     detector, findings = inputs.detector, dict[str, Any](notes=[])
-    if not detector.reduced:
+    if kind_of(detector).has_units:
         findings["field"] = field_check.in_words(detector)
     # A user's finder may keep a state, so it sees each event once, and takes part in no trial.
     is_users = users_module(reconstruction.model_hash) is not None

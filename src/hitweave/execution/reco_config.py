@@ -22,6 +22,7 @@ from hitweave.formats.groups import open_groups, true_groups
 from hitweave.formats.stored import StoredEvents
 from hitweave.models.folder import is_flow, users_folder
 from hitweave.pipeline.clear_reconstruction import unreconstructed
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.pipeline.reconstruct import Reconstruction
 
 TRUTH = "truth"
@@ -89,7 +90,7 @@ def chosen_model(
     """None if given groups are only to be fitted."""
     named = model is not None
     if model is None:
-        model = "flow" if detector.calorimeter and not (groups or refine) else "weave"
+        model = "weave" if groups or refine else kind_of(detector).default_model
     else:
         model = named_model(model)
     if is_flow(model):

@@ -96,8 +96,8 @@ def _differences(structure: Structure, detector: Detector) -> list[str]:
 
 
 def shipped_for(name: str | Path, detector: Detector) -> str | Path:
-    """`weave` means the shipped model for the detector's layers, or else for its kind of hits."""
-    if name != "weave" or not len(detector.layers):
+    """`weave` means the shipped model for the detector's layers of points, or else TrackML's."""
+    if name != "weave":
         return name
     structure = structure_of(detector)
     suited = (k for k, own in _weaves().items() if not own.differences(structure))

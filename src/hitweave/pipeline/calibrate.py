@@ -16,6 +16,7 @@ from hitweave.events.events import Events
 from hitweave.events.order import measured_order
 from hitweave.events.schema import CDC
 from hitweave.pipeline.align import align_layers
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.pipeline.held_out import fits_better, hold_out, residual_likelihood
 from hitweave.pipeline.reconstruct import Reconstruction
 
@@ -33,7 +34,7 @@ def calibrate(
     batches: Iterable[Events], detector: Detector, name: str, model: str | Path = "weave"
 ) -> Calibration:
     """Find and fit, estimate the constants, and repeat. The field scale stays as it is."""
-    if len(detector.layers):
+    if kind_of(detector).calibration == "alignment":
         return align_layers(batches, detector, name, model)
     occupancy, kept, n_hits = np.zeros(len(detector.wires)), [], 0
     for events in batches:

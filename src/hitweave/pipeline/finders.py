@@ -22,15 +22,19 @@ from hitweave.finding.spirals import finder as spiral
 from hitweave.finding.weave.hit_led.finder import Weave
 from hitweave.finding.weave.layer_led.finder import KIND, LayeredWeave
 from hitweave.models.folder import Model, load_model, require_device, shipped_for
+from hitweave.pipeline.detector_kinds import kind_of
 
 _KINDS: dict[str, Callable[[Model], Finder]] = {"weave": Weave, KIND: LayeredWeave}
-GRAVNET = {"bat": "finder:Bat", "cat": "cat:Cat"}  # loaded on use, from `published.bat`
-# Loaded on use: where each class lies under `hitweave.finding.published.redvid`.
+# These are imported on use.
+GRAVNET = {
+    "bat": "hitweave.finding.published.bat.finder:Bat",
+    "cat": "hitweave.finding.published.bat.cat:Cat",
+}
 LEARNED = {
-    "encdec": "encdec:EncDec",
-    "enccla": "enccla:EncCla",
-    "encreg": "encreg:EncReg",
-    "unet": "unet:UNet",
+    "encdec": "hitweave.finding.published.redvid.encdec:EncDec",
+    "enccla": "hitweave.finding.published.redvid.enccla:EncCla",
+    "encreg": "hitweave.finding.published.redvid.encreg:EncReg",
+    "unet": "hitweave.finding.published.redvid.unet:UNet",
 }
 
 
@@ -39,15 +43,15 @@ def load_finder(name: str | Path, detector: Detector, device: str = "cpu") -> tu
     require_device(device)
     if isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name):
         return UsersFinder(_users_finder(*name.split(":"))), name
-    if name in ("weave", spiral.NAME) and detector.reduced:
+    if name in ("weave", spiral.NAME) and kind_of(detector).finder == "spirals":
         return spiral.SpiralWeave(), spiral.NAME
     if name == baseline.NAME:
         return baseline.Baseline(detector), baseline.NAME
-    model = load_model(shipped_for(name, detector), [baseline.NAME], device)
+    shipped = shipped_for(name, detector) if kind_of(detector).finder == "layer-led" else name
+    model = load_model(shipped, [baseline.NAME], device)
     model.require({}, detector)
-    for package, classes in (("published.redvid", LEARNED), ("published.bat", GRAVNET)):
-        if place := classes.get(model.card.kind):
-            return pkgutil.resolve_name(f"hitweave.finding.{package}.{place}")(model), model.hash
+    if place := (LEARNED | GRAVNET).get(model.card.kind):
+        return pkgutil.resolve_name(place)(model), model.hash
     if model.card.kind not in _KINDS:
         raise InputError(f"The model {name} is of the unknown kind '{model.card.kind}'.")
     return _KINDS[model.card.kind](model), model.hash

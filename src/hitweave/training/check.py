@@ -12,6 +12,7 @@ from hitweave.evaluation.score import grade
 from hitweave.evaluation.tallies import Rate
 from hitweave.events.events import Events
 from hitweave.models.folder import DESCRIPTION, Model
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.pipeline.reconstruct import Reconstruction
 
 _FEWEST_PARTICLES = 20  # a smaller sample decides only if there is no larger one
@@ -46,7 +47,7 @@ def track_outcomes(
     for name, events in samples.items():
         hits = events.hits.with_columns(hit_id=np.arange(len(events.hits)))
         found = reconstruction(replace(events, hits=hits))
-        if len(detector.layers):
+        if kind_of(detector).matching == "points":
             graded = grade(found, detector)
             outcomes[name] = Outcome(graded.efficiency, graded.fakes, graded.score)
         else:

@@ -15,6 +15,7 @@ from hitweave.finding.weave.layer_led.plan import LINK
 from hitweave.finding.weave.layer_led.rounds import find_paths, world_of
 from hitweave.models.folder import Model
 from hitweave.networks.weave import PointRanker
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.training.check import Outcome, track_outcomes
 from hitweave.training.point_samples import PointSamples
 from hitweave.training.task import Task
@@ -53,11 +54,11 @@ class PointRankerTask(Task):
         self.networks = nn.ModuleDict({"ranker": PointRanker()})
         names = ("x", "y", "z", "layer", "particle_id")
         known = Collection.concatenate([hits.only(names) for hits in samples.known])
-        for_flow = samples.detector.calorimeter is not None
+        for_flow = kind_of(samples.detector).particle_flow
         self.plan = learn_plan(known, world_of(samples.detector, np.zeros(0, LINK)), for_flow)
         self.samples, self.world = samples, world_of(samples.detector, self.plan.links)
         self.files = {PLAN: plan_bytes(self.plan), **files}
-        # Blurred features keep it from learning a few tracks by heart.
+        # Noise on the features keeps it from learning a few tracks by heart.
         self.noise_sigma = 0.0 if samples.simulate else min(20 / np.sqrt(len(known)), 0.2)
         # Compiling the finder belongs to the set-up, not to the learning rate's schedule.
         self._rows(known.slice(0, 1), True, np.random.default_rng(0))

@@ -10,6 +10,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.evaluation.grades import has_particles
 from hitweave.events.events import Events
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.reporting.event.findings import KINDS, Finding
 from hitweave.reporting.event.outline import outline
 from hitweave.reporting.event.placement import place
@@ -61,7 +62,7 @@ def scene_of(event: Events, detector: Detector) -> Scene:
 def _as_shown(event: Events, detector: Detector) -> tuple[Events, str]:
     """The event with only the truth that `evaluate` would grade; its reconstruction's title."""
     hits, flow = aligned(event.hits, detector), event.flow
-    if flow and detector.calorimeter is None:
+    if flow and not kind_of(detector).particle_flow:
         raise InputError(f"{event.source} is of particle flow: name a detector with a calorimeter.")
     if not has_particles(event):
         kept = ("cells", "clusters") if is_tracked(event) else tuple(flow)

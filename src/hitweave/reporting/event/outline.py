@@ -9,6 +9,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import BARREL, DISC, PLANE, is_stack
 from hitweave.events.collection import Array
 from hitweave.physics.material import CYLINDER
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.reporting.event.scene import SPACE, Marks, R, View, strokes
 
 ACROSS, ALONG = "x-y", "r-z"
@@ -42,7 +43,7 @@ def _views(detector: Detector, points: Array) -> list[View]:
     ranges = np.column_stack([low - margin * (1, 1, 1, 0), high + margin])
 
     def view(name: str, *axes: int, equal: bool = False) -> View:
-        labels = tuple("xyzr"[k] + ("" if detector.reduced else " (mm)") for k in axes)
+        labels = tuple("xyzr"[k] + (" (mm)" if kind_of(detector).has_units else "") for k in axes)
         return View(name, axes, labels, ranges[list(axes)].tolist(), equal)
 
     if stack:

@@ -12,6 +12,7 @@ from hitweave.evaluation.matching import MATCHED, hit_weights, match_tracks, pic
 from hitweave.evaluation.pairing import match_particles
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
+from hitweave.pipeline.detector_kinds import kind_of
 
 MARKS = ("ungraded", "matched", "not counted", "lost", "fake", "clone")
 UNGRADED, GOOD, UNCOUNTED, LOST, FAKE, CLONE = range(6)  # the last three are faults
@@ -55,7 +56,7 @@ def candidates_of(events: Events) -> Collection | None:
 def judge_tracks(events: Events, detector: Detector) -> Verdicts:
     """Events without truth or without tracks are taken too, and nothing in them is graded."""
     hits = events.hits
-    on_wires = not len(detector.layers)
+    on_wires = kind_of(detector).matching == "wires"
     has_truth = "particle_id" in hits and not (on_wires and events.particles is None)
     graded = has_truth and is_tracked(events)
     blanks = {"track_id": np.full(len(hits), -1), "particle_id": np.full(len(hits), NOISE)}

@@ -14,6 +14,8 @@ from hitweave.events.schema import CDC
 from hitweave.execution.inputs import Inputs
 from hitweave.formats.selection import Selection
 from hitweave.pipeline.clear_reconstruction import unreconstructed
+from hitweave.pipeline.detector_kinds import kind_of
+from hitweave.pipeline.simulated import completed
 from hitweave.simulation.simulate import simulate_events
 
 Batches = Callable[[], Iterator[Events]]
@@ -34,9 +36,7 @@ class Simulated:
         numbers = _EVENTS if self.events is None else self.events
         if not isinstance(numbers, range):
             numbers = range(_FIRST_EVENT, _FIRST_EVENT + numbers)
-        detector = self.detector
-        is_crowded = len(detector.layers) and not detector.reduced
-        size = 10 if detector.calorimeter else 1 if is_crowded else 50
+        detector, size = self.detector, kind_of(self.detector).comparison_batch
         for start in range(0, len(numbers), size):
             made = simulate_events(
                 detector,
@@ -45,11 +45,7 @@ class Simulated:
                 seed=self.seed,
                 background=self.background,
             )
-            if detector.calorimeter:
-                from hitweave.pipeline.simulated import completed
-
-                made = completed(made, detector, self.seed, vary=False)
-            yield made
+            yield completed(made, detector, self.seed, vary=False)
 
 
 def read(inputs: Inputs, events: Selection) -> Iterator[Events]:

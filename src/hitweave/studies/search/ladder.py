@@ -9,11 +9,11 @@ import numpy as np
 from pydantic import Field, ValidationError, model_validator
 
 from hitweave.detectors.detector import Detector, build_detector, load_detector
-from hitweave.detectors.layers import PLANE
 from hitweave.detectors.reduced import Reduced
 from hitweave.detectors.settings import Settings, first_fault
 from hitweave.errors import InputError
 from hitweave.events.events import Events
+from hitweave.pipeline.detector_kinds import has_only_barrels_and_discs
 from hitweave.pipeline.finders import LEARNED
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.learned.samples import ParticlePool
@@ -67,7 +67,7 @@ def detector_of(level: Level, ladder: Path) -> Detector:
     """A description's path counts from the ladder's folder."""
     beside, where = ladder.parent / level.detector, f"{ladder}, level '{level.name}'"
     detector = load_detector(beside if beside.is_file() else level.detector)
-    if not len(detector.layers) or (detector.layers["kind"] == PLANE).any():
+    if not has_only_barrels_and_discs(detector):
         raise InputError(f"{where}: the networks need barrels or discs, unlike '{detector.name}'.")
     if not level.reduced:
         return detector

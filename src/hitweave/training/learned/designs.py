@@ -1,27 +1,35 @@
 """From plain values to a trained model."""
 
-import pkgutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from hitweave.detectors.detector import Detector
-from hitweave.detectors.layers import PLANE
 from hitweave.errors import InputError
 from hitweave.finding.published.design import Design
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import Model, load_model
-from hitweave.pipeline.finders import LEARNED
+from hitweave.pipeline.detector_kinds import has_only_barrels_and_discs
 from hitweave.training.budget import Budget
+from hitweave.training.learned.enccla import EncClaTask
+from hitweave.training.learned.encdec import EncDecTask
+from hitweave.training.learned.encreg import EncRegTask
 from hitweave.training.learned.samples import TrackSamples
 from hitweave.training.learned.task import LearnedTask
+from hitweave.training.learned.unet import UNetTask
 from hitweave.training.loop import train
+
+_TASKS: dict[str, type[LearnedTask]] = {
+    "encdec": EncDecTask,
+    "enccla": EncClaTask,
+    "encreg": EncRegTask,
+    "unet": UNetTask,
+}
 
 
 def task_class(kind: str) -> type[LearnedTask]:
-    """A kind's task lies where its finder does, under `training` in place of `finding`."""
-    if kind not in LEARNED:
-        raise InputError(f"'{kind}' is not one of: {', '.join(LEARNED)}.")
-    return pkgutil.resolve_name(f"hitweave.training.learned.{LEARNED[kind]}Task")
+    if kind not in _TASKS:
+        raise InputError(f"'{kind}' is not one of: {', '.join(_TASKS)}.")
+    return _TASKS[kind]
 
 
 def design_of(kind: str, preset: str = "shipped", **changes: object) -> Design:
@@ -56,7 +64,7 @@ def train_design(
     inputs: Sequence[Path] = (),
 ) -> Model:
     """`start_from` is a model of the same architecture, for this detector or for another."""
-    if not len(detector.layers) or (detector.layers["kind"] == PLANE).any():
+    if not has_only_barrels_and_discs(detector):
         raise InputError(f"{design.kind} needs barrels or discs, and '{detector.name}' has others.")
     task = task_class(design.kind)(design, TrackSamples(detector, data, events, seed))
     return train(
