@@ -13,7 +13,7 @@ from hitweave.evaluation.reportable import Reportable
 from hitweave.evaluation.tallies import Rate
 
 # What a scan can vary, as `Conditions` names it.
-SCANS = {"background": "Background level", "dead_wires": "Share of dead wires"}
+SCANS = {"background": "Background level", "dead_wires": "Fraction of dead wires"}
 
 
 @dataclass(frozen=True)
