@@ -21,6 +21,7 @@ nav:
       - Training: training.md
       - Design search: search.md
   - Reference:
+      - Glossary: glossary.md
       - Commands: commands.md
       - Python: api.md
       - File formats: formats.md
