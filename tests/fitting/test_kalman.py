@@ -8,7 +8,8 @@ from hitweave.fitting.kalman import SITE, run_filter, run_smoother
 
 def random_sites(rng, n):
     sites = np.zeros(n, SITE)
-    sites["transport"] = np.eye(5)[:3] + 0.3 * rng.normal(size=(n, 3, 5))
+    sites["transport"] = np.eye(5) + 0.3 * rng.normal(size=(n, 5, 5))
+    sites["transport"][rng.random(n) < 0.5, 3:] *= np.eye(5)[3:]  # as along a helix
     root = 0.1 * rng.normal(size=(n, 5, 5))
     sites["noise"] = root @ root.transpose(0, 2, 1)
     sites["n_rows"] = rng.integers(1, 3, n)
@@ -24,7 +25,7 @@ def joint_gaussian(sites, prior):
     mean, covariance = np.zeros((n, 5)), np.zeros((n, 5, n, 5))
     covariance[0, :, 0] = np.diag(prior)
     for i in range(1, n):
-        step = np.vstack([sites["transport"][i], np.eye(5)[3:]])
+        step = sites["transport"][i]
         mean[i] = step @ mean[i - 1] + sites["mismatch"][i]
         for j in range(i):
             covariance[i, :, j] = step @ covariance[i - 1, :, j]

@@ -12,10 +12,11 @@ from hitweave.events.events import Events
 from hitweave.events.schema import FITTED, POINT
 from hitweave.fitting.kalman import SITE
 from hitweave.fitting.medium import medium_of
-from hitweave.fitting.transport import field_on_leg, travel
 from hitweave.physics.helix import advance, from_momentum, offset_from, steepened
 from hitweave.physics.units import PION_MASS
 from hitweave.pipeline.reconstruct import Reconstruction
+from hitweave.propagation.helical import mean_field
+from hitweave.propagation.propagator import propagate
 
 SIGMA = 0.01
 COIL = {"z": (0, 1000, 3000), "scale": (1, 0.9, 0.3), "axis": (-100, 50)}
@@ -80,14 +81,14 @@ def test_a_leg_follows_the_equation_of_motion(settings, start, momentum, length)
     helix = from_momentum(*frame @ start, *frame @ momentum, 1.0)
     true = from_momentum(*frame @ end[:3], *frame @ end[3:] * p, 1.0)
     arc = length / np.hypot(1, 0.5 * (helix.tan_lambda + true.tan_lambda))
-    local = field_on_leg(true, 0.0, medium)[0]
+    local = mean_field(true, 0.0, medium)[0]
 
-    miss = offset_from(true, travel(helix, arc, 1.0, medium, legs[0], legs[1])[0], local)
+    miss = offset_from(true, propagate(helix, arc, 1.0, medium, legs[0], legs[1])[0], local)
     assert np.abs(miss[:2]).max() < 2e-4 * length / p  # a tenth of a silicon layer's scattering
     assert np.abs(miss[2:4]).max() < 2e-4 / p * (1 + true.tan_lambda**2)
     assert abs(miss[4]) < 1e-3 * true.q_over_pt
 
-    field, steeper = field_on_leg(helix, arc, medium)
+    field, steeper = mean_field(helix, arc, medium)
     at_once = steepened(advance(steepened(helix, steeper / 2), arc, field), steeper / 2)
     assert at_once.tan_lambda - helix.tan_lambda == pytest.approx(
         true.tan_lambda - helix.tan_lambda, rel=0.03, abs=1e-7

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 from hitweave.fitting.kalman import SITE
 from hitweave.fitting.medium import medium_of
-from hitweave.fitting.transport import travel
 from hitweave.physics.helix import Helix, advance, arc_to_point, momentum, offset_from, shifted
 from hitweave.physics.material import energy_loss
 from hitweave.physics.units import MUON_MASS, PROTON_MASS
+from hitweave.propagation.propagator import propagate
 
 charges = st.floats(0.05, 20) | st.floats(-20, -0.05)
 
@@ -19,7 +19,7 @@ def helix(q_over_pt, phi=0.4, dip=0.7, at=(10.0, -20.0, 5.0)):
 
 def leg_of(start, arc, medium):
     legs = np.zeros(2, SITE)
-    end, _ = travel(start, arc, 1.0, medium, legs[0], legs[1])
+    end, _ = propagate(start, arc, 1.0, medium, legs[0], legs[1])
     return end, legs[0]
 
 
@@ -36,7 +36,8 @@ def test_a_helix_is_a_circle_that_turns_positive_charges_clockwise(q_over_pt, ar
 
 @given(charges, st.floats(-400, 400))
 def test_the_transport_matrix_equals_finite_differences(belle2, q_over_pt, arc):
-    vacuum = medium_of(belle2, MUON_MASS)._replace(surfaces=belle2.surfaces[:0], gas=belle2.gas[:0])
+    medium = medium_of(belle2, MUON_MASS)
+    vacuum = medium._replace(surfaces=medium.surfaces[:0], gas=medium.gas[:0])
     start = helix(q_over_pt)
     end, leg = leg_of(start, arc, vacuum)
     for k, change in enumerate(1e-6 * np.eye(5)):
@@ -44,7 +45,7 @@ def test_the_transport_matrix_equals_finite_differences(belle2, q_over_pt, arc):
             offset_from(end, advance(shifted(start, *step), arc, 1.5), 1.5)
             for step in (change, -change)
         ]
-        derivative = np.subtract(*moved)[:3] / 2e-6
+        derivative = np.subtract(*moved) / 2e-6
         assert leg["transport"][:, k] == pytest.approx(derivative, rel=1e-3, abs=1e-3)
 
 

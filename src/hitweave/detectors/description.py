@@ -148,6 +148,15 @@ class FieldProfile(Settings):
         return self
 
 
+class FieldMapFile(Settings):
+    """A text file in ACTS's layout: rows of r, z, Br, Bz, or of x, y, z, Bx, By, Bz."""
+
+    file: str
+    length_unit: PositiveFloat = 1.0  # mm
+    field_unit: float = 1.0  # tesla
+    mirror: bool = False  # the file holds a solenoid's first quadrant or octant
+
+
 class Source(Settings):
     """Where most tracks come from: the luminous region, a target, or a beam's waist.
 
@@ -187,6 +196,7 @@ class Description(Settings):
     name: str
     field: Vector
     field_profile: FieldProfile = FieldProfile()
+    field_map: FieldMapFile | None = None
     wire_layers: str | None = None
     sensors: str | None = None
     calibration: str | None = None
@@ -204,9 +214,11 @@ class Description(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _reduced_has_no_field(cls, given: Any) -> Any:
-        is_reduced = isinstance(given, dict) and given.get("reduced") is not None
-        return {"field": (0.0, 0.0, 0.0), **given} if is_reduced else given
+    def _field_may_be_left_out(cls, given: Any) -> Any:
+        """A reduced detector has none, and a map gives its own."""
+        keys = ("reduced", "field_map")
+        optional = isinstance(given, dict) and any(given.get(key) is not None for key in keys)
+        return {"field": (0.0, 0.0, 0.0), **given} if optional else given
 
     @model_validator(mode="after")
     def _check(self) -> Self:

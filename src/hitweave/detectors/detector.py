@@ -1,7 +1,7 @@
 """A detector as the stages use it: arrays of geometry and material, with a calibration."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -10,6 +10,8 @@ import numpy as np
 from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.calorimeter import Calorimeter
 from hitweave.detectors.description import Description, FieldProfile, Readout
+from hitweave.detectors.extent import tracker_extent
+from hitweave.detectors.field_map import FieldMap, read_field_map, with_nominal_field
 from hitweave.detectors.geometry import (
     SENSOR,
     WIRE_LAYER,
@@ -21,11 +23,11 @@ from hitweave.detectors.layers import LAYER, PLANE, is_stack
 from hitweave.detectors.reduced import Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
-from hitweave.physics.field import profile_of
+from hitweave.physics.field import GRID, profile_of
+from hitweave.physics.field import HIGHEST_FIELD as HIGHEST_FIELD
 from hitweave.physics.material import GAS, SURFACE
 
 _SHIPPED = Path(__file__).parent
-HIGHEST_FIELD = 50.0  # tesla
 _log = logging.getLogger("hitweave")
 _SENSOR_NAMES = ("subdetector", "layer", "ladder", "sensor")
 
@@ -44,10 +46,23 @@ class Detector:
     readout: Readout
     calibration: Calibration
     description: Description
+    field_map: FieldMap | None = None  # with one, `field` and `field_profile` approximate it
 
     @property
     def field(self) -> Array:
         return self.nominal_field * self.calibration.field_scale
+
+    @property
+    def field_has_axis(self) -> bool:
+        """Whether the field points nearly one way, as a solenoid's does and a toroid's does not."""
+        return self.field_map is None or self.field_map.has_axis
+
+    def require_field_axis(self, task: str) -> None:
+        if not self.field_has_axis:
+            raise InputError(
+                f"{task} needs a field that points nearly one way, as a solenoid's or a dipole's"
+                f" does, and the map of '{self.name}' does not; given groups of hits can be fitted."
+            )
 
     @property
     def measures_momentum(self) -> bool:
@@ -81,6 +96,15 @@ class Detector:
         return rows
 
 
+def map_arrays(detector: Detector) -> tuple[Array, Array]:
+    """The `GRID` and the values of its field map, as kernels take them. Empty if it has none."""
+    if detector.field_map is None:
+        return np.zeros(0, GRID), np.zeros((0, 3))
+    grid = detector.field_map.grid.copy()
+    grid["scale"] *= detector.calibration.field_scale
+    return grid, detector.field_map.values
+
+
 def load_detector(
     name: str | Path, calibration: str | Path | None = None, field: float | None = None
 ) -> Detector:
@@ -98,6 +122,8 @@ def load_detector(
     if description.reduced and (field is not None or calibration is not None):
         raise InputError(f"The reduced detector '{name}' has no field and no calibration.")
     if field is not None:
+        if description.field_map:  # the map gives the axis
+            description = build_detector(description, path, calibration).description
         description = _with_uniform_field(description, field)
     return build_detector(description, path, calibration)
 
@@ -129,13 +155,25 @@ def build_detector(
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: a table that it names cannot be used: {error}.") from None
     layers = np.array([layer.record() for layer in description.point_layers], LAYER)
+    field_map = None
+    if description.field_map:
+        extent = tracker_extent(layers, wire_layers, sensors)
+        field_map = read_field_map(description.field_map, folder, extent, description.field)
+        description = with_nominal_field(description, field_map, extent)
+        if field_map.has_axis and any(description.field[:2]) and (layers["kind"] != PLANE).any():
+            field_map = replace(field_map, has_axis=False)  # not one that barrels and discs suit
+            description = with_nominal_field(description, field_map, extent)
     across = np.hypot(*description.field[:2])
-    if len(wire_layers) and across > abs(description.field[2]):
+    if len(wire_layers) and (
+        across > abs(description.field[2]) or (field_map and not field_map.has_axis)
+    ):
         raise InputError(f"{path}: with wires, the field must lie within 45 degrees of the z axis.")
     if across and (layers["kind"] != PLANE).any():
         raise InputError(f"{path}: with barrels or discs, the field must lie along the z axis.")
-    if (len(wire_layers) or len(sensors)) and (len(layers) or description.field_profile.z):
-        raise InputError(f"{path}: wire_layers and sensors cannot have layers or a field_profile.")
+    if (len(wire_layers) or len(sensors)) and len(layers):
+        raise InputError(f"{path}: wire_layers and sensors cannot have layers.")
+    if (len(wire_layers) or len(sensors)) and description.field_profile.z and not field_map:
+        raise InputError(f"{path}: wire_layers and sensors take a field_map, not a field_profile.")
 
     profile = description.field_profile
     if not profile.integral_known:
@@ -153,6 +191,7 @@ def build_detector(
         readout=description.readout,
         calibration=_calibration(description, path, calibration, wire_layers),
         description=_with_source_upstream(description, layers),
+        field_map=field_map,
     )
 
 
@@ -188,7 +227,7 @@ def _with_uniform_field(description: Description, tesla: float) -> Description:
     axis = np.array(description.field if any(description.field) else (0.0, 0.0, 1.0))
     axis *= np.sign(axis[np.abs(axis).argmax()]) / np.linalg.norm(axis)
     uniform = {"field": tuple((tesla * axis).tolist()), "field_profile": FieldProfile()}
-    return description.model_copy(update=uniform)
+    return description.model_copy(update=uniform | {"field_map": None})
 
 
 def _calibration(

@@ -24,9 +24,10 @@ from hitweave.fitting.kalman import SITE, row_of, scaled, set_row, vector
 from hitweave.fitting.linearise import linearise
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import helix_of, keep_helix
-from hitweave.fitting.transport import feels_field
+from hitweave.fitting.reframing import refit_in_other_frames
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, shifted
+from hitweave.propagation.propagator import feels_field
 
 FIT = np.dtype(
     [
@@ -47,11 +48,23 @@ FITTED_HIT = np.dtype(
     ]
 )
 _FREE_ROUNDS = 3
+# The prior's variances, about the reference: wide enough to leave any measurement alone.
+_PRIOR_U, _PRIOR_Z, _PRIOR_PHI = 60.0**2, 600.0**2, 0.5**2  # mm2, mm2, rad2
+_PRIOR_TAN_LAMBDA, _PRIOR_Q_OVER_PT = 2.0**2, 3.0**2  # each plus the parameter's own square
+
+
+def fit_paths(steps: Array, offsets: Array, hits: Array, medium: Medium) -> tuple[Array, Array]:
+    """Fit every path. One that fails is flagged, with NaN for its figures.
+
+    A track that no helix round the field's axis describes gets its `steps` reordered, in place.
+    """
+    fits, fitted_hits = _fit_all(steps, offsets, hits, medium)
+    refit_in_other_frames(_fit_all, steps, offsets, hits, medium, fits, fitted_hits)
+    return fits, fitted_hits
 
 
 @kernel
-def fit_paths(steps: Array, offsets: Array, hits: Array, medium: Medium) -> tuple[Array, Array]:
-    """Fit every path. One that fails is flagged, with NaN for its figures."""
+def _fit_all(steps: Array, offsets: Array, hits: Array, medium: Medium) -> tuple[Array, Array]:
     fits, fitted_hits = np.zeros(len(offsets) - 1, FIT), np.zeros(len(steps), FITTED_HIT)
     longest = 0
     for track in range(len(fits)):
@@ -115,8 +128,8 @@ def _fit(
         if moved:
             linearise(path, hits, medium, fit.bent != 0, late, sites, readings, spare)
         last = helix_of(path[0].helix)
-        q_variance = 9.0 + last.q_over_pt**2 if fit.bent else 0.0
-        prior = (3600.0, 600.0**2, 0.25, 4.0 + last.tan_lambda**2, q_variance)
+        q_variance = _PRIOR_Q_OVER_PT + last.q_over_pt**2 if fit.bent else 0.0
+        prior = (_PRIOR_U, _PRIOR_Z, _PRIOR_PHI, _PRIOR_TAN_LAMBDA + last.tan_lambda**2, q_variance)
         fit.chi2 = fit_weighted(sites, readings, prior, spare[0].noise)
         done = stage == len(TEMPERATURES)
         if on_layers:

@@ -1,4 +1,4 @@
-"""Describe a path to the filter: the leg before each hit, and what the hit says.
+"""Describe a path to the filter: the propagation to each hit, and what the hit says.
 
 The path runs from the last hit to the first. Each stage is a loop of its own, so that the
 processor can work on several hits at once.
@@ -18,9 +18,11 @@ from hitweave.fitting.measurements import (
 )
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import helix_of, keep_helix
-from hitweave.fitting.transport import arrival_time, cross_layer, field_on_leg, slowness, travel
 from hitweave.kernel import Record, inline, inner
-from hitweave.physics.helix import Helix, advance, arc_to_point, offset_from, shifted
+from hitweave.physics.helix import Helix, advance, offset_from, shifted
+from hitweave.propagation.material import cross_layer
+from hitweave.propagation.propagator import extend_to_point, local_field, propagate_between
+from hitweave.propagation.timing import arrival_time, time_per_arc
 
 
 @inner
@@ -37,7 +39,7 @@ def linearise(
     """The state at a space point is the one in which the track arrives, before its layer."""
     first, time = len(path) - 1, late
     if not len(medium.layers):
-        time += arrival_time(helix_of(path[first].helix), medium.mass)
+        time += arrival_time(helix_of(path[first].helix), medium)
     for i in range(len(path)):
         readings[i].field = _slide_to_hit(path[i], hits[path[i].hit], bent, medium)
 
@@ -45,14 +47,15 @@ def linearise(
     for i in range(first, 0, -1):
         step, later, reading = path[i], path[i - 1], readings[i]
         later.arc += slip
-        end, _ = travel(
-            helix_of(later.helix), step.arc - later.arc, 1.0, medium, sites[i], spare[0]
-        )
-        keep_helix(reading.arrival, end)
-        reading.leg = later.arc - step.arc
-        if len(medium.profile):  # the path's lengths may have been those of a uniform field
-            rest = arc_to_point(end, step.helix[0], step.helix[1], reading.field)
+        start, arc = helix_of(later.helix), step.arc - later.arc
+        layers = hits[later.hit].element, hits[step.hit].element
+        end = propagate_between(start, arc, 1.0, layers, medium, sites[i], spare[0])[0]
+        reading.leg = -arc
+        if len(medium.profile) or medium.runge_kutta:  # the arcs may be those of a uniform field
+            x, y = step.helix[0], step.helix[1]
+            end, rest = extend_to_point(end, x, y, reading.field, medium, sites[i], spare[0])
             later.arc, slip = later.arc - rest, slip - rest
+        keep_helix(reading.arrival, end)
 
     for i in range(1, len(path) if len(medium.layers) else 0):
         hit, later_hit = hits[path[i].hit], hits[path[i - 1].hit]
@@ -61,7 +64,7 @@ def linearise(
     for i in range(first, -1, -1):
         helix, hit, reading = helix_of(path[i].helix), hits[path[i].hit], readings[i]
         if i < first and not len(medium.layers):
-            time += readings[i + 1].leg * slowness(helix, medium.mass)
+            time += readings[i + 1].leg * time_per_arc(helix, medium.mass / medium.charge)
         if i > 0:
             u, z, phi, dip, q = offset_from(helix, helix_of(reading.arrival), reading.field)
             store(sites[i].mismatch, (u, z, phi, dip, q))
@@ -75,11 +78,12 @@ def linearise(
 def _slide_to_hit(step: Record, hit: Record, bent: bool, medium: Medium) -> float:
     """Move a step along its track to the hit's wire or plane. Gives the field there."""
     helix = helix_of(step.helix)
-    field = field_on_leg(helix, 0.0, medium)[0]
+    field = local_field(helix, medium)
     slide = arc_to_hit(helix, hit, field)
     helix = advance(helix, slide, field)
-    if not bent:
-        assumed = math.hypot(1, helix.tan_lambda) / medium.assumed_momentum
+    if not bent or medium.holds_momentum:
+        assumed = medium.charge * math.hypot(1, helix.tan_lambda) / medium.assumed_momentum
+        assumed = math.copysign(assumed, helix.q_over_pt) if bent else assumed
         helix = shifted(helix, 0.0, 0.0, 0.0, 0.0, assumed - helix.q_over_pt)
     keep_helix(step.helix, helix)
     step.arc += slide
@@ -95,14 +99,14 @@ def _undo_layer(
     height = abs(reading.leg) * math.sqrt(1 + end.tan_lambda**2) * cosine
     # Two hits where modules overlap share their layer's material.
     if hit.element != later_hit.element or height > 4 * layer.half_depth + 1:
-        keep_helix(reading.arrival, cross_layer(end, layer, cosine, -1.0, medium, site.noise))
+        keep_helix(reading.arrival, cross_layer(end, layer, cosine, -1.0, medium, site))
 
 
 @inline
 def _read_wire(
     helix: Helix, hit: Record, arrival: float, medium: Medium, site: Record, reading: Record
 ) -> None:
-    distance, row = wire_row(helix, hit, medium.field)
+    distance, row = wire_row(helix, hit, reading.field)
     set_row(site.rows, 0, row)
     reading.time = drift_time(hit, helix.z, arrival, medium)
     reading.radius, reading.variance[0], reading.speed = drift_circle(hit, reading.time, medium)

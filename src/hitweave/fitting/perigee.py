@@ -8,9 +8,9 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.schema import FITTED
 from hitweave.fitting.kalman import SITE
 from hitweave.fitting.medium import Medium, medium_of
-from hitweave.fitting.transport import field_on_leg, travel
 from hitweave.kernel import kernel
 from hitweave.physics.helix import advance, arc_to_point, from_momentum
+from hitweave.propagation.propagator import local_field, propagate
 
 PERIGEE = ("d0", "z0", "phi", "tan_lambda", "q_over_pt")
 
@@ -25,8 +25,7 @@ def at_perigee(tracks: Collection, detector: Detector) -> Collection:
     for mass in np.unique(tracks["mass"][measured]):
         rows = measured & (tracks["mass"] == mass)
         values[rows], legs = _fly_back(starts[rows], medium_of(detector, float(mass)))
-        transport = np.tile(np.eye(5), (len(legs), 1, 1))
-        transport[:, :3] = legs["transport"]
+        transport = legs["transport"]
         before = tracks["covariance"][rows].reshape(-1, 5, 5)
         covariance[rows] = transport @ before @ transport.transpose(0, 2, 1) + legs["noise"]
     columns = dict(zip(PERIGEE, values.T, strict=True)) | {"covariance": covariance.reshape(-1, 25)}
@@ -39,9 +38,9 @@ def _fly_back(starts: Array, medium: Medium) -> tuple[Array, Array]:
     for i in range(len(starts)):
         x, y, z, px, py, pz, charge = starts[i]
         helix = from_momentum(x, y, z, px, py, pz, charge)
-        arc = arc_to_point(helix, 0.0, 0.0, field_on_leg(helix, 0.0, medium)[0])
-        helix = travel(helix, arc, 1.0, medium, legs[i], spare[0])[0]
-        field = field_on_leg(helix, 0.0, medium)[0]
+        arc = arc_to_point(helix, 0.0, 0.0, local_field(helix, medium))
+        helix = propagate(helix, arc, 1.0, medium, legs[i], spare[0])[0]
+        field = local_field(helix, medium)
         x, y, z, c, s, dip, q = advance(helix, arc_to_point(helix, 0.0, 0.0, field), field)
         values[i, 0], values[i, 1], values[i, 2] = y * c - x * s, z, np.arctan2(s, c)
         values[i, 3], values[i, 4] = dip, q

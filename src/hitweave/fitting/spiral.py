@@ -127,7 +127,7 @@ def _fit_all(
     sites, readings, scratch = np.zeros(most, SITE), np.zeros(most, READING), np.zeros((5, 5))
     for i in range(most):  # nothing scatters, so every site has the same parameters
         sites[i].n_rows = 2
-        for k in range(3):
+        for k in range(5):
             sites[i].transport[k, k] = 1.0
     for track in range(len(starts)):
         low, high = offsets[track], offsets[track + 1]

@@ -23,19 +23,19 @@ def track_columns(fits: Array, medium: Medium, momenta: bool = True) -> dict[str
     for prefix, end in (("", "first"), ("last_", "last")):
         helix = or_nan(fits[end])
         position = _to_detector(helix[:, :3], medium.frame)
-        momentum = _to_detector(
-            helix[:, 3:6] / np.abs(helix[:, 6:]).clip(1 / HIGHEST_PT), medium.frame
-        )
+        per_pt = np.abs(helix[:, 6:] / medium.charge).clip(1 / HIGHEST_PT)
+        momentum = _to_detector(helix[:, 3:6] / per_pt, medium.frame)
         columns |= {prefix + axis: position[k] for k, axis in enumerate("xyz")}
-        if not momenta or medium.field == 0 or (np.abs(medium.profile["scale"]) < NO_FIELD).any():
+        if not momenta or _has_field_free_part(medium):
             direction = momentum / np.sqrt((momentum**2).sum(axis=0))
             columns |= {f"{prefix}direction_{axis}": direction[k] for k, axis in enumerate("xyz")}
         momentum = np.where(bent, momentum, np.nan)
         columns |= {f"{prefix}p{axis}": momentum[k] for k, axis in enumerate("xyz")}
     covariance = fits["covariance"].copy()
     covariance[~bent, 4, :] = covariance[~bent, :, 4] = np.nan
+    charge = np.copysign(medium.charge, fits["first"][:, 6])
     return columns | {
-        "charge": np.where(bent, np.copysign(1, fits["first"][:, 6]), 0).astype(np.int8),
+        "charge": np.where(bent, charge, 0).astype(np.int8),
         "covariance": np.ascontiguousarray(or_nan(covariance.reshape(-1, 25))),
         "mass": np.full(len(fits), medium.mass),
         "chi2": or_nan(fits["chi2"]),
@@ -54,6 +54,11 @@ def track_hit_columns(fitted_hits: Array) -> dict[str, Array]:
     return {
         name: fitted_hits[name].astype(TRACK_HITS[name]) for name in TRACK_HITS if name != "hit_id"
     }
+
+
+def _has_field_free_part(medium: Medium) -> bool:
+    weak = (np.abs(medium.profile["scale"]) < NO_FIELD).any()
+    return bool(medium.field == 0 or weak or len(medium.grid))
 
 
 def _to_detector(vectors: Array, frame: Array) -> Array:

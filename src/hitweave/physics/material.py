@@ -92,5 +92,11 @@ def path_factor(surface: Record, radial: float, axial: float) -> float:
 
 
 @inline
+def radial_thickness(gas: Record) -> float:
+    """The radiation lengths of a whole chamber, which set Highland's logarithm in its gas."""
+    return (gas.r_outer - gas.r_inner) * gas.radiation_lengths
+
+
+@inline
 def inside(gas: Record, r: float, z: float) -> bool:
     return gas.r_inner <= r <= gas.r_outer and gas.z_low <= z <= gas.z_high

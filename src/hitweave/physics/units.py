@@ -8,6 +8,10 @@ MUON_MASS = 0.1056584
 PION_MASS = 0.1395704
 KAON_MASS = 0.493677
 PROTON_MASS = 0.9382721
+DEUTERON_MASS = 1.8756129
+TRITON_MASS = 2.8089211
+HELIUM3_MASS = 2.8083916
+ALPHA_MASS = 3.7273794
 
 MASSES = {
     "electron": ELECTRON_MASS,
@@ -15,4 +19,9 @@ MASSES = {
     "pion": PION_MASS,
     "kaon": KAON_MASS,
     "proton": PROTON_MASS,
+    "deuteron": DEUTERON_MASS,
+    "triton": TRITON_MASS,
+    "helium3": HELIUM3_MASS,
+    "alpha": ALPHA_MASS,
 }
+MULTIPLE_CHARGES = {HELIUM3_MASS: 2, ALPHA_MASS: 2}  # by mass; the other particles have one

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hitweave.detectors.detector import Detector
+from hitweave.detectors.detector import Detector, map_arrays
 from hitweave.events.collection import Array
 from hitweave.events.records import with_room
 from hitweave.kernel import Record, inline, inner, kernel
-from hitweave.physics.field import strength_between
+from hitweave.physics.field import field_at, strength_between
 from hitweave.physics.material import (
     crossing,
     energy_loss,
@@ -37,6 +37,7 @@ from hitweave.simulation.species import ELECTRON, PHOTON, PION, properties
 from hitweave.simulation.vectors import Vector, deflected, moved, norm, radius, scaled
 
 _LONGEST_STEP, _SHORTEST_STEP, _SAGITTA = 20.0, 3.0, 0.2  # mm
+_STEPS_IN_A_FEATURE = 4  # of a field map
 _MOST_STEPS = 3000  # a particle with no pz would circle for ever
 _MOST_CHILDREN = 32
 _OWN_ID = 0.02  # GeV: the hits of a softer secondary count as background
@@ -55,6 +56,8 @@ class World(NamedTuple):
     z_low: float
     z_high: float
     profile: Array
+    grid: Array
+    field_values: Array
     layers: Array
     longest_step: float = _LONGEST_STEP
     softest: float = 0.0
@@ -66,7 +69,7 @@ class World(NamedTuple):
 def world_of(detector: Detector) -> World:
     """The tube holds every wire and sensor, with a margin in which a curler can turn back."""
     bx, by, bz = map(float, detector.field)
-    matter = (detector.field_profile, detector.layers)
+    matter = (detector.field_profile, *map_arrays(detector), detector.layers)
     if len(detector.layers):
         source, ends = detector.description.source, (0.0, 1.0)
         corners = [(s, t, 0.0) for s in ends for t in ends]
@@ -227,14 +230,21 @@ def begin_step(
     step.wx, step.wy, step.wz = axis
     chord = math.sqrt(8 * world.sagitta / norm(axis))
     step.length = min(max(chord, _SHORTEST_STEP), world.longest_step)
+    if len(world.grid):
+        resolved = world.grid[0].feature_size / _STEPS_IN_A_FEATURE
+        step.length = min(step.length, max(resolved, _SHORTEST_STEP))
     step.layer = -1
-    _follow_profile(step, particle.charge, world)
+    _follow_field(step, particle.charge, world)
 
 
 @inline
-def _follow_profile(step: Record, charge: float, world: World) -> None:
+def _follow_field(step: Record, charge: float, world: World) -> None:
     """Bend a step by the mean field along it. A solenoid's has a radial part."""
-    if len(world.profile):
+    if len(world.grid):
+        middle = moved((step.x, step.y, step.z), (step.dx, step.dy, step.dz), 0.5 * step.length)
+        field = field_at(middle, world.field, world.profile, world.grid, world.field_values)[0]
+        step.wx, step.wy, step.wz = scaled(field, -BENDING * charge / step.momentum)
+    elif len(world.profile):
         scale, change = strength_between(world.profile, step.z, step.z + step.length * step.dz)
         x = step.x + 0.5 * step.length * step.dx - world.profile[0].x
         y = step.y + 0.5 * step.length * step.dy - world.profile[0].y
@@ -250,12 +260,12 @@ def end_among_layers(
     """Cut a step at a layer, if that comes before the surface which ends it."""
     length = step.length
     if sheet >= 0:
-        _follow_profile(step, particle.charge, world)
+        _follow_field(step, particle.charge, world)
     step.layer = end_at_layer(step, world.layers)
     if step.length == length:
         return sheet, chord_start
-    if len(world.profile):  # the shorter step has another mean field, so it ends elsewhere
-        _follow_profile(step, particle.charge, world)
+    if len(world.profile) or len(world.grid):  # the shorter step has another mean field
+        _follow_field(step, particle.charge, world)
         step.length = min(1.01 * step.length + 0.01, length)
         step.layer = end_at_layer(step, world.layers)
     return -1, along(step, step.length)[0]

@@ -11,10 +11,11 @@ from hitweave.finding.weave.hit_led.settings import Rules
 from hitweave.fitting.kalman import SITE, Vector, predict
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP, helix_of, keep_helix
-from hitweave.fitting.transport import slowness, travel
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import shifted
 from hitweave.physics.units import LIGHT_SPEED
+from hitweave.propagation.propagator import propagate as travel
+from hitweave.propagation.timing import time_per_arc as slowness
 
 BRANCH = np.dtype(
     [

@@ -8,9 +8,10 @@ from hitweave.finding.weave.hit_led.settings import Doubts, Rules
 from hitweave.fitting.kalman import update
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import distance2, helix_of, keep_helix, reverse
-from hitweave.fitting.transport import arrival_time, slowness
 from hitweave.kernel import Record, inner
 from hitweave.physics.helix import turned_round
+from hitweave.propagation.timing import arrival_time
+from hitweave.propagation.timing import time_per_arc as slowness
 
 _MOST_WALKS = 5
 _FORGET = 12.0  # a walk back meets the same hits, so it must not be too sure of them
@@ -61,7 +62,7 @@ def _start_clock(branch: Record, origin: Record, arc: float, medium: Medium) -> 
     """Set the time of a branch that lies `arc` along a track that starts at `origin`."""
     helix = helix_of(origin.helix)
     flight = arc * slowness(helix, medium.mass)
-    branch.time = arrival_time(helix, medium.mass) + flight
+    branch.time = arrival_time(helix, medium) + flight
     branch.time_variance = 9.0 + (0.2 * flight) ** 2
 
 

@@ -11,11 +11,11 @@ from hitweave.finding.weave.layer_led.ckf import MOST_MARKS, Scratch, World, new
 from hitweave.finding.weave.layer_led.index import Index
 from hitweave.finding.weave.layer_led.seeding import MOST_PAIRS, SEED, best_seeds, gather_pairs
 from hitweave.fitting.paths import STEP, helix_of, keep_helix
-from hitweave.fitting.transport import field_on_leg
 from hitweave.fitting.triplet import through_points
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, turned_round
 from hitweave.physics.units import BENDING
+from hitweave.propagation.helical import mean_field as field_on_leg
 
 # All lie roughly within a few units of 0.
 FEATURES = (

@@ -1,14 +1,15 @@
-"""From one layer to the next: which comes first, and what the way does to a filter."""
+"""From one layer to the next: which comes first, and the track state there."""
 
 import math
 
 from hitweave.detectors.layers import BARREL, DISC, PLANE, axes_at, height_and_t, s_of
 from hitweave.events.collection import Array
-from hitweave.fitting.kalman import predict
-from hitweave.fitting.medium import Medium
-from hitweave.fitting.transport import field_on_leg, jacobian, travel
 from hitweave.kernel import Record, inline
 from hitweave.physics.helix import Helix, advance, curvature, shifted
+from hitweave.propagation.helical import arc_to_radius, helix_jacobian, mean_field
+from hitweave.propagation.matrices import predict
+from hitweave.propagation.medium import Medium
+from hitweave.propagation.propagator import propagate
 
 NOWHERE = math.inf
 _MOST_TURN = 2.5  # radians between two layers
@@ -20,7 +21,7 @@ def arc_to_layer(helix: Helix, layer: Record, field: float) -> float:
     """The transverse path to the middle of a layer, if that lies ahead."""
     bend, arc = curvature(helix, field), 0.0
     if layer.kind == BARREL:
-        arc = _arc_to_radius(helix, layer.radius, bend)
+        arc = arc_to_radius(helix, layer.radius, bend)
     elif layer.kind == DISC:
         arc = (layer.centre[2] - helix.z) / helix.tan_lambda
     else:
@@ -32,22 +33,6 @@ def arc_to_layer(helix: Helix, layer: Record, field: float) -> float:
         if abs(height_and_t(layer, at.x, at.y, at.z)[0]) > 0.01 * abs(arc):
             return NOWHERE
     return arc if arc > 0 and abs(bend) * arc < _MOST_TURN else NOWHERE
-
-
-@inline
-def _arc_to_radius(helix: Helix, radius: float, bend: float) -> float:
-    """The condition is quadratic in w = 2 tan(turn / 2) / bend, which for a line is the path."""
-    ahead = helix.x * helix.cos_phi + helix.y * helix.sin_phi
-    left = helix.y * helix.cos_phi - helix.x * helix.sin_phi
-    outside = helix.x**2 + helix.y**2 - radius**2
-    root = ahead**2 - outside * (1 + bend * left + 0.25 * outside * bend**2)
-    if root < 0:
-        return NOWHERE
-    w = -outside / (ahead - math.copysign(math.sqrt(root), outside))
-    t2 = (0.5 * bend * w) ** 2
-    if t2 < 0.02:
-        return w * (1 + t2 * (-1 / 3 + t2 * (1 / 5 - t2 * (1 / 7))))
-    return 2 * math.atan(0.5 * bend * w) / bend
 
 
 @inline
@@ -85,26 +70,26 @@ def inset(layer: Record, at: Helix) -> float:
 @inline
 def field_at(helix: Helix, medium: Medium) -> float:
     """The field that is good enough to choose a layer, and to bend a track within one."""
-    return medium.field if medium.frame[2, 2] == 1 else field_on_leg(helix, 1.0, medium)[0]
+    return medium.field if medium.frame[2, 2] == 1 else mean_field(helix, 1.0, medium)[0]
 
 
 @inline
 def carry(
-    helix: Helix, arc: float, layer: Record, medium: Medium, covariance: Array, legs: Array
+    helix: Helix, arc: float, layer: Record, medium: Medium, covariance: Array, steps: Array
 ) -> tuple[Helix, float]:
-    """Carry a filter to a layer that is about `arc` ahead. Gives its state, and the true path."""
-    leg = legs[0]
+    """Propagate a track state to a layer that is about `arc` ahead. Gives it, and the true path."""
+    step = steps[0]
     if len(medium.profile) == 0:
-        jacobian(helix, arc, medium.field, leg.transport)
+        helix_jacobian(helix, arc, medium.field, step.transport)
         at = advance(helix, arc, medium.field)
     else:
-        at = travel(helix, arc, 1.0, medium, leg, legs[1])[0]
+        at = propagate(helix, arc, 1.0, medium, step, steps[1])[0]
         normal = axes_at(layer, at.x, at.y)[2]
         facing = normal[0] * at.cos_phi + normal[1] * at.sin_phi + normal[2] * at.tan_lambda
         rest = -height_and_t(layer, at.x, at.y, at.z)[0] / facing
         rest = min(max(rest, -0.3 * abs(arc)), 0.3 * abs(arc))
         at, arc = advance(at, rest, field_at(at, medium)), arc + rest
-    predict(covariance, leg.transport, leg.noise, covariance)
+    predict(covariance, step.transport, step.noise, covariance)
     return at, arc
 
 
