@@ -11,8 +11,8 @@ from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.events.order import measured_order
 from hitweave.events.schema import CDC, SVD
-from hitweave.finding.published.bat.condense import Cuts, condense
 from hitweave.finding.published.bat.finder import Bat
+from hitweave.finding.published.bat.grouping import Cuts, condense
 from hitweave.finding.published.bat.inputs import MAX_HITS, graph_of
 from hitweave.finding.published.bat.segments import segments_of
 from hitweave.finding.weave.hit_led.links import Links

@@ -18,7 +18,7 @@ from hitweave.events.events import Events
 from hitweave.finding.weave.layer_led.index import GRID, bin_points, s_bins
 from hitweave.finding.weave.layer_led.navigation import NOWHERE, arc_to_layer
 from hitweave.finding.weave.layer_led.plan import LINK
-from hitweave.finding.weave.layer_led.rounds import points_of, world_of
+from hitweave.finding.weave.layer_led.rounds import points_of, tracker_of
 from hitweave.finding.weave.layer_led.seeding import SEED, best_seeds
 from hitweave.formats.read import read_events
 from hitweave.physics.helix import Helix, advance
@@ -67,8 +67,8 @@ def test_the_density_is_that_of_evenly_spread_points(trackml):
     phi, z = random.uniform(-np.pi, np.pi, n), random.uniform(layer["t_low"], layer["t_high"], n)
     columns = {"x": layer["radius"] * np.cos(phi), "y": layer["radius"] * np.sin(phi), "z": z}
     hits = Collection(np.array([0, n]), columns | {"layer": np.full(n, 9, np.int32)})
-    world, taken = world_of(trackml, np.zeros(0, LINK)), np.arange(n) % 2 == 0
-    points = bin_points(points_of(hits, world), taken, world.layers).points
+    tracker, taken = tracker_of(trackml, np.zeros(0, LINK)), np.arange(n) % 2 == 0
+    points = bin_points(points_of(hits, tracker), taken, tracker.layers).points
     assert sorted(points["row"]) == list(range(1, n, 2))
     area = 2 * np.pi * layer["radius"] * (layer["t_high"] - layer["t_low"])
     assert points["density"].mean() == pytest.approx(n / 2 / area, rel=0.1)

@@ -11,7 +11,7 @@ from hitweave.evaluation.score import grade
 from hitweave.events.spirals import COEFFS
 from hitweave.finding.spirals.ambiguity import BIDDER, auction
 from hitweave.finding.spirals.finder import SpiralWeave
-from hitweave.finding.spirals.index import FREE, POINT
+from hitweave.finding.spirals.index import FREE, SHELL_HIT
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.simulation.simulate import simulate_events
 
@@ -88,9 +88,9 @@ def test_the_auction_finds_the_best_assignment():
     rng = np.random.default_rng(0)
     for n_tracks, n_points in rng.integers(1, 9, (50, 2)):
         worth = rng.uniform(-3, 10, (n_tracks, n_points)).clip(0)
-        bidders, points = np.zeros(n_tracks, BIDDER), np.zeros(n_points, POINT)
+        bidders, points = np.zeros(n_tracks, BIDDER), np.zeros(n_points, SHELL_HIT)
         bidders["n"], bidders["point"], points["owner"] = n_points, np.arange(8), FREE
-        bidders["worth"][:, :n_points] = worth
+        bidders["gain"][:, :n_points] = worth
 
         auction(bidders, points, np.zeros(n_points))
 

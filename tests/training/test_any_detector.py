@@ -17,7 +17,7 @@ from hitweave.detectors.detector import build_detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.finding.weave.layer_led.plan import LINK
-from hitweave.finding.weave.layer_led.rounds import world_of
+from hitweave.finding.weave.layer_led.rounds import tracker_of
 from hitweave.models.folder import read_card
 from hitweave.training.windows import learn_plan
 
@@ -125,7 +125,7 @@ def test_a_plan_links_each_of_many_planes_to_the_next():
     hits = Collection(np.array([0, len(x)]), columns).take(
         np.flatnonzero(layer >= 190 * (particle % 2))
     )
-    plan = learn_plan(hits, world_of(detector, np.zeros(0, LINK)))
+    plan = learn_plan(hits, tracker_of(detector, np.zeros(0, LINK)))
     assert plan.links.tolist() == [(k, k + 1) for k in range(n_planes - 1)]
     assert set(plan.windows["other"] - plan.windows["layer"]) == {-2, -1, 1, 2}
     assert plan.windows["layer"].max() > 190

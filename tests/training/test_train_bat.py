@@ -7,8 +7,8 @@ import torch
 import hitweave
 from hitweave.errors import InputError
 from hitweave.events.events import Events
-from hitweave.finding.published.bat.condense import Cuts
 from hitweave.finding.published.bat.finder import OUTPUTS, Bat
+from hitweave.finding.published.bat.grouping import Cuts
 from hitweave.models.folder import load_model
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.budget import Budget

@@ -6,15 +6,15 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.finding.finder import Found
 from hitweave.finding.points import apart, lay_points
 from hitweave.finding.weave.hit_led.candidates import CANDIDATE, find_candidates, leads
-from hitweave.finding.weave.hit_led.settings import Rules
+from hitweave.finding.weave.hit_led.settings import CkfSettings
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP
 from hitweave.kernel import kernel
 
 # Someone has vouched for these hits: few are unrelated, and a gap is no reason to stop.
-_RULES = Rules(
-    wire_density=0.01, point_density=1e-4, first_hole=0.5, next_hole=0.2, give_up=20.0,
-    hopeless=-5.0, enough=0.0, weakest_chain=0.3, shared=1.0,
+_RULES = CkfSettings(
+    wire_density=0.01, point_density=1e-4, first_hole_cost=0.5, next_hole_cost=0.2, max_drop=20.0,
+    min_pass_score=-5.0, min_score=0.0, min_seed=0.3, shared_weight=1.0,
 )  # fmt: skip
 _LINKS_A_HIT = 8
 

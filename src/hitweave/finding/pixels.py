@@ -8,11 +8,11 @@ from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.schema import FITTED, PXD
 from hitweave.finding.finder import Found
-from hitweave.finding.weave.hit_led.inward import Extensions, extend_inward, rarity
+from hitweave.finding.weave.hit_led.inward import Extensions, extend_inward, log_signal_by_density
 from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.medium import Medium
 
-_ENOUGH = 3.0  # the log of the odds that a track's pixel hits are not there by chance
+_MIN_SCORE = 3.0  # the log of the odds that a track's pixel hits are not there by chance
 
 
 def attach_pixels(
@@ -30,8 +30,8 @@ def attach_pixels(
         return found, fits, fitted_hits
     free, rows = pixel.copy(), found.steps["hit"]
     free[rows] = False
-    belief = rarity(hits, free, detector)
-    track, steps = extend_inward(found, fits, hits, measurements, belief, medium, _ENOUGH)
+    log_signal = log_signal_by_density(hits, free, detector)
+    track, steps = extend_inward(found, fits, hits, measurements, log_signal, medium, _MIN_SCORE)
     wanted = ~np.isin(track, _track_of_steps(found)[pixel[rows]])
     track, steps = track[wanted], steps[wanted]
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.finding.weave.hit_led.road import sorted_order
+from hitweave.finding.sorting import sorted_order
 from hitweave.fitting.measurements import arc_to_hit
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP, keep_helix, reverse

@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.settings import Settings
@@ -92,3 +92,11 @@ class Card(Settings):
     structure: Structure
     networks: dict[PlainName, Network]
     files: dict[PlainName, str] = {}  # noqa: RUF012 (the folder's other files, with their SHA-256)
+    # The settings that differ from their defaults. An empty table is no part of the model's hash.
+    ckf: dict[str, JsonValue] = Field(default={}, exclude_if=lambda table: not table)
+
+    @model_validator(mode="after")
+    def _uses_ckf(self) -> Self:
+        if self.ckf and self.kind != "weave":
+            raise ValueError("only a weave model for wires and strips takes the table 'ckf'")
+        return self

@@ -28,7 +28,7 @@ _KINDS: dict[str, Callable[[Model], Finder]] = {"weave": Weave, KIND: LayeredWea
 # These are imported on use.
 GRAVNET = {
     "bat": "hitweave.finding.published.bat.finder:Bat",
-    "cat": "hitweave.finding.published.bat.cat:Cat",
+    "cat": "hitweave.finding.published.bat.finder:Cat",
 }
 LEARNED = {
     "encdec": "hitweave.finding.published.redvid.encdec:EncDec",

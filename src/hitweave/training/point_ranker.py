@@ -12,7 +12,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.finding.weave.layer_led.candidates import N_FEATURES, Candidates
 from hitweave.finding.weave.layer_led.finder import FEATURES, KIND, PLAN, plan_bytes
 from hitweave.finding.weave.layer_led.plan import LINK
-from hitweave.finding.weave.layer_led.rounds import find_paths, world_of
+from hitweave.finding.weave.layer_led.rounds import find_paths, tracker_of
 from hitweave.models.folder import Model
 from hitweave.networks.weave import PointRanker
 from hitweave.pipeline.detector_kinds import kind_of
@@ -55,8 +55,8 @@ class PointRankerTask(Task):
         names = ("x", "y", "z", "layer", "particle_id")
         known = Collection.concatenate([hits.only(names) for hits in samples.known])
         for_flow = kind_of(samples.detector).particle_flow
-        self.plan = learn_plan(known, world_of(samples.detector, np.zeros(0, LINK)), for_flow)
-        self.samples, self.world = samples, world_of(samples.detector, self.plan.links)
+        self.plan = learn_plan(known, tracker_of(samples.detector, np.zeros(0, LINK)), for_flow)
+        self.samples, self.tracker = samples, tracker_of(samples.detector, self.plan.links)
         self.files = {PLAN: plan_bytes(self.plan), **files}
         # Noise on the features keeps it from learning a few tracks by heart.
         self.noise_sigma = 0.0 if samples.simulate else min(20 / np.sqrt(len(known)), 0.2)
@@ -89,7 +89,7 @@ class PointRankerTask(Task):
             rows.append(np.column_stack([found.features, truth, weight])[weight > 0])
             return truth if taught else probability
 
-        find_paths(hits, self.plan, self.world, judge)
+        find_paths(hits, self.plan, self.tracker, judge)
         return np.concatenate(rows)
 
     def losses(self, batch: Array) -> dict[str, Tensor]:

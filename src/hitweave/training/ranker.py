@@ -15,15 +15,17 @@ from hitweave.evaluation.matching import CLONE, MATCHED, match_tracks
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.indexing import pick
-from hitweave.finding.weave.hit_led.ambiguity import FEATURES, rank
 from hitweave.finding.weave.hit_led.finder import propose
 from hitweave.finding.weave.hit_led.links import score_links
 from hitweave.finding.weave.hit_led.ranking import (
     CANDIDATE_FEATURES,
+    FEATURES,
     PAIR_FEATURES,
     RIVALS,
-    Evidence,
+    RankerInputs,
+    rank,
 )
+from hitweave.finding.weave.hit_led.settings import CkfSettings
 from hitweave.models.folder import Model
 from hitweave.networks.weave import Ranker
 from hitweave.training.check import Outcome, track_outcomes
@@ -40,7 +42,7 @@ _FROM_FILES = 0.2
 def labelled_candidates(events: Events, detector: Detector, model: Model) -> Collection:
     """The ranker's inputs, with `target` and `known` for each of its outputs."""
     links = score_links(events, detector, model)
-    offsets, candidates, steps, evidence = propose(events, detector, links)
+    offsets, candidates, steps, inputs = propose(events, detector, links, CkfSettings())
     rows = np.arange(len(candidates))
     track_id = np.full(len(events.hits), -1)
     track_id[steps["hit"]] = np.repeat(rows, candidates["stop"] - candidates["start"])
@@ -54,7 +56,7 @@ def labelled_candidates(events: Events, detector: Detector, model: Model) -> Col
     q_over_pt = candidates["first"][:, 6]
     charge = pick(events.particles["charge"], particle, np.nan)
     curved = q_over_pt**2 > 4 * candidates["variance"][:, 4]  # or its sign says nothing of flight
-    rivals = evidence.rivals + offsets[candidates["event"], None]
+    rivals = inputs.rivals + offsets[candidates["event"], None]
     same = pure[:, None] & (particle[rivals] == particle[:, None])
     labels = {
         "target": np.column_stack([pure & best, q_over_pt * charge < 0, same]),
@@ -62,7 +64,7 @@ def labelled_candidates(events: Events, detector: Detector, model: Model) -> Col
             [rows >= 0, np.isfinite(charge) & curved, rivals != rows[:, None]]
         ),
     }
-    return Collection(offsets, evidence._asdict() | labels)
+    return Collection(offsets, inputs._asdict() | labels)
 
 
 def _inputs(lot: Collection) -> dict[str, Array]:
@@ -128,8 +130,8 @@ class RankerTask(Task):
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
         figures = {}
         for sample, lot in self.held_out.items():
-            evidence = Evidence(*(lot[name] for name in Evidence._fields))
-            kept = rank(evidence, lot.offsets, model).keep > THRESHOLDS["keep"]
+            inputs = RankerInputs(*(lot[name] for name in RankerInputs._fields))
+            kept = rank(inputs, lot.offsets, model).keep > THRESHOLDS["keep"]
             good = lot["target"][:, 0]
             for name, among in (("good candidates kept", good), ("kept candidates good", kept)):
                 if among.any():

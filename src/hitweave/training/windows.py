@@ -8,10 +8,10 @@ import numpy as np
 from hitweave.detectors.layers import PLANE
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
-from hitweave.finding.weave.layer_led.ckf import World
+from hitweave.finding.weave.layer_led.ckf import Tracker
 from hitweave.finding.weave.layer_led.plan import LINK, ROUND, WINDOW, Plan
 from hitweave.finding.weave.layer_led.rounds import points_of
-from hitweave.finding.weave.layer_led.seeding import direction, leeway
+from hitweave.finding.weave.layer_led.seeding import direction, tolerance_scales
 from hitweave.fitting.triplet import through_points
 from hitweave.kernel import Record, kernel
 from hitweave.physics.angles import wrapped
@@ -75,9 +75,9 @@ class _Tracks(NamedTuple):
     aside: Array  # by track: by how much it misses the source, over its second point's distance
 
 
-def learn_plan(hits: Collection, world: World, secondaries: bool = False) -> Plan:
+def learn_plan(hits: Collection, tracker: Tracker, secondaries: bool = False) -> Plan:
     """`hits` may hold many events, and needs `particle_id`. `secondaries` get a round more."""
-    tracks = _tracks(hits, world)
+    tracks = _tracks(hits, tracker)
     aims = [*AIMS, LAST_LOOK] if hits.counts.mean() < _SPARSE else [*AIMS]
     aims += [_SECONDARIES] if secondaries else []
     rounds, windows = np.zeros(len(aims), ROUND), []
@@ -86,12 +86,12 @@ def learn_plan(hits: Collection, world: World, secondaries: bool = False) -> Pla
         for name in ("tries", "least_ahead", "least_score", "clean", "match"):
             round_[name] = getattr(aim, name)
         limit = np.quantile(curvature[tracks.prompt], aim.stiffest)
-        round_["softest"] = max(limit, 1e-9) if world.medium.field else 0.0
+        round_["softest"] = max(limit, 1e-9) if tracker.medium.field else 0.0
         chosen = tracks.prompt & (curvature <= limit)
         prompt = _seeds(tracks, chosen, aim)
         if not aim.displaced:
             seeds, passing = prompt, tracks.points[chosen[tracks.track]]
-            round_["pointing"] = _points_at_source(tracks.points, seeds, rounds[number:], world)
+            round_["pointing"] = _points_at_source(tracks.points, seeds, rounds[number:], tracker)
         else:
             seeds = _displaced_seeds(tracks, limit, aim)
             # Where displaced tracks are few, prompt ones fill the gaps among their windows.
@@ -99,14 +99,14 @@ def learn_plan(hits: Collection, world: World, secondaries: bool = False) -> Pla
             seeds = np.concatenate([seeds, prompt[::stride]])
             passing = tracks.points[seeds[:, 1]]
             aim = aim._replace(widen=aim.widen * (1 + (len(seeds) < 3 * _ENOUGH)))
-        own = _windows(tracks.points, seeds, passing, aim, round_, world)
+        own = _windows(tracks.points, seeds, passing, aim, round_, tracker)
         own["round"] = number
         windows.append(own)
     return Plan(rounds, np.concatenate(windows), _links(tracks))
 
 
-def _tracks(hits: Collection, world: World) -> _Tracks:
-    points = points_of(hits, world)
+def _tracks(hits: Collection, tracker: Tracker) -> _Tracks:
+    points = points_of(hits, tracker)
     points = points[hits["particle_id"][points["row"]] > 0]
     event, particle = hits.group[points["row"]], hits["particle_id"][points["row"]]
     order = np.lexsort((-points["nearness"], particle, event))
@@ -124,9 +124,9 @@ def _tracks(hits: Collection, world: World) -> _Tracks:
             f" and the events that it may learn from have {len(first)}."
         )
     last = np.append(first[1:], len(points)) - 1
-    if len(world.medium.profile) == 0 or world.medium.frame[2, 2] == 1:
+    if len(tracker.medium.profile) == 0 or tracker.medium.frame[2, 2] == 1:
         last = np.minimum(last, first + 4)  # a dipole may lie anywhere along a track
-    curvature, impact, along = _perigees(points, first, last, world.source, world.medium.field)
+    curvature, impact, along = _perigees(points, first, last, tracker.source, tracker.medium.field)
     dip = (points["z"][last] - points["z"][first]) / np.hypot(
         *(points[axis][last] - points[axis][first] for axis in "xy")
     )
@@ -189,28 +189,28 @@ def _kinks(points: Array, seeds: Array, round_: Record, source: Array) -> Array:
         middle, pointing = points[seeds[i, 1]], round_.pointing != 0
         before = direction(middle, points[seeds[i, 0]], False, source, pointing)
         after = direction(middle, points[seeds[i, 2]], True, source, pointing)
-        scale = leeway(middle, before[0], before[1], round_)
+        scale = tolerance_scales(middle, before[0], before[1], round_)
         kinks[0, i] = abs(after[0] - before[0]) / scale[0]
         kinks[1, i] = abs(after[1] - before[1]) / scale[1]
     return kinks
 
 
-def _points_at_source(points: Array, seeds: Array, rounds: Array, world: World) -> bool:
+def _points_at_source(points: Array, seeds: Array, rounds: Array, tracker: Tracker) -> bool:
     """Whether circles through the source predict a seed's third point better than lines do."""
-    if not world.medium.field:
+    if not tracker.medium.field:
         return False
     trial, turns = rounds[:1].copy(), []
     for trial["pointing"] in (0, 1):
-        turns.append(np.quantile(_kinks(points, seeds, trial[0], world.source)[0], 0.9))
+        turns.append(np.quantile(_kinks(points, seeds, trial[0], tracker.source)[0], 0.9))
     return bool(turns[1] < turns[0])
 
 
 def _windows(
-    points: Array, seeds: Array, passing: Array, aim: Aim, round_: Record, world: World
+    points: Array, seeds: Array, passing: Array, aim: Aim, round_: Record, tracker: Tracker
 ) -> Array:
     """`passing` holds the points of which a window must serve the `usual` share."""
-    kinks, rows = _kinks(points, seeds, round_, world.source), []
-    middles, n_layers = points[seeds[:, 1]], len(world.layers)
+    kinks, rows = _kinks(points, seeds, round_, tracker.source), []
+    middles, n_layers = points[seeds[:, 1]], len(tracker.layers)
     fewest = max(_RARE * len(seeds), min(len(seeds) // 1500, _STRAY))
     for outward in (0, 1):
         others = points[seeds[:, 2 * outward]]
@@ -221,11 +221,11 @@ def _windows(
             own = own[np.argsort(middles["t"][own], kind="stable")]
             usual = _kink_limits(kinks[:, middles["layer"] == layer], aim)
             t = passing["t"][passing["layer"] == layer]
-            for span, run in _bins(middles["t"][own], world.layers[layer], fewest):
+            for span, run in _bins(middles["t"][own], tracker.layers[layer], fewest):
                 part = own[run]
                 if len(part) < aim.usual * np.count_nonzero((span[0] <= t) & (t < span[1])):
                     continue
-                box = _box(middles[part], others[part], world.layers[[layer, other]], aim)
+                box = _box(middles[part], others[part], tracker.layers[[layer, other]], aim)
                 limits = _kink_limits(kinks[:, part], aim) if len(part) >= _A_BIN / 2 else usual
                 rows.append((0, layer, other, outward, *span, *box, *limits))
     windows = np.array(rows, WINDOW)

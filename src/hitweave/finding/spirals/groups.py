@@ -8,8 +8,8 @@ import numpy as np
 from hitweave.detectors.reduced import Reduced
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
-from hitweave.finding.spirals.following import MARK, TRACK, seed
-from hitweave.finding.spirals.index import Tracks, index_of, open_event, sorted_within, weigh_rivals
+from hitweave.finding.spirals.following import MEASUREMENT, TRACK, seed_track
+from hitweave.finding.spirals.index import Prior, index_of, open_event, set_densities, sorted_within
 from hitweave.fitting.kalman import store
 from hitweave.fitting.spiral import fit_spirals, spots_of
 from hitweave.formats.rows import order_by_id
@@ -30,7 +30,7 @@ def fit_groups(events: Events, labels: Array, reduced: Reduced) -> Events:
 
     spots = spots_of(hits, reduced)
     index = index_of(hits, spots, track, reduced)
-    starts = _starts(index.points, index.offsets, index.shells, index.tracks, np.diff(offsets))
+    starts = _starts(index.points, index.offsets, index.shells, index.prior, np.diff(offsets))
     rows = rows[sorted_within(track[rows], (spots["place"] ** 2 + spots["t"] ** 2)[rows])]
     tracks, track_hits = fit_spirals(starts, spots.take(rows), offsets, reduced)
     by_event = offsets_of(np.bincount(event[first], minlength=len(events)))
@@ -43,20 +43,20 @@ def fit_groups(events: Events, labels: Array, reduced: Reduced) -> Events:
 
 
 @kernel
-def _starts(points: Array, offsets: Array, shells: Array, kind: Tracks, sizes: Array) -> Array:
+def _starts(points: Array, offsets: Array, shells: Array, prior: Prior, sizes: Array) -> Array:
     """For each group, the trajectory that most of its hits agree on, as the fit's parameters."""
     starts, scores = np.zeros((len(sizes), 5)), np.full(len(sizes), -np.inf)
     tries = np.zeros(len(sizes), np.int64)
-    tracks, marks = np.empty(2, TRACK), np.empty((2, len(shells)), MARK)
+    tracks, hits = np.empty(2, TRACK), np.empty((2, len(shells)), MEASUREMENT)
     for event in range((len(offsets) - 1) // len(shells)):
         open_event(shells, points, offsets, event)
-        weigh_rivals(shells, points, kind.efficiency, 0.0)
+        set_densities(shells, points, prior.efficiency, 0.0)
         for k in range(len(shells)):
             for i in range(shells[k].start, shells[k].stop):
                 group = points[i].group
                 if group < 0 or tries[group] == _TRIES:
                     continue
-                seed(tracks, marks, 0, shells, points, k, i, group, kind)
+                seed_track(tracks, hits, 0, shells, points, k, i, group, prior)
                 track = tracks[0]
                 tries[group] = _TRIES if 2 * track.n_hits > sizes[group] + 1 else tries[group] + 1
                 if track.score > scores[group]:

@@ -14,7 +14,7 @@ from hitweave.kernel import inner
 MOST_HITS = 50_000  # in an event; a search window holds a fixed share of a layer's hits
 FREE = -1
 
-POINT = np.dtype(
+SHELL_HIT = np.dtype(
     [
         ("key", "f8"),  # what a layer is sorted by: t or, in two dimensions, cos(theta)
         ("t", "f8"),
@@ -37,7 +37,7 @@ SHELL = np.dtype(
 _MOST_EFFICIENT = 0.98  # a hit may always be in a tail, or with another track
 
 
-class Tracks(NamedTuple):
+class Prior(NamedTuple):
     """What is known of a track before its hits."""
 
     is_line: bool
@@ -50,15 +50,15 @@ class Tracks(NamedTuple):
     efficiency: float
 
 
-class Index(NamedTuple):
+class ShellIndex(NamedTuple):
     rows: Array  # of the hits, for each point
     points: Array  # by event, then shell, then key
     offsets: Array  # by event and shell
     shells: Array  # the farthest from the origin first
-    tracks: Tracks
+    prior: Prior
 
 
-def index_of(hits: Collection, spots: Array, groups: Array, reduced: Reduced) -> Index:
+def index_of(hits: Collection, spots: Array, groups: Array, reduced: Reduced) -> ShellIndex:
     if (most := hits.counts.max(initial=0)) > MOST_HITS:
         raise InputError(
             f"An event has {most:,} hits, and a reduced detector's limit is {MOST_HITS:,}."
@@ -68,15 +68,15 @@ def index_of(hits: Collection, spots: Array, groups: Array, reduced: Reduced) ->
     inward = np.argsort(-np.abs(shells["place"]), kind="stable")
     cell = hits.group * len(shells) + np.argsort(inward)[hits["layer"]]
     key = spots["t"] if reduced.dimension == 3 else np.cos(spots["theta"])
-    rows, points = sorted_within(cell, key), np.empty(len(hits), POINT)
+    rows, points = sorted_within(cell, key), np.empty(len(hits), SHELL_HIT)
     points["key"], points["group"], points["owner"] = key[rows], groups[rows], FREE
     for name in ("t", "theta", "is_disc"):
         points[name] = spots[name][rows]
     offsets = offsets_of(np.bincount(cell, minlength=len(hits.counts) * len(shells)))
     kinds = reduced.track_type == LINEAR, reduced.track_type == UNIFORM
     turns = 1 / reduced.pitch[1], 1 / reduced.pitch[0]
-    tracks = Tracks(*kinds, *turns, *origin_variances(reduced), efficiency)
-    return Index(rows, points, offsets, shells[inward], tracks)
+    prior = Prior(*kinds, *turns, *origin_variances(reduced), efficiency)
+    return ShellIndex(rows, points, offsets, shells[inward], prior)
 
 
 def sorted_within(group: Array, values: Array) -> Array:
@@ -108,7 +108,7 @@ def open_event(shells: Array, points: Array, offsets: Array, event: int) -> None
 
 
 @inner
-def weigh_rivals(shells: Array, points: Array, efficiency: float, share: float) -> None:
+def set_densities(shells: Array, points: Array, efficiency: float, share: float) -> None:
     """A hit counts for a track by how unlikely it is as one of `share` of the free hits."""
     for k in range(len(shells)):
         shell, rivals = shells[k], 0.5

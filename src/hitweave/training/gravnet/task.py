@@ -12,8 +12,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import SVD
-from hitweave.finding.published.bat.condense import Cuts, condense
 from hitweave.finding.published.bat.finder import Bat
+from hitweave.finding.published.bat.grouping import Cuts, condense
 from hitweave.finding.published.bat.inputs import NETWORK, Graph, features_of, graph_of
 from hitweave.finding.published.design import DESIGN, Design
 from hitweave.finding.weave.hit_led.links import FEATURES as STEM

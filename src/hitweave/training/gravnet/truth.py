@@ -10,8 +10,8 @@ from hitweave.evaluation.matching import MATCHED, join, match_tracks
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.indexing import pick
-from hitweave.finding.published.bat.condense import Cuts
 from hitweave.finding.published.bat.finder import labels_of
+from hitweave.finding.published.bat.grouping import Cuts
 from hitweave.finding.published.bat.inputs import Graph
 
 _PARAMETERS = ("px", "py", "pz", "vx", "vy", "vz", "charge")

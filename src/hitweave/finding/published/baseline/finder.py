@@ -11,16 +11,15 @@ from hitweave.finding.published.baseline.cuts import good_wires
 from hitweave.finding.published.baseline.legendre import legendre_search
 from hitweave.finding.published.baseline.segments import find_segments
 from hitweave.finding.published.baseline.strips import add_strips
-from hitweave.finding.weave.hit_led.candidates import find_candidates
-from hitweave.finding.weave.hit_led.inward import follower_medium
-from hitweave.finding.weave.hit_led.settings import Rules
+from hitweave.finding.weave.hit_led.candidates import ckf_medium, find_candidates
+from hitweave.finding.weave.hit_led.settings import CkfSettings
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import medium_of
 from hitweave.physics.units import PION_MASS
 
 NAME = "baseline"
 MOST_WIRES = 20_000  # hits in an event, after the cuts
-_RULES = Rules(enough=25.0)
+_SETTINGS = CkfSettings(min_score=25.0)
 _ON_SEGMENT, _ALONE = -0.1, -1.5  # the log of the probability that a particle made such a hit
 
 
@@ -56,10 +55,10 @@ def wire_tracks(events: Events, detector: Detector) -> Array:
     second = np.flatnonzero((previous >= 0) & (votes > 0) & (votes[previous] > 0))
     score = (1 - 3 / votes[second]).astype(np.float32)
     links = (previous[second].astype(np.int32), second.astype(np.int32), score)
-    belief = np.where(circles["side"] != 0, _ON_SEGMENT, _ALONE)
+    log_signal = np.where(circles["side"] != 0, _ON_SEGMENT, _ALONE)
     candidates, steps = find_candidates(
-        wires, offsets, belief, *links, np.searchsorted(second, offsets),
-        follower_medium(medium), _RULES,
+        wires, offsets, log_signal, *links, np.searchsorted(second, offsets),
+        ckf_medium(medium), _SETTINGS,
     )  # fmt: skip
     labels, place = np.full(len(hits), -1), np.arange(len(candidates))
     number = place - np.searchsorted(candidates["event"], candidates["event"])

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.finding.weave.hit_led.road import sorted_order
+from hitweave.finding.sorting import sorted_order
 from hitweave.fitting.measurements import drift_circle, drift_time, position_at
 from hitweave.fitting.medium import Medium
 from hitweave.kernel import Record, inline, inner, kernel
@@ -21,14 +21,15 @@ CIRCLE = np.dtype([("x", "f8"), ("y", "f8"), ("drift", "f8"), ("side", "i8"), ("
 _CELL = np.dtype(
     [
         *[(name, "i8") for name in ("start", "end", "start_side", "end_side", "parent")],
-        *[(name, "f8") for name in ("cos_phi", "sin_phi", "worth")],
+        *[(name, "f8") for name in ("cos_phi", "sin_phi", "score")],
     ]
 )
 _CELLS_A_HIT = 32
 _TYPICAL_DIP = 0.3
 _REACH = 2.4  # cell widths between two wires of a cell
 _KINK = 0.3  # the sine of the largest angle in a triplet
-_FEWEST_HITS = 4
+_KINK_COST = 0.8  # at that angle, where a hit gains 1
+_MIN_HITS = 4
 
 
 @kernel
@@ -39,10 +40,10 @@ def find_segments(hits: Array, offsets: Array, medium: Medium) -> Array:
         low, high = offsets[event], offsets[event + 1]
         cells = np.empty(_CELLS_A_HIT * (high - low), _CELL)
         bounds, best = np.zeros(high - low + 1, np.int64), np.zeros(high - low, np.int64)
-        losses = np.zeros(high - low)
-        _evolve(hits[low:high], circles[low:high], medium, cells, bounds, best, losses)
-        for hit in sorted_order(losses):
-            if losses[hit] < 0:
+        costs = np.zeros(high - low)
+        _evolve(hits[low:high], circles[low:high], medium, cells, bounds, best, costs)
+        for hit in sorted_order(costs):
+            if costs[hit] < 0:
                 _collect(best[hit], cells, circles[low:high], low)
     return circles
 
@@ -55,7 +56,7 @@ def _evolve(
     cells: Array,
     bounds: Array,
     best: Array,
-    losses: Array,
+    costs: Array,
 ) -> None:
     """Make the cells that end at each hit, and note the best. One outward sweep settles them."""
     n = 0
@@ -74,8 +75,8 @@ def _evolve(
                 cell.end, cell.end_side = b, 1 - 2 * (sides // 2)
                 if _touch(cell, circles[a], circles[b]):
                     _inherit(cell, cells, bounds[a], bounds[a + 1])
-                    if -cell.worth < losses[b]:
-                        best[b], losses[b] = n, -cell.worth
+                    if -cell.score < costs[b]:
+                        best[b], costs[b] = n, -cell.score
                     n += 1
         bounds[b + 1] = n
 
@@ -107,15 +108,15 @@ def _touch(cell: Record, start: Record, end: Record) -> bool:
 
 @inline
 def _inherit(cell: Record, cells: Array, low: int, high: int) -> None:
-    """A cell is worth one more than its best forerunner, less a price for the kink."""
-    cell.parent, cell.worth = -1, 1.0
+    """A cell scores one more than its best predecessor, less a cost for the kink."""
+    cell.parent, cell.score = -1, 1.0
     for k in range(low, high):
         before = cells[k]
         kink = (before.cos_phi * cell.sin_phi - before.sin_phi * cell.cos_phi) / _KINK
         onward = before.cos_phi * cell.cos_phi + before.sin_phi * cell.sin_phi > 0
-        worth = before.worth + 1 - 0.8 * kink * kink
-        if before.end_side == cell.start_side and onward and abs(kink) < 1 and worth > cell.worth:
-            cell.parent, cell.worth = k, worth
+        score = before.score + 1 - _KINK_COST * kink * kink
+        if before.end_side == cell.start_side and onward and abs(kink) < 1 and score > cell.score:
+            cell.parent, cell.score = k, score
 
 
 @inner
@@ -127,7 +128,7 @@ def _collect(last: int, cells: Array, circles: Array, first_row: int) -> None:
     while k >= 0 and not circles[cells[k].start].side:
         length, k = length + 1, cells[k].parent
     k = last
-    for _ in range(length - 1 if length >= _FEWEST_HITS else 0):
+    for _ in range(length - 1 if length >= _MIN_HITS else 0):
         cell = cells[k]
         circles[cell.start].side, circles[cell.end].side = cell.start_side, cell.end_side
         circles[cell.end].previous, k = first_row + cell.start, cell.parent

@@ -4,24 +4,26 @@ import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.events.collection import Array, Collection
+from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.schema import CDC
+from hitweave.finding.ambiguity import Selection, resolve_ambiguities
 from hitweave.finding.groups import paths_of_groups
 from hitweave.finding.published.baseline.cuts import good_points, good_wires
 from hitweave.finding.published.baseline.triplets import link_triplets
-from hitweave.finding.weave.hit_led.candidates import find_candidates
-from hitweave.finding.weave.hit_led.inward import extend_inward, follower_medium, rarity
-from hitweave.finding.weave.hit_led.settings import Rules
+from hitweave.finding.weave.hit_led.candidates import ckf_medium, find_candidates
+from hitweave.finding.weave.hit_led.inward import extend_inward, log_signal_by_density
+from hitweave.finding.weave.hit_led.settings import CkfSettings
 from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import Medium, medium_of
+from hitweave.fitting.paths import STEP
 from hitweave.physics.units import PION_MASS
 
 MOST_POINTS = 10_000  # in an event, after the cuts
-_ENOUGH_INWARD = 4.0
-_RULES = Rules(enough=18.0)
-_WIRE_BELIEF = -0.7  # the log of the probability that a particle made a wire hit
+_MIN_INWARD_SCORE = 4.0
+_SETTINGS = CkfSettings(min_score=18.0)
+_WIRE_LOG_SIGNAL = -0.7  # the log of the probability that a particle made a wire hit
 _SURE_WIRES = 8  # so many on a strip track's way out are not there by chance
 
 
@@ -39,8 +41,8 @@ def add_strips(labels: Array, events: Events, detector: Detector) -> Array:
     measurements, medium = measurements_of(events, detector), medium_of(detector, PION_MASS)
     found = paths_of_groups(labels, hits, measurements, medium)
     fits, _ = fit_paths(found.steps, found.step_offsets, measurements, medium)
-    belief = rarity(hits, points, detector)
-    gained = extend_inward(found, fits, hits, measurements, belief, medium, _ENOUGH_INWARD)
+    log_signal = log_signal_by_density(hits, points, detector)
+    gained = extend_inward(found, fits, hits, measurements, log_signal, medium, _MIN_INWARD_SCORE)
 
     track = np.full(len(hits), -1)  # counted through the batch
     track[found.steps["hit"]] = np.repeat(np.arange(len(fits)), np.diff(found.step_offsets))
@@ -49,9 +51,9 @@ def add_strips(labels: Array, events: Events, detector: Detector) -> Array:
     clusters, free = _clusters(hits, measurements), points.copy()
     for keys in clusters:  # the taken points leave, and their ghosts with them
         free[points] &= ~np.isin(keys[points], keys[gained.steps["hit"]])
-    belief = rarity(hits, free, detector)
-    belief[good_wires(events, detector) & ~np.isin(track, gained.track)] = _WIRE_BELIEF
-    rows, candidate = _strip_tracks(free, belief, hits, measurements, medium)
+    log_signal = log_signal_by_density(hits, free, detector)
+    log_signal[good_wires(events, detector) & ~np.isin(track, gained.track)] = _WIRE_LOG_SIGNAL
+    rows, candidate = _strip_tracks(free, log_signal, hits, measurements, medium)
     stay = _without_overlaps(rows, candidate, free, clusters)
     return _from_zero(_merged(track, rows[stay], len(fits) + candidate[stay]), hits)
 
@@ -68,16 +70,17 @@ def _without_overlaps(rows: Array, track: Array, free: Array, clusters: Array) -
 
     Tracks come best first. One needs points whose clusters no better one has, or wires instead.
     """
-    own = free[rows]
+    own, claims, offsets = free[rows], np.zeros(len(rows), STEP), offsets_of(np.bincount(track))
     for keys in clusters[:, rows]:
-        _, first, place = np.unique(keys, return_index=True, return_inverse=True)
-        own &= track[first][place] == track
+        claims["hit"], owner = np.unique(keys, return_inverse=True)[1], np.full(len(rows), -1)
+        resolve_ambiguities(np.arange(len(offsets) - 1), offsets, claims, owner, Selection())
+        own &= owner[claims["hit"]] == track
     points, wires = np.bincount(track, free[rows]), np.bincount(track, ~free[rows])
     return ((points >= 2) & ((np.bincount(track, own) >= 2) | (wires >= _SURE_WIRES)))[track]
 
 
 def _strip_tracks(
-    free: Array, belief: Array, hits: Collection, measurements: Array, medium: Medium
+    free: Array, log_signal: Array, hits: Collection, measurements: Array, medium: Medium
 ) -> tuple[Array, Array]:
     """Follow triplets of free points through the strips and out. Gives hits and their tracks."""
     rows = np.flatnonzero(free).astype(np.int32)
@@ -85,8 +88,8 @@ def _strip_tracks(
     first, second, score = link_triplets(measurements[rows], by_event, medium.field)
     link_offsets = np.searchsorted(hits.group[rows[first]], np.arange(len(hits.offsets)))
     candidates, steps = find_candidates(
-        measurements, hits.offsets, belief, rows[first], rows[second], score, link_offsets,
-        follower_medium(medium), _RULES,
+        measurements, hits.offsets, log_signal, rows[first], rows[second], score, link_offsets,
+        ckf_medium(medium), _SETTINGS,
     )  # fmt: skip
     lengths = candidates["stop"] - candidates["start"]
     return steps["hit"], np.repeat(np.arange(len(candidates)), lengths)

@@ -1,4 +1,4 @@
-"""The BAT Finder: one network groups strip points and wires."""
+"""The BAT Finder, in which one network groups strip points and wires, and the CAT Finder."""
 
 import numpy as np
 
@@ -7,7 +7,8 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import SVD
 from hitweave.finding.amplitudes import standard_amplitudes
-from hitweave.finding.published.bat.condense import Cuts, condense
+from hitweave.finding.published.baseline.strips import add_strips
+from hitweave.finding.published.bat.grouping import Cuts, condense
 from hitweave.finding.published.bat.hits import STRIP_WEIGHT
 from hitweave.finding.published.bat.inputs import NETWORK, features_of, graph_of
 from hitweave.finding.published.design import Design
@@ -54,3 +55,10 @@ def labels_of(predicted: Collection, cuts: Cuts, n_hits: int) -> Array:
     labels = np.full(n_hits, -1)
     labels[predicted["row"][taken]] = track[taken]
     return labels
+
+
+class Cat(Bat):
+    """The network groups wires, and the baseline's stages add the strips."""
+
+    def find(self, events: Events, detector: Detector) -> Array:
+        return add_strips(super().find(events, detector), events, detector)

@@ -4,13 +4,16 @@ No feature has a sign or an azimuth, so a mirrored event gives the same ones.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection
+from hitweave.finding.network_io import as_matrix, feature_fields
 from hitweave.finding.published.redvid.coordinates import extent
 from hitweave.finding.published.redvid.parameters import PARAMETERS, points_of, turn_range
+from hitweave.finding.sorting import RISING, make_room
 from hitweave.kernel import Record, inline, kernel
 from hitweave.physics.angles import wrap
 
@@ -26,10 +29,11 @@ PAIR_INPUTS = {
     "estimates": PARAMETERS,
     "errors": PARAMETERS,
 }
+_FEATURE_ROW = np.dtype(feature_fields(*PAIR_FEATURES))
 _LINE, _SPIRAL, _HELIX = range(3)
-_CUT = 30.0  # chi-square, for two degrees of freedom
+_CUT = 30.0  # chi2, for two degrees of freedom
 _SOFT_EDGE = 0.1  # of the range of `turn`: tracks a little outside it are still found
-_TIE = 0.01  # in chi-square: of windings that fit equally, the slowest is taken
+_TIE = 0.01  # in chi2: of windings that fit equally, the slowest is taken
 _SCATTER, _POSITION = 0.003, 0.3  # rad and mm: rough errors in silicon; the network learns the rest
 _PAIR = np.dtype(
     [
@@ -40,27 +44,37 @@ _PAIR = np.dtype(
 )
 
 
+class _Setup(NamedTuple):
+    least_turn: float
+    most_turn: float
+    source_z: float
+    source_sigma: float
+    length: float  # of the detector, along the tracks
+
+
 def pair_inputs(hits: Collection, detector: Detector, neighbours: int) -> dict[str, Array]:
     """`PAIR_INPUTS`. A hit's first neighbour is itself, and so is the padding after its last."""
     points, (r_most, z_most) = points_of(hits, detector), extent(detector)
     (least, most), source = turn_range(detector), detector.description.source
     motion = _HELIX if detector.reduced is None else _SPIRAL if most else _LINE
     length = z_most if detector.reduced and detector.reduced.dimension == 3 else r_most
-    setup = (least, max(most, 1e-9), source.centre[2], source.spread[2] + _POSITION, length)
+    setup = _Setup(least, max(most, 1e-9), source.centre[2], source.spread[2] + _POSITION, length)
     r, z = points["r"], abs(points["z"])
     own = (r / r_most, z / z_most, points["flight"] / length, np.sin(np.arctan2(r, z)))
-    tables = _tables(points, hits.offsets.copy(), motion, setup, neighbours)
-    return dict(zip(PAIR_INPUTS, (np.stack(own, axis=1, dtype=np.float32), *tables), strict=True))
+    rows, pairs, estimates, errors = _tables(points, hits.offsets.copy(), motion, setup, neighbours)
+    inputs = np.stack(own, axis=1, dtype=np.float32), rows, as_matrix(pairs), estimates, errors
+    return dict(zip(PAIR_INPUTS, inputs, strict=True))
 
 
 @kernel
 def _tables(
-    points: Array, offsets: Array, motion: int, setup: tuple[float, ...], width: int
+    points: Array, offsets: Array, motion: int, setup: _Setup, width: int
 ) -> tuple[Array, Array, Array, Array]:
     n = len(points)
-    rows, features = np.empty((n, width), np.int64), np.empty((n, width, 12), np.float32)
+    rows, features = np.empty((n, width), np.int64), np.empty((n, width), _FEATURE_ROW)
     estimates, errors = np.empty((n, width, 3), np.float32), np.empty((n, width, 3), np.float32)
     pairs, support = np.zeros(width + 1, _PAIR), np.zeros(width)
+    others = pairs[1:]  # the hit itself stays first
     for event in range(len(offsets) - 1):
         for i in range(offsets[event], offsets[event + 1]):
             a = points[i]
@@ -73,9 +87,7 @@ def _tables(
                 chi2, k = pairs[width].chi2, min(count, width - 1)
                 if not chi2 < (_CUT if count < width else pairs[k].chi2):
                     continue
-                while k > 1 and pairs[k - 1].chi2 > chi2:
-                    pairs[k] = pairs[k - 1]
-                    k -= 1
+                k = 1 + make_room(others, others["chi2"], k - 1, chi2, RISING)
                 pairs[k], count = pairs[width], min(count + 1, width)
             best = _count_support(pairs, count, support)
             for k in range(width):
@@ -85,15 +97,14 @@ def _tables(
                 rows[i, k] = pair.row
                 for p in range(3):
                     estimates[i, k, p], errors[i, k, p] = pair.estimate[p], pair.error[p]
-                out[0], out[1], out[2] = k >= count, slot == 0, a.layer == b.layer
-                out[3], out[4] = (
-                    abs(a.flight - b.flight) / (a.flight + b.flight),
-                    b.flight / setup[4],
-                )
-                out[5] = min(abs(pair.estimate[2]) / setup[1], 3.0)
-                out[6], out[7] = min(pair.polar_pull / 2, 3.0), min(pair.theta_pull / 2, 3.0)
-                out[8], out[9] = 1 / (1 + pair.chi2 / 4), pair.ambiguity
-                out[10], out[11] = support[slot] / 4, support[slot] / best
+                out.padding, out.itself, out.same_layer = k >= count, slot == 0, a.layer == b.layer
+                out.flight_step = abs(a.flight - b.flight) / (a.flight + b.flight)
+                out.flight = b.flight / setup.length
+                out.turn = min(abs(pair.estimate[2]) / setup.most_turn, 3.0)
+                out.polar_pull = min(pair.polar_pull / 2, 3.0)
+                out.theta_pull = min(pair.theta_pull / 2, 3.0)
+                out.likelihood, out.ambiguity = 1 / (1 + pair.chi2 / 4), pair.ambiguity
+                out.support, out.share_of_support = support[slot] / 4, support[slot] / best
     return rows, features, estimates, errors
 
 
@@ -121,13 +132,11 @@ def _count_support(pairs: Array, count: int, support: Array) -> float:
 
 
 @kernel
-def _join(
-    pair: Record, row: int, a: Record, b: Record, motion: int, setup: tuple[float, ...]
-) -> None:
+def _join(pair: Record, row: int, a: Record, b: Record, motion: int, setup: _Setup) -> None:
     """The estimated azimuth lies on the branch of `a.theta`, so that estimates can be added."""
     pair.row, pair.ambiguity = row, 0.0
     if motion == _HELIX:
-        _helix(pair, a, b, setup[1], setup[2], setup[3])
+        _helix(pair, a, b, setup.most_turn, setup.source_z, setup.source_sigma)
     else:
         step = b.polar - a.polar
         pair.polar_pull = _mean(pair, 0, a.polar, step, a.sigma_polar, b.sigma_polar)
@@ -137,7 +146,7 @@ def _join(
             pair.estimate[2], pair.error[2] = 0.0, 1.0
         else:
             near, far = (a, b) if a.flight <= b.flight else (b, a)
-            _spiral(pair, near, far, setup[0], setup[1])
+            _spiral(pair, near, far, setup.least_turn, setup.most_turn)
     pair.chi2 = pair.polar_pull**2 + pair.theta_pull**2
 
 
@@ -189,11 +198,11 @@ def _helix(pair: Record, a: Record, b: Record, usual: float, centre: float, spre
     arc_a, arc_b = (turned_a / turn, turned_b / turn) if turn else (a.r, b.r)
     z_a, z_b = a.z - centre, b.z - centre
     steep = 1 + ((z_a + z_b) / (arc_a + arc_b)) ** 2
-    blur = steep * (_POSITION + _SCATTER * outer) ** 2
+    z_variance = steep * (_POSITION + _SCATTER * outer) ** 2
     # The line through both hits, pulled towards the centre as far as their errors allow.
     miss = z_a * arc_b - z_b * arc_a
-    room = (spread * (arc_b - arc_a)) ** 2 + blur * (arc_a**2 + arc_b**2)
-    slope = spread**2 * (arc_b - arc_a) * (z_b - z_a) + blur * (arc_a * z_a + arc_b * z_b)
+    room = (spread * (arc_b - arc_a)) ** 2 + z_variance * (arc_a**2 + arc_b**2)
+    slope = spread**2 * (arc_b - arc_a) * (z_b - z_a) + z_variance * (arc_a * z_a + arc_b * z_b)
     pair.polar_pull = abs(miss) / math.sqrt(room)
     pair.estimate[0] = math.asinh(slope / room)
-    pair.error[0] = math.sqrt(blur * (blur + 2 * spread**2) / (room * steep))
+    pair.error[0] = math.sqrt(z_variance * (z_variance + 2 * spread**2) / (room * steep))

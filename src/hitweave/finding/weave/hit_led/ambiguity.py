@@ -1,80 +1,47 @@
-"""Decide which candidates are tracks, which are pieces of others, and which way they fly."""
-
-from itertools import pairwise
-from typing import NamedTuple
+"""Ambiguity resolution after the ranker: drop fakes, join pieces, and settle the direction."""
 
 import numpy as np
 
 from hitweave.events.collection import Array, offsets_of
 from hitweave.finding.finder import Found
-from hitweave.finding.logistic import expit
 from hitweave.finding.weave.hit_led.candidates import leads
-from hitweave.finding.weave.hit_led.ranking import (
-    CANDIDATE_FEATURES,
-    PAIR_FEATURES,
-    RIVALS,
-    Evidence,
-)
+from hitweave.finding.weave.hit_led.ranking import CANDIDATE_FEATURES, RankerInputs, Ranking
 from hitweave.fitting.paths import reverse
 from hitweave.kernel import kernel
-from hitweave.models.card import Features
-from hitweave.models.folder import Model
 
-FEATURES = {
-    "ranker": Features(version=1, names={"candidates": CANDIDATE_FEATURES, "pairs": PAIR_FEATURES})
-}
 _SPREAD = [CANDIDATE_FEATURES.index(name) for name in ("superlayers", "strips")]
-_LEAST_SCORE_A_HIT = 2.7  # four in five such tracks have more, and four in five blobs less
-
-
-class Verdicts(NamedTuple):
-    """Probabilities, by candidate."""
-
-    keep: Array  # it is a particle's, and no better candidate is that particle's too
-    backwards: Array
-    same: Array  # by rival too: one particle made both
-
-
-def rank(evidence: Evidence, offsets: Array, model: Model) -> Verdicts:
-    logits = np.empty((offsets[-1], 2 + RIVALS), np.float32)
-    # One event a call, so that rounding cannot depend on the batch.
-    for start, stop in pairwise(offsets):
-        if stop > start:
-            inputs = {name: values[start:stop] for name, values in evidence._asdict().items()}
-            (logits[start:stop],) = model.run("ranker", **inputs)
-    probability = expit(logits)
-    return Verdicts(probability[:, 0], probability[:, 1], probability[:, 2:])
+_MIN_SCORE_PER_HIT = 2.7  # four in five such tracks have more, and four in five blobs less
 
 
 def without_blobs(
-    verdicts: Verdicts, candidates: Array, evidence: Evidence, blind: Array
-) -> Verdicts:
+    ranking: Ranking, candidates: Array, inputs: RankerInputs, blind: Array
+) -> Ranking:
     """Ask more of a candidate within one superlayer, in the events that are `blind` to amplitudes.
 
     The ranker learned to tell a blob of background by its large pulses.
     """
-    confined = (evidence.candidates[:, _SPREAD] == 0).all(axis=1)
-    poor = candidates["score"] < _LEAST_SCORE_A_HIT * (candidates["stop"] - candidates["start"])
+    confined = (inputs.candidates[:, _SPREAD] == 0).all(axis=1)
+    poor = candidates["score"] < _MIN_SCORE_PER_HIT * (candidates["stop"] - candidates["start"])
     blob = blind[candidates["event"]] & confined & poor
-    return verdicts._replace(keep=np.where(blob, 0, verdicts.keep))
+    return ranking._replace(keep=np.where(blob, 0, ranking.keep))
 
 
-def resolve(
+def select_tracks(
     candidates: Array,
     steps: Array,
     offsets: Array,
     rivals: Array,
-    verdicts: Verdicts,
+    ranking: Ranking,
     thresholds: dict[str, float],
 ) -> Found:
     """Keep the sure candidates, and give them the hits of their other pieces."""
     rows = np.arange(len(candidates))
     rivals = rivals + offsets[candidates["event"], None]
-    same = np.where(rivals < rows[:, None], verdicts.same, 0.0)
+    same = np.where(rivals < rows[:, None], ranking.same, 0.0)
     parent = np.where(same.max(1) > thresholds["merge"], rivals[rows, same.argmax(1)], -1)
-    kept = verdicts.keep > thresholds["keep"]
+    kept = ranking.keep > thresholds["keep"]
     parent[kept] = rows[kept]
-    backwards = verdicts.backwards > 0.5
+    backwards = ranking.backwards > 0.5
     step_offsets, joined = _join(candidates, steps.copy(), parent, backwards)
     event = candidates["event"][kept]
     by_event = offsets_of(np.bincount(event, minlength=len(offsets) - 1))

@@ -1,4 +1,4 @@
-"""A beam: the few most likely versions of a track so far, each a Kalman filter of its own."""
+"""The CKF's branches: the few likeliest versions of a track so far, each with its track state."""
 
 import math
 from typing import NamedTuple
@@ -6,16 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.events.collection import Array
+from hitweave.finding.sorting import FALLING, make_room
+from hitweave.finding.weave import DIP, Q, Z
 from hitweave.finding.weave.hit_led.road import ROAD
-from hitweave.finding.weave.hit_led.settings import Rules
+from hitweave.finding.weave.hit_led.settings import BRANCH_LIMIT, CkfSettings
 from hitweave.fitting.kalman import SITE, Vector, predict
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP, helix_of, keep_helix
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import shifted
 from hitweave.physics.units import LIGHT_SPEED
-from hitweave.propagation.propagator import propagate as travel
-from hitweave.propagation.timing import time_per_arc as slowness
+from hitweave.propagation.propagator import propagate
+from hitweave.propagation.timing import time_per_arc
 
 BRANCH = np.dtype(
     [
@@ -24,77 +26,94 @@ BRANCH = np.dtype(
         *[(name, "f8") for name in ("arc", "time", "time_variance")],
         ("score", "f8"),  # at the last hit
         ("rank", "f8"),  # the score less what the holes since then will cost
-        ("gas_gap", "f8"),  # the path since the last hit: in gas, and in all
+        ("gas_gap", "f8"),  # the arc since the last hit: in gas, and in all
         ("gap", "f8"),
         *[(name, "i8") for name in ("node", "depth", "element")],  # the last hit's, or -1
         ("shared", "i8"),  # hits of other candidates in a row
         ("recent", "i8"),  # the last three choices, packed
     ]
 )
-MOST_BRANCHES, MOST_NODES = 32, 16384
-NODES_USED, WALK = range(2)
-_CHOICE_BITS = 12
+_PASS = np.dtype([("id", "i8"), ("n_nodes", "i8")])
+MAX_NODES, _ROAD_SIZE, _CHOICE_BITS = 16384, 96, 12
+_KNOWN_DIP = 0.02  # the sigma of tan(lambda) below which a track is measured in three dimensions
+_CLONE_CHI2 = 4  # of each parameter, between two branches that are the same track
+# The mass is a guess, so the time of flight grows less sure, the more so for a slow track.
+_TIME_NOISE, _TIME_NOISE_OFFSET = 25.0, 0.8 / LIGHT_SPEED  # mm, ns/mm
 
 
-class Scratch(NamedTuple):
-    branches: Array  # two beams, and two branches to work in
-    steps: Array  # the nodes of the tree of choices
-    parents: Array
+class Workspace(NamedTuple):
+    """Memory for the CKF, which allocates none. A single record is an array of one."""
+
+    branches: Array
+    children: Array  # what becomes of the branches at the next hit
+    predicted: Array  # one branch, propagated to a hit
+    updated: Array  # and that branch with the hit
+    nodes: Array  # the steps of all branches, which form a tree
+    parents: Array  # by node
     road: Array
-    legs: Array
-    counters: Array  # at NODES_USED and WALK
+    transport: Array  # for the propagator, whose first record holds the last Jacobian and noise
+    current_pass: Array
+
+
+class Context(NamedTuple):
+    """All that the CKF works with in one event."""
+
+    pool: Array
+    hits: Array
+    medium: Medium
+    settings: CkfSettings
+    work: Workspace
 
 
 @kernel
-def make_scratch() -> Scratch:
-    return Scratch(
-        np.zeros(2 * MOST_BRANCHES + 2, BRANCH),
-        np.empty(MOST_NODES, STEP),
-        np.empty(MOST_NODES, np.int64),
-        np.zeros(96, ROAD),
-        np.zeros(2, SITE),
-        np.zeros(2, np.int64),
+def make_workspace() -> Workspace:
+    return Workspace(
+        branches=np.zeros(BRANCH_LIMIT, BRANCH),
+        children=np.zeros(BRANCH_LIMIT, BRANCH),
+        predicted=np.zeros(1, BRANCH),
+        updated=np.zeros(1, BRANCH),
+        nodes=np.empty(MAX_NODES, STEP),
+        parents=np.empty(MAX_NODES, np.int64),
+        road=np.zeros(_ROAD_SIZE, ROAD),
+        transport=np.zeros(2, SITE),
+        current_pass=np.zeros(1, _PASS),
     )
 
 
 @inner
-def move(branch: Record, arc: float, sense: float, medium: Medium, legs: Array) -> None:
-    """Carry a branch along. `legs[0]` keeps the transport matrix."""
-    helix, leg = helix_of(branch.helix), legs[0]
-    end, in_gas = travel(helix, arc, sense, medium, leg, legs[1])
-    predict(branch.covariance, leg.transport, leg.noise, branch.covariance)
+def propagate_branch(
+    branch: Record, arc: float, sense: float, medium: Medium, transport: Array
+) -> None:
+    """The Kalman prediction. `sense` is 1 along the particle's flight, and -1 against it."""
+    helix, step = helix_of(branch.helix), transport[0]
+    end, in_gas = propagate(helix, arc, sense, medium, step, transport[1])
+    predict(branch.covariance, step.transport, step.noise, branch.covariance)
     keep_helix(branch.helix, end)
-    pace = slowness(helix, medium.mass)
+    pace = time_per_arc(helix, medium.mass)
     branch.time += sense * arc * pace
-    # The mass is a guess, so the time of flight grows less sure, the more so for a slow track.
-    branch.time_variance += abs(arc) * 25.0 * pace * (pace - 0.8 / LIGHT_SPEED)
+    branch.time_variance += abs(arc) * _TIME_NOISE * pace * (pace - _TIME_NOISE_OFFSET)
     branch.arc += arc
     branch.gap += arc
     branch.gas_gap += math.copysign(in_gas, arc)
 
 
 @inline
-def price_of_holes(holes: float, rules: Rules) -> float:
-    return max(min(holes, 1.0) * rules.first_hole + max(holes - 1, 0.0) * rules.next_hole, 0.0)
+def cost_of_holes(holes: float, settings: CkfSettings) -> float:
+    first, others = min(holes, 1.0), max(holes - 1, 0.0)
+    return max(first * settings.first_hole_cost + others * settings.next_hole_cost, 0.0)
 
 
 @inline
-def take(
-    branch: Record,
-    change: Vector,
-    member: int,
-    hit: Record,
-    side: int,
-    trusted: bool,
-    gain: float,
-    scratch: Scratch,
+def add_hit(
+    branch: Record, change: Vector, member: int, side: int, trusted: bool, gain: float, ckf: Context
 ) -> Record:
-    """Put a hit on a branch, and give its step."""
-    helix = shifted(helix_of(branch.helix), *change)
+    """Put a hit on a branch, whose state moves by `change`, and give the new step."""
+    helix, hit = shifted(helix_of(branch.helix), *change), ckf.hits[ckf.pool[member].hit]
     keep_helix(branch.helix, helix)
-    node = scratch.counters[NODES_USED]
-    scratch.counters[NODES_USED] += 1
-    step, scratch.parents[node] = scratch.steps[node], branch.node
+    work = ckf.work
+    node = work.current_pass[0].n_nodes
+    work.current_pass[0].n_nodes += 1
+    step, work.parents[node] = work.nodes[node], branch.node
     step.hit, step.side, step.trusted, step.reached = member, side, trusted, True
     step.arc, step.gain = branch.arc, gain
     keep_helix(step.helix, helix)
@@ -107,46 +126,45 @@ def take(
 
 
 @inline
-def _cutoff(lead: Record, rules: Rules) -> float:
-    return lead.rank - (rules.margin if lead.covariance[3, 3] > 0.02**2 else rules.sure_margin)
+def _min_rank(best: Record, settings: CkfSettings) -> float:
+    in_2d = best.covariance[DIP, DIP] > _KNOWN_DIP**2
+    return best.rank - (settings.max_lag if in_2d else settings.max_lag_3d)
 
 
 @inline
-def has_room(beam: Array, n: int, rank: float, rules: Rules) -> bool:
+def has_room(branches: Array, n: int, rank: float, settings: CkfSettings) -> bool:
     if n == 0:
         return True
-    return rank > _cutoff(beam[0], rules) and (n < rules.branches or rank > beam[n - 1].rank)
+    close = rank > _min_rank(branches[0], settings)
+    return close and (n < settings.max_branches or rank > branches[n - 1].rank)
 
 
 @inline
-def _twins(a: Record, b: Record) -> bool:
+def _are_clones(a: Record, b: Record) -> bool:
     """They made the same last choices, and agree on what so few hits cannot tell."""
+    one, other, covariance = helix_of(a.helix), helix_of(b.helix), a.covariance
     return (
         a.recent == b.recent
-        and (a.helix[2] - b.helix[2]) ** 2 < 4 * a.covariance[1, 1]
-        and (a.helix[5] - b.helix[5]) ** 2 < 4 * a.covariance[3, 3]
-        and (a.helix[6] - b.helix[6]) ** 2 <= 4 * a.covariance[4, 4]
+        and (one.z - other.z) ** 2 < _CLONE_CHI2 * covariance[Z, Z]
+        and (one.tan_lambda - other.tan_lambda) ** 2 < _CLONE_CHI2 * covariance[DIP, DIP]
+        and (one.q_over_pt - other.q_over_pt) ** 2 <= _CLONE_CHI2 * covariance[Q, Q]
     )
 
 
 @inline
-def admit(beam: Array, n: int, new: Array, rules: Rules) -> int:
-    """Put `new[0]` in a beam of `n`, sorted by rank, unless it has a better twin. Gives n."""
-    branch = new[0]
-    if not has_room(beam, n, branch.rank, rules):
+def add_branch(branches: Array, n: int, new: Record, settings: CkfSettings) -> int:
+    """Put a branch among `n`, sorted by rank, unless it has a better clone. Gives their number."""
+    if not has_room(branches, n, new.rank, settings):
         return n
-    place = min(n, rules.branches - 1)
+    place = min(n, settings.max_branches - 1)
     for b in range(n):
-        if _twins(beam[b], branch):
-            if beam[b].rank >= branch.rank:
+        if _are_clones(branches[b], new):
+            if branches[b].rank >= new.rank:
                 return n
             place = b
             break
     n = max(n, place + 1)
-    while place > 0 and beam[place - 1].rank < branch.rank:
-        beam[place] = beam[place - 1]
-        place -= 1
-    beam[place] = new[0]
-    while beam[n - 1].rank < _cutoff(beam[0], rules):
+    branches[make_room(branches, branches["rank"], place, new.rank, FALLING)] = new
+    while branches[n - 1].rank < _min_rank(branches[0], settings):
         n -= 1
     return n

@@ -1,7 +1,7 @@
-"""Follow a track with a beam of Kalman filters, which settles left and right as it goes.
+"""One pass of the combinatorial Kalman filter (CKF), which settles left and right as it goes.
 
-Every branch of the beam meets the same hits in the same order. A branch's score is the log of how
-much better a track explains its hits than chance does, so a walk ends where its score was best.
+The track is followed in stretches. Every branch is offered the hits of a stretch's road in the same
+order, and the track ends where the score was best.
 """
 
 import math
@@ -9,135 +9,117 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
+from hitweave.finding.weave import U, Z
 from hitweave.finding.weave.hit_led.branches import (
-    MOST_BRANCHES,
-    MOST_NODES,
-    NODES_USED,
-    WALK,
-    Scratch,
-    move,
-    price_of_holes,
+    MAX_NODES,
+    Context,
+    Workspace,
+    cost_of_holes,
+    propagate_branch,
 )
-from hitweave.finding.weave.hit_led.road import lay_road
-from hitweave.finding.weave.hit_led.settings import Rules
-from hitweave.finding.weave.hit_led.update import meet
-from hitweave.fitting.medium import Medium
+from hitweave.finding.weave.hit_led.road import fill_road, seen_from
+from hitweave.finding.weave.hit_led.update import offer_hit
 from hitweave.fitting.paths import helix_of
-from hitweave.kernel import Record, inner
+from hitweave.kernel import Record, inline, inner
 from hitweave.physics.helix import arc_to_point, curvature
 
-MOST_STEPS = 1024
-_MOST_STRETCHES = 250
-_SHORTEST_STRETCH, _LONGEST_STRETCH, _STRETCH_TURN = 5.0, 80.0, 0.5
-_LONGEST_GAP, _TYPICAL_CELL = 450.0, 22.0  # mm: across the chamber's bore; of path in a cell
+MAX_STEPS, _MAX_STRETCHES = 1024, 250
+_MIN_STRETCH, _MAX_STRETCH, _STRETCH_TURN = 5.0, 80.0, 0.5  # mm, mm, rad
+_MAX_GAP, _TYPICAL_CELL = 450.0, 22.0  # mm: across the chamber's bore; of arc in a cell
+_ROAD_SIGMAS, _ROAD_SIGMAS_Z = 3.5, 3.0
+_MAX_APART, _MAX_APART_Z = 25.0, 300.0  # mm: how much the lesser branches may widen the road
+_LOST = 2.5  # times `max_road`: a track that needs so wide a road is not worth following
+_CHILDREN = 3  # nodes that a branch may make at a hit: left, right and outlier
 
 
 @inner
-def follow(
-    tip: Array,
-    sense: float,
-    pool: Array,
-    hits: Array,
-    medium: Medium,
-    rules: Rules,
-    scratch: Scratch,
-    path: Array,
-) -> int:
-    """Walk from the branch `tip[0]`, and leave there the best branch at its last hit.
+def run_ckf(tip: Array, sense: float, ckf: Context, path: Array) -> int:
+    """Follow the branch `tip[0]`, and leave there the best branch at its last hit.
 
     Fills `path` with its steps, whose `hit` is a member of the pool, and gives their number.
     """
-    beam, young = scratch.branches[:MOST_BRANCHES], scratch.branches[MOST_BRANCHES:-2]
-    scratch.counters[NODES_USED] = 0
-    scratch.counters[WALK] += 1
-    walk, best, road = scratch.counters[WALK], tip[0], scratch.road
+    pool, hits, medium, settings, work = ckf
+    branches, children, road, current = (
+        work.branches,
+        work.children,
+        work.road,
+        work.current_pass[0],
+    )
+    current.id, current.n_nodes, best = current.id + 1, 0, tip[0]
     best.arc = best.score = best.rank = best.gap = best.gas_gap = 0.0
     best.node = best.depth = best.element = -1
     best.recent = best.shared = 0
-    beam[0], n = tip[0], 1
+    branches[0], n = best, 1
     best.score = -np.inf
 
-    for _ in range(_MOST_STRETCHES):
-        lead, so_far = helix_of(beam[0].helix), beam[0].arc
-        length = min(
-            _LONGEST_STRETCH, _STRETCH_TURN / max(abs(curvature(lead, medium.field)), 1e-6)
-        )
-        young[0] = beam[0]
-        move(young[0], length, sense, medium, scratch.legs)
-        across, along_z = _widths(beam[:n], young[0], medium.field)
-        if not (length > _SHORTEST_STRETCH and across < 2.5 * rules.widest_road):
+    for _ in range(_MAX_STRETCHES):
+        helix, arc = helix_of(branches[0].helix), branches[0].arc
+        length = min(_MAX_STRETCH, _STRETCH_TURN / max(abs(curvature(helix, medium.field)), 1e-6))
+        work.predicted[0] = branches[0]
+        propagate_branch(work.predicted[0], length, sense, medium, work.transport)
+        across, along_z = _road_widths(branches[:n], work.predicted[0], medium.field)
+        if not (length > _MIN_STRETCH and across < _LOST * settings.max_road):
             break
-        widths = min(across, rules.widest_road), along_z
-        found = lay_road(lead, length, widths, medium.field, walk, so_far, pool, hits, road)
-        if scratch.counters[NODES_USED] + 3 * rules.branches * found > MOST_NODES:
+        widths = min(across, settings.max_road), along_z
+        found = fill_road(helix, length, widths, medium.field, current.id, arc, pool, hits, road)
+        if current.n_nodes + _CHILDREN * settings.max_branches * found > MAX_NODES:
             break
         for k in range(found):
-            member, n_young = road[k].member, 0
+            member, n_children = road[k].member, 0
             for b in range(n):
-                n_young = meet(
-                    beam[b:], member, sense, pool, hits, medium, rules, scratch, young, n_young
-                )
-            beam, young, n = young, beam, n_young
+                n_children = offer_hit(branches[b], member, sense, ckf, children, n_children)
+            branches, children, n = children, branches, n_children
             for b in range(n):
-                if beam[b].node >= 0 and beam[b].score > best.score:
-                    tip[0] = beam[b]
+                if branches[b].node >= 0 and branches[b].score > best.score:
+                    tip[0] = branches[b]
 
-        node = beam[0].node
-        while node >= 0 and scratch.steps[node].arc > so_far - length:
-            pool[scratch.steps[node].hit].taken_on = walk
-            node = scratch.parents[node]
-        n = _catch_up(
-            beam[:n], so_far + length, max(best.score, 0.0), sense, medium, rules, scratch.legs
-        )
+        node = branches[0].node
+        while node >= 0 and work.nodes[node].arc > arc - length:
+            pool[work.nodes[node].hit].taken_in = current.id
+            node = work.parents[node]
+        n = _end_stretch(branches[:n], arc + length, max(best.score, 0.0), sense, ckf)
         if n == 0:
             break
-    return _unwind(best.node, scratch, path)
+    return _backtrack(best.node, work, path)
 
 
 @inner
-def _widths(beam: Array, ahead: Record, field: float) -> tuple[float, float]:
+def _road_widths(branches: Array, ahead: Record, field: float) -> tuple[float, float]:
     """How wide a road holds every branch's hits, given the best one at the end of the stretch."""
-    across = 3.5 * math.sqrt(max(ahead.covariance[0, 0], beam[0].covariance[0, 0]))
-    along_z = 3.0 * math.sqrt(max(ahead.covariance[1, 1], beam[0].covariance[1, 1]))
-    apart = apart_z = 0.0
-    for b in range(1, len(beam)):
-        other = helix_of(beam[b].helix)
-        dx, dy = ahead.helix[0] - other.x, ahead.helix[1] - other.y
-        bend = curvature(other, field)
-        aside = dy * other.cos_phi - dx * other.sin_phi - 0.5 * bend * (dx * dx + dy * dy)
-        z = other.z + other.tan_lambda * arc_to_point(other, ahead.helix[0], ahead.helix[1], field)
-        apart, apart_z = max(apart, abs(aside)), max(apart_z, abs(z - ahead.helix[2]))
-    return across + min(apart, 25.0), along_z + min(apart_z, 300.0)
+    across = _ROAD_SIGMAS * math.sqrt(max(ahead.covariance[U, U], branches[0].covariance[U, U]))
+    along_z = _ROAD_SIGMAS_Z * math.sqrt(max(ahead.covariance[Z, Z], branches[0].covariance[Z, Z]))
+    end, apart, apart_z = helix_of(ahead.helix), 0.0, 0.0
+    for b in range(1, len(branches)):
+        other = helix_of(branches[b].helix)
+        aside = seen_from(other, curvature(other, field), end.x, end.y)[1]
+        z = other.z + other.tan_lambda * arc_to_point(other, end.x, end.y, field)
+        apart, apart_z = max(apart, abs(aside)), max(apart_z, abs(z - end.z))
+    return across + min(apart, _MAX_APART), along_z + min(apart_z, _MAX_APART_Z)
 
 
-@inner
-def _catch_up(
-    beam: Array, goal: float, best: float, sense: float, medium: Medium, rules: Rules, legs: Array
-) -> int:
-    """Bring the branches to the end of a stretch, and drop those that have lost the track."""
-    kept = 0
-    for b in range(len(beam)):
-        branch = beam[b]
-        move(branch, goal - branch.arc, sense, medium, legs)
-        hope = branch.score - price_of_holes(branch.gas_gap / _TYPICAL_CELL, rules)
-        if (
-            hope > best - rules.give_up
-            and branch.gap < _LONGEST_GAP
-            and branch.shared <= rules.most_shared
-        ):
-            beam[kept] = beam[b]
+@inline
+def _end_stretch(branches: Array, arc: float, best: float, sense: float, ckf: Context) -> int:
+    """Propagate the branches to `arc`, and keep those that have not lost the track."""
+    settings, kept = ckf.settings, 0
+    for b in range(len(branches)):
+        branch = branches[b]
+        propagate_branch(branch, arc - branch.arc, sense, ckf.medium, ckf.work.transport)
+        score = branch.score - cost_of_holes(branch.gas_gap / _TYPICAL_CELL, settings)
+        alive = score > best - settings.max_drop and branch.gap < _MAX_GAP
+        if alive and branch.shared <= settings.max_shared:
+            branches[kept] = branch
             kept += 1
     return kept
 
 
 @inner
-def _unwind(last: int, scratch: Scratch, path: Array) -> int:
+def _backtrack(last: int, work: Workspace, path: Array) -> int:
     n, node = 0, last
     while node >= 0:
-        n, node = n + 1, scratch.parents[node]
+        n, node = n + 1, work.parents[node]
     node = last
     for i in range(n - 1, -1, -1):
         if i < len(path):
-            path[i] = scratch.steps[node]
-        node = scratch.parents[node]
+            path[i] = work.nodes[node]
+        node = work.parents[node]
     return min(n, len(path))

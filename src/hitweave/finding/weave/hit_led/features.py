@@ -1,6 +1,7 @@
 """What the networks know of each hit: its own measurements and those of the hits around it.
 
-No feature depends on the azimuth, so one event teaches the whole circle.
+No feature depends on the azimuth, so one event teaches the whole circle. The numbers in their
+formulas only bring each near unit size, and a trained model depends on every one of them.
 """
 
 import math
@@ -13,6 +14,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.schema import CDC, SVD
+from hitweave.finding.network_io import as_matrix, feature_fields, feature_names
 from hitweave.kernel import Record, inline, kernel
 from hitweave.physics.drift import DRIFT_TIMES
 from hitweave.physics.units import LIGHT_SPEED
@@ -28,17 +30,8 @@ NODE = np.dtype(
     ]
 )
 
-_WHOLE = (
-    "subdetector",
-    "layer",
-    "wire",
-    "adc",
-    "tot",
-    "ladder",
-    "sensor",
-    "cluster_u",
-    "cluster_v",
-)
+_WHOLE = ["subdetector", "layer", "wire", "adc", "tot", "ladder", "sensor"]
+_WHOLE += ["cluster_u", "cluster_v"]
 _REAL = ("x", "y", "z", "time_u", "time_v", "charge_u", "charge_v", "snr_u", "snr_v")
 _DRIFT_STEP = float(DRIFT_TIMES[1])
 
@@ -56,17 +49,19 @@ _OWN = (
     *("stereo", "room_inside", "room_outside", "event_wires"),
     *("near", "near_in_time", "near_in_time_charge"),
 )
-_N_OWN = len(_OWN)
-WIRE_FEATURES = (
-    *_OWN,
-    *[f"{name}[{s},{c}]" for s, c in SLOTS for name in ("hit", "time_step", "drift", "charge")],
+_OF_NEIGHBOUR = ("hit", "time_step", "drift", "charge")
+_HIT, _TIME_STEP, _DRIFT, _CHARGE = range(len(_OF_NEIGHBOUR))
+_WIRE = np.dtype([*feature_fields(*_OWN), ("neighbours", "f4", (N_SLOTS, len(_OF_NEIGHBOUR)))])
+WIRE_FEATURES = (*_OWN, *[f"{name}[{s},{c}]" for s, c in SLOTS for name in _OF_NEIGHBOUR])
+_STRIP = np.dtype(
+    [
+        *feature_fields("time", "off_time", "charge", "snr", "time_uv", "charge_uv", "mismatch"),
+        *feature_fields("radius", "polar", "path", "event_points", "sensor_points"),
+        *[(side, feature_fields("rivals", "rival_mismatch", "rival_lead")) for side in "uv"],
+    ]
 )
-STRIP_FEATURES = (
-    *("time", "off_time", "charge", "snr", "time_uv", "charge_uv", "mismatch"),
-    *("radius", "polar", "path", "event_points", "sensor_points"),
-    *[f"{side}_{name}" for side in "uv" for name in ("rivals", "rival_mismatch", "rival_lead")],
-)
-_N_WIRE, _N_STRIP = len(WIRE_FEATURES), len(STRIP_FEATURES)
+STRIP_FEATURES = feature_names(_STRIP)
+_IN_TIME = 12  # ns: cross-talk comes at the time of its cause
 
 
 class HitInputs(NamedTuple):
@@ -150,7 +145,8 @@ def _place_wire(node: Record, wire: int, time: float, chamber: _Chamber) -> None
 
 
 def hit_inputs(nodes: Array, offsets: Array, layers: Array) -> HitInputs:
-    return HitInputs(*_hit_inputs(nodes, offsets, layers))
+    wires, strips, rows, slots = _hit_inputs(nodes, offsets, layers)
+    return HitInputs(as_matrix(wires), as_matrix(strips), rows, slots)
 
 
 @kernel
@@ -159,8 +155,7 @@ def _hit_inputs(nodes: Array, offsets: Array, layers: Array) -> tuple[Array, Arr
     for node in nodes:
         n_wires += node.on_wire
         n_strips += node.level >= 0 and not node.on_wire
-    wires = np.zeros((n_wires, _N_WIRE), np.float32)
-    strips = np.zeros((n_strips, _N_STRIP), np.float32)
+    wires, strips = np.zeros(n_wires, _WIRE), np.zeros(n_strips, _STRIP)
     rows = np.empty(n_wires + n_strips, np.int64)
     slots = np.full((len(nodes), N_SLOTS), -1, np.int32)
     size = 0
@@ -180,19 +175,21 @@ def _hit_inputs(nodes: Array, offsets: Array, layers: Array) -> tuple[Array, Arr
             elif node.level >= 0:
                 rows[strip] = row
                 strip += 1
-        crowd = math.log((wire - first_wire + 100) / 800)
+        occupancy = math.log((wire - first_wire + 100) / 800)
         for k in range(first_wire, wire):
-            _describe_wire(nodes[rows[k]], layers, crowd, wires[k])
-            _look_around(nodes, rows[k], layers, grid, wires[k], slots[rows[k]])
+            _describe_wire(nodes[rows[k]], layers, occupancy, wires[k])
+            _describe_neighbours(nodes, rows[k], layers, grid, wires[k], slots[rows[k]])
         for k in range(first_wire, wire):
             grid[layers[nodes[rows[k]].layer].first_wire + nodes[rows[k]].element] = -1
 
-        crowd = math.log((strip - first_strip + 30) / 300)
+        occupancy = math.log((strip - first_strip + 30) / 300)
         start = first_strip
         for stop in range(first_strip + 1, strip + 1):
             if stop == strip or not same_element(nodes[rows[start]], nodes[rows[stop]]):
                 for k in range(start, stop):
-                    _describe_point(nodes, rows[k], rows[start:stop], crowd, strips[k - n_wires])
+                    _describe_point(
+                        nodes, rows[k], rows[start:stop], occupancy, strips[k - n_wires]
+                    )
                 start = stop
     return wires, strips, rows, slots
 
@@ -209,24 +206,24 @@ def squash(value: float) -> float:
 
 
 @inline
-def _describe_wire(node: Record, layers: Array, crowd: float, out: Array) -> None:
+def _describe_wire(node: Record, layers: Array, occupancy: float, out: Record) -> None:
     layer = layers[node.layer]
     outside = 0
     for other in range(node.layer + 1, min(node.layer + 3, len(layers))):
         outside += layers[other].superlayer == layer.superlayer
-    out[0] = node.time / 150 - 1
-    out[1] = min(max(-node.time / 15, 0.0), 2.0)
-    out[2] = 4 * node.drift / node.cell - 1
-    out[3] = node.charge / 1.5
-    out[4] = squash(2 * node.charge)
-    out[5] = node.tot >= 0
-    out[6] = (node.tot - 5) / 3 if node.tot >= 0 else 0.0
-    out[7] = node.radius / 300 - 2
-    out[8] = 4 * (layer.cell_width / layer.cell_height - 0.8)
-    out[9] = np.sign(layer.twist)
-    out[10] = 2 - min(layer.layer_in_superlayer, 2)
-    out[11] = 2 - outside
-    out[12] = crowd
+    out.time = node.time / 150 - 1
+    out.early = min(max(-node.time / 15, 0.0), 2.0)
+    out.drift = 4 * node.drift / node.cell - 1
+    out.charge = node.charge / 1.5
+    out.low_charge = squash(2 * node.charge)
+    out.has_tot = node.tot >= 0
+    out.tot = (node.tot - 5) / 3 if node.tot >= 0 else 0.0
+    out.radius = node.radius / 300 - 2
+    out.aspect = 4 * (layer.cell_width / layer.cell_height - 0.8)
+    out.stereo = np.sign(layer.twist)
+    out.room_inside = 2 - min(layer.layer_in_superlayer, 2)
+    out.room_outside = 2 - outside
+    out.event_wires = occupancy
 
 
 @inline
@@ -244,8 +241,8 @@ def _hit_at(grid: Array, layer: Record, wire: int) -> int:
 
 
 @inline
-def _look_around(
-    nodes: Array, row: int, layers: Array, grid: Array, out: Array, slots: Array
+def _describe_neighbours(
+    nodes: Array, row: int, layers: Array, grid: Array, out: Record, slots: Array
 ) -> None:
     node = nodes[row]
     own = layers[node.layer]
@@ -263,19 +260,18 @@ def _look_around(
             other = nodes[hit]
             near += 1
             delay = other.time - node.time
-            in_time += abs(delay) < 12
-            loudest = max(loudest, other.charge if abs(delay) < 12 else -4.0)
+            in_time += abs(delay) < _IN_TIME
+            loudest = max(loudest, other.charge if abs(delay) < _IN_TIME else -4.0)
             slot = _SLOT_AT[step + 2, cell + 6]
             if slot >= 0:
                 slots[slot] = hit
-                column = _N_OWN + 4 * slot
-                out[column] = 1
-                out[column + 1] = 2 * delay / (60 + abs(delay))
-                out[column + 2] = 4 * other.drift / other.cell - 1
-                out[column + 3] = other.charge * (1 / 1.5)
-    out[13] = math.sqrt(near) - 2
-    out[14] = math.sqrt(in_time)
-    out[15] = (loudest + 4) / 4
+                out.neighbours[slot, _HIT] = 1
+                out.neighbours[slot, _TIME_STEP] = 2 * delay / (60 + abs(delay))
+                out.neighbours[slot, _DRIFT] = 4 * other.drift / other.cell - 1
+                out.neighbours[slot, _CHARGE] = other.charge * (1 / 1.5)
+    out.near = math.sqrt(near) - 2
+    out.near_in_time = math.sqrt(in_time)
+    out.near_in_time_charge = (loudest + 4) / 4
 
 
 @inline
@@ -285,22 +281,22 @@ def _mismatch2(point: Record) -> float:
 
 
 @inline
-def _describe_point(nodes: Array, row: int, sensor: Array, crowd: float, out: Array) -> None:
+def _describe_point(nodes: Array, row: int, sensor: Array, occupancy: float, out: Record) -> None:
     node = nodes[row]
     slope = node.z / node.radius
     mismatch = math.sqrt(_mismatch2(node))
-    out[0] = node.time / 30
-    out[1] = 2 * squash(node.time / 8)
-    out[2] = node.charge
-    out[3] = node.snr
-    out[4] = abs(node.time_uv) / 5
-    out[5] = 2 * squash(node.charge_uv / 0.15)
-    out[6] = math.log(1 + mismatch) - 1
-    out[7] = node.radius / 35 - 2.5
-    out[8] = math.atan(slope)
-    out[9] = node.charge - math.log(1 + slope * slope) / 2  # per length, if from the origin
-    out[10] = crowd
-    out[11] = math.log(len(sensor)) - 1
+    out.time = node.time / 30
+    out.off_time = 2 * squash(node.time / 8)
+    out.charge = node.charge
+    out.snr = node.snr
+    out.time_uv = abs(node.time_uv) / 5
+    out.charge_uv = 2 * squash(node.charge_uv / 0.15)
+    out.mismatch = math.log(1 + mismatch) - 1
+    out.radius = node.radius / 35 - 2.5
+    out.polar = math.atan(slope)
+    out.path = node.charge - math.log(1 + slope * slope) / 2  # per length, if from the origin
+    out.event_points = occupancy
+    out.sensor_points = math.log(len(sensor)) - 1
     for side in range(2):
         rivals, least = 0, 50.0**2
         for hit in sensor:
@@ -310,7 +306,7 @@ def _describe_point(nodes: Array, row: int, sensor: Array, crowd: float, out: Ar
             )
             rival = shared & (hit != row)
             rivals, least = rivals + rival, min(least, _mismatch2(other) if rival else least)
-        best = math.sqrt(least)
-        out[12 + 3 * side] = math.sqrt(rivals)
-        out[13 + 3 * side] = math.log(1 + best) - 2
-        out[14 + 3 * side] = squash((mismatch - best) / 2)
+        best, own = math.sqrt(least), out.v if side else out.u
+        own.rivals = math.sqrt(rivals)
+        own.rival_mismatch = math.log(1 + best) - 2
+        own.rival_lead = squash((mismatch - best) / 2)

@@ -1,27 +1,28 @@
-"""weave: seed from the link network, follow with the Kalman filter, and resolve."""
+"""weave: seed from the link network, follow with the CKF, rank, and resolve ambiguities."""
 
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.settings import first_fault
+from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.finding.amplitudes import lacks_amplitudes, standard_amplitudes
 from hitweave.finding.finder import Found
-from hitweave.finding.weave.hit_led.ambiguity import FEATURES, rank, resolve, without_blobs
-from hitweave.finding.weave.hit_led.candidates import find_candidates
-from hitweave.finding.weave.hit_led.inward import follower_medium
+from hitweave.finding.weave.hit_led.ambiguity import select_tracks, without_blobs
+from hitweave.finding.weave.hit_led.candidates import ckf_medium, find_candidates
 from hitweave.finding.weave.hit_led.links import Links, score_links
-from hitweave.finding.weave.hit_led.ranking import Evidence, gather_evidence
-from hitweave.finding.weave.hit_led.settings import Rules
+from hitweave.finding.weave.hit_led.ranking import FEATURES, RankerInputs, rank, ranker_inputs
+from hitweave.finding.weave.hit_led.settings import CkfSettings
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import medium_of
-from hitweave.models.folder import Model
+from hitweave.models.folder import CARD, Model
 from hitweave.physics.units import PION_MASS
 
-_LEAST_SIGNAL = 0.01
-_RULES = Rules()
+_MIN_SIGNAL = 0.01  # the signal probability below which a hit is not offered to the CKF
 
 
 class Proposals(NamedTuple):
@@ -30,33 +31,44 @@ class Proposals(NamedTuple):
     offsets: Array
     candidates: Array
     steps: Array
-    evidence: Evidence
+    inputs: RankerInputs
 
 
 def propose(
-    events: Events, detector: Detector, links: Links, labels: Array | None = None
+    events: Events,
+    detector: Detector,
+    links: Links,
+    settings: CkfSettings,
+    labels: Array | None = None,
 ) -> Proposals:
     """With `labels`, a seed grows only within one of their groups."""
     hits, every_event = events.hits, np.arange(len(events) + 1)
     measurements = measurements_of(events, detector)
-    belief = np.log(
-        links.signal, out=np.full(len(hits), -np.inf), where=links.signal > _LEAST_SIGNAL
+    log_signal = np.log(
+        links.signal, out=np.full(len(hits), -np.inf), where=links.signal > _MIN_SIGNAL
     )
     first, second, score = links.first, links.second, links.score
     if labels is not None:
         grouped = (labels[first] == labels[second]) & (labels[first] >= 0)
         first, second, score = first[grouped], second[grouped], score[grouped]
-    medium = follower_medium(medium_of(detector, PION_MASS))
+    medium = ckf_medium(medium_of(detector, PION_MASS))
     linked = (first, second, score, np.searchsorted(hits.group[first], every_event))
-    candidates, steps = find_candidates(measurements, hits.offsets, belief, *linked, medium, _RULES)
-    evidence = gather_evidence(candidates, steps, measurements, hits["adc"], links, medium.field)
+    candidates, steps = find_candidates(
+        measurements, hits.offsets, log_signal, *linked, medium, settings
+    )
+    inputs = ranker_inputs(candidates, steps, measurements, hits["adc"], links, medium.field)
     offsets = np.searchsorted(candidates["event"], every_event)
-    return Proposals(offsets, candidates, steps, evidence)
+    return Proposals(offsets, candidates, steps, inputs)
 
 
 class Weave:
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model, self.settings = model, CkfSettings()
+        if model.card.ckf:
+            try:
+                self.settings = TypeAdapter(CkfSettings).validate_python(model.card.ckf)
+            except ValidationError as error:
+                raise InputError(f"{model.folder / CARD}: {first_fault(error, 'ckf')}.") from None
 
     def find(self, events: Events, detector: Detector) -> Found:
         return self.refine(events, detector, None)
@@ -65,8 +77,8 @@ class Weave:
         self.model.require(FEATURES, detector)
         events = standard_amplitudes(events)
         links = score_links(events, detector, self.model)
-        offsets, candidates, steps, evidence = propose(events, detector, links, labels)
-        verdicts = rank(evidence, offsets, self.model)
-        verdicts = without_blobs(verdicts, candidates, evidence, lacks_amplitudes(events.hits))
+        offsets, candidates, steps, inputs = propose(events, detector, links, self.settings, labels)
+        ranking = rank(inputs, offsets, self.model)
+        ranking = without_blobs(ranking, candidates, inputs, lacks_amplitudes(events.hits))
         thresholds = self.model.card.networks["ranker"].thresholds
-        return resolve(candidates, steps, offsets, evidence.rivals, verdicts, thresholds)
+        return select_tracks(candidates, steps, offsets, inputs.rivals, ranking, thresholds)

@@ -6,19 +6,27 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.events.collection import Array
+from hitweave.finding.network_io import as_matrix, feature_fields, feature_names
+from hitweave.finding.sorting import RISING, make_room
 from hitweave.finding.weave.hit_led.features import N_SLOTS, same_element, squash
 from hitweave.kernel import Record, inline, kernel
 from hitweave.physics.angles import wrap
 
 MAX_LINKS = 8  # of one hit in each direction, outwards and inwards
 
-LINK_FEATURES = (
-    *("same_layer", "skips_layer", "wires", "strips", "time_step", "charge_step", "sin", "cos"),
-    *("cells", "distance", "stereo_step", "stereo_cells", "drift_sum", "drift_step"),
-    *("bend", "chord", "dip", "z0", "z0_miss"),
-    *("inner_kink", "inner_d0", "outer_kink", "outer_d0"),
+_LINK = np.dtype(
+    [
+        *feature_fields("same_layer", "skips_layer", "wires", "strips", "time_step", "charge_step"),
+        *feature_fields("sin", "cos", "cells", "distance", "stereo_step", "stereo_cells"),
+        *feature_fields("drift_sum", "drift_step", "bend", "chord", "dip", "z0", "z0_miss"),
+        *[(end, feature_fields("kink", "d0")) for end in ("inner", "outer")],  # the best triplets
+    ]
 )
-_N_LINK = len(LINK_FEATURES)
+LINK_FEATURES = feature_names(_LINK)
+_STRIP_WINDOW, _STRIP_TO_WIRE_WINDOW = 1.0, 0.3  # rad
+_SAME_LAYER_WINDOW, _WIRE_WINDOW = 3.25, 4.25  # cells
+_MAX_CHORD, _OVERLAP_CHORD = 150, 20  # mm: between strip points; between those of one layer
+_MAX_DIP, _Z_SLACK = 4, 5  # tan(lambda), mm
 
 
 class Graph(NamedTuple):
@@ -33,7 +41,8 @@ class Graph(NamedTuple):
 
 def build_graph(nodes: Array, offsets: Array, slots: Array, kept: Array) -> Graph:
     """The graph of the rows `kept`, which rise and hold no pixel."""
-    return Graph(*_build_graph(nodes, offsets, slots, kept))
+    near, first, second, links, table = _build_graph(nodes, offsets, slots, kept)
+    return Graph(near, first, second, as_matrix(links), table)
 
 
 @kernel
@@ -75,19 +84,19 @@ def _build_graph(
                     if abs(_turn(a, b)) < window and b.level == level:
                         cost = _cost(a, b, i < j)
                         if cost < costs[2 * i, -1]:
-                            _insert(partners[2 * i], costs[2 * i], j, cost)
+                            _add_partner(partners[2 * i], costs[2 * i], j, cost)
     for i in range(n):
         for k in range(MAX_LINKS):
             j = partners[2 * i, k]
             if j >= 0 and costs[2 * i, k] < costs[2 * j + 1, -1]:
-                _insert(partners[2 * j + 1], costs[2 * j + 1], i, costs[2 * i, k])
+                _add_partner(partners[2 * j + 1], costs[2 * j + 1], i, costs[2 * i, k])
 
     n_links = 0
     for j in range(n):
         for k in range(MAX_LINKS):
             n_links += partners[2 * j + 1, k] >= 0
     first, second = np.empty(n_links, np.int32), np.empty(n_links, np.int32)
-    links = np.zeros((n_links, _N_LINK), np.float32)
+    links = np.zeros(n_links, _LINK)
     table = np.zeros((n, 2 * MAX_LINKS), np.int32)
     leaving = np.zeros(n, np.int32)
     link = 0
@@ -109,19 +118,16 @@ def _build_graph(
             other = table[second[link], k] - 1
             if not nodes[kept[second[other]]].on_wire:
                 straight, aimed = _triplet(a, b, nodes[kept[second[other]]])
-                _keep_best(links[other], 19, straight, aimed)
-                _keep_best(links[link], 21, straight, aimed)
+                _keep_best(links[other].inner, straight, aimed)
+                _keep_best(links[link].outer, straight, aimed)
     return near, first, second, links, table
 
 
 @inline
-def _insert(partners: Array, costs: Array, partner: int, cost: float) -> None:
+def _add_partner(partners: Array, costs: Array, partner: int, cost: float) -> None:
     """Put a partner into a list sorted by cost, whose last entry falls off."""
-    k = len(costs) - 1
-    while k > 0 and costs[k - 1] > np.float32(cost):
-        partners[k], costs[k] = partners[k - 1], costs[k - 1]
-        k -= 1
-    partners[k], costs[k] = partner, cost
+    place = make_room(partners, costs, len(costs) - 1, float(np.float32(cost)), RISING)
+    partners[place], costs[place] = partner, cost
 
 
 @inline
@@ -156,9 +162,9 @@ def _z_at_origin(a: Record, b: Record, along: float, chord: float) -> float:
 def _window(a: Record, b: Record) -> float:
     """The largest step in azimuth from one hit to the layer of another."""
     if not a.on_wire:
-        return 0.3 if b.on_wire else 1.0
+        return _STRIP_TO_WIRE_WINDOW if b.on_wire else _STRIP_WINDOW
     # Between superlayers, the unknown z hides a shift of up to half the change in twist.
-    cells = 3.25 if a.level == b.level else 4.25
+    cells = _SAME_LAYER_WINDOW if a.level == b.level else _WIRE_WINDOW
     return cells * a.cell / a.radius + abs(b.twist - a.twist) / 2
 
 
@@ -176,47 +182,47 @@ def _cost(a: Record, b: Record, in_order: bool) -> float:
         return 1 + step + 10 * abs(turn)
     outward, along = _step(a, b)
     chord = _length(outward, along)
-    if chord > 150 or abs(b.z - a.z) > 4 * chord + 5:
+    if chord > _MAX_CHORD or abs(b.z - a.z) > _MAX_DIP * chord + _Z_SLACK:
         return np.inf
     if step == 0:  # ladders overlap
         rises = b.radius > a.radius or (b.radius == a.radius and in_order)
-        return 1.0 if rises and chord < 20 and not same_element(a, b) else np.inf
+        return 1.0 if rises and chord < _OVERLAP_CHORD and not same_element(a, b) else np.inf
     miss = abs(_z_at_origin(a, b, along, chord))
     return step / 2 + 3 * abs(turn) + 3 * squash(miss / 15) + abs(b.time - a.time) / 10
 
 
 @inline
-def _describe_link(a: Record, b: Record, out: Array) -> None:
-    out[0] = a.level == b.level
-    out[1] = b.level - a.level == 2
+def _describe_link(a: Record, b: Record, out: Record) -> None:
+    out.same_layer = a.level == b.level
+    out.skips_layer = b.level - a.level == 2
     if a.on_wire:
         outward, along = b.radius - a.radius, _turn(a, b) * (a.radius + b.radius) / 2
     else:
         outward, along = _step(a, b)
     chord = _length(outward, along)
-    out[6] = 2 * along / chord
-    out[7] = 2 * outward / chord - 1
+    out.sin = 2 * along / chord
+    out.cos = 2 * outward / chord - 1
     if a.on_wire == b.on_wire:
-        out[4] = 2 * squash(abs(b.time - a.time) / (40 if a.on_wire else 8))
-        out[5] = min(abs(b.charge - a.charge), 3.0)
+        out.time_step = 2 * squash(abs(b.time - a.time) / (40 if a.on_wire else 8))
+        out.charge_step = min(abs(b.charge - a.charge), 3.0)
     if a.on_wire:
-        out[2] = 1
-        out[8] = along / a.cell / 2
-        out[9] = chord / a.cell / 2 - 1
-        out[10] = np.sign(b.twist) - np.sign(a.twist)
-        out[11] = out[8] * out[10]
+        out.wires = 1
+        out.cells = along / a.cell / 2
+        out.distance = chord / a.cell / 2 - 1
+        out.stereo_step = np.sign(b.twist) - np.sign(a.twist)
+        out.stereo_cells = out.cells * out.stereo_step
         # The sines of the angles between the link and the tangents to both drift circles.
-        out[12] = 3 * min((a.drift + b.drift) / chord, 1.5) - 1
-        out[13] = 3 * min(max((b.drift - a.drift) / chord, -1.0), 1.0)
+        out.drift_sum = 3 * min((a.drift + b.drift) / chord, 1.5) - 1
+        out.drift_step = 3 * min(max((b.drift - a.drift) / chord, -1.0), 1.0)
         return
-    out[14] = math.asinh(1000 * along / (b.radius * chord)) / 1.5
-    out[15] = math.log(chord / 30)
+    out.bend = math.asinh(1000 * along / (b.radius * chord)) / 1.5
+    out.chord = math.log(chord / 30)
     if not b.on_wire:
         z0 = _z_at_origin(a, b, along, chord)
-        out[3] = 1
-        out[16] = 2 * math.atan((b.z - a.z) / chord)
-        out[17] = math.asinh(z0 / 20) / 2
-        out[18] = math.log(abs(z0) + 0.2) / 2 - 1
+        out.strips = 1
+        out.dip = 2 * math.atan((b.z - a.z) / chord)
+        out.z0 = math.asinh(z0 / 20) / 2
+        out.z0_miss = math.log(abs(z0) + 0.2) / 2 - 1
 
 
 @inline
@@ -240,6 +246,6 @@ def _triplet(a: Record, b: Record, c: Record) -> tuple[float, float]:
 
 
 @inline
-def _keep_best(out: Array, column: int, straight: float, aimed: float) -> None:
-    if straight + aimed / 2 > out[column] + out[column + 1] / 2:
-        out[column], out[column + 1] = straight, aimed
+def _keep_best(out: Record, straight: float, aimed: float) -> None:
+    if straight + aimed / 2 > out.kink + out.d0 / 2:
+        out.kink, out.d0 = straight, aimed

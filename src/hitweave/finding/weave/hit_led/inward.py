@@ -1,26 +1,28 @@
-"""Extend fitted tracks inward onto sensors, with the follower as a combinatorial Kalman filter."""
+"""Extend fitted tracks inward onto sensors, with one pass of the combinatorial Kalman filter."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from hitweave.detectors.detector import Detector
-from hitweave.events.collection import Array, Collection
+from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.schema import FITTED
+from hitweave.finding.ambiguity import Selection, resolve_ambiguities
 from hitweave.finding.finder import Found
-from hitweave.finding.weave.hit_led.branches import BRANCH, make_scratch
-from hitweave.finding.weave.hit_led.ckf import MOST_STEPS, follow
-from hitweave.finding.weave.hit_led.passes import MIRROR
+from hitweave.finding.weave.hit_led.branches import BRANCH, Context, make_workspace
+from hitweave.finding.weave.hit_led.candidates import ckf_medium
+from hitweave.finding.weave.hit_led.ckf import MAX_STEPS, run_ckf
+from hitweave.finding.weave.hit_led.passes import REVERSAL
 from hitweave.finding.weave.hit_led.road import make_pool
-from hitweave.finding.weave.hit_led.settings import Rules
+from hitweave.finding.weave.hit_led.settings import CkfSettings
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP, helix_of, keep_helix, reverse
 from hitweave.kernel import Record, inline, kernel
 from hitweave.physics.helix import arc_to_point, turned_round
 
-_RULES = Rules()
-_MOST_POINTS = 12  # that one track may gain
-_CAUTION = 2.0  # times a fit's covariance, which knows nothing of tails
+_SETTINGS = CkfSettings()
+_MAX_POINTS = 12  # that one track may gain
+_INFLATION = 2.0  # times a fit's covariance, which knows nothing of tails
 
 
 class Extensions(NamedTuple):
@@ -30,21 +32,16 @@ class Extensions(NamedTuple):
     steps: Array
 
 
-def follower_medium(medium: Medium) -> Medium:
-    """A follower must allow for a wrong mass."""
-    return medium._replace(scattering=2.0, loss_doubt=0.7)
-
-
-def rarity(hits: Collection, offered: Array, detector: Detector) -> Array:
-    """Beliefs that weigh each offered point against the density of such points on its sensor."""
+def log_signal_by_density(hits: Collection, offered: Array, detector: Detector) -> Array:
+    """Log signal probabilities that set each offered point against the density on its sensor."""
     rows = np.flatnonzero(offered)
     sensor = detector.sensor_index(hits)[rows]
     key = hits.group[rows] * len(detector.sensors) + sensor
     _, place, count = np.unique(key, return_inverse=True, return_counts=True)
     area = (detector.sensors["width"] * detector.sensors["length"])[sensor]
-    belief = np.full(len(hits), -np.inf)
-    belief[rows] = np.log(_RULES.point_density * area / count[place])
-    return belief
+    log_signal = np.full(len(hits), -np.inf)
+    log_signal[rows] = np.log(_SETTINGS.point_density * area / count[place])
+    return log_signal
 
 
 def extend_inward(
@@ -52,56 +49,58 @@ def extend_inward(
     fits: Array,
     hits: Collection,
     measurements: Array,
-    belief: Array,
+    log_signal: Array,
     medium: Medium,
-    enough: float,
+    min_score: float,
 ) -> Extensions:
-    """Walk from each fitted track's start to its perigee, over the points that have any belief.
+    """Follow each fitted track from its start to its perigee, over the points that may be signal.
 
-    A contested point goes to the better walk. A track gains nothing unless they score `enough`.
+    A contested point goes to the better extension. One that then scores under `min_score` is lost.
     """
     tips = np.zeros(len(fits), BRANCH)
     tips["helix"] = fits["first"]
-    tips["covariance"] = _CAUTION * fits["covariance"] * np.outer(MIRROR, MIRROR)
+    tips["covariance"] = _INFLATION * fits["covariance"] * np.outer(REVERSAL, REVERSAL)
     starts = found.steps[found.step_offsets[:-1]]
-    track, steps = _walk(
-        tips, fits["status"] == FITTED, starts, found.offsets, measurements, hits.offsets, belief,
-        follower_medium(medium), _RULES,
+    track, steps = _extend(
+        tips, fits["status"] == FITTED, starts, found.offsets, measurements, hits.offsets,
+        log_signal, ckf_medium(medium), _SETTINGS,
     )  # fmt: skip
-    best_first = np.argsort(-np.bincount(track, steps["gain"])[track], kind="stable")
-    won = np.sort(best_first[np.unique(steps["hit"][best_first], return_index=True)[1]])
-    track, steps = track[won], steps[won]
-    kept = np.bincount(track, steps["gain"])[track] >= enough
-    return Extensions(track[kept], steps[kept])
+    offsets = offsets_of(np.bincount(track, minlength=len(fits)))
+    order = np.argsort(-np.bincount(track, steps["gain"], len(fits)), kind="stable")
+    won = resolve_ambiguities(order, offsets, steps, np.full(len(hits), -1), Selection())
+    track = np.repeat(won.accepted, won.n_hits)
+    rows = np.flatnonzero(np.bincount(track, won.steps["gain"])[track] >= min_score)
+    rows = rows[np.argsort(track[rows], kind="stable")]
+    return Extensions(track[rows], won.steps[rows])
 
 
 @kernel
-def _walk(
+def _extend(
     tips: Array,
     fitted: Array,
     starts: Array,
     track_offsets: Array,
     hits: Array,
     offsets: Array,
-    belief: Array,
+    log_signal: Array,
     medium: Medium,
-    rules: Rules,
+    settings: CkfSettings,
 ) -> tuple[Array, Array]:
-    scratch, path, n = make_scratch(), np.empty(MOST_STEPS, STEP), 0
-    steps = np.empty(_MOST_POINTS * len(tips), STEP)
+    work, path, n = make_workspace(), np.empty(MAX_STEPS, STEP), 0
+    steps = np.empty(_MAX_POINTS * len(tips), STEP)
     tracks = np.empty(len(steps), np.int64)
     for event in range(len(offsets) - 1):
         low, high = offsets[event], offsets[event + 1]
-        own = hits[low:high]
-        pool = make_pool(own, belief[low:high])
+        pool = make_pool(hits[low:high], log_signal[low:high])
+        ckf = Context(pool, hits[low:high], medium, settings, work)
         for track in range(track_offsets[event], track_offsets[event + 1]):
             if len(pool) == 0 or not fitted[track]:
                 continue
             tip = tips[track : track + 1]
             start_arc, to_perigee = _face_inward(tip[0], starts[track], medium.field)
-            length = follow(tip, -1.0, pool, own, medium, rules, scratch, path)
-            length = _best_part(path[: min(length, _MOST_POINTS)], to_perigee)
-            reverse(path[:length], scratch.steps)
+            length = run_ckf(tip, -1.0, ckf, path)
+            length = _best_part(path[: min(length, _MAX_POINTS)], to_perigee)
+            reverse(path[:length], work.nodes)
             for i in range(length):
                 steps[n], tracks[n] = path[i], track
                 steps[n].hit = low + pool[path[i].hit].hit

@@ -1,4 +1,4 @@
-"""Score hits and links: a filter drops sure background, and the link network weighs the rest."""
+"""Score hits and links: a filter drops sure background, and the link network judges the rest."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.finding.logistic import expit
+from hitweave.finding.network_io import expit
 from hitweave.finding.weave.hit_led.features import (
     STRIP_FEATURES,
     WIRE_FEATURES,

@@ -1,88 +1,89 @@
-"""Trace a whole track from a seed: out to one end, back to the other, and out again."""
+"""A whole track from a seed, in passes of the CKF: out to one end, back to the other, and again."""
+
+from typing import NamedTuple
 
 from hitweave.events.collection import Array
-from hitweave.finding.weave.hit_led.branches import Scratch, move
-from hitweave.finding.weave.hit_led.ckf import follow
-from hitweave.finding.weave.hit_led.seeding import guess_track
-from hitweave.finding.weave.hit_led.settings import Doubts, Rules
+from hitweave.finding.weave import Z
+from hitweave.finding.weave.hit_led.branches import Context, Workspace, propagate_branch
+from hitweave.finding.weave.hit_led.ckf import run_ckf
+from hitweave.finding.weave.hit_led.seeding import estimate_state
+from hitweave.finding.weave.hit_led.settings import SeedSigmas
 from hitweave.fitting.kalman import update
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import distance2, helix_of, keep_helix, reverse
 from hitweave.kernel import Record, inner
 from hitweave.physics.helix import turned_round
-from hitweave.propagation.timing import arrival_time
-from hitweave.propagation.timing import time_per_arc as slowness
+from hitweave.propagation.timing import arrival_time, time_per_arc
 
-_MOST_WALKS = 5
-_FORGET = 12.0  # a walk back meets the same hits, so it must not be too sure of them
-MIRROR = (-1.0, 1.0, 1.0, -1.0, -1.0)  # of the five parameters, when a track turns round
+REVERSAL = (-1.0, 1.0, 1.0, -1.0, -1.0)  # the signs of the five parameters when a track turns round
+_MAX_PASSES = 5
+_INFLATION = 12.0  # of the covariance between passes, since the next one uses the same hits
+_PRIOR_SLACK = 1.3  # times the seed's sigmas, to which the inflated ones are limited
+_CONVERGED_Z = 15.0  # mm: the sigma of z with which a pass finds the track's true end
+_TIME_SIGMA, _FLIGHT_FRACTION = 3.0, 0.2  # ns; of the time of flight along the track
+
+
+class Track(NamedTuple):
+    first: Array  # one branch, at the first hit
+    last: Array  # and one at the last
+    path: Array  # room for the steps
 
 
 @inner
-def trace(
-    chain: Array,
-    doubts: Doubts,
-    pool: Array,
-    hits: Array,
-    medium: Medium,
-    rules: Rules,
-    scratch: Scratch,
-    ends: Array,
-    path: Array,
-) -> int:
-    """Fill `path` in order of flight, and `ends` with the branches at its first and last hit."""
-    tip = ends[1:]
-    back = guess_track(chain, pool, hits, medium.field, doubts, tip[0])
-    move(tip[0], -back, 1.0, medium, scratch.legs)
-    _start_clock(tip[0], tip[0], 0.0, medium)
-    ends[0] = tip[0]
-    sense, n, before, end_is_sure = 1.0, 0, 0, False
-    for walk in range(_MOST_WALKS):
-        if walk > 0:
+def follow_seed(chain: Array, sigmas: SeedSigmas, ckf: Context, track: Track) -> int:
+    """Fill `track` in order of flight, and give the number of its steps."""
+    pool, hits, medium, settings, work = ckf
+    start, tip = track.first[0], track.last[0]
+    back = estimate_state(chain, pool, hits, medium.field, sigmas, tip)
+    propagate_branch(tip, -back, 1.0, medium, work.transport)
+    _set_time(tip, tip, 0.0, medium)
+    sense, n, before, start_is_sure = 1.0, 0, 0, False
+    for number in range(_MAX_PASSES):
+        if number > 0:
             # Tracks fly away from the origin, but need not start anywhere near it.
-            sense = -1.0 if distance2(tip[0].helix) > distance2(ends[0].helix) else 1.0
-            length = tip[0].arc
-            _turn_round(tip[0], doubts)
-            _start_clock(tip[0], ends[0] if sense < 0 else tip[0], length * (sense < 0), medium)
-            ends[0] = tip[0]
-        n = follow(tip, sense, pool, hits, medium, rules, scratch, path)
-        if n < 2 or (walk == 1 and tip[0].score < rules.hopeless):
+            sense = -1.0 if distance2(tip.helix) > distance2(start.helix) else 1.0
+            _turn_round(tip, sigmas)
+            _set_time(tip, start if sense < 0 else tip, tip.arc * (sense < 0), medium)
+        track.first[0] = tip
+        n = run_ckf(track.last, sense, ckf, track.path)
+        if n < 2 or (number == 1 and tip.score < settings.min_pass_score):
             return 0
-        # Walk again only if the other end was left by a filter that knew much less than this one.
-        if walk > 0 and (n <= before + 1 or end_is_sure):
+        # Go back again only if the other end was found by a filter that knew much less.
+        if number > 0 and (n <= before + 1 or start_is_sure):
             break
-        before, end_is_sure = n, n >= rules.sure and tip[0].covariance[1, 1] < 15.0**2
-    if distance2(tip[0].helix) < distance2(ends[0].helix):
-        _reverse(path, n, ends, scratch)
+        before = n
+        start_is_sure = n >= settings.converged_hits and tip.covariance[Z, Z] < _CONVERGED_Z**2
+    if distance2(tip.helix) < distance2(start.helix):
+        _reverse(track, n, work)
     return n
 
 
 @inner
-def _start_clock(branch: Record, origin: Record, arc: float, medium: Medium) -> None:
+def _set_time(branch: Record, origin: Record, arc: float, medium: Medium) -> None:
     """Set the time of a branch that lies `arc` along a track that starts at `origin`."""
     helix = helix_of(origin.helix)
-    flight = arc * slowness(helix, medium.mass)
+    flight = arc * time_per_arc(helix, medium.mass)
     branch.time = arrival_time(helix, medium) + flight
-    branch.time_variance = 9.0 + (0.2 * flight) ** 2
+    branch.time_variance = _TIME_SIGMA**2 + (_FLIGHT_FRACTION * flight) ** 2
 
 
 @inner
-def _turn_round(branch: Record, doubts: Doubts) -> None:
+def _turn_round(branch: Record, sigmas: SeedSigmas) -> None:
     keep_helix(branch.helix, turned_round(helix_of(branch.helix)))
     for i in range(5):
         for j in range(5):
-            branch.covariance[i, j] *= _FORGET * MIRROR[i] * MIRROR[j]
-    # What was never measured stays as unsure as it was, and no more.
-    update(branch.covariance, (0.0, 1.0, 0.0, 0.0, 0.0), (1.3 * doubts.z) ** 2)
-    update(branch.covariance, (0.0, 0.0, 0.0, 1.0, 0.0), (1.3 * doubts.dip) ** 2)
-    update(branch.covariance, (0.0, 0.0, 0.0, 0.0, 1.0), doubts.q_over_pt**2)
+            branch.covariance[i, j] *= _INFLATION * REVERSAL[i] * REVERSAL[j]
+    # What was never measured stays as uncertain as it was, and no more.
+    update(branch.covariance, (0.0, 1.0, 0.0, 0.0, 0.0), (_PRIOR_SLACK * sigmas.z) ** 2)
+    update(branch.covariance, (0.0, 0.0, 0.0, 1.0, 0.0), (_PRIOR_SLACK * sigmas.tan_lambda) ** 2)
+    update(branch.covariance, (0.0, 0.0, 0.0, 0.0, 1.0), sigmas.q_over_pt**2)
 
 
 @inner
-def _reverse(path: Array, n: int, ends: Array, scratch: Scratch) -> None:
-    reverse(path[:n], scratch.steps)
-    scratch.branches[0] = ends[0]
-    ends[0] = ends[1]
-    ends[1] = scratch.branches[0]
-    for k in range(2):
-        keep_helix(ends[k].helix, turned_round(helix_of(ends[k].helix)))
+def _reverse(track: Track, n: int, work: Workspace) -> None:
+    reverse(track.path[:n], work.nodes)
+    work.predicted[0] = track.first[0]
+    track.first[0] = track.last[0]
+    track.last[0] = work.predicted[0]
+    for end in (track.first[0], track.last[0]):
+        keep_helix(end.helix, turned_round(helix_of(end.helix)))

@@ -1,1 +1,1 @@
-"""weave for layers of space points: seed from learned windows, follow, and resolve in passes."""
+"""The search led by layers, for dense silicon: seeds from learned windows, in several rounds."""

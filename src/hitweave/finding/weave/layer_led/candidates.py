@@ -1,4 +1,4 @@
-"""One round's track candidates: seeds walked outward, and inward if that went well."""
+"""One round's track candidates: seeds followed outward, and inward if that went well."""
 
 import math
 from typing import NamedTuple
@@ -7,17 +7,34 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.events.records import with_room
-from hitweave.finding.weave.layer_led.ckf import MOST_MARKS, Scratch, World, new_scratch, walk
+from hitweave.finding.network_io import feature_fields
+from hitweave.finding.weave import Q
+from hitweave.finding.weave.layer_led.ckf import (
+    MAX_STATES,
+    Pass,
+    Tracker,
+    Workspace,
+    make_pass,
+    make_workspace,
+    run_ckf,
+)
 from hitweave.finding.weave.layer_led.index import Index
-from hitweave.finding.weave.layer_led.seeding import MOST_PAIRS, SEED, best_seeds, gather_pairs
+from hitweave.finding.weave.layer_led.seeding import (
+    BLOCK,
+    MAX_PAIRS,
+    SEED,
+    best_seeds,
+    gather_pairs,
+)
 from hitweave.fitting.paths import STEP, helix_of, keep_helix
 from hitweave.fitting.triplet import through_points
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, turned_round
 from hitweave.physics.units import BENDING
-from hitweave.propagation.helical import mean_field as field_on_leg
+from hitweave.propagation.helical import mean_field
 
-# All lie roughly within a few units of 0.
+# The numbers in their formulas bring each within a few units of 0. A trained model depends on them.
+# `ahead` is of the outward pass, and `behind` of the inward one.
 FEATURES = (
     *("score", "ahead", "behind", "rival_ahead", "rival_behind", "seed_gain", "seed_chi2"),
     *("layers", "three_layers", "four_layers", "overlaps", "holes", "holes_ahead", "holes_behind"),
@@ -25,35 +42,42 @@ FEATURES = (
     *("pointing", "impact", "impact_pull", "along_pull", "curvature", "pseudorapidity"),
     *("first_distance", "last_distance", "first_density", "mean_density", "from_source"),
 )
-N_FEATURES = len(FEATURES)
+N_FEATURES, _FEATURE_ROW = len(FEATURES), np.dtype(feature_fields(*FEATURES))
 CANDIDATE = np.dtype([("start", "i8"), ("stop", "i8"), ("score", "f8")])
-MOST_WORK = 4e9  # comparisons in a round, which is some seconds: far beyond pile-up 400
-_WALK_WORK = 1000
-_HOPELESS = 4.0  # how far below what it needs an outward walk may fall; most that do are fakes
+MAX_COMPARISONS = 4e9  # comparisons in a round, which is some seconds: far beyond pile-up 400
+_SEED_WORK = 1000  # comparisons that take as long as following a seed
+_HOPELESS = 4.0  # how far below what it needs an outward pass may fall; most that do are fakes
 _SURE = 30.0  # a score after which other seeds of the same middle point are not tried
+_SEED_HITS = 3
+_BLIND = 0.1  # of the nominal field: where it is weaker, a seed's curvature means nothing
+_WIDE_PLACE, _WIDE_ANGLE = 100.0, 0.1  # mm2, rad2: the outward pass starts from almost no knowledge
+# The inward pass uses the seed's points again, so its prior is wider than the outward result.
+_PLACE_INFLATION, _Q_INFLATION = 4, 1.5  # on variances
+_MIN_ANGLE, _MIN_Q_FRACTION = 1e-4, 0.01  # rad2; of q/pT
 
 
 class Candidates(NamedTuple):
     table: Array
     steps: Array  # a step's `hit` is its row in the event
     features: Array
-    work: float
+    comparisons: float
 
 
 @kernel
 def find_candidates(
-    index: Index, windows: Array, round_: Record, world: World, stride: int
+    index: Index, windows: Array, round_: Record, tracker: Tracker, stride: int
 ) -> Candidates:
-    """Seed from every `stride`th point. It gives up once its work passes `MOST_WORK`."""
-    points, scratch, seeds = index.points, new_scratch(), np.zeros(round_.tries, SEED)
-    rows = np.zeros((2, MOST_PAIRS + 1), np.int32)
-    values = np.zeros((2, 4, MOST_PAIRS + 16), np.float32)
+    """Seed from every `stride`th point. It gives up after `MAX_COMPARISONS`."""
+    points, work, seeds = index.points, make_workspace(), np.zeros(round_.tries, SEED)
+    outward, inward = make_pass(), make_pass()
+    rows = np.zeros((2, MAX_PAIRS + 1), np.int32)
+    values = np.zeros((2, 4, MAX_PAIRS + BLOCK), np.float32)
     room = len(points) // stride + 1024
     table, steps = np.empty(room, CANDIDATE), np.empty(room, STEP)
-    features = np.empty((len(table), N_FEATURES), np.float32)
+    features = np.empty(room, _FEATURE_ROW)
     owner = np.full(len(points), -1, np.int32)  # the best candidate so far that has the point
     n = n_steps = low = high = 0
-    work, bending = 0.0, round_.pointing == 0 and world.medium.field != 0
+    comparisons, bending = 0.0, round_.pointing == 0 and tracker.medium.field != 0
     for b in range(0, len(points), stride):
         middle = points[b]
         while low < len(windows) and windows[low].layer < middle.layer:
@@ -66,9 +90,9 @@ def find_candidates(
         for side in range(2):
             n_inner, own = n_outer, windows[low:high]
             n_outer, looked_at = gather_pairs(
-                middle, side == 1, own, round_, index, world.source, rows[side], values[side]
+                middle, side == 1, own, round_, index, tracker.source, rows[side], values[side]
             )
-            work += looked_at + n_inner * n_outer / 8
+            comparisons += looked_at + n_inner * n_outer / 8
             if n_outer == 0:
                 break
         for k in range(best_seeds(rows, values, n_inner, n_outer, bending, seeds)):
@@ -77,83 +101,93 @@ def find_candidates(
                 owner[a] == owner[b] == owner[c] or table[owner[b]].score > _SURE
             ):
                 continue
-            work += _WALK_WORK
+            comparisons += _SEED_WORK
             if n == len(table):
                 break
-            steps = with_room(steps, n_steps, 2 * MOST_MARKS)
-            if _follow((a, b, c), round_, world, index, scratch):
+            steps = with_room(steps, n_steps, 2 * MAX_STATES)
+            if _follow_seed((a, b, c), round_, tracker, index, work, outward, inward):
                 found = table[n]
-                found.score = scratch.walkers[1].score + scratch.walkers[2].score
-                found.start, found.stop = n_steps, n_steps + _lay(scratch, steps[n_steps:])
-                _describe(scratch, points, steps[found.start : found.stop], round_, features[n])
+                found.score = outward.branch[0].score + inward.branch[0].score
+                found.start, found.stop = n_steps, n_steps + _join(outward, inward, steps[n_steps:])
+                path = steps[found.start : found.stop]
+                _describe(outward, inward, points, path, round_, features[n])
                 for i in range(found.start, found.stop):
                     point = steps[i].hit
                     if owner[point] < 0 or table[owner[point]].score < found.score:
                         owner[point] = n
                     steps[i].hit = points[point].row
                 n, n_steps = n + 1, found.stop
-        if work > MOST_WORK:
+        if comparisons > MAX_COMPARISONS:
             break
-    return Candidates(table[:n], steps[:n_steps], features[:n], work)
+    return Candidates(table[:n], steps[:n_steps], features[:n], comparisons)
 
 
 @inner
-def _follow(
-    seed: tuple[int, int, int], round_: Record, world: World, index: Index, scratch: Scratch
+def _follow_seed(
+    seed: tuple[int, int, int],
+    round_: Record,
+    tracker: Tracker,
+    index: Index,
+    work: Workspace,
+    outward: Pass,
+    inward: Pass,
 ) -> bool:
+    """Fill both passes, and say whether they make a candidate."""
     a, b, c = index.points[seed[0]], index.points[seed[1]], index.points[seed[2]]
-    medium, span = world.medium, math.sqrt((c.x - a.x) ** 2 + (c.y - a.y) ** 2)
+    medium, span = tracker.medium, math.sqrt((c.x - a.x) ** 2 + (c.y - a.y) ** 2)
     field = medium.field
     if len(medium.profile):
         chord = Helix(
             a.x, a.y, a.z, (c.x - a.x) / span, (c.y - a.y) / span, (c.z - a.z) / span, 0.0
         )
-        field = field_on_leg(chord, span, medium)[0]
-    blind = abs(field) < 0.1 * abs(medium.field)
+        field = mean_field(chord, span, medium)[0]
+    blind = abs(field) < _BLIND * abs(medium.field)
     helix = through_points(
         (a.x, a.y, a.z), (b.x, b.y, b.z), (c.x, c.y, c.z), 0.0 if blind else field
     )
     dip2 = 1 + helix.tan_lambda**2
-    prior = (
-        100.0,
-        100.0 * dip2,
-        0.1,
-        0.1 * dip2**2,
-        (round_.softest / (BENDING * medium.field)) ** 2 if medium.field else 0.0,
-    )
-    walk(helix, prior, seed, True, blind, round_.least_ahead - _HOPELESS, world, index, scratch)
-    ahead = scratch.walkers[1]
+    q_variance = (round_.softest / (BENDING * medium.field)) ** 2 if medium.field else 0.0
+    prior = (_WIDE_PLACE, _WIDE_PLACE * dip2, _WIDE_ANGLE, _WIDE_ANGLE * dip2**2, q_variance)
+    floor = round_.least_ahead - _HOPELESS
+    run_ckf(helix, prior, seed, True, blind, floor, tracker, index, work, outward)
+    ahead = outward.branch[0]
     if not ahead.score > round_.least_ahead:
         return False
 
-    # Back from the seed's last point, with the momentum that the whole outward walk measured.
-    x, y, z, cos_phi, sin_phi, dip, _ = helix_of(scratch.marks[1, 2].helix)
-    helix = turned_round(Helix(x, y, z, cos_phi, sin_phi, dip, ahead.helix[6]))
-    layer = world.layers[c.layer]
-    place = 4 * (layer.sigma_u**2 + layer.sigma_v**2)
-    q_variance = 1.5 * ahead.covariance[4, 4] + (0.01 * ahead.helix[6] * (medium.field != 0)) ** 2
-    angle = 1e-4 + place / span**2
+    # Back from the seed's last point, with the momentum that the whole outward pass measured.
+    x, y, z, cos_phi, sin_phi, dip, _ = helix_of(outward.states[_SEED_HITS - 1].helix)
+    q, layer = helix_of(ahead.helix).q_over_pt, tracker.layers[c.layer]
+    helix = turned_round(Helix(x, y, z, cos_phi, sin_phi, dip, q))
+    place = _PLACE_INFLATION * (layer.sigma_u**2 + layer.sigma_v**2)
+    q_variance = _Q_INFLATION * ahead.covariance[Q, Q]
+    q_variance += (_MIN_Q_FRACTION * q * (medium.field != 0)) ** 2
+    angle = _MIN_ANGLE + place / span**2
     prior = (place, place * dip2, angle, angle * dip2**2, q_variance)
-    walk(helix, prior, (seed[2], seed[1], seed[0]), False, blind, -np.inf, world, index, scratch)
-    behind = scratch.walkers[2]
-    return ahead.n_layers + behind.n_layers >= 6 and ahead.score + behind.score > round_.least_score
+    run_ckf(helix, prior, seed[::-1], False, blind, -np.inf, tracker, index, work, inward)
+    behind = inward.branch[0]
+    long_enough = ahead.n_layers + behind.n_layers >= 2 * _SEED_HITS
+    return long_enough and ahead.score + behind.score > round_.least_score
 
 
 @inner
-def _lay(scratch: Scratch, steps: Array) -> int:
-    """The inward marks turned round, then the outward ones beyond the seed."""
-    n_in, n_out = scratch.walkers[2].n_marks, scratch.walkers[1].n_marks
-    for i in range(n_in + n_out - 3):
+def _join(outward: Pass, inward: Pass, steps: Array) -> int:
+    """The inward states turned round, then the outward ones beyond the seed. Gives their number."""
+    n_in, n_out = inward.branch[0].n_states, outward.branch[0].n_states - _SEED_HITS
+    q = helix_of(outward.branch[0].helix).q_over_pt  # the whole pass's spares most fits a round
+    for i in range(n_in + n_out):
         step = steps[i]
-        mark = scratch.marks[2, n_in - 1 - i] if i < n_in else scratch.marks[1, i - n_in + 3]
-        helix = helix_of(mark.helix)
-        keep_helix(step.helix, turned_round(helix) if i < n_in else helix)
-        if i >= n_in:  # the whole walk's curvature spares most fits a round
-            step.helix[6] = scratch.walkers[1].helix[6]
-        step.arc = scratch.marks[1, 2].arc - mark.arc if i < n_in else mark.arc
-        step.hit, step.side, step.trusted, step.reached = mark.point, 0, True, True
-        step.gain = mark.gain
-    return n_in + n_out - 3
+        if i < n_in:
+            state = inward.states[n_in - 1 - i]
+            keep_helix(step.helix, turned_round(helix_of(state.helix)))
+            step.arc = outward.states[_SEED_HITS - 1].arc - state.arc
+        else:
+            state = outward.states[i - n_in + _SEED_HITS]
+            x, y, z, cos_phi, sin_phi, dip, _ = helix_of(state.helix)
+            keep_helix(step.helix, Helix(x, y, z, cos_phi, sin_phi, dip, q))
+            step.arc = state.arc
+        step.hit, step.side, step.trusted, step.reached = state.point, 0, True, True
+        step.gain = state.gain
+    return n_in + n_out
 
 
 @inline
@@ -162,49 +196,36 @@ def _squeezed(value: float) -> float:
 
 
 @inner
-def _describe(scratch: Scratch, points: Array, steps: Array, round_: Record, row: Array) -> None:
-    ahead, behind, third = scratch.walkers[1], scratch.walkers[2], scratch.marks[1, 2]
+def _describe(
+    outward: Pass, inward: Pass, points: Array, steps: Array, round_: Record, out: Record
+) -> None:
+    ahead, behind, third = outward.branch[0], inward.branch[0], outward.states[_SEED_HITS - 1]
     holes, chi2, worst, weakest, density = 0, 0.0, 0.0, 20.0, 0.0
-    for place in (1, 2):
-        for i in range(scratch.walkers[place].n_marks):
-            mark = scratch.marks[place, i]
-            holes, chi2, worst = holes + mark.holes, chi2 + mark.chi2, max(worst, mark.chi2)
-            weakest = min(weakest, mark.gain) if mark.chi2 > 0 else weakest
+    for own in (outward, inward):
+        for i in range(own.branch[0].n_states):
+            state = own.states[i]
+            holes, chi2, worst = holes + state.holes, chi2 + state.chi2, max(worst, state.chi2)
+            weakest = min(weakest, state.gain) if state.chi2 > 0 else weakest
     for i in range(len(steps)):
         density += math.log(points[steps[i].hit].density) / len(steps)
     first, last = steps[0], steps[len(steps) - 1]
-    n_layers, start = ahead.n_layers + behind.n_layers - 3, helix_of(first.helix)
-    values = (
-        _squeezed(ahead.score + behind.score),
-        _squeezed(ahead.score),
-        _squeezed(behind.score),
-        min(ahead.score - ahead.rival, 8.0) / 4,
-        min(behind.score - behind.rival, 8.0) / 4,
-        third.gain / 4,
-        _squeezed(third.chi2),
-        math.log(n_layers / 5),
-        1.0 * (n_layers == 3),
-        1.0 * (n_layers == 4),
-        0.5 * (len(steps) - n_layers),
-        1.0 * holes,
-        ahead.hole_cost / 4,
-        behind.hole_cost / 4,
-        _squeezed(2 * chi2 / (len(steps) - 2)),
-        _squeezed(worst),
-        weakest / 4,
-        first.gain / 4,
-        last.gain / 4,
-        _squeezed(behind.pointing),
-        0.5 * math.log(0.01 + abs(behind.impact)),
-        _squeezed(behind.impact**2 / behind.impact_variance) / 2,
-        _squeezed(behind.along),
-        0.5 * math.log(0.05 + start.q_over_pt**2),
-        0.5 * math.asinh(abs(start.tan_lambda)),
-        math.log(points[first.hit].nearness) + 5,
-        math.log(points[last.hit].nearness) + 5,
-        0.5 * math.log(points[first.hit].density) + 3,
-        0.5 * density + 3,
-        1.0 * round_.pointing,
-    )
-    for i in range(N_FEATURES):
-        row[i] = max(min(values[i], 10.0), -10.0)
+    n_layers, start = ahead.n_layers + behind.n_layers - _SEED_HITS, helix_of(first.helix)
+    out.score = _squeezed(ahead.score + behind.score)
+    out.ahead, out.behind = _squeezed(ahead.score), _squeezed(behind.score)
+    out.rival_ahead = min(ahead.score - ahead.rival, 8.0) / 4
+    out.rival_behind = min(behind.score - behind.rival, 8.0) / 4
+    out.seed_gain, out.seed_chi2 = third.gain / 4, _squeezed(third.chi2)
+    out.layers, out.overlaps = math.log(n_layers / 5), 0.5 * (len(steps) - n_layers)
+    out.three_layers, out.four_layers = n_layers == 3, n_layers == 4
+    out.holes, out.holes_ahead, out.holes_behind = holes, ahead.hole_cost / 4, behind.hole_cost / 4
+    out.mean_chi2, out.worst_chi2 = _squeezed(2 * chi2 / (len(steps) - 2)), _squeezed(worst)
+    out.weakest_gain, out.first_gain, out.last_gain = weakest / 4, first.gain / 4, last.gain / 4
+    out.pointing, out.along_pull = _squeezed(behind.pointing), _squeezed(behind.z_chi2)
+    out.impact = 0.5 * math.log(0.01 + abs(behind.impact))
+    out.impact_pull = _squeezed(behind.impact**2 / behind.impact_variance) / 2
+    out.curvature = 0.5 * math.log(0.05 + start.q_over_pt**2)
+    out.pseudorapidity = 0.5 * math.asinh(abs(start.tan_lambda))
+    out.first_distance = math.log(points[first.hit].nearness) + 5
+    out.last_distance = math.log(points[last.hit].nearness) + 5
+    out.first_density = 0.5 * math.log(points[first.hit].density) + 3
+    out.mean_density, out.from_source = 0.5 * density + 3, round_.pointing

@@ -1,7 +1,7 @@
-"""Walk a Kalman filter through a seed and on, layer by layer, to the best end that it can reach.
+"""The combinatorial Kalman filter (CKF) for layers: one pass through a seed and on, depth first.
 
-At each layer it takes the best point. If another choice was close, and the next layer does not
-bear this one out, it comes back and tries that too.
+At each layer a branch takes the best point. Close alternatives wait as other branches, and are
+followed later unless the next layer confirms the choice.
 """
 
 import math
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.events.collection import Array
+from hitweave.finding.weave import DIP, PHI, Q, U, Z
 from hitweave.finding.weave.layer_led.index import Index
 from hitweave.finding.weave.layer_led.navigation import (
     NOWHERE,
@@ -21,14 +22,14 @@ from hitweave.finding.weave.layer_led.navigation import (
     scatter,
 )
 from hitweave.finding.weave.layer_led.update import (
-    MOST_NEAR,
-    NEAR,
+    COMPATIBLE,
+    MAX_COMPATIBLE,
     Crossing,
+    compatible_hits,
     crossing_of,
-    look_round,
-    misshape,
-    take_in,
-    weigh,
+    score_point,
+    shape_cost,
+    update_state,
 )
 from hitweave.fitting.kalman import SITE, ZERO, Vector, set_diagonal
 from hitweave.fitting.medium import Medium
@@ -37,215 +38,226 @@ from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, arc_to_point, curvature, shifted
 from hitweave.physics.material import scattering_variance
 
-MOST_MARKS = 96  # points of one walk
-MARK = np.dtype(
+MAX_STATES, _SPARE_STATES = 96, 12  # of one pass; kept free for the seed and for overlaps
+_TRACK_STATE = np.dtype(
     [
-        *[(name, "i4") for name in ("point", "holes")],  # holes: since the mark before
+        *[(name, "i4") for name in ("point", "holes")],  # holes: since the state before
         *[(name, "f8") for name in ("gain", "chi2", "arc")],
         ("helix", "f8", 7),
     ]
 )
-# A filter on its way, and at last how its walk ended.
-WALKER = np.dtype(
+_BRANCH = np.dtype(
     [
         ("helix", "f8", 7),
         ("covariance", "f8", (5, 5)),
-        *[(name, "i8") for name in ("layer", "choice", "n_marks", "n_layers", "holes", "lost")],
+        *[(name, "i8") for name in ("layer", "choice", "n_states", "n_layers")],
+        ("empty_layers", "i8"),  # all that it crossed without a point
+        ("holes", "i8"),  # those since the last point that it crossed well within their edges
         ("to_seed", "i8"),  # the seed's points that are still to come
         ("given", "i8"),  # whether `choice` is one of them
-        *[(name, "f8") for name in ("arc", "score", "hole_cost", "rival")],
-        *[(name, "f8") for name in ("impact", "impact_variance", "along", "pointing")],
+        *[(name, "f8") for name in ("arc", "score", "hole_cost")],
+        ("rival", "f8"),  # the score of the second best branch
+        # At the end of an inward pass: how well it points at the source.
+        *[(name, "f8") for name in ("impact", "impact_variance", "z_chi2", "pointing")],
     ]
 )
 _BEST, _HOLE = -1, -2  # choices other than a point
-_MOST_FORKS, _MOST_TRIES = 12, 6
-_CLOSE, _BORNE_OUT = 4.0, 2.5  # gains: a rival worth a try, and a point that settles earlier doubts
-_STOP = 4.0  # the cost of a track's ending within the detector
-_EDGE_HOLE = 0.5
-_GIVE_UP = 8.5  # the cost of holes in a row: two on good layers, more on poor ones
+_MAX_WAITING, _MAX_BRANCHES, _MAX_CHOICES, _MAX_OVERLAPS = 12, 6, 4, 3
+_CLOSE = 4.0  # how much less than the best point an alternative may gain
+_CONFIRMING_GAIN, _CONFIRMING_CHI2 = 2.5, 7  # a point this good settles all earlier choices
+_POOR_CHI2 = 10  # beyond which a hole is always an alternative
+_MODULE_GAP = 0.05  # of a layer's half depth: points closer in height are on one module
+_END_COST = 4.0  # of a track's ending within the detector
+_EDGE_HOLE_COST = 0.5  # where the track may have missed the layer
+_MAX_HOLE_COST = 8.5  # of holes in a row: two on good layers, more on poor ones
+_SECONDARY_IMPACT = 0.2  # of its distance from the source: the typical impact of a secondary
+_POINTING_NDF = 5  # of Student's law, for the impact and z of a prompt track
 
 
-class World(NamedTuple):
-    """What a walk knows of the detector, in the field's frame."""
+class Tracker(NamedTuple):
+    """What the CKF knows of the detector, in the field's frame."""
 
     layers: Array
     neighbours: Array
-    prices: Array  # by layer: the cost of a hole, and the log odds of a second point
-    source: Array  # its centre, then its variance across and along the field
+    hole_cost: Array  # by layer
+    overlap_odds: Array  # by layer: the log of the odds of a second point
+    source: Array  # its centre
+    source_variance: tuple[float, float]  # across and along the field
     medium: Medium
 
 
-class Scratch(NamedTuple):
-    walkers: Array  # the present one, the best outward and inward, then the forks
-    marks: Array  # the present ones, and the best outward and inward
-    near: Array
-    legs: Array
+class Pass(NamedTuple):
+    branch: Array  # one record
+    states: Array  # one for each of its points
+
+
+class Workspace(NamedTuple):
+    """Memory for the CKF, which allocates none."""
+
+    current: Pass
+    waiting: Array  # branches, which share the first states of the current one
+    compatible: Array
+    transport: Array  # for the propagator
 
 
 @kernel
-def new_scratch() -> Scratch:
-    return Scratch(
-        np.zeros(3 + _MOST_FORKS, WALKER),
-        np.zeros((3, MOST_MARKS), MARK),
-        np.zeros(MOST_NEAR, NEAR),
-        np.zeros(2, SITE),
-    )
+def make_pass() -> Pass:
+    return Pass(np.zeros(1, _BRANCH), np.zeros(MAX_STATES, _TRACK_STATE))
+
+
+@kernel
+def make_workspace() -> Workspace:
+    waiting, compatible = np.zeros(_MAX_WAITING, _BRANCH), np.zeros(MAX_COMPATIBLE, COMPATIBLE)
+    return Workspace(make_pass(), waiting, compatible, np.zeros(2, SITE))
 
 
 @inner
-def walk(
+def run_ckf(
     start: Helix,
     prior: Vector,
     seed: tuple[int, int, int],
     outward: bool,
     blind: bool,
     floor: float,
-    world: World,
+    tracker: Tracker,
     index: Index,
-    scratch: Scratch,
+    work: Workspace,
+    result: Pass,
 ) -> None:
-    """Leave the best walk in place 1 of the scratch if it is outward, else in place 2.
+    """Fill `result` with the best branch. One whose score falls to the `floor` goes no further.
 
-    A `blind` seed lies outside the field, so it cannot tell how much its track scatters. A walk
-    whose score falls to the `floor` goes no further.
+    A `blind` seed lies outside the field, so it cannot tell how much its track scatters.
     """
-    walkers, marks, place = scratch.walkers, scratch.marks[0], 1 if outward else 2
-    walker, best, medium = walkers[0], walkers[place], world.medium
-    best.score, best.rival, best.n_marks = -np.inf, -np.inf, 0
-    set_diagonal(walker.covariance, prior)
-    walker.n_marks = walker.n_layers = walker.holes = walker.lost = 0
-    walker.arc = walker.score = walker.hole_cost = 0.0
-    walker.layer, walker.choice = index.points[seed[0]].layer, seed[0]
-    # The inward walk knows the momentum, so it chooses the seed's first point anew.
-    walker.to_seed, walker.given = 3 if outward else 2, True
-    helix, n_forks, tries = start, 0, 0
+    branch, best, medium = work.current.branch[0], result.branch[0], tracker.medium
+    best.score, best.rival, best.n_states = -np.inf, -np.inf, 0
+    set_diagonal(branch.covariance, prior)
+    branch.n_states = branch.n_layers = branch.empty_layers = branch.holes = 0
+    branch.arc = branch.score = branch.hole_cost = 0.0
+    branch.layer, branch.choice = index.points[seed[0]].layer, seed[0]
+    # The inward pass knows the momentum, so it chooses the seed's first point anew.
+    branch.to_seed, branch.given = 3 if outward else 2, True
+    helix, n_waiting, n_ended = start, 0, 0
     while True:
-        helix, n_forks = _cross(helix, n_forks, outward, blind, world, index, scratch)
-        k, arc, walker.choice = -1, NOWHERE, _BEST
-        # A seed may skip a layer. Only the inward walk knows enough to look at it.
-        looks = walker.hole_cost < _GIVE_UP and (walker.to_seed == 0 or not outward)
-        looks &= walker.score - walker.hole_cost > floor
-        if looks and walker.n_marks < MOST_MARKS - 12:
-            choices = world.neighbours[int(outward), walker.layer]
-            k, arc = next_layer(helix, choices, world.layers, field_at(helix, medium))
-        if walker.to_seed:
-            point = seed[2] if outward and walker.to_seed == 1 else seed[1]
+        helix, n_waiting = _cross_layer(helix, n_waiting, outward, blind, tracker, index, work)
+        k, arc, branch.choice = -1, NOWHERE, _BEST
+        # A seed may skip a layer. Only the inward pass knows enough to search it.
+        searches = branch.hole_cost < _MAX_HOLE_COST and (branch.to_seed == 0 or not outward)
+        searches &= branch.score - branch.hole_cost > floor
+        if searches and branch.n_states < MAX_STATES - _SPARE_STATES:
+            choices = tracker.neighbours[int(outward), branch.layer]
+            k, arc = next_layer(helix, choices, tracker.layers, field_at(helix, medium))
+        if branch.to_seed:
+            point = seed[2] if outward and branch.to_seed == 1 else seed[1]
             seeded = index.points[point].layer
-            further = arc if k == seeded else _arc_to_seed(helix, index.points[point], world)
+            further = arc if k == seeded else _arc_to_seed(helix, index.points[point], tracker)
             if not arc < further or k == index.points[seed[2]].layer:
-                k, arc, walker.choice, walker.given = seeded, further, point, True
-        if walker.score > -np.inf and k >= 0 and walker.holes < MOST_MARKS:
-            helix, arc = carry(helix, arc, world.layers[k], medium, walker.covariance, scratch.legs)
-            walker.layer, walker.arc = k, walker.arc + arc
+                k, arc, branch.choice, branch.given = seeded, further, point, True
+        if branch.score > -np.inf and k >= 0 and branch.empty_layers < MAX_STATES:
+            layer = tracker.layers[k]
+            helix, arc = carry(helix, arc, layer, medium, branch.covariance, work.transport)
+            branch.layer, branch.arc = k, branch.arc + arc
             continue
 
-        _end(walker, helix, outward, world)
-        if walker.score > best.score:
-            walker.rival = best.score
-            keep_helix(walker.helix, helix)
-            walkers[place] = walkers[0]
-            for i in range(walker.n_marks):
-                scratch.marks[place, i] = marks[i]
+        _end_branch(branch, helix, outward, tracker)
+        if branch.score > best.score:
+            branch.rival = best.score
+            keep_helix(branch.helix, helix)
+            result.branch[0] = branch
+            for i in range(branch.n_states):
+                result.states[i] = work.current.states[i]
         else:
-            best.rival = max(best.rival, walker.score)
-        tries += 1
-        if n_forks == 0 or tries == _MOST_TRIES:
+            best.rival = max(best.rival, branch.score)
+        n_ended += 1
+        if n_waiting == 0 or n_ended == _MAX_BRANCHES:
             return
-        n_forks -= 1
-        walkers[0] = walkers[3 + n_forks]
-        helix = helix_of(walker.helix)
+        n_waiting -= 1
+        work.current.branch[0] = work.waiting[n_waiting]
+        helix = helix_of(branch.helix)
 
 
 @inline
-def _arc_to_seed(helix: Helix, point: Record, world: World) -> float:
-    field = field_at(helix, world.medium)
-    arc = arc_to_layer(helix, world.layers[point.layer], field)
+def _arc_to_seed(helix: Helix, point: Record, tracker: Tracker) -> float:
+    field = field_at(helix, tracker.medium)
+    arc = arc_to_layer(helix, tracker.layers[point.layer], field)
     return arc if arc < NOWHERE else arc_to_point(helix, point.x, point.y, field)
 
 
 @inline
-def _cross(
+def _cross_layer(
     helix: Helix,
-    n_forks: int,
+    n_waiting: int,
     outward: bool,
     blind: bool,
-    world: World,
+    tracker: Tracker,
     index: Index,
-    scratch: Scratch,
+    work: Workspace,
 ) -> tuple[Helix, int]:
-    """Make the walker's choice at its layer, note the close ones as forks, and pass the matter."""
-    walker, near, medium = scratch.walkers[0], scratch.near, world.medium
-    layer, covariance, in_seed = world.layers[walker.layer], walker.covariance, walker.given != 0
-    walker.to_seed, walker.given = walker.to_seed - in_seed, False
+    """Make the branch's choice at its layer, set close ones aside, and pass the material."""
+    branch, near, medium = work.current.branch[0], work.compatible, tracker.medium
+    layer, covariance, in_seed = tracker.layers[branch.layer], branch.covariance, branch.given != 0
+    branch.to_seed, branch.given = branch.to_seed - in_seed, False
     at = crossing_of(helix, layer, curvature(helix, field_at(helix, medium)))
-    q2 = helix.q_over_pt**2 + blind * covariance[4, 4] + 1e-8
+    q2 = helix.q_over_pt**2 + blind * covariance[Q, Q] + 1e-8
     p = math.sqrt((1 + helix.tan_lambda**2) / q2) if medium.field else medium.assumed_momentum
     scattering = scattering_variance(p, medium.mass, layer.radiation_lengths * at.secant)
     scattering *= medium.scattering
 
-    # A seed's points are given. Its overlaps wait for the inward walk, which knows the direction.
-    n_near, doubt, choice = 0, 0.0, walker.choice
+    # A seed's points are given. Its overlaps wait for the inward pass, which knows the direction.
+    n, margin, choice = 0, 0.0, branch.choice
     if not in_seed or (layer.overlap > 0 and not outward):
-        n_near, doubt = look_round(at, walker.layer, layer, index, covariance, scattering, near)
-    hole = _EDGE_HOLE
-    if not in_seed and inset(layer, helix) > doubt:
-        hole = world.prices[walker.layer, 0]
+        n, margin = compatible_hits(at, branch.layer, layer, index, covariance, scattering, near)
+    hole = _EDGE_HOLE_COST
+    if not in_seed and inset(layer, helix) > margin:
+        hole = tracker.hole_cost[branch.layer]
     if choice == _BEST:
-        choice = near[0].point if n_near and near[0].gain > -hole else _HOLE
+        choice = near[0].point if n and near[0].gain > -hole else _HOLE
         if choice >= 0:
-            n_forks = _fork(helix, hole, n_near, n_forks, layer, index, scratch)
+            n_waiting = _set_aside(helix, hole, n, n_waiting, work)
 
     if choice == _HOLE:
-        walker.hole_cost += hole
-        walker.lost += hole > _EDGE_HOLE
-        walker.holes += 1
+        branch.hole_cost += hole
+        branch.holes += hole > _EDGE_HOLE_COST
+        branch.empty_layers += 1
     else:
-        if in_seed and (walker.to_seed or not outward):
-            chi2, gain = 0.0, -misshape(at, index.points[choice], layer) * outward
-        elif n_near and choice == near[0].point:
+        if in_seed and (branch.to_seed or not outward):
+            chi2, gain = 0.0, -shape_cost(at, index.points[choice], layer) * outward
+        elif n and choice == near[0].point:
             chi2, gain = near[0].chi2, near[0].gain
         else:
-            chi2, gain = weigh(at, index.points[choice], layer, ZERO, covariance, scattering)
-        walker.score -= walker.hole_cost
-        walker.n_layers, walker.hole_cost = walker.n_layers + 1, 0.0
-        shift = _take(at, choice, chi2, gain, ZERO, scattering, index, scratch)
-        if layer.overlap > 0 and n_near > 1:
-            odds = world.prices[walker.layer, 1]
-            shift = _take_overlaps(at, n_near, odds, shift, scattering, layer, index, scratch)
+            chi2, gain = score_point(at, index.points[choice], layer, ZERO, covariance, scattering)
+        branch.score -= branch.hole_cost
+        branch.n_layers, branch.hole_cost = branch.n_layers + 1, 0.0
+        shift = _add_point(at, choice, chi2, gain, ZERO, scattering, index, work.current)
+        if layer.overlap > 0 and n > 1:
+            odds = tracker.overlap_odds[branch.layer]
+            shift = _add_overlaps(at, n, odds, shift, scattering, layer, index, work)
         helix = shifted(helix, *shift)
     loss = layer.electrons * at.secant
-    return scatter(helix, scattering, loss if outward else -loss, medium, covariance), n_forks
+    return scatter(helix, scattering, loss if outward else -loss, medium, covariance), n_waiting
 
 
 @inline
-def _fork(
-    helix: Helix,
-    hole: float,
-    n_near: int,
-    n_forks: int,
-    layer: Record,
-    index: Index,
-    scratch: Scratch,
-) -> int:
-    walkers, near = scratch.walkers, scratch.near
-    best = near[0]
-    if best.gain > _BORNE_OUT and best.chi2 < 7:
-        n_forks = 0
+def _set_aside(helix: Helix, hole: float, n: int, n_waiting: int, work: Workspace) -> int:
+    """Make a waiting branch of a hole, and of each of `n` compatible points, if that is close."""
+    branch, near = work.current.branch[0], work.compatible
+    best, n = near[0], min(n, _MAX_CHOICES)
+    if best.gain > _CONFIRMING_GAIN and best.chi2 < _CONFIRMING_CHI2:
+        n_waiting = 0
     least = max(best.gain - _CLOSE, -hole)
-    for i in range(min(n_near, 4), 0, -1):
-        choice, gain = (_HOLE, -hole) if i == min(n_near, 4) else (near[i].point, near[i].gain)
-        if choice == _HOLE and best.chi2 > 10:
+    for i in range(n, 0, -1):
+        choice, gain = (_HOLE, -hole) if i == n else (near[i].point, near[i].gain)
+        if choice == _HOLE and best.chi2 > _POOR_CHI2:
             gain = least
-        if gain >= least and n_forks < _MOST_FORKS:
-            keep_helix(walkers[0].helix, helix)
-            walkers[3 + n_forks] = walkers[0]
-            walkers[3 + n_forks].choice = choice
-            n_forks += 1
-    return n_forks
+        if gain >= least and n_waiting < _MAX_WAITING:
+            keep_helix(branch.helix, helix)
+            work.waiting[n_waiting] = branch
+            work.waiting[n_waiting].choice = choice
+            n_waiting += 1
+    return n_waiting
 
 
 @inline
-def _take(
+def _add_point(
     at: Crossing,
     point: int,
     chi2: float,
@@ -253,70 +265,70 @@ def _take(
     shift: Vector,
     scattering: float,
     index: Index,
-    scratch: Scratch,
+    current: Pass,
 ) -> Vector:
-    walker = scratch.walkers[0]
-    shift = take_in(at, index.points[point], chi2, shift, walker.covariance, scattering)
-    mark = scratch.marks[0, walker.n_marks]
-    mark.point, mark.gain, mark.chi2, mark.arc = point, gain, chi2, walker.arc
-    mark.holes = walker.lost
-    keep_helix(mark.helix, shifted(at.helix, *shift))
-    walker.n_marks, walker.score, walker.lost = walker.n_marks + 1, walker.score + gain, 0
+    branch = current.branch[0]
+    shift = update_state(at, index.points[point], chi2, shift, branch.covariance, scattering)
+    state = current.states[branch.n_states]
+    state.point, state.gain, state.chi2, state.arc = point, gain, chi2, branch.arc
+    state.holes = branch.holes
+    keep_helix(state.helix, shifted(at.helix, *shift))
+    branch.n_states, branch.score, branch.holes = branch.n_states + 1, branch.score + gain, 0
     return shift
 
 
 @inline
-def _take_overlaps(
+def _add_overlaps(
     at: Crossing,
-    n_near: int,
+    n: int,
     odds: float,
     shift: Vector,
     scattering: float,
     layer: Record,
     index: Index,
-    scratch: Scratch,
+    work: Workspace,
 ) -> Vector:
     """Take the points that other modules of the layer made of the same track."""
-    walker, marks = scratch.walkers[0], scratch.marks[0]
-    first = walker.n_marks - 1
-    for _ in range(3):
+    branch, states = work.current.branch[0], work.current.states
+    first = branch.n_states - 1
+    for _ in range(_MAX_OVERLAPS):
         best, best_gain, best_chi2 = -1, 0.0, 0.0
-        for i in range(n_near):
-            k = scratch.near[i].point
+        for i in range(n):
+            k = work.compatible[i].point
             point, apart = index.points[k], True
-            for j in range(first, walker.n_marks):
-                gap = abs(point.height - index.points[marks[j].point].height)
-                apart &= k != marks[j].point and gap >= 0.05 * layer.half_depth
+            for j in range(first, branch.n_states):
+                gap = abs(point.height - index.points[states[j].point].height)
+                apart &= k != states[j].point and gap >= _MODULE_GAP * layer.half_depth
             if apart:
-                chi2, gain = weigh(at, point, layer, shift, walker.covariance, scattering)
+                chi2, gain = score_point(at, point, layer, shift, branch.covariance, scattering)
                 if gain + odds > best_gain:
                     best, best_gain, best_chi2 = k, gain + odds, chi2
         if best < 0:
             break
-        shift = _take(at, best, best_chi2, best_gain, shift, scattering, index, scratch)
+        shift = _add_point(at, best, best_chi2, best_gain, shift, scattering, index, work.current)
     return shift
 
 
 @inline
-def _end(walker: Record, helix: Helix, outward: bool, world: World) -> None:
+def _end_branch(branch: Record, helix: Helix, outward: bool, tracker: Tracker) -> None:
     """Charge the last holes, unless the track likelier ends; and reward pointing at the source."""
     if outward:
-        walker.score -= min(walker.hole_cost, _STOP)
+        branch.score -= min(branch.hole_cost, _END_COST)
         return
-    source, c = world.source, walker.covariance
-    field = field_at(helix, world.medium)
+    source, (across, along), c = tracker.source, tracker.source_variance, branch.covariance
+    field = field_at(helix, tracker.medium)
     arc = arc_to_point(helix, source[0], source[1], field)
     at = advance(helix, arc, field)
     per_q = 0.5 * arc * arc * curvature(Helix(0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 1.0), field)
-    variance = c[0, 0] + arc * (2 * c[0, 2] + arc * c[2, 2]) + source[3] + 1e-6
-    variance += per_q * (2 * c[0, 4] + 2 * arc * c[2, 4] + per_q * c[4, 4])
-    walker.impact = (source[1] - at.y) * at.cos_phi - (source[0] - at.x) * at.sin_phi
-    walker.impact_variance = variance
-    along2 = (at.z - source[2]) ** 2
-    walker.along = along2 / (c[1, 1] + arc * (2 * c[1, 3] + arc * c[3, 3]) + source[4] + 1e-6)
-    # Against tracks from elsewhere, whose impacts are spread over a part of their distance.
-    spread2 = variance + (0.2 * arc) ** 2
-    walker.pointing = 0.5 * math.log(spread2 / variance)
-    walker.pointing -= 3 * math.log(1 + (walker.impact**2 / variance + walker.along) / 5)
-    elsewhere = -_STOP - math.log(1 + walker.impact**2 / spread2)
-    walker.score += max(walker.pointing - walker.hole_cost, elsewhere)
+    variance = c[U, U] + arc * (2 * c[U, PHI] + arc * c[PHI, PHI]) + across + 1e-6
+    variance += per_q * (2 * c[U, Q] + 2 * arc * c[PHI, Q] + per_q * c[Q, Q])
+    branch.impact = (source[1] - at.y) * at.cos_phi - (source[0] - at.x) * at.sin_phi
+    branch.impact_variance = variance
+    z_variance = c[Z, Z] + arc * (2 * c[Z, DIP] + arc * c[DIP, DIP]) + along + 1e-6
+    branch.z_chi2 = (at.z - source[2]) ** 2 / z_variance
+    wide = variance + (_SECONDARY_IMPACT * arc) ** 2
+    chi2 = branch.impact**2 / variance + branch.z_chi2
+    branch.pointing = 0.5 * math.log(wide / variance)
+    branch.pointing -= (_POINTING_NDF + 1) / 2 * math.log(1 + chi2 / _POINTING_NDF)
+    as_secondary = -_END_COST - math.log(1 + branch.impact**2 / wide)
+    branch.score += max(branch.pointing - branch.hole_cost, as_secondary)

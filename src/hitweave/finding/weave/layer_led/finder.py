@@ -12,18 +12,18 @@ from hitweave.events.collection import Array, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.records import joined
 from hitweave.finding.finder import Found
-from hitweave.finding.logistic import expit
+from hitweave.finding.network_io import expit
 from hitweave.finding.weave.layer_led import candidates
-from hitweave.finding.weave.layer_led.ckf import World
+from hitweave.finding.weave.layer_led.ckf import Tracker
 from hitweave.finding.weave.layer_led.plan import LINK, ROUND, WINDOW, Plan
-from hitweave.finding.weave.layer_led.rounds import find_paths, world_of
+from hitweave.finding.weave.layer_led.rounds import find_paths, tracker_of
 from hitweave.fitting.paths import STEP
 from hitweave.models.card import Features
 from hitweave.models.folder import Model
 
 KIND, PLAN = "weave-layers", "plan.npz"
 FEATURES = {"ranker": Features(version=1, names={"candidates": candidates.FEATURES})}
-_MOST_TRIES = 64
+_MAX_TRIES = 64
 
 
 class LayeredWeave:
@@ -31,10 +31,12 @@ class LayeredWeave:
         self.model, self.plan = model, _read_plan(model)
 
     def find(self, events: Events, detector: Detector) -> Found:
-        world, hits = _checked_world(self.model, detector), events.hits
+        tracker, hits = _checked_tracker(self.model, detector), events.hits
         counts, lengths, paths = [], [np.zeros(0, np.int64)], [np.zeros(0, STEP)]
         for event in range(len(events)):
-            offsets, steps = find_paths(hits.slice(event, event + 1), self.plan, world, self._judge)
+            offsets, steps = find_paths(
+                hits.slice(event, event + 1), self.plan, tracker, self._rank
+            )
             steps["hit"] += hits.offsets[event]
             counts.append(len(offsets) - 1)
             lengths.append(np.diff(offsets))
@@ -48,12 +50,12 @@ class LayeredWeave:
             replace(events, hits=events.hits.with_columns(seed_group=labels)), detector
         )
 
-    def _judge(self, found: candidates.Candidates) -> Array:
+    def _rank(self, found: candidates.Candidates) -> Array:
         return expit(self.model.run("ranker", candidates=found.features)[0])
 
 
 @lru_cache(maxsize=4)
-def _checked_world(model: Model, detector: Detector) -> World:
+def _checked_tracker(model: Model, detector: Detector) -> Tracker:
     model.require(FEATURES, detector)
     plan = _read_plan(model)
     if detector.field.any() and not plan.rounds["softest"].any():
@@ -61,7 +63,7 @@ def _checked_world(model: Model, detector: Detector) -> World:
             f"The model {model.folder} was trained with no field, so it cannot follow"
             " tracks that bend."
         )
-    return world_of(detector, plan.links)
+    return tracker_of(detector, plan.links)
 
 
 def plan_bytes(plan: Plan) -> bytes:
@@ -84,6 +86,6 @@ def _read_plan(model: Model) -> Plan:
     rounds, windows, links = plan
     layers = np.concatenate([windows["layer"], windows["other"], links["layer"], links["next"]])
     known = np.isin(layers, range(len(model.card.structure.layers))).all()
-    if not (known and np.isin(rounds["tries"], range(1, _MOST_TRIES)).all()):
+    if not (known and np.isin(rounds["tries"], range(1, _MAX_TRIES)).all()):
         raise wrong
     return plan

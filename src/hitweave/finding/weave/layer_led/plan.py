@@ -22,7 +22,7 @@ ROUND = np.dtype(
         ("pointing", "<i4"),  # whether seeds bend as tracks from the source do, or not at all
         ("tries", "<i4"),  # seeds for each middle point
         ("softest", "<f4"),  # a typical largest curvature, in 1/mm; 0 with no field
-        ("least_ahead", "<f4"),  # the score of the outward walk that is worth a walk inward
+        ("least_ahead", "<f4"),  # the score of an outward pass that is worth an inward one
         ("least_score", "<f4"),  # and the whole score that is worth the ranker's time
         ("clean", "<f4"),  # the ranker's probabilities that a track needs
         ("match", "<f4"),

@@ -13,25 +13,27 @@ from hitweave.detectors.layers import BARREL
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.records import joined
-from hitweave.finding.weave.layer_led.candidates import MOST_WORK, Candidates, find_candidates
-from hitweave.finding.weave.layer_led.ckf import World
+from hitweave.finding.ambiguity import Selection, resolve_ambiguities
+from hitweave.finding.network_io import as_matrix
+from hitweave.finding.weave.layer_led.candidates import MAX_COMPARISONS, Candidates, find_candidates
+from hitweave.finding.weave.layer_led.ckf import Tracker
 from hitweave.finding.weave.layer_led.index import Index, bin_points, locate
 from hitweave.finding.weave.layer_led.plan import Plan, neighbours
 from hitweave.fitting.medium import medium_of
 from hitweave.fitting.paths import STEP
-from hitweave.kernel import kernel
 from hitweave.physics.units import PION_MASS
 
 # For each candidate, the probabilities that it is a clean track and that it matches a particle.
-Judge: TypeAlias = Callable[[Candidates], Array]
+Ranker: TypeAlias = Callable[[Candidates], Array]
 
 MOST_IN_A_CELL = 2000  # points; a cell usually holds about one
-_MOST_SHARED = 0.25  # of a track's points, which better tracks of its round may have taken
-_TRIAL_POINTS = 2500
-_RAREST_HOLE = 0.01
+_SELECTION = Selection(max_shared=0.25, min_hits=4)
+_MAX_FEATURE = 10.0  # in size, so that the ranker never meets a wild value
+_TRIAL_POINTS = 2500  # that seed the sample by which the field is chosen
+_RAREST_HOLE = 0.01  # a probability
 
 
-def world_of(detector: Detector, links: Array) -> World:
+def tracker_of(detector: Detector, links: Array) -> Tracker:
     # Every track is taken for a pion, with room for being wrong.
     medium = medium_of(detector, PION_MASS)._replace(loss_doubt=1.0)
     medium = medium._replace(surfaces=medium.surfaces[:0], gas=medium.gas[:0])
@@ -40,15 +42,15 @@ def world_of(detector: Detector, links: Array) -> World:
     # A track's impact lies across both the field and its flight.
     facing = np.abs(layers["normal"][:, :2]).sum(axis=0)
     across = variance[facing.argmin()] if facing.any() else variance[:2].mean()
-    place = np.array([*medium.source, across, variance[2]])
-    _add_passive_matter(layers, detector)
+    _add_passive_material(layers, detector)
     hole = -np.log((1 - layers["efficiency"]).clip(_RAREST_HOLE))
-    prices = np.column_stack([hole, np.log(layers["overlap"].clip(1e-300))])
-    return World(layers, neighbours(links, len(layers)), prices, place, medium)
+    overlap, table = np.log(layers["overlap"].clip(1e-300)), neighbours(links, len(layers))
+    spread = float(across), float(variance[2])
+    return Tracker(layers, table, hole, overlap, np.array(medium.source, float), spread, medium)
 
 
-def _add_passive_matter(layers: Array, detector: Detector) -> None:
-    """A walk meets layers only, so each takes on the passive sheets that lie nearest to it."""
+def _add_passive_material(layers: Array, detector: Detector) -> None:
+    """The CKF crosses layers only, so each takes on the passive sheets that lie nearest to it."""
     barrel = detector.layers["kind"] == BARREL
     position = np.where(barrel, detector.layers["radius"], detector.layers["centre"][:, 2])
     for sheet in detector.surfaces:
@@ -57,9 +59,9 @@ def _add_passive_matter(layers: Array, detector: Detector) -> None:
             layers[name][apart.argmin()] += sheet[name]
 
 
-def points_of(hits: Collection, world: World) -> Array:
+def points_of(hits: Collection, tracker: Tracker) -> Array:
     """The points of one event. A column `seed_group` confines seeds to its groups."""
-    xyz, frame = np.stack([hits["x"], hits["y"], hits["z"]]), world.medium.frame
+    xyz, frame = np.stack([hits["x"], hits["y"], hits["z"]]), tracker.medium.frame
     if (frame != np.eye(3)).any():
         xyz = (frame[:, :, None] * xyz).sum(axis=1)
     size_v = hits["size_v"] if "size_v" in hits else np.full(len(hits), -1, np.int32)
@@ -67,29 +69,35 @@ def points_of(hits: Collection, world: World) -> Array:
     if "seed_group" in hits:
         rank = np.unique(hits["seed_group"], return_inverse=True)[1]
         group[:] = np.where(hits["seed_group"] >= 0, rank, -1)
-    return locate(xyz, np.array(hits["layer"]), np.array(size_v), group, world.layers, world.source)
+    return locate(
+        xyz, np.array(hits["layer"]), np.array(size_v), group, tracker.layers, tracker.source
+    )
 
 
-def find_paths(hits: Collection, plan: Plan, world: World, judge: Judge) -> tuple[Array, Array]:
+def find_paths(
+    hits: Collection, plan: Plan, tracker: Tracker, ranker: Ranker
+) -> tuple[Array, Array]:
     """The tracks of one event: where each starts, and their steps."""
-    points, taken = points_of(hits, world), np.zeros(len(hits), bool)
+    points, owner = points_of(hits, tracker), np.full(len(hits), -1)
     bounds = np.searchsorted(plan.windows["round"], np.arange(len(plan.rounds) + 1))
     counts, paths = [np.zeros(0, np.int64)], [np.zeros(0, STEP)]
     for number, round_ in enumerate(plan.rounds):
-        index = bin_points(points, taken, world.layers)
+        index = bin_points(points, owner >= 0, tracker.layers)
         points, windows = index.points, plan.windows[bounds[number] : bounds[number + 1]]
         if number == 0:
             _refuse_if(np.diff(index.starts).max() > MOST_IN_A_CELL)
-            world = _with_likelier_field(index, windows, round_, world)
-        found = find_candidates(index, windows, round_, world, 1)
-        _refuse_if(found.work > MOST_WORK)
+            tracker = _with_likelier_field(index, windows, round_, tracker)
+        found = find_candidates(index, windows, round_, tracker, 1)
+        _refuse_if(found.comparisons > MAX_COMPARISONS)
         if len(found.table):
-            clean, match = judge(found).T
+            features = as_matrix(found.features).clip(-_MAX_FEATURE, _MAX_FEATURE)
+            clean, match = ranker(found._replace(features=features)).T
             sure = np.flatnonzero((clean >= round_["clean"]) & (match >= round_["match"]))
             order = sure[np.argsort(-found.table["score"][sure], kind="stable")]
-            lengths, steps = _accept(found.table, found.steps, order, taken)
-            counts.append(lengths)
-            paths.append(steps)
+            offsets = np.append(found.table["start"], len(found.steps))
+            tracks = resolve_ambiguities(order, offsets, found.steps, owner, _SELECTION)
+            counts.append(tracks.n_hits)
+            paths.append(tracks.steps)
     return offsets_of(np.concatenate(counts)), joined(paths)
 
 
@@ -101,33 +109,13 @@ def _refuse_if(too_dense: bool) -> None:
         )
 
 
-def _with_likelier_field(index: Index, windows: Array, round_: Array, world: World) -> World:
+def _with_likelier_field(index: Index, windows: Array, round_: Array, tracker: Tracker) -> Tracker:
     """Simulations of one solenoid differ in whether its field weakens, so a sample decides."""
-    medium = world.medium
+    medium = tracker.medium
     if not len(medium.profile) or medium.frame[2, 2] < 1:
-        return world
+        return tracker
     stride = max(len(index.points) // _TRIAL_POINTS, 1)
     return max(
-        (world, world._replace(medium=medium._replace(profile=medium.profile[:0]))),
+        (tracker, tracker._replace(medium=medium._replace(profile=medium.profile[:0]))),
         key=lambda w: find_candidates(index, windows, round_, w, stride).table["score"].sum(),
     )
-
-
-@kernel
-def _accept(table: Array, steps: Array, order: Array, taken: Array) -> tuple[Array, Array]:
-    """Take candidates in this order, each without the few points that earlier ones took."""
-    lengths, kept = np.empty(len(order), np.int64), np.empty(len(steps), steps.dtype)
-    n_tracks = n_steps = 0
-    for k in order:
-        own, free = steps[table[k].start : table[k].stop], 0
-        for step in own:
-            free += not taken[step.hit]
-        if free == len(own) or free >= max((1 - _MOST_SHARED) * len(own), 4):
-            first = n_steps
-            for i in range(len(own)):
-                if not taken[own[i].hit]:
-                    taken[own[i].hit], kept[n_steps] = True, own[i]
-                    n_steps += 1
-            lengths[n_tracks] = n_steps - first
-            n_tracks += 1
-    return lengths[:n_tracks], kept[:n_steps]

@@ -1,16 +1,22 @@
-"""Seeds: a middle point with one before and one after it that agree on the direction there."""
+"""Seeding: a middle point with one before and one after it that agree on the direction there."""
 
 import math
 
 import numpy as np
 
 from hitweave.events.collection import Array
+from hitweave.finding.sorting import RISING, make_room
 from hitweave.finding.weave.layer_led.index import Index, next_bin, run_of, s_bins, s_gap, t_bin
 from hitweave.kernel import Record, inline
 
-MOST_PAIRS = 2048  # on one side of a middle point
+MAX_PAIRS = 2048  # on one side of a middle point
+INNER, OUTER = range(2)  # the sides
 TURN, TILT, TURN_REACH, TILT_REACH = range(4)  # the rows of a side's values
-SEED = np.dtype([("inner", "i8"), ("outer", "i8"), ("misfit", "f8")])
+SEED = np.dtype([("inner", "i8"), ("outer", "i8"), ("cost", "f8")])
+# A window's tolerances are scaled with the curvature, between these limits.
+_MIN_SCALE, _MAX_SCALE = 0.25, 1.5
+_STIFF_TILT = 0.04  # the square of the part of the tilt's tolerance that a straight track gets
+BLOCK = 16  # comparisons at once
 
 
 @inline
@@ -29,12 +35,14 @@ def direction(
 
 
 @inline
-def leeway(middle: Record, sine: float, dip: float, round_: Record) -> tuple[float, float]:
+def tolerance_scales(
+    middle: Record, sine: float, dip: float, round_: Record
+) -> tuple[float, float]:
     """What a window's `turn` and `tilt` are multiplied by: soft tracks scatter more."""
-    softness = 1.0
+    scale = 1.0
     if round_.pointing:
-        softness = min(0.25 + 2 * abs(sine) * middle.nearness / round_.softest, 1.5)
-    return softness, softness * math.sqrt(1 + dip * dip)
+        scale = min(_MIN_SCALE + 2 * abs(sine) * middle.nearness / round_.softest, _MAX_SCALE)
+    return scale, scale * math.sqrt(1 + dip * dip)
 
 
 @inline
@@ -63,7 +71,7 @@ def gather_pairs(
         for _ in range(n_s):
             start, stop = run_of(grid, index.starts, s_bin, first, last)
             s_bin, looked_at = next_bin(grid, s_bin), looked_at + stop - start
-            for k in range(start, min(stop, start + MOST_PAIRS - n)):
+            for k in range(start, min(stop, start + MAX_PAIRS - n)):
                 other = points[np.uint64(k)]
                 rows[np.uint64(n)] = k
                 within = (abs(other.t - t) < t_reach) & (s_gap(grid, other.s, s) < s_reach)
@@ -72,7 +80,7 @@ def gather_pairs(
             sine, dip = direction(middle, points[np.uint64(rows[i])], outward, source, pointing)
             values[TURN, i], values[TILT, i] = sine, dip
             if not outward:
-                turn, tilt = leeway(middle, sine, dip, round_)
+                turn, tilt = tolerance_scales(middle, sine, dip, round_)
                 values[TURN_REACH, i] = turn * window.turn
                 values[TILT_REACH, i] = tilt * window.tilt
     return n, looked_at
@@ -83,38 +91,30 @@ def best_seeds(
     rows: Array, values: Array, n_inner: int, n_outer: int, bending: bool, seeds: Array
 ) -> int:
     """Fill `seeds` with the pairs of pairs that agree best, in order. Gives their number."""
-    turns, tilts, n = values[1, TURN], values[1, TILT], 0
+    turns, tilts, n = values[OUTER, TURN], values[OUTER, TILT], 0
     # Blocks of a fixed length become vector instructions, and few of them hold a match.
-    for k in range(n_outer, n_outer + 16):
+    for k in range(n_outer, n_outer + BLOCK):
         tilts[k] = np.inf
     for i in range(n_inner):
-        turn, turn_reach = values[0, TURN, i], values[0, TURN_REACH, i]
-        tilt, tilt_reach = values[0, TILT, i], values[0, TILT_REACH, i]
-        for block in range((n_outer + 15) >> 4):
+        turn, turn_reach = values[INNER, TURN, i], values[INNER, TURN_REACH, i]
+        tilt, tilt_reach = values[INNER, TILT, i], values[INNER, TILT_REACH, i]
+        for block in range((n_outer + BLOCK - 1) // BLOCK):
             matches = np.int32(0)
-            for k in range(16):
-                j = np.uint64(16 * block + k)
+            for k in range(BLOCK):
+                j = np.uint64(BLOCK * block + k)
                 near = (abs(tilts[j] - tilt) < tilt_reach) & (abs(turns[j] - turn) < turn_reach)
                 matches |= np.int32(near)
-            for k in range(16 * block, 16 * block + 16 * (matches != 0)):
+            for k in range(BLOCK * block, BLOCK * block + BLOCK * (matches != 0)):
                 if not abs(tilts[k] - tilt) < tilt_reach:
                     continue
                 turned = ((turns[k] - turn) / turn_reach) ** 2
                 tilted = ((tilts[k] - tilt) / tilt_reach) ** 2
                 if bending:  # the turn is no error but the curvature, and soft tracks tilt more
-                    tilted /= min(0.04 + 2 * turned, 1.0)
+                    tilted /= min(_STIFF_TILT + 2 * turned, 1.0)
                 if max(turned, tilted) < 1 and (bending or turned + tilted < 1):
-                    n = _insert(seeds, n, rows[0, i], rows[1, k], tilted + turned)
+                    place = make_room(seeds, seeds["cost"], n, tilted + turned, RISING)
+                    if place < len(seeds):
+                        seed, n = seeds[place], min(n + 1, len(seeds))
+                        seed.inner, seed.outer = rows[INNER, i], rows[OUTER, k]
+                        seed.cost = tilted + turned
     return n
-
-
-@inline
-def _insert(seeds: Array, n: int, before: int, after: int, misfit: float) -> int:
-    place = n
-    while place > 0 and seeds[place - 1].misfit > misfit:
-        if place < len(seeds):
-            seeds[place] = seeds[place - 1]
-        place -= 1
-    if place < len(seeds):
-        seeds[place].inner, seeds[place].outer, seeds[place].misfit = before, after, misfit
-    return min(n + 1, len(seeds))
