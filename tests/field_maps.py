@@ -46,11 +46,9 @@ def planes(*zs, radiation_lengths=0.0, size=2800, sigma=0.01):
     return [{"centre": (0, 0, z), "size": (size, size), **readout} for z in zs]
 
 
-def mapped(path, layers, field_map=(), **settings):
-    source = {"file": path.name, **dict(field_map)}
-    return build_detector(
-        Description(name="test", layers=layers, field_map=source, **settings), path
-    )
+def mapped(path, layers, form=(), **settings):
+    settings |= {"field_map": path.name, "field_map_format": dict(form)}
+    return build_detector(Description(name="test", layers=layers, **settings), path)
 
 
 def flown(start, momentum, charge, field, gap, length=8000.0):
@@ -62,7 +60,7 @@ def flown(start, momentum, charge, field, gap, length=8000.0):
         return [*state[3:], *(0.299792458e-3 * charge / p * force)]
 
     def arrival(_, state):
-        return gap(state[:3], state[3:])
+        return gap(*np.reshape(state, (2, 3)))
 
     arrival.terminal = True
     state, care = [*start, *np.divide(momentum, p)], {"rtol": 1e-7, "atol": 1e-8, "max_step": 60}

@@ -80,6 +80,7 @@ def test_a_calibration_scales_a_map_and_a_given_field_replaces_it(tmp_path):
     path = tmp_path / "map.txt"
     write_map(path, solenoid, RZ)
     plain = mapped(path, LAYERS)
+    assert plain.description.files == ["map.txt"]
     (tmp_path / "d.toml").write_text(plain.description.to_toml())
     (tmp_path / "c.toml").write_text('name = "c"\nfield_scale = 1.02\n')
     scaled = load_detector(tmp_path / "d.toml", tmp_path / "c.toml")

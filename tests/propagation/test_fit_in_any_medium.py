@@ -237,10 +237,9 @@ def test_the_simulator_and_the_fit_agree_in_a_map(tmp_path, field):
 def test_weave_finds_tracks_in_a_solenoids_map(tmp_path, name):
     folder = shutil.copytree(Path(hitweave.detectors.__file__).parent / name, tmp_path / name)
     write_map(folder / "map.txt", solenoid, (ACROSS[15:], ALONG))
-    with (folder / "detector.toml").open("a") as file:
-        file.write(
-            f'[field_map]\nfile = "map.txt"\nfield_unit = {0.75 if name == "belle2" else 1}\n'
-        )
+    text = 'field_map = "map.txt"\n' + (folder / "detector.toml").read_text()
+    unit = 0.75 if name == "belle2" else 1
+    (folder / "detector.toml").write_text(f"{text}[field_map_format]\nfield_unit = {unit}\n")
     detector, rng = load_detector(folder / "detector.toml"), np.random.default_rng(7)
     phi, dip = rng.uniform(0, 7, 60), rng.uniform(0.5, 1.5 if name == "belle2" else 4, 60)
     true = np.c_[np.cos(phi), np.sin(phi), dip] * rng.uniform(0.7, 2, (60, 1))

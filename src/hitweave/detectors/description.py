@@ -148,10 +148,9 @@ class FieldProfile(Settings):
         return self
 
 
-class FieldMapFile(Settings):
-    """A text file in ACTS's layout: rows of r, z, Br, Bz, or of x, y, z, Bx, By, Bz."""
+class FieldMapFormat(Settings):
+    """Of a text file in ACTS's layout: rows of r, z, Br, Bz, or of x, y, z, Bx, By, Bz."""
 
-    file: str
     length_unit: PositiveFloat = 1.0  # mm
     field_unit: float = 1.0  # tesla
     mirror: bool = False  # the file holds a solenoid's first quadrant or octant
@@ -187,7 +186,12 @@ class Source(Settings):
         return self
 
 
-FILE_KEYS = ("wire_layers", "sensors", "calibration")  # of a description: those that name files
+FILE_KEYS = (
+    "field_map",
+    "wire_layers",
+    "sensors",
+    "calibration",
+)  # of a description: those that name files
 
 
 class Description(Settings):
@@ -196,7 +200,8 @@ class Description(Settings):
     name: str
     field: Vector
     field_profile: FieldProfile = FieldProfile()
-    field_map: FieldMapFile | None = None
+    field_map: str | None = None
+    field_map_format: FieldMapFormat = FieldMapFormat()
     wire_layers: str | None = None
     sensors: str | None = None
     calibration: str | None = None

@@ -158,7 +158,8 @@ def build_detector(
     field_map = None
     if description.field_map:
         extent = tracker_extent(layers, wire_layers, sensors)
-        field_map = read_field_map(description.field_map, folder, extent, description.field)
+        file, form = folder / description.field_map, description.field_map_format
+        field_map = read_field_map(file, form, extent, description.field)
         description = with_nominal_field(description, field_map, extent)
         if field_map.has_axis and any(description.field[:2]) and (layers["kind"] != PLANE).any():
             field_map = replace(field_map, has_axis=False)  # not one that barrels and discs suit

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hitweave.detectors.description import Description, FieldMapFile, FieldProfile, Vector
+from hitweave.detectors.description import Description, FieldMapFormat, FieldProfile, Vector
 from hitweave.detectors.extent import Extent
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
@@ -34,9 +34,8 @@ class FieldMap:
     peak: float  # tesla, in the tracker
 
 
-def read_field_map(source: FieldMapFile, folder: Path, extent: Extent, nominal: Vector) -> FieldMap:
+def read_field_map(path: Path, source: FieldMapFormat, extent: Extent, nominal: Vector) -> FieldMap:
     """`nominal` gives the field's axis unless it is zero, when the nearest of x, y and z does."""
-    path = folder / source.file
     try:
         axes, values = _on_grid(_rows(path), source)
         if source.mirror:
@@ -87,7 +86,7 @@ def _rows(path: Path) -> Array:
     return rows
 
 
-def _on_grid(rows: Array, source: FieldMapFile) -> tuple[list[Array], Array]:
+def _on_grid(rows: Array, source: FieldMapFormat) -> tuple[list[Array], Array]:
     """The nodes along each of three axes, and the field at each. Rows may come in any order."""
     if rows.shape[1] == 4:
         rows = np.insert(rows, [1, 3], 0.0, axis=1)
