@@ -184,9 +184,9 @@ def reduced_table(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_reduced_trackml_tables_train_and_run(kind, reduced_table, tmp_path):
-    model = run(design_of(kind, **SMALL), "trackml", tmp_path, 60, data=[reduced_table])
+@pytest.mark.parametrize(("kind", "steps"), [("enccla", 300), ("encreg", 60)])
+def test_reduced_trackml_tables_train_and_run(kind, steps, reduced_table, tmp_path):
+    model = run(design_of(kind, **SMALL), "trackml", tmp_path, steps, data=[reduced_table])
     score = hitweave.evaluate(hitweave.reconstruct(reduced_table, model=model.folder)).score
     assert score.value > 0.5
 
