@@ -12,8 +12,8 @@ from hitweave.detectors.detector import load_detector
 from hitweave.errors import InputError
 from hitweave.evaluation.score import grade
 from hitweave.events.schema import OBSERVED
-from hitweave.finding.published.redvid.coordinates import hit_features
 from hitweave.finding.published.redvid.encdec import decoder_inputs
+from hitweave.finding.published.redvid.parameters import hit_features
 from hitweave.finding.published.redvid.unet import grid_of
 from hitweave.formats.read import read_events
 from hitweave.models.folder import network_path

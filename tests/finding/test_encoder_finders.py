@@ -13,8 +13,8 @@ from hitweave.errors import InputError
 from hitweave.evaluation.classes import class_accuracy
 from hitweave.evaluation.score import grade
 from hitweave.events.collection import Collection
-from hitweave.finding.published.redvid.bins import bin_counts, bin_edges, bins_of, classes_of
-from hitweave.finding.published.redvid.pairs import PAIR_FEATURES, pair_inputs
+from hitweave.finding.published.redvid.enccla import bin_counts, bin_edges, bins_of, classes_of
+from hitweave.finding.published.redvid.encoder import PAIR_FEATURES, pair_inputs
 from hitweave.finding.published.redvid.parameters import differences, true_parameters
 from hitweave.pipeline.finders import load_finder
 from hitweave.pipeline.reconstruct import Reconstruction

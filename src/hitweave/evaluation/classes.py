@@ -12,8 +12,7 @@ from hitweave.events.events import Events
 from hitweave.events.indexing import pick
 from hitweave.events.order import measured_order
 from hitweave.events.schema import OBSERVED
-from hitweave.finding.published.redvid.bins import bins_of, classes_of
-from hitweave.finding.published.redvid.enccla import EncCla
+from hitweave.finding.published.redvid.enccla import EncCla, bins_of, classes_of
 from hitweave.finding.published.redvid.parameters import true_parameters
 
 

@@ -11,7 +11,7 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.fitting.spiral import hit_variances, origin_variances
 from hitweave.kernel import inner
 
-MOST_HITS = 50_000  # in an event; a search window holds a fixed share of a layer's hits
+MOST_HITS = 50_000  # in an event; a search window holds a fixed fraction of a layer's hits
 FREE = -1
 
 SHELL_HIT = np.dtype(
@@ -108,10 +108,10 @@ def open_event(shells: Array, points: Array, offsets: Array, event: int) -> None
 
 
 @inner
-def set_densities(shells: Array, points: Array, efficiency: float, share: float) -> None:
-    """A hit counts for a track by how unlikely it is as one of `share` of the free hits."""
+def set_densities(shells: Array, points: Array, efficiency: float, fraction: float) -> None:
+    """A hit counts for a track by how unlikely it is as one of `fraction` of the free hits."""
     for k in range(len(shells)):
         shell, rivals = shells[k], 0.5
         for i in range(shell.start, shell.stop):
-            rivals += share * (points[i].owner == FREE)
+            rivals += fraction * (points[i].owner == FREE)
         shell.odds = efficiency * shell.area / (math.tau * rivals)

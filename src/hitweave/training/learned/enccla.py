@@ -12,8 +12,14 @@ from hitweave.evaluation.classes import class_accuracy
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.finding.published.design import Design
-from hitweave.finding.published.redvid.bins import bin_counts, bin_edges, bins_of, classes_of
-from hitweave.finding.published.redvid.enccla import Classified, EncCla
+from hitweave.finding.published.redvid.enccla import (
+    Classified,
+    EncCla,
+    bin_counts,
+    bin_edges,
+    bins_of,
+    classes_of,
+)
 from hitweave.finding.published.redvid.encoder import encoder_inputs
 from hitweave.finding.published.redvid.parameters import resolutions
 from hitweave.networks.enccla import PairClassifier, PlainClassifier

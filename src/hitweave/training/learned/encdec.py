@@ -10,7 +10,6 @@ from torch import Tensor
 from hitweave.events.collection import Array, offsets_of
 from hitweave.events.events import Events
 from hitweave.finding.published.design import Design
-from hitweave.finding.published.redvid.coordinates import HIT_FEATURES, hit_features
 from hitweave.finding.published.redvid.encdec import (
     LEAST_STEP,
     POINT_FEATURES,
@@ -19,6 +18,7 @@ from hitweave.finding.published.redvid.encdec import (
     decoder_inputs,
     points_of,
 )
+from hitweave.finding.published.redvid.parameters import HIT_FEATURES, hit_features
 from hitweave.networks.encdec import Decoder, Encoder
 from hitweave.physics.angles import wrapped
 from hitweave.training.learned.samples import padded, particle_rows

@@ -10,8 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.finding.published.redvid.encoder import encoder_inputs
-from hitweave.finding.published.redvid.pairs import OWN_FEATURES, PAIR_FEATURES
+from hitweave.finding.published.redvid.encoder import OWN_FEATURES, PAIR_FEATURES, encoder_inputs
 from hitweave.finding.published.redvid.parameters import resolutions, true_parameters
 from hitweave.networks.encoders import Encoded, PairEncoder, PlainEncoder, short_way
 from hitweave.training.learned.samples import padded, particle_rows

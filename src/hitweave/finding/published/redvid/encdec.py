@@ -15,7 +15,7 @@ from hitweave.detectors.layers import BARREL
 from hitweave.events.collection import Array, Collection
 from hitweave.finding.published.design import Design
 from hitweave.finding.published.redvid.base import LearnedFinder, Thresholds
-from hitweave.finding.published.redvid.coordinates import (
+from hitweave.finding.published.redvid.parameters import (
     HIT_FEATURES,
     cylindrical,
     extent,

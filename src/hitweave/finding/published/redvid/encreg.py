@@ -14,11 +14,11 @@ from hitweave.events.events import Events
 from hitweave.events.order import measured_order
 from hitweave.finding.published.design import Design
 from hitweave.finding.published.redvid.base import LearnedFinder, Thresholds
-from hitweave.finding.published.redvid.coordinates import extent
 from hitweave.finding.published.redvid.encoder import as_tracks, encoder_features, encoder_inputs
 from hitweave.finding.published.redvid.parameters import (
     PARAMETERS,
     differences,
+    extent,
     points_of,
     residuals,
     resolutions,

@@ -15,7 +15,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import BARREL
 from hitweave.detectors.reduced import LINEAR, UNIFORM
 from hitweave.events.collection import Array, Collection, offsets_of
-from hitweave.finding.published.redvid.coordinates import cylindrical
+from hitweave.finding.published.redvid.parameters import cylindrical
 
 _VIEWS, _BARRELS = 3, 2
 _MARGIN = 1.08  # on the fastest turn, for smearing

@@ -1,4 +1,4 @@
-"""Three parameters for every type of track, and the hits' coordinates that go with them.
+"""The hits' coordinates as the networks get them, and three parameters for every type of track.
 
 `polar` places a track in r and z, `azimuth` is where it starts, and `turn` is the azimuth that it
 gains in a unit of flight. A parameter that a type of track lacks is 0. See `docs/networks.md`.
@@ -9,15 +9,15 @@ import math
 import numpy as np
 
 from hitweave.detectors.detector import Detector
-from hitweave.detectors.layers import BARREL
+from hitweave.detectors.layers import BARREL, DISC
 from hitweave.detectors.reduced import LINEAR, UNIFORM, Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.spirals import COEFFS
-from hitweave.finding.published.redvid.coordinates import cylindrical, extent
 from hitweave.physics.angles import wrapped
 from hitweave.physics.units import BENDING
 
+HIT_FEATURES = ("x", "y", "z", "r", "cos_theta", "sin_theta", "sin_polar", "cos_polar")
 PARAMETERS = ("polar", "azimuth", "turn")
 POINT = np.dtype(
     [(name, "f8") for name in ("r", "theta", "z", "polar", "flight", "sigma_polar", "sigma_theta")]
@@ -25,6 +25,32 @@ POINT = np.dtype(
 )
 _FINEST = 1e-3  # the error that is assumed of hits without smearing
 _SILICON = (0.01, 0.004, 0.02)  # typical errors of eta, azimuth and q/pT in 1/GeV
+
+
+def cylindrical(hits: Collection, detector: Detector) -> tuple[Array, Array, Array]:
+    """r, theta and z. A layer without depth gives its own z or r, which has no error."""
+    x, y, layers = hits["x"], hits["y"], detector.layers
+    layer = hits["layer"]
+    kind = np.where((layer >= 0) & (layers["half_depth"][layer] == 0), layers["kind"][layer], -1)
+    r = np.where(kind == BARREL, layers["radius"][layer], np.hypot(x, y))
+    z = np.where(kind == DISC, layers["centre"][layer, 2], hits["z"])
+    return r, np.arctan2(y, x), z
+
+
+def extent(detector: Detector) -> tuple[float, float]:
+    """The greatest r and |z| of the layers."""
+    layers = detector.layers
+    barrel, along = layers["kind"] == BARREL, np.maximum(-layers["t_low"], layers["t_high"])
+    r = np.where(barrel, layers["radius"], along)
+    return float(r.max()), float(np.where(barrel, along, abs(layers["centre"][:, 2])).max())
+
+
+def hit_features(hits: Collection, detector: Detector) -> Array:
+    """The columns `HIT_FEATURES`, each from -1 to 1 inside the detector."""
+    (r, theta, z), (r_most, z_most) = cylindrical(hits, detector), extent(detector)
+    cos, sin, polar, across = np.cos(theta), np.sin(theta), np.arctan2(r, z), r / r_most
+    columns = (across * cos, across * sin, z / z_most, across, cos, sin)
+    return np.stack([*columns, np.sin(polar), np.cos(polar)], axis=1, dtype=np.float32)
 
 
 def points_of(hits: Collection, detector: Detector) -> Array:

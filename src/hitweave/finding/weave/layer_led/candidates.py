@@ -11,11 +11,11 @@ from hitweave.finding.network_io import feature_fields
 from hitweave.finding.weave import Q
 from hitweave.finding.weave.layer_led.ckf import (
     MAX_STATES,
+    Context,
     Pass,
     Tracker,
-    Workspace,
+    make_context,
     make_pass,
-    make_workspace,
     run_ckf,
 )
 from hitweave.finding.weave.layer_led.index import Index
@@ -68,7 +68,7 @@ def find_candidates(
     index: Index, windows: Array, round_: Record, tracker: Tracker, stride: int
 ) -> Candidates:
     """Seed from every `stride`th point. It gives up after `MAX_COMPARISONS`."""
-    points, work, seeds = index.points, make_workspace(), np.zeros(round_.tries, SEED)
+    points, ckf, seeds = index.points, make_context(tracker, index), np.zeros(round_.tries, SEED)
     outward, inward = make_pass(), make_pass()
     rows = np.zeros((2, MAX_PAIRS + 1), np.int32)
     values = np.zeros((2, 4, MAX_PAIRS + BLOCK), np.float32)
@@ -105,7 +105,7 @@ def find_candidates(
             if n == len(table):
                 break
             steps = with_room(steps, n_steps, 2 * MAX_STATES)
-            if _follow_seed((a, b, c), round_, tracker, index, work, outward, inward):
+            if _follow_seed((a, b, c), round_, ckf, outward, inward):
                 found = table[n]
                 found.score = outward.branch[0].score + inward.branch[0].score
                 found.start, found.stop = n_steps, n_steps + _join(outward, inward, steps[n_steps:])
@@ -124,16 +124,11 @@ def find_candidates(
 
 @inner
 def _follow_seed(
-    seed: tuple[int, int, int],
-    round_: Record,
-    tracker: Tracker,
-    index: Index,
-    work: Workspace,
-    outward: Pass,
-    inward: Pass,
+    seed: tuple[int, int, int], round_: Record, ckf: Context, outward: Pass, inward: Pass
 ) -> bool:
     """Fill both passes, and say whether they make a candidate."""
-    a, b, c = index.points[seed[0]], index.points[seed[1]], index.points[seed[2]]
+    tracker, points = ckf.tracker, ckf.binned.points
+    a, b, c = points[seed[0]], points[seed[1]], points[seed[2]]
     medium, span = tracker.medium, math.sqrt((c.x - a.x) ** 2 + (c.y - a.y) ** 2)
     field = medium.field
     if len(medium.profile):
@@ -149,7 +144,7 @@ def _follow_seed(
     q_variance = (round_.softest / (BENDING * medium.field)) ** 2 if medium.field else 0.0
     prior = (_WIDE_PLACE, _WIDE_PLACE * dip2, _WIDE_ANGLE, _WIDE_ANGLE * dip2**2, q_variance)
     floor = round_.least_ahead - _HOPELESS
-    run_ckf(helix, prior, seed, True, blind, floor, tracker, index, work, outward)
+    run_ckf(helix, prior, seed, True, blind, floor, ckf, outward)
     ahead = outward.branch[0]
     if not ahead.score > round_.least_ahead:
         return False
@@ -163,7 +158,7 @@ def _follow_seed(
     q_variance += (_MIN_Q_FRACTION * q * (medium.field != 0)) ** 2
     angle = _MIN_ANGLE + place / span**2
     prior = (place, place * dip2, angle, angle * dip2**2, q_variance)
-    run_ckf(helix, prior, seed[::-1], False, blind, -np.inf, tracker, index, work, inward)
+    run_ckf(helix, prior, seed[::-1], False, blind, -np.inf, ckf, inward)
     behind = inward.branch[0]
     long_enough = ahead.n_layers + behind.n_layers >= 2 * _SEED_HITS
     return long_enough and ahead.score + behind.score > round_.least_score

@@ -91,9 +91,11 @@ class Pass(NamedTuple):
     states: Array  # one for each of its points
 
 
-class Workspace(NamedTuple):
-    """Memory for the CKF, which allocates none."""
+class Context(NamedTuple):
+    """All that the CKF works with in one round. It allocates nothing."""
 
+    tracker: Tracker
+    binned: Index
     current: Pass
     waiting: Array  # branches, which share the first states of the current one
     compatible: Array
@@ -106,9 +108,9 @@ def make_pass() -> Pass:
 
 
 @kernel
-def make_workspace() -> Workspace:
+def make_context(tracker: Tracker, index: Index) -> Context:
     waiting, compatible = np.zeros(_MAX_WAITING, _BRANCH), np.zeros(MAX_COMPATIBLE, COMPATIBLE)
-    return Workspace(make_pass(), waiting, compatible, np.zeros(2, SITE))
+    return Context(tracker, index, make_pass(), waiting, compatible, np.zeros(2, SITE))
 
 
 @inner
@@ -119,16 +121,15 @@ def run_ckf(
     outward: bool,
     blind: bool,
     floor: float,
-    tracker: Tracker,
-    index: Index,
-    work: Workspace,
+    ckf: Context,
     result: Pass,
 ) -> None:
     """Fill `result` with the best branch. One whose score falls to the `floor` goes no further.
 
     A `blind` seed lies outside the field, so it cannot tell how much its track scatters.
     """
-    branch, best, medium = work.current.branch[0], result.branch[0], tracker.medium
+    tracker, index = ckf.tracker, ckf.binned
+    branch, best, medium = ckf.current.branch[0], result.branch[0], tracker.medium
     best.score, best.rival, best.n_states = -np.inf, -np.inf, 0
     set_diagonal(branch.covariance, prior)
     branch.n_states = branch.n_layers = branch.empty_layers = branch.holes = 0
@@ -138,7 +139,7 @@ def run_ckf(
     branch.to_seed, branch.given = 3 if outward else 2, True
     helix, n_waiting, n_ended = start, 0, 0
     while True:
-        helix, n_waiting = _cross_layer(helix, n_waiting, outward, blind, tracker, index, work)
+        helix, n_waiting = _cross_layer(helix, n_waiting, outward, blind, ckf)
         k, arc, branch.choice = -1, NOWHERE, _BEST
         # A seed may skip a layer. Only the inward pass knows enough to search it.
         searches = branch.hole_cost < _MAX_HOLE_COST and (branch.to_seed == 0 or not outward)
@@ -154,7 +155,7 @@ def run_ckf(
                 k, arc, branch.choice, branch.given = seeded, further, point, True
         if branch.score > -np.inf and k >= 0 and branch.empty_layers < MAX_STATES:
             layer = tracker.layers[k]
-            helix, arc = carry(helix, arc, layer, medium, branch.covariance, work.transport)
+            helix, arc = carry(helix, arc, layer, medium, branch.covariance, ckf.transport)
             branch.layer, branch.arc = k, branch.arc + arc
             continue
 
@@ -164,14 +165,14 @@ def run_ckf(
             keep_helix(branch.helix, helix)
             result.branch[0] = branch
             for i in range(branch.n_states):
-                result.states[i] = work.current.states[i]
+                result.states[i] = ckf.current.states[i]
         else:
             best.rival = max(best.rival, branch.score)
         n_ended += 1
         if n_waiting == 0 or n_ended == _MAX_BRANCHES:
             return
         n_waiting -= 1
-        work.current.branch[0] = work.waiting[n_waiting]
+        ckf.current.branch[0] = ckf.waiting[n_waiting]
         helix = helix_of(branch.helix)
 
 
@@ -184,16 +185,11 @@ def _arc_to_seed(helix: Helix, point: Record, tracker: Tracker) -> float:
 
 @inline
 def _cross_layer(
-    helix: Helix,
-    n_waiting: int,
-    outward: bool,
-    blind: bool,
-    tracker: Tracker,
-    index: Index,
-    work: Workspace,
+    helix: Helix, n_waiting: int, outward: bool, blind: bool, ckf: Context
 ) -> tuple[Helix, int]:
     """Make the branch's choice at its layer, set close ones aside, and pass the material."""
-    branch, near, medium = work.current.branch[0], work.compatible, tracker.medium
+    tracker, index = ckf.tracker, ckf.binned
+    branch, near, medium = ckf.current.branch[0], ckf.compatible, tracker.medium
     layer, covariance, in_seed = tracker.layers[branch.layer], branch.covariance, branch.given != 0
     branch.to_seed, branch.given = branch.to_seed - in_seed, False
     at = crossing_of(helix, layer, curvature(helix, field_at(helix, medium)))
@@ -212,7 +208,7 @@ def _cross_layer(
     if choice == _BEST:
         choice = near[0].point if n and near[0].gain > -hole else _HOLE
         if choice >= 0:
-            n_waiting = _set_aside(helix, hole, n, n_waiting, work)
+            n_waiting = _set_aside(helix, hole, n, n_waiting, ckf)
 
     if choice == _HOLE:
         branch.hole_cost += hole
@@ -227,19 +223,19 @@ def _cross_layer(
             chi2, gain = score_point(at, index.points[choice], layer, ZERO, covariance, scattering)
         branch.score -= branch.hole_cost
         branch.n_layers, branch.hole_cost = branch.n_layers + 1, 0.0
-        shift = _add_point(at, choice, chi2, gain, ZERO, scattering, index, work.current)
+        shift = _add_point(at, choice, chi2, gain, ZERO, scattering, ckf)
         if layer.overlap > 0 and n > 1:
             odds = tracker.overlap_odds[branch.layer]
-            shift = _add_overlaps(at, n, odds, shift, scattering, layer, index, work)
+            shift = _add_overlaps(at, n, odds, shift, scattering, layer, ckf)
         helix = shifted(helix, *shift)
     loss = layer.electrons * at.secant
     return scatter(helix, scattering, loss if outward else -loss, medium, covariance), n_waiting
 
 
 @inline
-def _set_aside(helix: Helix, hole: float, n: int, n_waiting: int, work: Workspace) -> int:
+def _set_aside(helix: Helix, hole: float, n: int, n_waiting: int, ckf: Context) -> int:
     """Make a waiting branch of a hole, and of each of `n` compatible points, if that is close."""
-    branch, near = work.current.branch[0], work.compatible
+    branch, near = ckf.current.branch[0], ckf.compatible
     best, n = near[0], min(n, _MAX_CHOICES)
     if best.gain > _CONFIRMING_GAIN and best.chi2 < _CONFIRMING_CHI2:
         n_waiting = 0
@@ -250,8 +246,8 @@ def _set_aside(helix: Helix, hole: float, n: int, n_waiting: int, work: Workspac
             gain = least
         if gain >= least and n_waiting < _MAX_WAITING:
             keep_helix(branch.helix, helix)
-            work.waiting[n_waiting] = branch
-            work.waiting[n_waiting].choice = choice
+            ckf.waiting[n_waiting] = branch
+            ckf.waiting[n_waiting].choice = choice
             n_waiting += 1
     return n_waiting
 
@@ -264,12 +260,11 @@ def _add_point(
     gain: float,
     shift: Vector,
     scattering: float,
-    index: Index,
-    current: Pass,
+    ckf: Context,
 ) -> Vector:
-    branch = current.branch[0]
-    shift = update_state(at, index.points[point], chi2, shift, branch.covariance, scattering)
-    state = current.states[branch.n_states]
+    branch = ckf.current.branch[0]
+    shift = update_state(at, ckf.binned.points[point], chi2, shift, branch.covariance, scattering)
+    state = ckf.current.states[branch.n_states]
     state.point, state.gain, state.chi2, state.arc = point, gain, chi2, branch.arc
     state.holes = branch.holes
     keep_helix(state.helix, shifted(at.helix, *shift))
@@ -279,25 +274,18 @@ def _add_point(
 
 @inline
 def _add_overlaps(
-    at: Crossing,
-    n: int,
-    odds: float,
-    shift: Vector,
-    scattering: float,
-    layer: Record,
-    index: Index,
-    work: Workspace,
+    at: Crossing, n: int, odds: float, shift: Vector, scattering: float, layer: Record, ckf: Context
 ) -> Vector:
     """Take the points that other modules of the layer made of the same track."""
-    branch, states = work.current.branch[0], work.current.states
+    branch, states, points = ckf.current.branch[0], ckf.current.states, ckf.binned.points
     first = branch.n_states - 1
     for _ in range(_MAX_OVERLAPS):
         best, best_gain, best_chi2 = -1, 0.0, 0.0
         for i in range(n):
-            k = work.compatible[i].point
-            point, apart = index.points[k], True
+            k = ckf.compatible[i].point
+            point, apart = points[k], True
             for j in range(first, branch.n_states):
-                gap = abs(point.height - index.points[states[j].point].height)
+                gap = abs(point.height - points[states[j].point].height)
                 apart &= k != states[j].point and gap >= _MODULE_GAP * layer.half_depth
             if apart:
                 chi2, gain = score_point(at, point, layer, shift, branch.covariance, scattering)
@@ -305,7 +293,7 @@ def _add_overlaps(
                     best, best_gain, best_chi2 = k, gain + odds, chi2
         if best < 0:
             break
-        shift = _add_point(at, best, best_chi2, best_gain, shift, scattering, index, work.current)
+        shift = _add_point(at, best, best_chi2, best_gain, shift, scattering, ckf)
     return shift
 
 
