@@ -135,3 +135,20 @@ def test_the_demo_refuses_before_any_work(tmp_path):
     with pytest.raises(InputError, match=r"report\.html exists"):
         hitweave.demo(tmp_path)
     assert [file.name for file in tmp_path.iterdir()] == ["report.html"]
+
+
+def test_a_result_is_not_replaced_by_that_of_its_neighbour(tmp_path):
+    first, second = (
+        hitweave.reconstruct(hitweave.simulate(events=3, seed=seed), tmp_path / f"t{seed}.parquet")
+        for seed in (1, 2)
+    )
+    with pytest.raises(InputError, match="holds other events"):
+        hitweave.reconstruct(second.path, first.path)
+    for _ in range(2):
+        assert hitweave.reconstruct(second.path, tmp_path / "t3.parquet", events=range(1, 3)).n_hits
+
+
+def test_another_programs_tracks_are_not_replaced(tmp_path):
+    (theirs := tmp_path / "groups.csv").write_text("event_id,hit_id,track_id\n0,0,1\n0,1,1\n")
+    with pytest.raises(InputError, match="is not a file that hitweave wrote"):
+        hitweave.reconstruct(hitweave.simulate(events=1), theirs)

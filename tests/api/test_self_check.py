@@ -40,7 +40,8 @@ def silicon():
 
 @pytest.mark.parametrize("groups", [None, "truth"])
 @pytest.mark.parametrize(
-    ("field", "words"), [(None, "as described, up to 2 T"), (2, "uniform, 2 T, as the hits show")]
+    ("field", "words"),
+    [(None, "as described, up to 2 T, as the hits show"), (2, "uniform, 2 T, as the hits show")],
 )
 def test_the_fit_takes_the_field_that_the_hits_were_made_in(field, words, groups):
     made = hitweave.simulate(detector="trackml", events=3, pileup=5, seed=2, field=field)
@@ -63,7 +64,7 @@ def test_acts_events_get_their_true_momenta(reference_data, sample):
 
 def test_the_challenges_events_keep_their_falling_field(reference_data):
     result = hitweave.reconstruct(reference_data / "trackml/small")
-    assert result.metadata["field"] == "as described, up to 2 T"
+    assert result.metadata["field"] == "as described, up to 2 T, as the hits show"
 
 
 def test_the_field_does_not_depend_on_threads_or_batches(tmp_path):
@@ -76,9 +77,9 @@ def test_the_field_does_not_depend_on_threads_or_batches(tmp_path):
 
 
 @pytest.mark.parametrize("groups", [None, "truth"])
-@pytest.mark.parametrize("precision", [np.float64, np.float32])
-def test_points_repeated_under_new_ids_give_the_same_tracks(silicon, precision, groups):
-    copies = silicon | {k: silicon[k].astype(precision) for k in "xyz"}
+@pytest.mark.parametrize("decimals", [12, 6])
+def test_points_repeated_under_new_ids_give_the_same_tracks(silicon, decimals, groups):
+    copies = silicon | {k: silicon[k].round(decimals) for k in "xyz"}
     copies["hit_id"] = silicon["hit_id"] + 10**6
     doubled = {k: np.concatenate([silicon[k], copies[k]]) for k in silicon}
     (once, found), (twice, found_again) = (
@@ -125,6 +126,32 @@ def test_noise_between_the_layers_and_an_undescribed_layer_pass(silicon):
     assert figures(noisy, detector="trackml")[1] > clean - 0.03
 
 
+def test_copies_that_were_rounded_to_ten_micrometres_double_no_track(silicon):
+    copies = silicon | {k: silicon[k].round(2) for k in "xyz"}
+    copies["hit_id"] = silicon["hit_id"] + 10**6
+    doubled = {k: np.concatenate([silicon[k], copies[k]]) for k in silicon}
+    once, twice = (figures(hits, detector="trackml")[0].n_tracks for hits in (silicon, doubled))
+    assert twice == pytest.approx(once, rel=0.02)
+
+
+def test_events_without_tracks_do_not_decide_the_field(silicon):
+    uniform = flat(hitweave.simulate(detector="trackml", events=range(5, 7), pileup=1, field=2))
+    turn = np.exp(1j * np.random.default_rng(0).uniform(0, 7, len(silicon["x"])))
+    place = (silicon["x"] + 1j * silicon["y"]) * turn
+    noise = silicon | {"x": place.real.copy(), "y": place.imag.copy()}
+    hits = pa.table({k: np.concatenate([noise[k], uniform[k]]) for k in noise})
+    assert hitweave.reconstruct(hits, detector="trackml").metadata["options"]["field"] == 2
+    empty = hitweave.reconstruct(hits[:0], detector="trackml")
+    assert empty.metadata["field"] == "as described, up to 2 T, though the hits leave doubt"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_inputs_from_different_fields_are_refused(silicon, order):
+    uniform = flat(hitweave.simulate(detector="trackml", events=2, pileup=1, field=2))
+    with pytest.raises(InputError, match="unlike the first input"):
+        hitweave.reconstruct([pa.table(silicon), pa.table(uniform)][::order], detector="trackml")
+
+
 TELESCOPE = replace(LAYOUTS["telescope"], tracks=40)
 
 
@@ -140,7 +167,7 @@ def telescope_model(tmp_path_factory):
 def test_a_telescope_that_is_not_aligned_is_aligned_by_the_run(telescope_model, tmp_path):
     moves = np.random.default_rng(3).normal(size=(TELESCOPE.n_layers, 3)) * (0.2, 0.2, 0.005)
     in_place, expected = figures(TELESCOPE.table(30, seed=1), model=telescope_model)
-    assert "alignment" not in in_place.metadata
+    assert in_place.metadata["notes"] == []
 
     hits = TELESCOPE.misaligned(moves).table(30, seed=1)
     result, found = figures(hits, model=telescope_model)
@@ -149,10 +176,31 @@ def test_a_telescope_that_is_not_aligned_is_aligned_by_the_run(telescope_model, 
     again = hitweave.reconstruct(hits, model=telescope_model, threads=2, batch_hits=700)
     assert again.metadata == result.metadata
 
+    refitted = hitweave.reconstruct(result, groups="truth")  # the output keeps the constants
+    assert refitted.quality.median_chi2_ndf < 1.5
+
     (own := tmp_path / "own.toml").write_text('name = "as built"\n')
     result, found = figures(hits, model=telescope_model, calibration=own)
     assert found < 0.2
     assert "hitweave calibrate" in result.metadata["notes"][0]
+
+
+def test_one_plane_out_of_place_is_aligned_and_other_inputs_must_agree(telescope_model):
+    moves = np.zeros((TELESCOPE.n_layers, 3))
+    moves[-1, 0] = 1.0
+    in_place, moved = TELESCOPE.table(30, seed=1), TELESCOPE.misaligned(moves).table(30, seed=1)
+    expected, found = (hitweave.reconstruct(t, model=telescope_model) for t in (in_place, moved))
+    assert found.quality.hits_on_tracks > expected.quality.hits_on_tracks - 0.02
+    with pytest.raises(InputError, match="has its planes in other places"):
+        hitweave.reconstruct([TELESCOPE.table(300), moved], model=telescope_model)
+
+
+def test_a_telescope_in_centimetres_is_refused(telescope_model):
+    table = TELESCOPE.table(10, with_layer=True)
+    upright = table["true_layer"].to_numpy() != 3  # the tilted plane would give it away
+    hits = {k: table[k].to_numpy()[upright] for k in ("event_id", *COLUMNS)}
+    with pytest.raises(InputError, match="centimetres"):
+        figures(hits | {k: hits[k] / 10 for k in "xy"}, model=telescope_model)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from hitweave.errors import InputError
 from hitweave.evaluation.evaluate import evaluate_events
 from hitweave.events.schema import CDC, SVD
 from hitweave.finding.amplitudes import standard_amplitudes
@@ -39,6 +40,7 @@ def figures(result, detector):
         (["adc"], 0, 4000),
         (["adc"], 10, 0),
         (["adc"], 0.1, 0),
+        (["adc"], 1 / 256, 0),
         (["tot"], 0, 0),
         (["tot"], 10, 0),
         (["tot"], 0.1, 0),
@@ -65,6 +67,18 @@ def test_other_finders_need_no_adc(belle2, events, model):
         figures(reconstruction(given), belle2)[0] for given in (few, changed(few, ["adc"], 0))
     )
     assert constant > usual - 0.06 > 0.7
+
+
+def test_wires_that_read_zero_keep_their_tracks(belle2, events):
+    hits = events.hits
+    unread = (hits["subdetector"] == CDC) & (hits["layer"] >= 30)
+    given = replace(events, hits=hits.with_columns(adc=np.where(unread, 0, hits["adc"])))
+    assert figures(Reconstruction(belle2)(given), belle2)[0] > 0.92
+
+
+def test_wires_with_one_time_are_refused(belle2, events):
+    with pytest.raises(InputError, match="the same 'tdc'"):
+        Reconstruction(belle2)(changed(events.slice(0, 1), ["tdc"], 0, 4800))
 
 
 def test_each_event_is_judged_alone(events):

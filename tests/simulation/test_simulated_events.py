@@ -77,7 +77,7 @@ def test_background_grows_with_its_level_and_is_shared_by_subdetectors(belle2):
 
     assert counts(0, 30)[0].mean() < 15  # cross-talk and delta rays
     assert counts(2, 30)[0].mean() == pytest.approx(2 * counts(1, 30)[0].mean(), rel=0.2)
-    assert np.corrcoef(*counts(4, 300))[0, 1] > 0.15
+    assert np.corrcoef(*counts(4, 1200))[0, 1] > 0.15
 
 
 def test_v0_daughters_add_up_to_their_parent():

@@ -13,6 +13,7 @@ from hitweave.evaluation.run_quality import RunQuality
 from hitweave.execution import identity
 from hitweave.execution.chunks import chunks_of
 from hitweave.execution.inputs import Inputs, run_metadata
+from hitweave.execution.lookahead import Lookahead
 from hitweave.execution.preflight import preflight
 from hitweave.execution.reco_config import (
     TRUTH,
@@ -80,12 +81,12 @@ class Job:
         config = replace(self.config, submitted=out is not None and is_submission(Path(out)))
         if config.submitted and config.is_flow:
             raise InputError(f"{out} would hold only tracks, so particles need .parquet or .root.")
-        chunks = chunks_of(self.inputs, events, batch_hits)
-        inputs, config, findings, chunks = preflight(self.inputs, config, reconstruction, chunks)
-        if inputs is not self.inputs or config.calibration is not None:
+        start = Lookahead(chunks_of(self.inputs, events, batch_hits), self.inputs.detector)
+        inputs, findings = preflight(self.inputs, events, config, reconstruction, start)
+        if inputs is not self.inputs:
             reconstruction = self._load(config, inputs.detector)
         metadata = run_metadata(
-            inputs.setup, reconstruction.detector, model_hash, **self.options, events=events
+            inputs.setup, inputs.detector, model_hash, **self.options, events=events
         )
         metadata |= skipped_events(inputs)
         module = users_module(model_hash) if out or self.scheduler else None
@@ -103,7 +104,7 @@ class Job:
             out,
             metadata | findings,
             batch_hits=batch_hits,
-            chunks=chunks,
+            chunks=start.chunks(),
             review=partial(_reviewed, findings["notes"], inputs.detector, config.groups is None),
             scheduler=self.scheduler,
             threads=threads,

@@ -1,27 +1,29 @@
 """Before a reconstruction, test the field and the alignment on the run's first events."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from hitweave.detectors.detector import Detector
+import numpy as np
+
 from hitweave.detectors.layers import is_stack
 from hitweave.errors import InputError
 from hitweave.events.events import Events
-from hitweave.events.sample import first_events
-from hitweave.execution.chunks import Chunk, Piece
 from hitweave.execution.inputs import Inputs, load_setup
+from hitweave.execution.lookahead import Lookahead
 from hitweave.execution.reco_config import RecoConfig, users_module
 from hitweave.formats.selection import Selection
 from hitweave.pipeline import field_check
-from hitweave.pipeline.alignment_check import SAMPLE_HITS, better_alignment
+from hitweave.pipeline.alignment_check import better_alignment
 from hitweave.pipeline.detector_kinds import kind_of
-from hitweave.pipeline.field_check import may_be_uniform
+from hitweave.pipeline.field_check import CLEAR, SIGNIFICANT, gain_of_uniform, may_be_uniform
 from hitweave.pipeline.reconstruct import Reconstruction
 
+_MOST_OTHER_INPUTS = 8
+_RUN_APART = "unlike the first input, so reconstruct them apart."
 _ALIGNED = (
     "The planes were not aligned, so they were aligned on the first events. `hitweave calibrate`"
     " keeps such constants, for --calibration."
@@ -29,39 +31,57 @@ _ALIGNED = (
 
 
 def preflight(
-    inputs: Inputs, config: RecoConfig, reconstruction: Any, chunks: Iterator[Chunk]
-) -> tuple[Inputs, RecoConfig, dict[str, Any], Iterator[Chunk]]:
-    """The inputs and configuration to run with, the metadata's findings, and the chunks again."""
+    inputs: Inputs, events: Selection, config: RecoConfig, reconstruction: Any, start: Lookahead
+) -> tuple[Inputs, dict[str, Any]]:
+    """The inputs with the field and the calibration to use, and what the metadata is to say."""
     detector, findings = inputs.detector, dict[str, Any](notes=[])
     if kind_of(detector).has_units:
         findings["field"] = field_check.in_words(detector)
     # A user's finder may keep a state, so it sees each event once, and takes part in no trial.
     is_users = users_module(reconstruction.model_hash) is not None
+    # A calibration that the user names stands, and so do the groups that they give.
+    is_given = inputs.setup.calibration or config.groups or is_users
     with inputs.downloads.naming_urls(), ExitStack() as stack:
         if may_be_uniform(detector):
-            tracking = _loaded(inputs, "weave") if is_users or config.is_flow else reconstruction
-            sample, chunks = sampled(chunks, detector, field_check.SAMPLE_HITS)
-            if tracking and field_check.is_uniform(sample, tracking, config.given_groups(stack)):
-                inputs = _with_uniform_field(inputs)
-                findings["field"] = f"{field_check.in_words(inputs.detector)}, as the hits show"
-        # A calibration that the user names stands, and so do the groups that they give.
-        elif is_stack(detector.layers) and not (
-            inputs.setup.calibration or config.groups or is_users
-        ):
-            sample, chunks = sampled(chunks, detector, SAMPLE_HITS)
-            if calibration := better_alignment(sample, reconstruction, str(config.model)):
-                config = replace(config, calibration=calibration)
-                findings["alignment"] = [move.model_dump() for move in calibration.alignment]
+            gain = 0.0
+            own = _loaded(inputs, "weave") if is_users or config.is_flow else reconstruction
+            if own is not None:
+                groups_of = config.given_groups(stack)
+                gain = gain_of_uniform(start.batches(), own, groups_of)
+                for name, batches in _other_inputs(inputs, events):
+                    if gain_of_uniform(batches, own, groups_of) * np.sign(gain) <= -CLEAR:
+                        field = "a uniform field" if gain < 0 else "the described field"
+                        raise InputError(f"{name} was made in {field}, {_RUN_APART}")
+            inputs = _with_likelier_field(inputs, gain)
+            verdict = "as the hits show" if abs(gain) >= CLEAR else "though the hits leave doubt"
+            findings["field"] = f"{field_check.in_words(inputs.detector)}, {verdict}"
+        elif is_stack(detector.layers) and not is_given:
+            model = str(config.model)
+            if calibration := better_alignment(start.batches(), reconstruction, model):
+                copy = {"calibration": calibration.name, "calibration_copy": calibration.to_toml()}
+                inputs = _with_setup(inputs, **copy)
+                reconstruction = Reconstruction(inputs.detector, model)
                 findings["notes"].append(_ALIGNED)
-    return inputs, config, findings, chunks
+            for name, batches in _other_inputs(inputs, events):
+                if better_alignment(batches, reconstruction, model):
+                    raise InputError(f"{name} has its planes in other places, {_RUN_APART}")
+    return inputs, findings
 
 
 def with_field_of_hits(inputs: Inputs, events: Selection, model: str | Path = "weave") -> Inputs:
     """For the commands that reconstruct on their way, the field that `reconstruct` would take."""
     if not (may_be_uniform(inputs.detector) and (tracking := _loaded(inputs, model))):
         return inputs
-    sample = first_events(inputs.batches(events), field_check.SAMPLE_HITS)
-    return _with_uniform_field(inputs) if field_check.is_uniform(sample, tracking) else inputs
+    return _with_likelier_field(inputs, gain_of_uniform(inputs.batches(events), tracking))
+
+
+def _other_inputs(inputs: Inputs, events: Selection) -> Iterator[tuple[str, Iterator[Events]]]:
+    """The names and events of a few of the later inputs, evenly spaced and ending with the last."""
+    later = [] if isinstance(events, int) else inputs.sources[:0:-1]  # a count may not reach them
+    for source in later[:: len(later) // _MOST_OTHER_INPUTS + 1]:
+        batches = replace(inputs, sources=[source]).batches(events)
+        if (first := next(batches, None)) is not None:
+            yield first.source, chain([first], batches)
 
 
 def _loaded(inputs: Inputs, model: str | Path) -> Reconstruction | None:
@@ -72,42 +92,11 @@ def _loaded(inputs: Inputs, model: str | Path) -> Reconstruction | None:
         return None
 
 
-def _with_uniform_field(inputs: Inputs) -> Inputs:
-    setup = inputs.setup._replace(field=float(inputs.detector.nominal_field[2]))
+def _with_likelier_field(inputs: Inputs, gain: float) -> Inputs:
+    tesla = float(inputs.detector.nominal_field[2])
+    return _with_setup(inputs, field=tesla) if gain > SIGNIFICANT else inputs
+
+
+def _with_setup(inputs: Inputs, **changes: Any) -> Inputs:
+    setup = inputs.setup._replace(**changes)
     return replace(inputs, setup=setup, detector=load_setup(setup))
-
-
-@dataclass(frozen=True)
-class _Read:
-    """A piece that the sample has read to its end, so that the run need not read it again."""
-
-    piece: Piece
-    held: Sequence[Events]
-
-    def batches(self, detector: Detector) -> Iterable[Events]:
-        return self.held
-
-    def for_worker(self, detector: Detector) -> Sequence[Piece]:
-        return self.piece.for_worker(detector)
-
-
-def sampled(
-    chunks: Iterator[Chunk], detector: Detector, n_hits: int
-) -> tuple[list[Events], Iterator[Chunk]]:
-    """The first events of the chunks, and all of the chunks again."""
-    opened: list[list[Piece]] = []
-
-    def batches() -> Iterator[Events]:
-        for chunk in chunks:
-            opened.append(pieces := list(chunk))
-            for number, piece in enumerate(chunk):
-                held, rest = [], iter(piece.batches(detector))
-                following = next(rest, None)
-                while (batch := following) is not None:
-                    held.append(batch)
-                    if (following := next(rest, None)) is None:
-                        pieces[number] = _Read(piece, held)
-                    yield batch
-
-    sample = first_events(batches(), n_hits)
-    return sample, chain((opened.pop(0) for _ in range(len(opened))), chunks)

@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
@@ -50,15 +49,12 @@ class RecoConfig:
     flow_inputs: str | None
     device: str
     submitted: bool = False
-    calibration: Calibration | None = None  # one that the run has derived, for the detector's own
 
     @property
     def is_flow(self) -> bool:
         return self.model is not None and is_flow(self.model)
 
     def load(self, detector: Detector) -> Any:
-        if self.calibration is not None:
-            detector = replace(detector, calibration=self.calibration)
         if self.model is None or not self.is_flow:
             return Reconstruction(detector, self.model, self.mass, self.refine, self.device)
         from hitweave.pipeline.flow import FlowReconstruction  # tracking starts sooner without it

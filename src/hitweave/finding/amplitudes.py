@@ -30,6 +30,7 @@ _TYPICAL_CHARGE, _SNR_PER_CHARGE = 38.0, 0.77
 # The time over threshold grows as the logarithm of the pulse height.
 _ADC_AT_NO_TOT, _TOT_PER_E_FOLD, _LONGEST_TOT = 4.55, 1.86, 14.0
 _LEAST = 0.5  # counts: what a reading of 0 stands for
+_MOST_ZEROS = 0.1  # of an event's wires
 _BINS_PER_OCTAVE, _OCTAVES = 4, 32  # on either side of 1
 # Background lies both below and above the signal. Between these quantiles the two balance.
 _LOW, _HIGH = 0.1, 0.65
@@ -44,7 +45,11 @@ def standard_amplitudes(events: Events) -> Events:
 def lacks_amplitudes(standard: Collection) -> Array:
     """By event, for hits with standard amplitudes: whether no wire has one of its own."""
     own = (standard["subdetector"] == CDC) & (standard["adc"] != _UNKNOWN_ADC)
-    return np.diff(np.searchsorted(np.flatnonzero(own), standard.offsets)) == 0
+    return _counts(own, standard.offsets) == 0
+
+
+def _counts(flags: Array, offsets: Array) -> Array:
+    return np.diff(np.searchsorted(np.flatnonzero(flags), offsets))
 
 
 def _of_wires(hits: Collection) -> dict[str, Array]:
@@ -53,6 +58,9 @@ def _of_wires(hits: Collection) -> dict[str, Array]:
         _gains(hits[name], on_wire, hits.offsets, scale, _LEAST)
         for name, scale in (("adc", _ADC), ("tot", _TOT))
     ]
+    # Such zeros are wires that were not read, or a scale too coarse to tell signal by.
+    n_zeros, n_wires = (_counts(rows, hits.offsets) for rows in (hits["adc"] == 0, on_wire))
+    gains[0][n_zeros > _MOST_ZEROS * n_wires] = np.nan
     if all((gain == 1).all() for gain in gains):
         return {}
     adc_gain, tot_gain = (np.repeat(gain, hits.counts) for gain in gains)

@@ -8,7 +8,13 @@ from pathlib import Path
 from secrets import token_hex
 
 from hitweave.errors import InputError
-from hitweave.formats.authorship import OTHER, first_source, written_by
+from hitweave.formats.authorship import (
+    OTHER,
+    RECONSTRUCT,
+    is_made_from,
+    mark_submission,
+    written_by,
+)
 
 
 def check_target(path: Path, inputs: Iterable[Path] = (), command: str = OTHER) -> None:
@@ -68,6 +74,8 @@ def sync(path: Path) -> None:
 
 def replace_output(finished: Path, path: Path, command: str) -> None:
     check_target(path, (), command)  # again, as a file may have appeared during the work
+    if command == RECONSTRUCT and path.name.lower().endswith((".csv", ".csv.gz")):
+        mark_submission(finished)
     if path.exists():
         set_permissions(finished, path.stat())
     finished.replace(path.resolve())
@@ -86,4 +94,4 @@ def _is_like_input(path: Path, given: Path, command: str) -> bool:
     beside = (path.parent, path.suffix) == (given.parent, given.suffix)
     if not (beside and written_by(given) == command):
         return False
-    return first_source(path) not in (None, first_source(given))
+    return not is_made_from(path, given)

@@ -1,13 +1,17 @@
 """Tell from a file's contents whether hitweave wrote it, and which command did."""
 
+import errno
 import json
+import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from io import SEEK_END
 from pathlib import Path
 from typing import Any
 
+import pyarrow.compute as pc
 import tomli_w
 
 from hitweave.detectors.calibration import Calibration
@@ -32,6 +36,8 @@ _MARKS = {
     ".pdf": rb"/Creator \(hitweave\)",
 }
 _SUBMISSION = re.compile(rb"event_id,hit_id,track_id\n(-?\d+,-?\d+,\d+\n)*")
+_SUBMISSION_MARK = "user.hitweave.bytes"
+_EVENT_KEYS = ["source", "event_id", "hits"]
 _REDVID = re.compile(rb"event_id;sub_detector_id;sub_detector_type;track_id;track_type;.*;hit_z\n")
 # REDVID itself pads its numbers with zeros to six decimals, and `write_redvid` does not.
 _OTHERS_NUMBER = re.compile(rb"\.\d*0\b|\.\d{7}")
@@ -62,11 +68,34 @@ def written_by(path: Path) -> str | None:
         return None
 
 
-def first_source(path: Path) -> str | None:
-    """The `source` of the first event, if this is an event file that has any."""
-    if (table := _columnar(path)) is None or "source" not in table:
-        return None
-    return next((chunk["source"][0].as_py() for chunk in table.chunks(["source"])), None)
+def is_made_from(path: Path, given: Path) -> bool:
+    """Whether the first event of one event file, if it has any, is in the other."""
+    first = next(_events_of(path), None)
+    return first is None or first in _events_of(given)
+
+
+def _events_of(path: Path) -> Iterator[tuple[str, int, int]]:
+    """The source, id and number of hits of each. Simulated files differ only in the last."""
+    if (table := _columnar(path)) is not None and all(name in table for name in _EVENT_KEYS):
+        for chunk in table.chunks(_EVENT_KEYS):
+            columns = chunk["source"], chunk["event_id"], pc.list_value_length(chunk["hits"])
+            yield from zip(*(column.to_pylist() for column in columns), strict=True)
+
+
+def mark_submission(path: Path) -> None:
+    """Its text is like any other program's, so the mark is an extended attribute."""
+    with suppress(AttributeError, OSError):  # not every system has those
+        os.setxattr(path, _SUBMISSION_MARK, b"%d" % path.stat().st_size)
+
+
+def _is_marked(path: Path) -> bool:
+    """Where a file can have no mark, its text alone has to tell."""
+    try:
+        return os.getxattr(path, _SUBMISSION_MARK) == b"%d" % path.stat().st_size
+    except AttributeError:
+        return True
+    except OSError as error:
+        return error.errno == errno.ENOTSUP
 
 
 def _columnar(path: Path) -> Table | None:
@@ -87,7 +116,7 @@ def _command_of_text(path: Path) -> str | None:
         head = stream.read(_END_BYTES)
     lines = head[: head.rfind(b"\n") + 1]
     if _SUBMISSION.fullmatch(lines):
-        return RECONSTRUCT
+        return RECONSTRUCT if _is_marked(path) else None
     return SIMULATE if _REDVID.match(lines) and not _OTHERS_NUMBER.search(lines) else None
 
 

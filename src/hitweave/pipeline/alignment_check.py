@@ -1,57 +1,99 @@
 """Align a stack of planes whose tracks are few or poor, if that is what they lack."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import tee
+from typing import NamedTuple
 
 import numpy as np
 
 from hitweave.detectors.calibration import Calibration
+from hitweave.detectors.detector import Detector
+from hitweave.detectors.layers import nearest_layer
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.events.sample import first_events
+from hitweave.formats.rows import find_rows
 from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.pipeline.reconstruct import Reconstruction
 
-SAMPLE_HITS = 50_000
+_SAMPLE_HITS = 50_000
 _FEWEST_HITS, _TRIAL_HITS = 150, 4000
 _GOOD_FRACTION, _GOOD_CHI2 = 0.7, 1.5  # of hits in fits, and the median chi2/ndf: no need to align
+_GOOD_BALANCE = 0.6  # the worst plane's fraction of hits in fits, over the median plane's
+_FEWEST_ON_A_PLANE = 25
 _MORE_HITS, _LOWER_CHI2 = 1.05, 0.8  # either factor shows that an alignment helped
+_MM_PER_CM, _NEARLY_ALL = 10.0, 0.95
+# Median chi2/ndf: one that only positions in cm explain, and one that they do in a narrow beam.
+_TINY_CHI2, _SMALL_CHI2 = 0.05, 0.5
+_NARROW = 0.2  # a beam's width over the described one
+
+
+class _Figures(NamedTuple):
+    fraction: float  # of the hits that have weight in a fit
+    balance: float
+    chi2: float  # the median chi2/ndf
 
 
 def better_alignment(
-    sample: Sequence[Events], as_given: Reconstruction, model: str
+    batches: Iterable[Events], as_given: Reconstruction, model: str
 ) -> Calibration | None:
     """None if the tracks are sound as they are, or if aligning does not improve them."""
-    if sum(len(events.hits) for events in sample) < _FEWEST_HITS:
+    head, batches = tee(map(unreconstructed, batches))
+    trial = first_events(head, _TRIAL_HITS)
+    if sum(len(events.hits) for events in trial) < _FEWEST_HITS:
         return None
-    sample = [*map(unreconstructed, sample)]
-    trial = first_events(sample, _TRIAL_HITS)
-    fraction, chi2 = _figures([*map(as_given, trial)])
-    if fraction >= _GOOD_FRACTION and chi2 <= _GOOD_CHI2:
+    before = _figures(trial, as_given)
+    _refuse_centimetres(trial, before.chi2, as_given.detector)
+    sound = before.fraction >= _GOOD_FRACTION and before.balance >= _GOOD_BALANCE
+    if sound and before.chi2 <= _GOOD_CHI2:
         return None
     from hitweave.pipeline.align import align_layers  # a sound run starts sooner without it
 
+    sample = first_events(batches, _SAMPLE_HITS)
     try:
         calibration = align_layers(sample, as_given.detector, "aligned in the run", model)
     except InputError:  # the run's own figures will say that something is wrong
         return None
     aligned = copy(as_given)
     aligned.detector = replace(as_given.detector, calibration=calibration)
-    new_fraction, new_chi2 = _figures([*map(aligned, trial)])
-    helped = new_fraction > _MORE_HITS * fraction or (
-        new_fraction >= fraction and new_chi2 < _LOWER_CHI2 * chi2
+    before, after = _figures(sample, as_given), _figures(sample, aligned)
+    is_closer = after.fraction >= before.fraction and after.chi2 < _LOWER_CHI2 * before.chi2
+    return calibration if is_closer or after.fraction > _MORE_HITS * before.fraction else None
+
+
+def _figures(batches: Sequence[Events], reconstruction: Reconstruction) -> _Figures:
+    n_layers = len(reconstruction.detector.layers)
+    present, used, ratios = np.zeros(n_layers + 1), np.zeros(n_layers + 1), []
+    for events in map(reconstruction, batches):
+        hits, tracks, listed = events.hits, events.tracks, events.track_hits
+        assert tracks is not None and listed is not None
+        rows = find_rows(tracks.group[listed.group], listed["hit_id"], hits.group, hits["hit_id"])
+        present += np.bincount(hits["layer"] + 1, minlength=n_layers + 1)
+        used += np.bincount(hits["layer"][rows] + 1, listed["weight"] > 0.5, n_layers + 1)
+        tested = tracks["ndf"] > 0.5
+        ratios += (tracks["chi2"][tested] / tracks["ndf"][tested]).tolist()
+    if not ratios:
+        return _Figures(0.0, 0.0, np.inf)
+    busy = np.flatnonzero(present[1:] >= _FEWEST_ON_A_PLANE) + 1
+    fractions = used[busy] / present[busy] if len(busy) else np.ones(1)
+    balance = fractions.min() / max(np.median(fractions), 1e-9)
+    return _Figures(used.sum() / present.sum(), balance, float(np.median(ratios)))
+
+
+def _refuse_centimetres(trial: Sequence[Events], chi2: float, detector: Detector) -> None:
+    """Hits whose x and y are ten times too small still lie on the planes, and fit far too well."""
+    if chi2 >= _SMALL_CHI2:
+        return
+    x, y, z = (np.concatenate([events.hits[axis] for events in trial]) for axis in "xyz")
+    would_fit = (nearest_layer(detector.layers, _MM_PER_CM * x, _MM_PER_CM * y, z) >= 0).mean()
+    is_narrow = np.hypot(x.std(), y.std()) < _NARROW * np.hypot(
+        *detector.description.source.spread[:2]
     )
-    return calibration if helped else None
-
-
-def _figures(batches: Sequence[Events]) -> tuple[float, float]:
-    """The fraction of hits that have weight in a fit, and the median chi2/ndf."""
-    weight, ratios = 0.0, []
-    for events in batches:
-        assert events.tracks is not None and events.track_hits is not None
-        weight += np.count_nonzero(events.track_hits["weight"] > 0.5)
-        tested = events.tracks["ndf"] > 0.5
-        ratios += (events.tracks["chi2"][tested] / events.tracks["ndf"][tested]).tolist()
-    n_hits = sum(len(events.hits) for events in batches)
-    return weight / max(n_hits, 1), float(np.median(ratios)) if ratios else np.inf
+    if would_fit > _NEARLY_ALL and (chi2 < _TINY_CHI2 or is_narrow):
+        raise InputError(
+            f"{trial[0].source}: the hits fill a tenth of the planes' width and their tracks have a"
+            f" median chi2/ndf of {chi2:.2g}, so x and y are probably in centimetres, and must be"
+            " in millimetres."
+        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from hitweave.events.schema import CDC
 from hitweave.formats.rows import find_rows
 from hitweave.kernel import kernel
 
-_SAME_PLACE = 1e-3  # mm: no sensor tells two hits this close apart, but a copy may be rounded
+_SAME_PLACE = 1e-3  # mm: no sensor tells two hits this close apart
+_ROUNDED, _MANY_COPIES = 0.011, 0.3  # mm, in an event with this fraction of such copies
 _MOST_COPIES = 1000  # more are a fault of the input, which the finders' limits refuse
 _LOOK_BACK = 16  # rows; a plane that faces x has all its hits at one x
 
@@ -30,9 +32,9 @@ def without_duplicates(
     """
     hits = events.hits
     label = np.zeros(len(hits), np.int64) if groups is None else groups.astype(np.int64)
-    tolerance = 0.0 if detector.reduced else _SAME_PLACE  # a reduced detector has no units
     x, y, z = _places(hits)
-    original = _originals(x, y, z, label, hits.offsets, tolerance)
+    within = partial(_originals, x, y, z, label, hits.offsets)
+    original = within(0.0) if detector.reduced else _rounded_or_equal(within, hits)  # no units
     if (is_original := original == np.arange(len(hits))).all():
         return reconstruct(events, groups)
     if np.bincount(original).max() > _MOST_COPIES:
@@ -43,6 +45,16 @@ def without_duplicates(
     hits = hits.with_columns(track_id=track_id)
     copies = hits.take(np.flatnonzero(~is_original & (track_id >= 0)))
     return replace(done, hits=hits, track_hits=_with_unfitted(done, copies))
+
+
+def _rounded_or_equal(within: Callable[[float], Array], hits: Collection) -> Array:
+    """Two true hits can lie as close as a rounded copy does, but not so many of one event."""
+    original = within(_ROUNDED)
+    if not len(copies := np.flatnonzero(original != np.arange(len(hits)))):
+        return original
+    n_copies = np.diff(np.searchsorted(copies, hits.offsets))
+    has_copies = np.repeat(n_copies >= _MANY_COPIES * hits.counts, hits.counts)
+    return np.where(has_copies, original, within(_SAME_PLACE))
 
 
 def _places(hits: Collection) -> list[Array]:

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
-from hitweave.events.schema import SVD
+from hitweave.events.schema import CDC, SVD
 from hitweave.finding.time_scan import likely_shifts
 from hitweave.fitting.tracks import TIME_COLUMNS
 
@@ -30,6 +31,7 @@ _TRACK_SIGMA = 2.0  # ns, from a track's unknown mass and path before its first 
 _TOLERANCE, _SIGMAS = 3.0, 2.5  # a time stands unless it is off by this many ns and errors
 _FINE_TOLERANCE = 1.0  # ns, once the time has moved
 _MOST_STEPS = 3
+_MANY_WIRES = 100
 _SAME_TIME = 9.0  # ns: a time so near to one that was tried gives nothing new
 _STRIP_SIGMA = 4.0  # ns
 
@@ -58,6 +60,11 @@ def at_fitted_times(
     result = reconstruct(events, groups)
     if not len(detector.wires):
         return _without_track_times(result)
+    tdc = events.hits["tdc"][events.hits["subdetector"] == CDC]
+    if len(tdc) >= _MANY_WIRES and tdc.min() == tdc.max():
+        raise InputError(
+            f"{events.source}: every wire has the same 'tdc', which gives no distance."
+        )
     timing = _timing(result)
     fitted_t0 = events.t0 + timing["offset"]
     doubtful = np.flatnonzero(~timing["sure"] | _is_off(timing, _TOLERANCE)).tolist()

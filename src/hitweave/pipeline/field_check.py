@@ -3,7 +3,7 @@
 Simulations of one detector differ in this, and their files do not say which they had.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -17,10 +17,12 @@ from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.pipeline.layer_check import check_layers
 from hitweave.pipeline.reconstruct import Reconstruction
 
-SAMPLE_HITS = 6000
+_SECTOR_HITS, _MOST_HITS = 6000, 60_000  # taken from one event, and in all
 _OUTLIER_CHI2 = 13.82  # what a point costs that the fit leaves out
 _MOST_OF_A_TRACK = 10.0  # chi2, so that no single track decides
-_SIGNIFICANT = 6.0  # chi2: the uniform field must be twenty times as likely as the described one
+SIGNIFICANT = 6.0  # chi2: one field is twenty times as likely as the other
+CLEAR = 25.0  # chi2: beyond what an imperfect description of the material can give
+_DECISIVE = 50.0  # chi2: further events would not change the choice
 
 
 def may_be_uniform(detector: Detector) -> bool:
@@ -29,44 +31,63 @@ def may_be_uniform(detector: Detector) -> bool:
     return bool(len(detector.field_profile) and along_z and not is_stack(detector.layers))
 
 
-def is_uniform(
-    sample: Sequence[Events],
+def gain_of_uniform(
+    batches: Iterable[Events],
     reconstruction: Reconstruction,
     groups_of: Callable[[Events], Array] | None = None,
-) -> bool:
-    """Find the sample's tracks once, and fit them in both fields."""
+) -> float:
+    """By how much a uniform field lowers the tracks' chi2, in as few events as will decide."""
     described = reconstruction.detector
     uniform = replace(described, field_profile=described.field_profile[:0])
-    fits = [
-        Reconstruction(detector, None, reconstruction.mass) for detector in (described, uniform)
-    ]
-    gains = [np.zeros(0)]
-    for events in map(unreconstructed, sample):
+    fits = [Reconstruction(one, None, reconstruction.mass) for one in (described, uniform)]
+    total, n_hits = 0.0, 0
+    for events in map(unreconstructed, batches):
         check_layers(events, described)  # a sector would show less of what is wrong
         rows = _sector(events)
         groups = groups_of(events)[rows] if groups_of else None
-        events = replace(events, hits=events.hits.take(rows))
+        sectors = replace(events, hits=events.hits.take(rows))
         if groups is None:
-            events = reconstruction(events)
-            groups = events.hits["track_id"]
-        gains.append(np.subtract(*(_chi2(fit(events, groups)) for fit in fits)))
-    gain = np.concatenate(gains).clip(-_MOST_OF_A_TRACK, _MOST_OF_A_TRACK)
-    return np.nansum(gain) > _SIGNIFICANT
+            sectors = reconstruction(sectors)
+            groups = sectors.hits["track_id"]
+        before, after = (fit(sectors, groups) for fit in fits)
+        assert before.tracks is not None
+        # A weaker field means less momentum and more scattering, which alone would lower chi2.
+        error_ratio = np.exp(_mean_log_error(before) - _mean_log_error(after))
+        gains = _chi2(before, error_ratio) - _chi2(after, 1 / error_ratio)
+        gains = gains.clip(-_MOST_OF_A_TRACK, _MOST_OF_A_TRACK)
+        fitted = np.isfinite(gains)
+        by_event = np.bincount(before.tracks.group[fitted], gains[fitted], len(events))
+        # It stops at an event, not at a batch, so the size of batches changes nothing.
+        for gain, size in zip(by_event.tolist(), sectors.hits.counts.tolist(), strict=True):
+            total, n_hits = total + gain, n_hits + max(size, 1)
+            if abs(total) >= _DECISIVE or n_hits >= _MOST_HITS:
+                return total
+    return total
 
 
 def _sector(events: Events) -> Array:
-    """The rows of a small event, or of as wide a range of azimuth as the sample has room for."""
+    """The rows of a small event, or of as wide a range of azimuth as has so many hits."""
     hits = events.hits
-    half_width = np.pi * SAMPLE_HITS / hits.counts[hits.group]
+    half_width = np.pi * _SECTOR_HITS / hits.counts[hits.group]
     return np.flatnonzero(np.abs(np.arctan2(hits["y"], hits["x"])) <= half_width)
 
 
-def _chi2(events: Events) -> Array:
+def _mean_log_error(events: Events) -> Array:
+    """By track, of its hits' residuals."""
+    hits = events.track_hits
+    assert hits is not None
+    known = np.flatnonzero(hits["residual_error"] > 0)
+    sums = np.bincount(hits.group[known], np.log(hits["residual_error"][known]), len(hits.counts))
+    return sums / hits.take(known).counts.clip(min=1)
+
+
+def _chi2(events: Events, scale: Array) -> Array:
     """Each track's, with its outliers counted. NaN if its fit failed."""
     tracks, hits = events.tracks, events.track_hits
     assert tracks is not None and hits is not None
     outliers = np.bincount(hits.group, 1 - hits["weight"], len(tracks))
-    return np.where(tracks["status"] == FITTED, tracks["chi2"] + _OUTLIER_CHI2 * outliers, np.nan)
+    chi2 = scale * tracks["chi2"] + _OUTLIER_CHI2 * outliers
+    return np.where(tracks["status"] == FITTED, chi2, np.nan)
 
 
 def in_words(detector: Detector) -> str:

@@ -101,7 +101,8 @@ def _with_objects(events: Events) -> Events:
     if "clusters" in events.flow and "helices" not in events.flow and not len(events.hits):
         return events.with_flow(helices=Collection.empty(len(events), HELICES))
     if not has_objects(events):
-        advice = ": use --inputs hits" if "cells" in events.flow else ", nor calorimeter hits"
+        advice = ", nor calorimeter hits: for tracks alone, use --model weave"
+        advice = ": use --inputs hits" if "cells" in events.flow else advice
         raise InputError(f"{events.source} does not have both tracks and clusters{advice}.")
     return events
 

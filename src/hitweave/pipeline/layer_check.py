@@ -76,11 +76,13 @@ def _common_shift(points: Array, layers: Array) -> str | None:
 
     nearest, heights, normals = _over_nearest(points, layers)
     heights, normals = heights[nearest >= 0], normals[nearest >= 0]
+    # Modules are staggered within a layer's depth, and the fit must not settle on one side.
+    depths = 2 * layers["half_depth"][nearest[nearest >= 0]]
     shift: Array = np.zeros(3)
     for _ in range(_ITERATIONS):  # of a fit with Cauchy's weights, which noise does not pull
         residuals = heights - normals @ shift
         scale = max(np.median(np.abs(residuals)) if len(heights) else 0, _MARGIN)
-        weights = 1 / np.hypot(1, residuals / scale)
+        weights = 1 / np.hypot(1, residuals / (scale + 2 * depths))
         shift = np.linalg.lstsq(normals * weights[:, None], heights * weights, rcond=1e-2)[0]
     if n_stray(np.zeros(3)) <= max(_GAIN * n_stray(shift), _LEAST_IN_SHEET):
         return None
