@@ -8,7 +8,9 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from hitweave.detectors.settings import Settings
 from hitweave.events.collection import Array
-from hitweave.physics.drift import DRIFT, DRIFT_TIMES
+from hitweave.physics.drift import DRIFT, DRIFT_STEP
+
+_LONGEST_DRIFT = 1e6  # ns
 
 
 class DriftRelation(Settings):
@@ -25,6 +27,8 @@ class DriftRelation(Settings):
             raise ValueError("distance, time and resolution need the same length, 2 or more")
         if any(a >= b for values in (self.distance, self.time) for a, b in pairwise(values)):
             raise ValueError("distance and time must rise")
+        if self.time[-1] > _LONGEST_DRIFT:
+            raise ValueError(f"times are in ns, up to {_LONGEST_DRIFT:,.0f}")
         return self
 
 
@@ -58,11 +62,18 @@ class Calibration(Settings):
         firsts = [relation.first_layer for relation in self.drift]
         return np.searchsorted(firsts, layer, side="right") - 1
 
+    @property
+    def drift_times(self) -> Array:
+        """Those of the drift table, which ends just beyond the longest relation."""
+        longest = max([0.0, *(relation.time[-1] for relation in self.drift)])
+        return np.arange(0.0, longest + 2 * DRIFT_STEP, DRIFT_STEP)
+
     def drift_table(self) -> Array:
-        """One row for each relation, sampled at `DRIFT_TIMES`."""
-        table = np.zeros((len(self.drift), len(DRIFT_TIMES)), DRIFT)
+        """One row for each relation, sampled at `drift_times`."""
+        times = self.drift_times
+        table = np.zeros((len(self.drift), len(times)), DRIFT)
         for row, relation in zip(table, self.drift, strict=True):
-            row["distance"] = np.interp(DRIFT_TIMES, relation.time, relation.distance)
-            row["resolution"] = np.interp(DRIFT_TIMES, relation.time, relation.resolution)
-            row["speed"][:-1] = np.diff(row["distance"]) / np.diff(DRIFT_TIMES)
+            row["distance"] = np.interp(times, relation.time, relation.distance)
+            row["resolution"] = np.interp(times, relation.time, relation.resolution)
+            row["speed"][:-1] = np.diff(row["distance"]) / np.diff(times)
         return table

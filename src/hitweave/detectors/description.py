@@ -25,6 +25,9 @@ class Readout(Settings):
     tdc_zero: float = 0.0
     tdc_ns: float = 1.0
     wire_speed: PositiveFloat = 270.0  # mm/ns
+    # mm, for the first superlayers: the drift after which their time window ends. For the others
+    # it is the end of their drift relation.
+    longest_drift: tuple[PositiveFloat, ...] = ()
 
 
 class Gas(Settings):

@@ -24,11 +24,11 @@ from hitweave.formats.parts import KINEMATICS
 from hitweave.formats.points import has_plain_points, read_points, takes_points
 from hitweave.formats.rows import Rows, order_by_id
 from hitweave.formats.stored import unknown_columns
-from hitweave.physics.drift import DRIFT_TIMES
 
 # In one event. Finding needs 7 kB a wire hit, and time as the square of a sensor's points.
 MAX_HITS, MAX_WIRE_HITS, MAX_STRIP_POINTS = 200_000, 20_000, 40_000
 _MOST_CHARGE = 2000.0  # thousands of electrons: 80 times what a fast particle leaves
+_LATEST, _LATEST_DRIFTS = 1022.0, 1.5  # ns, and longest drift times: few wires fire after both
 SENSOR_MARGIN = 5.0  # mm: room for misalignment, but not for centimetres or another sensor
 
 
@@ -170,8 +170,11 @@ def _check_wires(rows: Rows, hits: Collection, detector: Detector) -> None:
 def _check_units(rows: Rows, hits: Collection, detector: Detector, t0: Array) -> None:
     """In another unit, times and charges would look like background, and give no track."""
     on_wire, on_strip = hits["subdetector"] == CDC, hits["subdetector"] == SVD
-    late = np.abs(detector.wire_time(hits["tdc"], t0)) > DRIFT_TIMES[-1]
-    problem = "has {}, which puts it and most other wires over 1 us from the collision"
+    limit = max(_LATEST, _LATEST_DRIFTS * detector.calibration.drift_times[-1])
+    late = np.abs(detector.wire_time(hits["tdc"], t0)) > limit
+    problem = (
+        f"has {{}}, which puts it and most other wires over {limit / 1e3:.2g} us from the collision"
+    )
     rows.refuse_if_usual(late, on_wire, "tdc", f"{problem} (tdc is in counts, and t0 in ns)")
     for name in ("charge_u", "charge_v"):
         problem = "has {}, but charges are in thousands of electrons"

@@ -6,13 +6,12 @@ from hitweave.events.collection import Array
 from hitweave.kernel import inline
 
 DRIFT = np.dtype([("distance", "f8"), ("resolution", "f8"), ("speed", "f8")])
-_STEP = 2.0  # ns
-DRIFT_TIMES = np.arange(0.0, 1024.0, _STEP)
+DRIFT_STEP = 2.0  # ns between the columns of a drift table, which starts at 0
 
 
 @inline
 def drift_distance(table: Array, relation: int, time: float) -> tuple[float, float, float]:
     """Distance, resolution and drift speed. A time before zero gives a negative distance."""
-    index = min(max(int(time * (1 / _STEP)), 0), table.shape[1] - 1)
+    index = min(max(int(time * (1 / DRIFT_STEP)), 0), table.shape[1] - 1)
     node = table[relation, index]
-    return node.distance + node.speed * (time - index * _STEP), node.resolution, node.speed
+    return node.distance + node.speed * (time - index * DRIFT_STEP), node.resolution, node.speed

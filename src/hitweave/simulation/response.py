@@ -23,8 +23,7 @@ class Response(NamedTuple):
     drift_scale: float = 1.0
     edge_slowing: float = 0.0  # the drift time's relative growth at a cell's edge
     window_start: float = -130.0  # ns
-    window_end: float = 650.0
-    inner_window_end: float = 290.0  # the first superlayer has small cells
+    window_scale: float = 1.0  # on the end of each layer's time window
     gain: float = 2.6  # typical ADC counts per mm of a minimum-ionising particle
     adc_power: float = 1.0  # below 1, large pulses saturate
     adc_spread: float = 0.5
@@ -58,7 +57,7 @@ def varied_response(rng: Generator) -> Response:
         time_shift=rng.normal(0, 4),
         drift_scale=rng.normal(1, 0.04),
         edge_slowing=uniform(-0.1, 0.2),
-        window_end=uniform(550, 670),
+        window_scale=uniform(0.85, 1.03),
         gain=usual.gain * rng.lognormal(0, 0.2),
         adc_power=uniform(0.7, 1.05),
         adc_spread=uniform(0.22, 0.55),

@@ -17,6 +17,7 @@ _GRID = 0.02  # mm between the columns of a drift table
 _CHIP, _BOARD_LAYERS, _BOARD_WIRES = 8, 3, 16
 _FULL_SCALE = 8000
 _TYPICAL_ADC = 55.0
+_WINDOW_MARGIN = 50.0  # ns after the longest drift, for the flight and the run along the wire
 _FREE_PATH = 1.1  # mm between collisions, so a clipped corner may leave no charge
 
 # `deposit` is the row of the earliest one, or -1 for cross-talk.
@@ -33,6 +34,7 @@ class Chamber(NamedTuple):
     relation: Array  # by layer: its row in the next two tables
     drift_time: Array
     resolution: Array
+    window_end: Array  # by layer, in ns
     tdc_zero: float  # with the calibration's time offset
     tdc_ns: float
     wire_speed: float
@@ -50,9 +52,23 @@ def chamber_of(detector: Detector) -> Chamber:
         calibration.relation_of(np.arange(len(layers))),
         np.array([np.interp(grid, drift.distance, drift.time) for drift in calibration.drift]),
         np.array([np.interp(grid, d.distance, d.resolution) for d in calibration.drift]),
+        _longest_drift_times(detector) + _WINDOW_MARGIN,
         readout.tdc_zero - calibration.time_offset / readout.tdc_ns,
         readout.tdc_ns,
         readout.wire_speed,
+    )
+
+
+def _longest_drift_times(detector: Detector) -> Array:
+    """By layer. They follow the calibration, so a slower gas gets longer windows."""
+    calibration, superlayer = detector.calibration, detector.wire_layers["superlayer"]
+    distances = dict(zip(np.unique(superlayer), detector.readout.longest_drift, strict=False))
+    relations = [calibration.drift[k] for k in calibration.relation_of(np.arange(len(superlayer)))]
+    return np.array(
+        [
+            np.interp(distances.get(own, np.inf), relation.distance, relation.time)
+            for own, relation in zip(superlayer, relations, strict=True)
+        ]
     )
 
 
@@ -102,7 +118,7 @@ def _collect(
         layer = chamber.layers[deposit.layer]
         time = deposit.time + (deposit.z - layer.z_backward) / chamber.wire_speed
         time += _drift_time(rng, deposit, chamber, response) + response.time_shift
-        end = response.inner_window_end if layer.superlayer == 0 else response.window_end
+        end = chamber.window_end[deposit.layer] * response.window_scale
         adc = _charge(rng, deposit, response)
         if adc == 0 or not response.window_start <= time <= end:
             continue

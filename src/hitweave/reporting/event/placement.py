@@ -14,7 +14,6 @@ from hitweave.events.spirals import COEFFS, CONSTS
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import field_frame
 from hitweave.formats.rows import find_rows
-from hitweave.physics.drift import DRIFT_TIMES
 from hitweave.reporting.event.curves import fly, meet, path_back, walk
 from hitweave.reporting.event.flights import (
     by_z_if_steep,
@@ -188,7 +187,7 @@ def _drift_radii(event: Events, spots: Array, rows: Array, detector: Detector) -
         time[rows[fitted]] = event.track_hits["drift_time"][fitted]
     for relation, table in enumerate(detector.calibration.drift_table()):
         own = spots["on_wire"] & (spots["relation"] == relation)
-        radius[own] = np.interp(time[own], DRIFT_TIMES, table["distance"])
+        radius[own] = np.interp(time[own], detector.calibration.drift_times, table["distance"])
     return radius
 
 

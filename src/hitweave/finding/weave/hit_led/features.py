@@ -16,7 +16,7 @@ from hitweave.events.events import Events
 from hitweave.events.schema import CDC, SVD
 from hitweave.finding.network_io import as_matrix, feature_fields, feature_names
 from hitweave.kernel import Record, inline, kernel
-from hitweave.physics.drift import DRIFT_TIMES
+from hitweave.physics.drift import DRIFT_STEP
 from hitweave.physics.units import LIGHT_SPEED
 
 # A hit as the graph sees it. `level` counts strip layers, then wire layers, outwards; a pixel has
@@ -33,7 +33,6 @@ NODE = np.dtype(
 _WHOLE = ["subdetector", "layer", "wire", "adc", "tot", "ladder", "sensor"]
 _WHOLE += ["cluster_u", "cluster_v"]
 _REAL = ("x", "y", "z", "time_u", "time_v", "charge_u", "charge_v", "snr_u", "snr_v")
-_DRIFT_STEP = float(DRIFT_TIMES[1])
 
 # A wire's neighbours in its superlayer: the layer step, and the cells from the nearest wire.
 _REACH = {0: (-2, -1, 1, 2), -1: (-1, 0, 1, 2), 1: (-1, 0, 1, 2), -2: (-1, 0, 1), 2: (-1, 0, 1)}
@@ -139,7 +138,7 @@ def _place_wire(node: Record, wire: int, time: float, chamber: _Chamber) -> None
     node.x, node.y = layer.radius * math.cos(node.phi), layer.radius * math.sin(node.phi)
     node.radius, node.twist, node.cell = layer.radius, layer.twist, layer.cell_width
     time -= chamber.delay[node.layer]
-    sample = int(_within(time / _DRIFT_STEP + 0.5, 0, chamber.drift.shape[1] - 1))
+    sample = int(_within(time / DRIFT_STEP + 0.5, 0, chamber.drift.shape[1] - 1))
     node.time = _within(time, -200, 800)
     node.drift = chamber.drift[chamber.relation[node.layer], sample].distance
 
