@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pyarrow import csv
 
-from hitweave.detectors.detector import load_detector
+from hitweave.detectors.detector import build_detector, load_detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.fitting.perigee import PERIGEE, at_perigee
@@ -50,8 +50,12 @@ def both_fits(folder, number, detector):
     return np.array([true, theirs, [ours[k] for k in PERIGEE], ours["covariance"][:, ::6].T])
 
 
-def test_the_resolution_is_that_of_acts(reference_data):
+@pytest.mark.parametrize("modules", [False, True])
+def test_the_resolution_is_that_of_acts(reference_data, modules):
     detector = load_detector("trackml", field=2.0)
+    if modules:
+        table = str(reference_data / "trackml/detectors.csv.gz")
+        detector = build_detector(detector.description.model_copy(update={"modules": table}))
     true, theirs, ours, variances = np.concatenate(
         [both_fits(reference_data / "acts", number, detector) for number in range(2)], axis=2
     )
@@ -67,8 +71,8 @@ def test_the_resolution_is_that_of_acts(reference_data):
         )
         assert width == pytest.approx(1, abs=0.2)
         assert central < 1.05
-        # ACTS knows how each module of a strip disc is turned, which tells in the curvature.
-        assert width / acts < (1.08 if name == "q_over_pt" else 1.05)
+        # How each module of a strip disc is turned tells in the curvature.
+        assert width / acts < (1.02 if modules else 1.08 if name == "q_over_pt" else 1.05)
 
 
 def test_a_perigee_needs_a_solenoid():

@@ -234,6 +234,31 @@ def test_acts_files_from_before_version_44(reference_data, read_points, tmp_path
             read_points(tmp_path)
 
 
+def test_acts_strips_get_their_axes_and_errors(read_points, tmp_path):
+    """A rectangle that faces z, turned by a right angle. The keys are characters, as in ACTS."""
+    (tmp_path / "event1-measurements.csv").write_text(
+        "measurement_id,geometry_id,local_key,local0,local1,var_local0,var_local1\n"
+        "0,9,\x06,1,2,0.01,0.04\n1,9,\x02,3,0,0.09,0\n2,9,\x04,0,4,0,0.16\n"
+    )
+    surface = dict.fromkeys((f"rot_{a}{b}" for a in "xyz" for b in "uv"), 0)
+    surface |= {"geometry_id": 9, "cx": 100, "cy": 0, "cz": 600, "rot_yu": 1, "rot_xv": -1}
+    surface |= {f"bound_param{i}": size for i, size in enumerate((-8, -30, 8, 30))}
+    pd.DataFrame([surface | {"bounds_type": 6}]).to_csv(tmp_path / "detectors.csv", index=False)
+    hits = read_points(tmp_path).hits
+    for name, values in {
+        **{"kind": [0, 1, 1], "x": [98, 100, 96], "y": [1, 3, 0], "half_length": [np.nan, 30, 8]},
+        **{"uy": [1, 1, 0], "ux": [0, 0, -1], "vx": [-1, -1, 0], "vy": [0, 0, 1]},
+        **{"sigma_u": [0.1, 0.3, 0.4], "sigma_v": [0.2, np.nan, np.nan]},
+    }.items():
+        np.testing.assert_allclose(hits[name], values, err_msg=name)
+    (tmp_path / "detectors.csv").unlink()
+    (tmp_path / "event1-measurements.csv").write_text(
+        "measurement_id,local_key,global_x,global_y,global_z\n0,\x02,100,0,600\n"
+    )
+    with pytest.raises(InputError, match="one coordinate was measured"):
+        read_points(tmp_path)
+
+
 def test_a_folder_counts_once_by_any_path(folder, monkeypatch):
     monkeypatch.chdir(folder)
     (folder / "link").symlink_to(folder)

@@ -80,7 +80,7 @@ def test_reduced_table(point_table, saved, read_points):
 
 
 def test_event_file_keeps_points(point_table, saved, read_points, tmp_path):
-    table = point_table.assign(size_u=np.resize([1, 4, -1], 240), size_v=2, module=np.arange(240))
+    table = point_table.assign(size_u=np.resize([1, 4, -1], 240), size_v=2, stave=np.arange(240))
     events = read_points(saved(table), None)
     path = tmp_path / "events.parquet"
     write_events(path, [to_arrow(events)], {})

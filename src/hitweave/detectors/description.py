@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 from hitweave.detectors.calorimeter import Calorimeter
 from hitweave.detectors.layers import BARREL, DISC, LAYER
@@ -17,6 +17,7 @@ from hitweave.physics.material import CYLINDER, PLANE
 Vector = tuple[float, float, float]
 Share = Annotated[float, Field(ge=0, le=1)]
 Eta = Annotated[float, Field(ge=-10, le=10)]
+_MOST_STEREO = 0.5  # radians
 
 
 class Readout(Settings):
@@ -99,10 +100,31 @@ class Layer(Settings):
     thickness: NonNegativeFloat = 0.0
     tilt: Annotated[float, Field(gt=-1.5, lt=1.5)] = 0.0
     noise: NonNegativeFloat = 0.0
+    kind: Literal["point", "strip", "wire"] = "point"
+    stereo: Annotated[float, Field(ge=-math.pi, le=math.pi)] = 0.0
+    length: NonNegativeFloat = 0.0
+    offset: float = 0.0
+
+    @field_validator("resolution", "pitch", mode="before")
+    @classmethod
+    def _one_may_serve_both_axes(cls, given: Any) -> Any:
+        return (given, given) if isinstance(given, int | float) else given
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.record()
+        shape = self.record()[0]
+        if self.kind == "point" and (self.stereo or self.length or self.offset):
+            raise ValueError("stereo, length and offset are for the kinds strip and wire")
+        if self.kind == "strip" and not self.length:
+            raise ValueError("strips need a length")
+        if self.kind == "wire" and (
+            shape == DISC or not self.pitch[0] or self.depth or self.overlap
+        ):
+            raise ValueError("wires need a pitch, and a barrel or a plane with no depth or overlap")
+        if self.kind == "wire" and shape == BARREL and abs(self.stereo) > _MOST_STEREO:
+            raise ValueError(
+                f"the stereo angle of a barrel's wires is in radians, up to {_MOST_STEREO}"
+            )
         return self
 
     def record(self) -> tuple[Any, ...]:
@@ -189,6 +211,19 @@ class Source(Settings):
         return self
 
 
+class Measurements(Settings):
+    """For the hits of a measurement table that lie on no layer.
+
+    A resolution, in mm, serves a hit that has no error of its own. The material is that of one hit.
+    """
+
+    point_resolution: PositiveFloat = 0.1
+    strip_resolution: PositiveFloat = 0.1
+    wire_resolution: PositiveFloat = 0.1
+    sensor_radiation_lengths: NonNegativeFloat = 0.0
+    wire_radiation_lengths: NonNegativeFloat = 0.0
+
+
 FILE_KEYS = (
     "field_map",
     "wire_layers",
@@ -202,23 +237,26 @@ class Description(Settings):
 
     name: str
     field: Vector
+    field_known: bool = True  # if not, a reconstruction must be given one
     field_profile: FieldProfile = FieldProfile()
     field_map: str | None = None
     field_map_format: FieldMapFormat = FieldMapFormat()
     wire_layers: str | None = None
     sensors: str | None = None
+    modules: str | None = None
     calibration: str | None = None
     readout: Readout = Readout()
     gas: Gas | None = None
     surfaces: tuple[Surface, ...] = ()
     layers: tuple[Layer, ...] = ()
+    measurements: Measurements = Measurements()
     source: Source = Source()
     calorimeter: Calorimeter | None = None
     reduced: Reduced | None = None
 
     @property
     def files(self) -> list[str]:
-        return [name for key in FILE_KEYS if (name := getattr(self, key))]
+        return [name for key in (*FILE_KEYS, "modules") if (name := getattr(self, key))]
 
     @model_validator(mode="before")
     @classmethod
@@ -233,7 +271,14 @@ class Description(Settings):
         others = self.model_dump(exclude_defaults=True).keys() - {"name", "field", "reduced"}
         if self.reduced and (others or any(self.field)):
             raise ValueError("a reduced detector has only a name and its [reduced] table")
+        if self.calorimeter and self.has_lines:
+            raise ValueError("particle flow needs layers of the kind point")
         return self
+
+    @property
+    def has_lines(self) -> bool:
+        """Whether any of `layers` has strips or wires."""
+        return any(layer.kind != "point" for layer in self.layers)
 
     @property
     def point_layers(self) -> tuple[Layer, ...]:

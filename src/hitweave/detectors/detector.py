@@ -20,6 +20,7 @@ from hitweave.detectors.geometry import (
     string_wires,
 )
 from hitweave.detectors.layers import LAYER, PLANE, is_stack
+from hitweave.detectors.modules import Modules
 from hitweave.detectors.reduced import Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
@@ -47,6 +48,12 @@ class Detector:
     calibration: Calibration
     description: Description
     field_map: FieldMap | None = None  # with one, `field` and `field_profile` approximate it
+    modules_file: Path | None = None
+
+    @cached_property
+    def modules(self) -> Modules | None:
+        """Read on first use: only a fit needs them, and an event file holds no copy."""
+        return None if self.modules_file is None else Modules(self.modules_file)
 
     @property
     def field(self) -> Array:
@@ -67,6 +74,11 @@ class Detector:
     @property
     def measures_momentum(self) -> bool:
         return bool(self.field.any()) and self.description.field_profile.integral_known
+
+    @property
+    def has_channels(self) -> bool:
+        """Whether hits name a wire or a sensor of this detector, and do not place themselves."""
+        return bool(len(self.wires) or len(self.sensors))
 
     @property
     def reduced(self) -> Reduced | None:
@@ -171,8 +183,8 @@ def build_detector(
         raise InputError(f"{path}: with wires, the field must lie within 45 degrees of the z axis.")
     if across and (layers["kind"] != PLANE).any():
         raise InputError(f"{path}: with barrels or discs, the field must lie along the z axis.")
-    if (len(wire_layers) or len(sensors)) and len(layers):
-        raise InputError(f"{path}: wire_layers and sensors cannot have layers.")
+    if (len(wire_layers) or len(sensors)) and (len(layers) or description.modules):
+        raise InputError(f"{path}: wire_layers and sensors cannot have layers or modules.")
     if (len(wire_layers) or len(sensors)) and description.field_profile.z and not field_map:
         raise InputError(f"{path}: wire_layers and sensors take a field_map, not a field_profile.")
 
@@ -193,6 +205,7 @@ def build_detector(
         calibration=_calibration(description, path, calibration, wire_layers),
         description=_with_source_upstream(description, layers),
         field_map=field_map,
+        modules_file=folder / description.modules if description.modules else None,
     )
 
 
@@ -228,7 +241,7 @@ def _with_uniform_field(description: Description, tesla: float) -> Description:
     axis = np.array(description.field if any(description.field) else (0.0, 0.0, 1.0))
     axis *= np.sign(axis[np.abs(axis).argmax()]) / np.linalg.norm(axis)
     uniform = {"field": tuple((tesla * axis).tolist()), "field_profile": FieldProfile()}
-    return description.model_copy(update=uniform | {"field_map": None})
+    return description.model_copy(update=uniform | {"field_map": None, "field_known": True})
 
 
 def _calibration(

@@ -17,11 +17,10 @@ _LEAST_FITTED = 0.7
 
 def diagnosis(quality: RunQuality, detector: Detector, finds_tracks: bool) -> Iterator[str]:
     """Sentences for the user. The figures may have an innocent cause, such as much noise."""
-    has_layers = len(detector.layers) > 0
-    constants = "alignment" if has_layers else "drift relation and time offset"
-    least = _LEAST_ON_TRACKS_OF_POINTS if has_layers else _LEAST_ON_TRACKS_OF_WIRES
+    constants = "drift relation and time offset" if detector.has_channels else "alignment"
+    least = _LEAST_ON_TRACKS_OF_WIRES if detector.has_channels else _LEAST_ON_TRACKS_OF_POINTS
     if quality.n_hits >= _FEWEST_HITS:
-        if (stray := quality.hits_on_no_layer or 0) > _MOST_ON_NO_LAYER:
+        if (stray := quality.hits_on_no_layer or 0) > _MOST_ON_NO_LAYER and len(detector.layers):
             yield (
                 f"{stray:.0%} of the hits lie on no layer of the detector '{detector.name}', and"
                 " were not used. Unless they are noise, check its layers' places and sizes."
@@ -37,7 +36,9 @@ def diagnosis(quality: RunQuality, detector: Detector, finds_tracks: bool) -> It
         yield f"Only {fitted:.0%} of the tracks could be fitted. Their `status` says why."
     if quality.n_fitted_tracks < _FEWEST_TRACKS or (median := quality.median_chi2_ndf) is None:
         return
-    if median > (_HIGHEST_CHI2_NDF_OF_POINTS if has_layers else _HIGHEST_CHI2_NDF_OF_WIRES):
+    if median > (
+        _HIGHEST_CHI2_NDF_OF_WIRES if detector.has_channels else _HIGHEST_CHI2_NDF_OF_POINTS
+    ):
         yield (
             f"The median chi2/ndf is {median:.2g}, and should be near 1. Check the field, the"
             f" geometry and the resolutions, and derive the {constants} with `hitweave calibrate`."

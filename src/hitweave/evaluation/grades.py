@@ -52,4 +52,4 @@ def events_with_tracks(events: Events) -> Array:
 
 
 def _of_tracks(detector: Detector | None) -> type[WireTally | PointTally]:
-    return PointTally if detector is None or len(detector.layers) else WireTally
+    return WireTally if detector is not None and detector.has_channels else PointTally

@@ -40,7 +40,7 @@ class QualityTally:
         """Count a table in the layout of the event file."""
         hits = pc.list_flatten(events["hits"])
         self.counts["hits"] += len(hits)
-        self.counts["on_no_layer"] += _n_negative(hits, "layer")
+        self.counts["on_no_layer"] += _n_on_no_layer(hits)
         if "tracks" not in events.schema.names:
             return
         tracks = pc.list_flatten(events["tracks"])
@@ -79,6 +79,18 @@ class QualityTally:
 
 def _n_negative(structs: pa.ChunkedArray, name: str) -> int:
     return int(np.count_nonzero(np.asarray(pc.struct_field(structs, name)) < 0))
+
+
+def _n_on_no_layer(hits: pa.ChunkedArray) -> int:
+    """Those that needed one: a strip, a wire, or a point with its own error does not."""
+    stray = np.asarray(pc.struct_field(hits, "layer")) < 0
+    if "kind" in hits.type.names:
+        stray &= np.asarray(
+            pc.equal(pc.struct_field(hits, "kind").cast(pa.string()), "point").fill_null(True)
+        )
+    if "sigma_u" in hits.type.names:
+        stray &= np.asarray(pc.is_null(pc.struct_field(hits, "sigma_u")))
+    return int(np.count_nonzero(stray))
 
 
 def _median(histogram: Counter[int]) -> float | None:

@@ -6,6 +6,7 @@ from hitweave.errors import InputError
 from hitweave.evaluation.majority import NOISE, Majorities, particle_column, true_pt
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.events.hit_kinds import is_line
 from hitweave.events.indexing import pick
 
 GIVEN = "the input's own"
@@ -32,6 +33,7 @@ def score_weights(events: Events, matching: Majorities, by_pt: bool = True) -> t
 
     signal = labelled & (hits["particle_id"] != NOISE)
     z = "true_z" if "true_z" in hits else "z"  # only the order of a particle's hits matters
+    by_pt &= z == "true_z" or not is_line(hits).any()  # the middle of a line does not give it
     if by_pt and labelled.all() and z in hits and events.particles is not None:
         own = particle[signal]
         flown = np.abs(hits[z][signal] - particle_column(events, particles, "vz")[own])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hitweave.events.collection import Array, Collection
-from hitweave.events.schema import CDC, MEASUREMENTS, POINT, POINT_MEASUREMENTS
+from hitweave.events.schema import CDC, MEASUREMENTS, OWN_COLUMNS, POINT, POINT_MEASUREMENTS
 
 
 def measured_order(hits: Collection) -> Array:
@@ -35,7 +35,8 @@ def _order_of_points(hits: Collection) -> Array:
     key = hits.group * (layer.max(initial=0) + 2) + layer + x / (4 * np.abs(x).max(initial=1))
     order = np.argsort(key)
     places = _tied_places(np.diff(key[order]) == 0)
-    rows, names = order[places], [k for k in (*POINT_MEASUREMENTS, "hit_id") if k in hits]
+    rows = order[places]
+    names = [k for k in (*POINT_MEASUREMENTS, *OWN_COLUMNS, "hit_id") if k in hits]
     order[places] = rows[np.lexsort([*(hits[k][rows] for k in reversed(names)), key[rows]])]
     return order
 

@@ -30,12 +30,23 @@ MEASUREMENTS = {
 SIZE_COLUMNS = dict.fromkeys(("size_u", "size_v"), np.int32)  # a cluster's extent in cells
 # A batch of space points has these instead.
 POINT_MEASUREMENTS = {k: MEASUREMENTS[k] for k in ("subdetector", "layer", *"xyz")} | SIZE_COLUMNS
-OBSERVED = MEASUREMENTS | SIZE_COLUMNS  # all that a finder may see
+# It also has those of the measurement table's columns that its file has: see `docs/formats.md`.
+HIT_KINDS = ("point", "strip", "wire")
+STRIP, WIRE = 1, 2  # a hit's `kind`; without that column, every hit is a point
+SHAPE_COLUMNS: dict[str, type] = {
+    "kind": np.int8,
+    **dict.fromkeys(("ux", "uy", "uz", "vx", "vy", "vz", "half_length"), np.float64),
+    **dict.fromkeys(("sigma_u", "sigma_v", "drift_distance", "drift_time"), np.float64),
+}
+SIGNAL_COLUMNS = {**dict.fromkeys(("time", "sigma_t", "charge"), np.float64), "module": np.int64}
+OWN_COLUMNS = SHAPE_COLUMNS | SIGNAL_COLUMNS
+OBSERVED = MEASUREMENTS | SIZE_COLUMNS | OWN_COLUMNS  # all that a finder may see
 # `track_id` (-1: none) is there after reconstruction. `particle_id` (0: background, -1: unknown)
 # is there with truth, and so may be `weight`, the hit's share of the TrackML score.
 HITS = {
     **dict.fromkeys(("hit_id", "track_id"), np.int64),
-    **OBSERVED,
+    **MEASUREMENTS,
+    **SIZE_COLUMNS,
     "particle_id": np.int64,
     "weight": np.float64,
 }

@@ -4,8 +4,9 @@ import numpy as np
 
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.finding.finder import Found
+from hitweave.finding.lines import lay_lines
 from hitweave.finding.points import apart, lay_points
-from hitweave.finding.weave.hit_led.candidates import CANDIDATE, find_candidates, leads
+from hitweave.finding.weave.hit_led.candidates import find_candidates, leads
 from hitweave.finding.weave.hit_led.settings import CkfSettings
 from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP
@@ -17,6 +18,7 @@ _RULES = CkfSettings(
     min_pass_score=-5.0, min_score=0.0, min_seed=0.3, shared_weight=1.0,
 )  # fmt: skip
 _LINKS_A_HIT = 8
+_UNTRIED = -1  # as the length of a path
 
 
 def paths_of_groups(labels: Array, hits: Collection, measurements: Array, medium: Medium) -> Found:
@@ -30,17 +32,23 @@ def paths_of_groups(labels: Array, hits: Collection, measurements: Array, medium
     )
     offsets, own = np.append(starts, len(rows)), measurements[rows]
 
-    steps = _lay_paths(own, offsets, *_trace_wires(own, offsets, medium), medium)
+    steps, lengths = np.zeros(len(own), STEP), np.full(len(starts), _UNTRIED)
+    group = np.repeat(np.arange(len(starts)), np.diff(offsets))
+    # The wires of a described chamber have layers and drift times, which its own follower uses.
+    in_chamber = own["superlayer"] >= 0
+    if in_chamber.any():
+        _take_leaders(*_trace_wires(own, offsets, group, medium), offsets, steps, lengths)
+    for k in np.unique(group[(own["n_rows"] == 1) & ~in_chamber]):
+        members = slice(offsets[k], offsets[k + 1])
+        lengths[k] = lay_lines(own[members], medium, steps[members])
+    _complete(own, offsets, medium, steps, lengths)
     steps["hit"] = rows[steps["hit"]]
     by_event = offsets_of(np.bincount(event[starts], minlength=len(hits.counts)))
     return Found(by_event, labels[rows[starts]].astype(np.int64), offsets, steps)
 
 
-def _trace_wires(hits: Array, offsets: Array, medium: Medium) -> tuple[Array, Array]:
-    if not hits["on_wire"].any():
-        return np.zeros(0, CANDIDATE), np.zeros(0, STEP)
+def _trace_wires(hits: Array, offsets: Array, group: Array, medium: Medium) -> tuple[Array, Array]:
     with_wires = np.zeros(len(offsets) - 1, bool)
-    group = np.repeat(np.arange(len(with_wires)), np.diff(offsets))
     with_wires[group[hits["on_wire"]]] = True
     belief = np.where(with_wires[group], 0.0, -np.inf)
     first, second, score = _link_neighbours(hits, offsets)
@@ -68,29 +76,40 @@ def _link_neighbours(hits: Array, offsets: Array) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _lay_paths(
-    hits: Array, offsets: Array, candidates: Array, traced: Array, medium: Medium
-) -> Array:
-    """Each group's leading piece or, with none, a path through its points; then its other hits."""
-    steps, placed = np.zeros(len(hits), STEP), np.zeros(len(hits), np.bool_)
+def _take_leaders(
+    candidates: Array, traced: Array, offsets: Array, steps: Array, lengths: Array
+) -> None:
+    """Of the pieces that were traced in each group, the one that leads."""
     candidate = 0
-    for group in range(len(offsets) - 1):
-        low, high = offsets[group], offsets[group + 1]
+    for group in range(len(lengths)):
         best = leader = candidate
         while candidate < len(candidates) and candidates[candidate].event == group:
             if leads(candidates[candidate], candidates[leader], candidates[best], traced):
                 leader = candidate
             candidate += 1
         if candidate > best:
-            n = candidates[leader].stop - candidates[leader].start
-            for i in range(n):
+            low, lengths[group] = offsets[group], candidates[leader].stop - candidates[leader].start
+            for i in range(lengths[group]):
                 steps[low + i] = traced[candidates[leader].start + i]
-        else:
-            n = lay_points(hits, low, high, medium, steps[low:high])
+                steps[low + i].hit -= low
+
+
+@kernel
+def _complete(hits: Array, offsets: Array, medium: Medium, steps: Array, lengths: Array) -> None:
+    """Lay a path through the points of each untried group; then add its other hits.
+
+    A step comes in with its hit's row within the group, and goes out with the row of `hits`.
+    """
+    placed = np.zeros(len(hits), np.bool_)
+    for group in range(len(lengths)):
+        low, high = offsets[group], offsets[group + 1]
+        n = lengths[group]
+        if n == _UNTRIED:
+            n = lay_points(hits[low:high], medium, steps[low:high])
         for i in range(low, low + n):
+            steps[i].hit += low
             placed[steps[i].hit] = True
         for row in range(low, high):
             if not placed[row]:
-                steps[low + n].hit = row
+                steps[low + n].hit, steps[low + n].reached = row, False
                 n += 1
-    return steps

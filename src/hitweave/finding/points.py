@@ -26,43 +26,42 @@ def apart(a: Array, b: Array) -> float:
 
 
 @kernel
-def lay_points(hits: Array, low: int, high: int, medium: Medium, path: Array) -> int:
-    """Fill `path` with the points of these rows that lie along one helix, and give their number.
-
-    Rows come in measured order, so wires and points on no layer are the first.
-    """
-    while low < high and (hits[low].on_wire or hits[low].element < 0):
-        low += 1
-    points, field = hits[low:high], medium.field
+def lay_points(hits: Array, medium: Medium, path: Array) -> int:
+    """Fill `path` with the points of one group that lie along a helix, and give their number."""
+    points, rows, n = np.empty_like(hits), np.empty(len(hits), np.int64), 0
+    for i in range(len(hits)):
+        points[n], rows[n] = hits[i], i
+        n += hits[i].n_rows == 2
+    points, field = points[:n], medium.field
     if len(points) < 2:
         return 0
     arcs, misses = np.empty(len(points)), np.empty(len(points))
     for i in range(len(points)):
-        arcs[i] = _from_source(points[i].origin, medium.source)
+        arcs[i] = from_source(points[i].origin, medium.source)
     order = sorted_order(arcs)
     # Most tracks of space points lie close to the helix through their ends and their middle.
     first, middle, last = points[order[0]], points[order[len(order) // 2]], points[order[-1]]
     seed = _through(first, middle, last, field, medium.source)
-    if _survey(seed, points, field, arcs, misses) > _CLOSE or len(medium.layers) == 0:
+    if _survey(seed, points, field, arcs, misses) > _CLOSE:
         seed = _best_seed(points, order, field, medium.source)
         _survey(seed, points, field, arcs, misses)
     n = 0
     for i in sorted_order(arcs):
         if misses[i] < 1:
             step = path[n]
-            step.hit, step.trusted, step.reached, step.arc = low + i, True, True, arcs[i]
+            step.hit, step.trusted, step.reached, step.arc = rows[i], True, True, arcs[i]
             keep_helix(step.helix, advance(seed, arcs[i], field))
             n += 1
     # The seed's own points may be those of a curler on its way back.
-    if n and len(medium.layers):
+    if n:
         start, end = path[0].helix, path[n - 1].helix
-        if _from_source(end, medium.source) < _from_source(start, medium.source):
+        if from_source(end, medium.source) < from_source(start, medium.source):
             reverse(path[:n], np.empty(1, STEP))
     return n
 
 
 @inline
-def _from_source(point: Array, source: Point) -> float:
+def from_source(point: Array, source: Point) -> float:
     return (point[0] - source[0]) ** 2 + (point[1] - source[1]) ** 2 + (point[2] - source[2]) ** 2
 
 
@@ -99,13 +98,17 @@ def _best_seed(points: Array, order: Array, field: float, source: Point) -> Heli
 
 @inner
 def _through(a: Record, b: Record, c: Record, field: float, source: Point) -> Helix:
+    return through_three(a.origin, b.origin, c.origin, field, source)
+
+
+@inner
+def through_three(first: Array, middle: Array, last: Array, field: float, source: Point) -> Helix:
     """The two points farthest apart are the ends; the one nearer the source is the start."""
-    first, middle, last = a.origin, b.origin, c.origin
     if apart(first, middle) > max(apart(first, last), apart(middle, last)):
         middle, last = last, middle
     elif apart(middle, last) > apart(first, last):
         first, middle = middle, first
-    if _from_source(last, source) < _from_source(first, source):
+    if from_source(last, source) < from_source(first, source):
         first, last = last, first
     return through_points(first, middle, last, field)
 

@@ -11,22 +11,23 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.events.schema import BAD_SEED, DIVERGED, FITTED, TOO_FEW_HITS
 from hitweave.fitting.annealing import (
+    DAF_MEASUREMENT,
     MOST_ROUNDS,
-    READING,
     TEMPERATURES,
+    fit_t0,
     fit_weighted,
-    lateness,
     reweigh,
     settled,
     time_residual,
 )
 from hitweave.fitting.kalman import SITE, row_of, scaled, set_row, vector
 from hitweave.fitting.linearise import linearise
+from hitweave.fitting.measurements import is_timed
 from hitweave.fitting.medium import Medium
-from hitweave.fitting.paths import helix_of, keep_helix
+from hitweave.fitting.paths import helix_of, is_sane, keep_helix
 from hitweave.fitting.reframing import refit_in_other_frames
 from hitweave.kernel import Record, inline, inner, kernel
-from hitweave.physics.helix import Helix, shifted
+from hitweave.physics.helix import shifted
 from hitweave.propagation.propagator import feels_field
 
 FIT = np.dtype(
@@ -69,7 +70,7 @@ def _fit_all(steps: Array, offsets: Array, hits: Array, medium: Medium) -> tuple
     longest = 0
     for track in range(len(fits)):
         longest = max(longest, offsets[track + 1] - offsets[track])
-    sites, readings = np.zeros(longest, SITE), np.zeros(longest, READING)
+    states, measurements = np.zeros(longest, SITE), np.zeros(longest, DAF_MEASUREMENT)
     path, spare = np.empty(longest, steps.dtype), np.zeros(1, SITE)
     for track in range(len(fits)):
         start, n = offsets[track], 0
@@ -82,10 +83,10 @@ def _fit_all(steps: Array, offsets: Array, hits: Array, medium: Medium) -> tuple
         for i in range(n):
             path[i] = steps[start + n - 1 - i]
         fit = fits[track]
-        fit.status = _fit(path[:n], hits, medium, sites[:n], readings[:n], spare, fit)
+        fit.status = _fit(path[:n], hits, medium, states[:n], measurements[:n], spare, fit)
         if fit.status == FITTED:
             for i in range(n):
-                _report(sites[i], readings[i], fitted_hits[start + n - 1 - i])
+                _report(states[i], measurements[i], fitted_hits[start + n - 1 - i])
     return fits, fitted_hits
 
 
@@ -94,24 +95,21 @@ def _fit(
     path: Array,
     hits: Array,
     medium: Medium,
-    sites: Array,
-    readings: Array,
+    states: Array,
+    measurements: Array,
     spare: Array,
     fit: Record,
 ) -> int:
-    rows = 0
+    rows, has_wires, timed = 0, False, False
     for i in range(len(path)):
-        step, on_wire = path[i], hits[path[i].hit].on_wire
-        if (
-            not _sane(helix_of(step.helix))
-            or not math.isfinite(step.arc)
-            or hits[step.hit].element < 0
-        ):
+        step, hit = path[i], hits[path[i].hit]
+        if not (is_sane(helix_of(step.helix)) and math.isfinite(step.arc) and hit.n_rows):
             return BAD_SEED
-        sites[i].n_rows = 1 if on_wire else 2
-        rows += sites[i].n_rows
-        lean = 0.5 * step.side if on_wire else 0.5
-        readings[i].left, readings[i].right = (
+        states[i].n_rows, measurements[i].two_sided = hit.n_rows, hit.on_wire
+        rows, has_wires = rows + hit.n_rows, has_wires or hit.on_wire
+        timed |= is_timed(hit)
+        lean = 0.5 * step.side if hit.on_wire else 0.5
+        measurements[i].left, measurements[i].right = (
             step.trusted * (0.5 + lean),
             step.trusted * (0.5 - lean),
         )
@@ -122,42 +120,43 @@ def _fit(
     if rows < parameters:
         return TOO_FEW_HITS
 
-    # Space points have no sides to settle, so most of their tracks are done in one round.
-    on_layers, late, stage, moved = len(medium.layers) > 0, 0.0, 0, True
+    # Drift times need a new `t0` and path in each round, and come with a path that is nearly right.
+    # Any other track goes on until it stands still: without wires, mostly after one round.
+    t0, stage, moved = 0.0, 0, True
     for round_ in range(MOST_ROUNDS):
         if moved:
-            linearise(path, hits, medium, fit.bent != 0, late, sites, readings, spare)
+            linearise(path, hits, medium, fit.bent != 0, t0, states, measurements, spare)
         last = helix_of(path[0].helix)
         q_variance = _PRIOR_Q_OVER_PT + last.q_over_pt**2 if fit.bent else 0.0
         prior = (_PRIOR_U, _PRIOR_Z, _PRIOR_PHI, _PRIOR_TAN_LAMBDA + last.tan_lambda**2, q_variance)
-        fit.chi2 = fit_weighted(sites, readings, prior, spare[0].noise)
+        fit.chi2 = fit_weighted(states, measurements, prior, spare[0].noise)
         done = stage == len(TEMPERATURES)
-        if on_layers:
-            moved = _moves_far(path, sites, 1.0)
-            done = not moved and (done or settled(sites, readings))
+        if not timed:
+            moved = _moves_far(path, states, 1.0)
+            done = not moved and ((done and not has_wires) or settled(states, measurements))
+            moved |= has_wires
         done |= round_ == MOST_ROUNDS - 1
-        if (moved or done) and not _move_path(path, sites):
+        if (moved or done) and not _move_path(path, states):
             return DIVERGED
         if done:
             break
-        if on_layers and _moves_far(path, sites, 10.0) and round_ < _FREE_ROUNDS:
+        if not timed and _moves_far(path, states, 10.0) and round_ < _FREE_ROUNDS:
             continue  # residuals about a wrong path say nothing of the hits
         stage = min(stage, len(TEMPERATURES) - 1)
-        stage += reweigh(sites, readings, TEMPERATURES[stage])
-        late = lateness(sites, readings, late, medium.time_doubt)
+        stage += reweigh(states, measurements, TEMPERATURES[stage])
+        t0 = fit_t0(states, measurements, t0, medium.time_doubt)
 
     ndf = -float(parameters)
     for i in range(len(path)):
-        ndf += sites[i].n_rows * (readings[i].left + readings[i].right)
+        ndf += states[i].n_rows * (measurements[i].left + measurements[i].right)
     fit.ndf = max(ndf, 0.0)
     keep_helix(fit.first, helix_of(path[len(path) - 1].helix))
     keep_helix(fit.last, helix_of(path[0].helix))
-    covariance = sites[len(path) - 1].covariance
+    covariance = states[len(path) - 1].covariance
     # A wire taken on the wrong side leaves no trace but a high chi-square.
-    has_wires = rows < 2 * len(path)
     if has_wires:
-        gradient, fit.time_weight = time_residual(sites, readings)
-        fit.time = late + gradient / max(fit.time_weight, 1e-9)
+        gradient, fit.time_weight = time_residual(states, measurements)
+        fit.time = t0 + gradient / max(fit.time_weight, 1e-9)
     scale = max(fit.chi2 / max(fit.ndf, 1.0), 1.0) if has_wires else 1.0
     for i in range(5):
         set_row(fit.covariance, i, scaled(row_of(covariance, i), scale))
@@ -166,20 +165,11 @@ def _fit(
     return FITTED if ndf > -0.5 else TOO_FEW_HITS
 
 
-@inner
-def _sane(helix: Helix) -> bool:
-    """Finite, within 100 m, and above 1 MeV across the field."""
-    size = abs(helix.x) + abs(helix.y) + abs(helix.z) + abs(helix.tan_lambda)
-    return (
-        size < 1e5 and abs(helix.q_over_pt) < 1e3 and math.isfinite(helix.cos_phi + helix.sin_phi)
-    )
-
-
 @inline
-def _moves_far(path: Array, sites: Array, times: float) -> bool:
+def _moves_far(path: Array, states: Array, times: float) -> bool:
     """Whether the result is too far from the path for its derivatives and scattering to hold."""
     for i in range(len(path)):
-        u, _, phi, dip, q = vector(sites[i].state)
+        u, _, phi, dip, q = vector(states[i].state)
         helix = helix_of(path[i].helix)
         turn = abs(phi) + abs(dip) / (1 + abs(helix.tan_lambda)) + 0.002 * abs(u)
         if not (turn < 0.02 * times and abs(q) < times * (0.1 * abs(helix.q_over_pt) + 0.002)):
@@ -188,21 +178,21 @@ def _moves_far(path: Array, sites: Array, times: float) -> bool:
 
 
 @inner
-def _move_path(path: Array, sites: Array) -> bool:
+def _move_path(path: Array, states: Array) -> bool:
     for i in range(len(path)):
-        helix = shifted(helix_of(path[i].helix), *vector(sites[i].state))
-        if not _sane(helix):
+        helix = shifted(helix_of(path[i].helix), *vector(states[i].state))
+        if not is_sane(helix):
             return False
         keep_helix(path[i].helix, helix)
     return True
 
 
 @inner
-def _report(site: Record, reading: Record, result: Record) -> None:
-    miss = site.expected[0] - reading.centre[0]
-    result.weight, result.drift_time = reading.left + reading.right, reading.time
-    result.residual_error = math.sqrt(reading.variance[0] + site.expected_variance[0])
+def _report(state: Record, measurement: Record, result: Record) -> None:
+    miss = state.expected[0] - measurement.centre[0]
+    result.weight, result.drift_time = measurement.left + measurement.right, measurement.time
+    result.residual_error = math.sqrt(measurement.variance[0] + state.expected_variance[0])
     result.residual = -miss
-    if site.n_rows == 1:
+    if measurement.two_sided:
         result.side = 1 if miss > 0 else -1
-        result.residual = reading.radius - abs(miss)
+        result.residual = measurement.radius - abs(miss)

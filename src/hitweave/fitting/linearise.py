@@ -13,6 +13,7 @@ from hitweave.fitting.measurements import (
     drift_circle,
     drift_time,
     incidence,
+    is_timed,
     plane_row,
     wire_row,
 )
@@ -24,6 +25,11 @@ from hitweave.propagation.material import cross_layer
 from hitweave.propagation.propagator import extend_to_point, local_field, propagate_between
 from hitweave.propagation.timing import arrival_time, time_per_arc
 
+_OVERLAP_DEPTHS, _OVERLAP_GAP = (
+    4.0,
+    1.0,
+)  # half depths and mm, within which two hits are one crossing
+
 
 @inner
 def linearise(
@@ -31,47 +37,53 @@ def linearise(
     hits: Array,
     medium: Medium,
     bent: bool,
-    late: float,
-    sites: Array,
-    readings: Array,
+    t0: float,
+    states: Array,
+    measurements: Array,
     spare: Array,
 ) -> None:
-    """The state at a space point is the one in which the track arrives, before its layer."""
-    first, time = len(path) - 1, late
-    if not len(medium.layers):
-        time += arrival_time(helix_of(path[first].helix), medium)
+    """The state at a hit is the one in which the track arrives, before the hit's material."""
+    first, timed = len(path) - 1, False
     for i in range(len(path)):
-        readings[i].field = _slide_to_hit(path[i], hits[path[i].hit], bent, medium)
+        timed |= is_timed(hits[path[i].hit])
+    time = t0 + arrival_time(helix_of(path[first].helix), medium) if timed else t0
+    for i in range(len(path)):
+        measurements[i].field = _slide_to_hit(path[i], hits[path[i].hit], bent, medium)
 
     slip = 0.0
     for i in range(first, 0, -1):
-        step, later, reading = path[i], path[i - 1], readings[i]
+        step, later, measurement = path[i], path[i - 1], measurements[i]
         later.arc += slip
         start, arc = helix_of(later.helix), step.arc - later.arc
-        layers = hits[later.hit].element, hits[step.hit].element
-        end = propagate_between(start, arc, 1.0, layers, medium, sites[i], spare[0])[0]
-        reading.leg = -arc
+        layers = hits[later.hit].layer, hits[step.hit].layer
+        end = propagate_between(start, arc, 1.0, layers, medium, states[i], spare[0])[0]
+        measurement.leg = -arc
         if len(medium.profile) or medium.runge_kutta:  # the arcs may be those of a uniform field
             x, y = step.helix[0], step.helix[1]
-            end, rest = extend_to_point(end, x, y, reading.field, medium, sites[i], spare[0])
+            end, rest = extend_to_point(end, x, y, measurement.field, medium, states[i], spare[0])
             later.arc, slip = later.arc - rest, slip - rest
-        keep_helix(reading.arrival, end)
+        keep_helix(measurement.arrival, end)
 
-    for i in range(1, len(path) if len(medium.layers) else 0):
+    for i in range(1, len(path)):
         hit, later_hit = hits[path[i].hit], hits[path[i - 1].hit]
-        _undo_layer(helix_of(path[i].helix), hit, later_hit, medium, sites[i], readings[i])
+        if hit.layer >= 0:
+            _undo_layer(helix_of(path[i].helix), hit, later_hit, medium, states[i], measurements[i])
+        elif hit.radiation_lengths:
+            _undo_own_material(
+                helix_of(path[i].helix), hit, medium, states[i], measurements[i].arrival
+            )
 
     for i in range(first, -1, -1):
-        helix, hit, reading = helix_of(path[i].helix), hits[path[i].hit], readings[i]
-        if i < first and not len(medium.layers):
-            time += readings[i + 1].leg * time_per_arc(helix, medium.mass / medium.charge)
+        helix, hit, measurement = helix_of(path[i].helix), hits[path[i].hit], measurements[i]
+        if i < first and timed:
+            time += measurements[i + 1].leg * time_per_arc(helix, medium.mass / medium.charge)
         if i > 0:
-            u, z, phi, dip, q = offset_from(helix, helix_of(reading.arrival), reading.field)
-            store(sites[i].mismatch, (u, z, phi, dip, q))
+            u, z, phi, dip, q = offset_from(helix, helix_of(measurement.arrival), measurement.field)
+            store(states[i].mismatch, (u, z, phi, dip, q))
         if hit.on_wire:
-            _read_wire(helix, hit, time, medium, sites[i], reading)
+            _measure_wire(helix, hit, time, medium, states[i], measurement)
         else:
-            _read_point(helix, hit, sites[i], reading)
+            _measure_sensor(helix, hit, states[i], measurement)
 
 
 @inline
@@ -92,31 +104,42 @@ def _slide_to_hit(step: Record, hit: Record, bent: bool, medium: Medium) -> floa
 
 @inline
 def _undo_layer(
-    helix: Helix, hit: Record, later_hit: Record, medium: Medium, site: Record, reading: Record
+    helix: Helix, hit: Record, later_hit: Record, medium: Medium, state: Record, measurement: Record
 ) -> None:
-    end, layer = helix_of(reading.arrival), medium.layers[hit.element]
+    end, layer = helix_of(measurement.arrival), medium.layers[hit.layer]
     cosine = incidence(helix, hit)
-    height = abs(reading.leg) * math.sqrt(1 + end.tan_lambda**2) * cosine
+    height = abs(measurement.leg) * math.sqrt(1 + end.tan_lambda**2) * cosine
     # Two hits where modules overlap share their layer's material.
-    if hit.element != later_hit.element or height > 4 * layer.half_depth + 1:
-        keep_helix(reading.arrival, cross_layer(end, layer, cosine, -1.0, medium, site))
+    if hit.layer != later_hit.layer or height > _OVERLAP_DEPTHS * layer.half_depth + _OVERLAP_GAP:
+        keep_helix(measurement.arrival, cross_layer(end, layer, cosine, -1.0, medium, state))
 
 
-@inline
-def _read_wire(
-    helix: Helix, hit: Record, arrival: float, medium: Medium, site: Record, reading: Record
+@inner
+def _undo_own_material(
+    helix: Helix, hit: Record, medium: Medium, state: Record, arrival: Array
 ) -> None:
-    distance, row = wire_row(helix, hit, reading.field)
-    set_row(site.rows, 0, row)
-    reading.time = drift_time(hit, helix.z, arrival, medium)
-    reading.radius, reading.variance[0], reading.speed = drift_circle(hit, reading.time, medium)
-    reading.centre[0] = -distance
+    cosine = 1.0 if hit.on_wire else incidence(helix, hit)
+    keep_helix(arrival, cross_layer(helix_of(arrival), hit, cosine, -1.0, medium, state))
 
 
 @inline
-def _read_point(helix: Helix, hit: Record, site: Record, reading: Record) -> None:
-    for k in range(2):
-        reading.centre[k], row = plane_row(helix, hit, hit.v if k else hit.u)
-        reading.variance[k] = (hit.sigma_v if k else hit.sigma_u) ** 2
-        set_row(site.rows, k, row)
-    reading.radius, reading.speed, reading.time = 0.0, 0.0, math.nan
+def _measure_wire(
+    helix: Helix, hit: Record, arrival: float, medium: Medium, state: Record, measurement: Record
+) -> None:
+    distance, row = wire_row(helix, hit, measurement.field)
+    set_row(state.rows, 0, row)
+    measurement.centre[0], measurement.time = -distance, math.nan
+    circle = hit.radius, hit.sigma_u**2, 0.0
+    if is_timed(hit):
+        measurement.time = drift_time(hit, helix.z, arrival, medium)
+        circle = drift_circle(hit, measurement.time, medium)
+    measurement.radius, measurement.variance[0], measurement.speed = circle
+
+
+@inline
+def _measure_sensor(helix: Helix, hit: Record, state: Record, measurement: Record) -> None:
+    for k in range(hit.n_rows):
+        measurement.centre[k], row = plane_row(helix, hit, hit.v if k else hit.u)
+        measurement.variance[k] = (hit.sigma_v if k else hit.sigma_u) ** 2
+        set_row(state.rows, k, row)
+    measurement.radius, measurement.speed, measurement.time = 0.0, 0.0, math.nan

@@ -1,4 +1,4 @@
-"""Hits as the filter sees them. Each brings its own surface: a wire or a plane."""
+"""Hits as the filter sees them. Each is a point, a strip or a wire, with its axes and errors."""
 
 import math
 from functools import lru_cache
@@ -9,31 +9,40 @@ from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import axes_at, in_frame
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.events.schema import CDC
+from hitweave.events.schema import CDC, SHAPE_COLUMNS
 from hitweave.fitting.kalman import Vector
 from hitweave.fitting.medium import Medium, field_frame
+from hitweave.fitting.own_measurements import complete
 from hitweave.kernel import Record, inline, kernel
 from hitweave.physics.drift import drift_distance
 from hitweave.physics.helix import Helix, advance, arc_to_point, curvature
 
-# An element is a wire or a sensor, in the field's frame. A wire passes through `origin + z * u`.
+# An element is a wire or a sensor, in the field's frame. A wire is `origin + z * u`, for z from
+# `z_low` to `z_high`, and a strip is the same along `v`. A detector's own wires have `u[2] == 1`,
+# so that z is the coordinate. A hit that describes itself has unit axes, with `origin` its middle.
 ELEMENT = np.dtype(
     [
         ("on_wire", "?"),
+        ("n_rows", "i1"),  # the coordinates that it measures; 0 if its errors are unknown
         ("relation", "i2"),
         ("depth", "i2"),  # layers counted outwards, across sub-detectors
-        ("superlayer", "i2"),  # -1 for a sensor
-        ("element", "i8"),
+        ("superlayer", "i2"),  # -1 unless it is one of the detector's own wires
+        ("element", "i4"),
+        ("layer", "i4"),  # its row in the detector's `layers`, whose material it brings; or -1
         ("origin", "f8", 3),
         ("u", "f8", 3),
         ("v", "f8", 3),
         *[(name, "f8") for name in ("sigma_u", "sigma_v", "z_low", "z_high", "cell", "time")],
+        ("radius", "f8"),  # a wire's drift distance, if it has no `time` from which to take one
+        # Its own material, if it is on no layer, in the terms of a layer's.
+        *[(name, "f8") for name in ("radiation_lengths", "electrons", "excitation")],
     ]
 )
 # A measurement is its element with the hit's `time` and, on a sensor, the hit as `origin`.
 # A space point's `element` and `depth` are its layer, or -1, and its plane touches that layer.
 MEASUREMENT = ELEMENT
 _NEAR_PLANE = 0.5  # mm: after so short a step, what is left is within the reach of `plane_row`
+_LONGEST_TURN = 0.3  # radians in one step towards a hit: a grazing track may never arrive
 
 
 @lru_cache(maxsize=4)
@@ -41,11 +50,11 @@ def _elements(detector: Detector) -> Array:
     """The detector's wires, followed by its sensors."""
     frame = field_frame(detector)
     elements = np.zeros(len(detector.wires) + len(detector.sensors), ELEMENT)
-    elements["element"] = np.arange(len(elements))
+    elements["element"], elements["layer"] = np.arange(len(elements)), -1
     wires, planes = elements[: len(detector.wires)], elements[len(detector.wires) :]
 
     sensor_layers, planes["depth"] = np.unique(detector.sensors["layer"], return_inverse=True)
-    planes["superlayer"] = -1
+    planes["superlayer"], planes["n_rows"], wires["n_rows"] = -1, 2, 1
     planes["u"], planes["v"] = detector.sensors["u"] @ frame.T, detector.sensors["v"] @ frame.T
     planes["sigma_u"], planes["sigma_v"] = detector.sensors["sigma_u"], detector.sensors["sigma_v"]
 
@@ -67,10 +76,13 @@ def _elements(detector: Detector) -> Array:
 
 def measurements_of(events: Events, detector: Detector) -> Array:
     hits = events.hits
-    if len(detector.layers):
+    if not detector.has_channels:
         frame = field_frame(detector)
         layers = in_frame(detector.layers, frame)
-        return _place_points(layers, hits["layer"], hits["x"], hits["y"], hits["z"], frame)
+        placed = _place_points(layers, hits["layer"], hits["x"], hits["y"], hits["z"], frame)
+        if not len(layers) or detector.modules or any(name in hits for name in SHAPE_COLUMNS):
+            complete(placed, hits, detector, frame)
+        return placed
     on_wire = hits["subdetector"] == CDC
     element = np.empty(len(hits), np.int64)
     first_wire = detector.wire_layers["first_wire"]
@@ -102,7 +114,7 @@ def _place_points(layers: Array, layer: Array, x: Array, y: Array, z: Array, fra
     measurements = np.zeros(len(layer), MEASUREMENT)
     for i in range(len(layer)):
         hit = measurements[i]
-        hit.element = hit.depth = layer[i] if 0 <= layer[i] < len(layers) else -1
+        hit.element = hit.depth = hit.layer = layer[i] if 0 <= layer[i] < len(layers) else -1
         hit.superlayer, hit.time = -1, np.nan
         for k in range(3):
             hit.origin[k] = frame[k, 0] * x[i] + frame[k, 1] * y[i] + frame[k, 2] * z[i]
@@ -111,7 +123,7 @@ def _place_points(layers: Array, layer: Array, x: Array, y: Array, z: Array, fra
             u, v, _ = axes_at(own, hit.origin[0], hit.origin[1])
             hit.u[0], hit.u[1], hit.u[2] = u
             hit.v[0], hit.v[1], hit.v[2] = v
-            hit.sigma_u, hit.sigma_v = own.sigma_u, own.sigma_v
+            hit.sigma_u, hit.sigma_v, hit.n_rows = own.sigma_u, own.sigma_v, 2
     return measurements
 
 
@@ -121,11 +133,32 @@ def is_stereo(hit: Record) -> bool:
 
 
 @inline
+def is_timed(hit: Record) -> bool:
+    """Whether it is a wire whose drift distance depends on when the track arrives."""
+    return hit.on_wire and hit.superlayer >= 0
+
+
+@inline
 def position_at(hit: Record, z: float) -> tuple[float, float]:
     """Where a hit lies across the field, if the track is at `z`."""
     if hit.on_wire:
         return hit.origin[0] + hit.u[0] * z, hit.origin[1] + hit.u[1] * z
     return hit.origin[0], hit.origin[1]
+
+
+@inline
+def line_direction(hit: Record) -> tuple[float, float, float]:
+    u, v = hit.u, hit.v
+    return (u[0], u[1], u[2]) if hit.on_wire else (v[0], v[1], v[2])
+
+
+@inline
+def nearest_on_hit(hit: Record, x: float, y: float, z: float) -> tuple[float, float, float]:
+    """The place on a point, a strip or a wire with unit axes that is nearest to this one."""
+    origin, axis = hit.origin, line_direction(hit)
+    along = (x - origin[0]) * axis[0] + (y - origin[1]) * axis[1] + (z - origin[2]) * axis[2]
+    along = min(max(along, hit.z_low), hit.z_high)
+    return origin[0] + along * axis[0], origin[1] + along * axis[1], origin[2] + along * axis[2]
 
 
 @inline
@@ -150,39 +183,60 @@ def _gap_to_plane(helix: Helix, hit: Record) -> tuple[float, float]:
 
 @inline
 def incidence(helix: Helix, hit: Record) -> float:
-    """The cosine of the angle between a track and the normal of a hit's plane."""
+    """The cosine of the angle between a track and the normal of a sensor."""
     return abs(_gap_to_plane(helix, hit)[1]) / math.sqrt(1 + helix.tan_lambda**2)
 
 
 @inline
 def arc_to_hit(helix: Helix, hit: Record, field: float) -> float:
-    """The transverse path to a hit's wire or plane, within half a turn either way."""
+    """The transverse path to a hit's wire or plane, within half a turn either way.
+
+    A strip, or a wire that is not along the field, must be near already.
+    """
+    if hit.n_rows == 1 and not (hit.on_wire and hit.u[2] == 1):
+        return _closer(helix, hit, 0.0, field)
     ahead = (hit.origin[0] - helix.x) * helix.cos_phi + (hit.origin[1] - helix.y) * helix.sin_phi
     x, y = position_at(hit, helix.z + ahead * helix.tan_lambda)
     arc = arc_to_point(helix, x, y, field)
-    if not hit.on_wire:
-        reach = 0.3 / max(abs(curvature(helix, field)), 1e-9)  # a grazing track may never arrive
-        for _ in range(2):
-            gap = _gap_to_plane(advance(helix, arc, field), hit)[0]
-            arc += min(max(gap, -reach), reach)
-            if abs(gap) < _NEAR_PLANE:
-                break
+    return arc if hit.on_wire else _closer(helix, hit, arc, field)
+
+
+@inline
+def _closer(helix: Helix, hit: Record, arc: float, field: float) -> float:
+    """Improve the path to a hit by Newton's method."""
+    reach = _LONGEST_TURN / max(abs(curvature(helix, field)), 1e-9)
+    for _ in range(2):
+        there = advance(helix, arc, field)
+        gap = _gap_to_wire(there, hit)[0] if hit.on_wire else _gap_to_plane(there, hit)[0]
+        arc += min(max(gap, -reach), reach)
+        if abs(gap) < _NEAR_PLANE:
+            break
     return arc
+
+
+@inline
+def _gap_to_wire(helix: Helix, hit: Record) -> tuple[float, float, float, float]:
+    """Of the track's tangent: the transverse path to its closest approach to a wire, the signed
+    distance there, and the derivatives of that distance by u and z."""
+    c, s, dip, wire = helix.cos_phi, helix.sin_phi, helix.tan_lambda, hit.u
+    dx, dy, dz = helix.x - hit.origin[0], helix.y - hit.origin[1], helix.z - hit.origin[2]
+    # The wire's direction crossed with the track's is the line of closest approach.
+    nx, ny, nz = wire[1] * dip - wire[2] * s, wire[2] * c - wire[0] * dip, wire[0] * s - wire[1] * c
+    scale = 1 / math.sqrt(max(nx * nx + ny * ny + nz * nz, 1e-12))
+    gap = (
+        (dy * wire[2] - dz * wire[1]) * nx
+        + (dz * wire[0] - dx * wire[2]) * ny
+        + (dx * wire[1] - dy * wire[0]) * nz
+    )
+    distance = (dx * nx + dy * ny + dz * nz) * scale
+    return gap * scale * scale, distance, (ny * c - nx * s) * scale, nz * scale
 
 
 @inline
 def wire_row(helix: Helix, hit: Record, field: float) -> tuple[float, Vector]:
     """The distance by which a track near a wire passes to its left, and its derivatives."""
-    c, s, dip = helix.cos_phi, helix.sin_phi, helix.tan_lambda
-    x, y = position_at(hit, helix.z)
-    dx, dy = helix.x - x, helix.y - y
-    # The wire's direction crossed with the track's is the line of closest approach.
-    nx, ny, nz = hit.u[1] * dip - s, c - hit.u[0] * dip, hit.u[0] * s - hit.u[1] * c
-    across2 = nx * nx + ny * ny
-    scale = 1 / math.sqrt(across2 + nz * nz)
-    rest = (dy * nx - dx * ny) / across2
-    per_u, per_z = (ny * c - nx * s) * scale, nz * scale
-    distance = (dx * nx + dy * ny) * scale + 0.5 * curvature(helix, field) * rest * rest * per_u
+    rest, distance, per_u, per_z = _gap_to_wire(helix, hit)
+    distance += 0.5 * curvature(helix, field) * rest * rest * per_u
     return distance, (per_u, per_z, rest * per_u, rest * per_z, 0.0)
 
 

@@ -27,6 +27,8 @@ def field_frame(detector: Detector) -> Array:
         axis *= -1 if axis[2] < 0 else 1  # wires keep their backward end at the lower z
     elif len(detector.wires) or (detector.layers["kind"] != PLANE).any():
         axis = np.eye(3)[2]
+    elif not len(detector.sensors) and not len(detector.layers):
+        axis = np.eye(3)[0]  # beams run along z, and cosmic rays along y or z
     else:
         # Any axis serves, except one that tracks run along, as they do along sensors' normals.
         facing = np.abs([*detector.sensors["normal"], *detector.layers["normal"]]).sum(axis=0)

@@ -1,5 +1,7 @@
 """A track's hits in order of flight, each with a rough state: where every fit starts."""
 
+import math
+
 import numpy as np
 
 from hitweave.events.collection import Array
@@ -34,6 +36,15 @@ def distance2(values: Array) -> float:
 @inline
 def keep_helix(values: Array, helix: Helix) -> None:
     values[0], values[1], values[2], values[3], values[4], values[5], values[6] = helix
+
+
+@inner
+def is_sane(helix: Helix) -> bool:
+    """Finite, within 100 m, and above 1 MeV across the field."""
+    size = abs(helix.x) + abs(helix.y) + abs(helix.z) + abs(helix.tan_lambda)
+    return (
+        size < 1e5 and abs(helix.q_over_pt) < 1e3 and math.isfinite(helix.cos_phi + helix.sin_phi)
+    )
 
 
 @inner

@@ -62,7 +62,7 @@ def refit_in_other_frames(
 
 
 def _unsuited(steps: Array, offsets: Array, hits: Array, medium: Medium, fits: Array) -> Array:
-    """Tracks of points alone, since a wire is described by the field's axis."""
+    """Tracks of points alone, since the seeds go through the hits' positions."""
     counts = np.diff(offsets)
     tracks = np.flatnonzero(counts >= 2)
     if len(medium.profile) or not len(medium.grid):  # else the field has no axis
@@ -77,14 +77,16 @@ def _unsuited(steps: Array, offsets: Array, hits: Array, medium: Medium, fits: A
         return tracks
     rows = ranges(offsets[tracks], np.diff(offsets)[tracks])
     own, starts = hits[steps["hit"][rows["row"]]], rows.offsets[:-1]
-    points = np.where(own["element"][:, None] >= 0, own["origin"], np.nan)
+    points = np.where(own["n_rows"][:, None] > 0, own["origin"], np.nan)
     size = np.fmax.reduceat(points, starts) - np.fmin.reduceat(points, starts)
-    return np.asarray(tracks[(size > 0).any(1) & ~np.logical_or.reduceat(own["on_wire"], starts)])
+    return np.asarray(
+        tracks[(size > 0).any(1) & ~np.logical_or.reduceat(own["n_rows"] == 1, starts)]
+    )
 
 
 def _seeds(hits: Array, rows: Collection, medium: Medium) -> Collection:
     """Rough states on a parabola through each track's ends and middle, in order of flight."""
-    track, n, usable = rows.group, len(rows.counts), hits["element"] >= 0
+    track, n, usable = rows.group, len(rows.counts), hits["n_rows"] > 0
     points = hits["origin"]
     end = points[first_of_each(track, n, ~usable, -np.linalg.norm(points - medium.source, axis=1))]
     start = points[first_of_each(track, n, ~usable, -np.linalg.norm(points - end[track], axis=1))]

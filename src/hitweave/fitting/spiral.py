@@ -12,7 +12,7 @@ from hitweave.detectors.reduced import LINEAR, UNIFORM, Reduced
 from hitweave.events.collection import Array, Collection
 from hitweave.events.schema import DIVERGED, FITTED, TOO_FEW_HITS
 from hitweave.events.spirals import COEFFS, SPIRAL_PARAMETERS
-from hitweave.fitting.annealing import MOST_ROUNDS, READING, fit_weighted, reweigh, settled
+from hitweave.fitting.annealing import DAF_MEASUREMENT, MOST_ROUNDS, fit_weighted, reweigh, settled
 from hitweave.fitting.kalman import SITE, Vector, added, dot, scaled, set_row, store, vector
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.angles import wrap
@@ -124,7 +124,11 @@ def _fit_all(
     fits, hits, most = np.zeros(len(starts), _FIT), np.zeros(len(spots), _FITTED_HIT), 0
     for track in range(len(starts)):
         most = max(most, offsets[track + 1] - offsets[track])
-    sites, readings, scratch = np.zeros(most, SITE), np.zeros(most, READING), np.zeros((5, 5))
+    sites, readings, scratch = (
+        np.zeros(most, SITE),
+        np.zeros(most, DAF_MEASUREMENT),
+        np.zeros((5, 5)),
+    )
     for i in range(most):  # nothing scatters, so every site has the same parameters
         sites[i].n_rows = 2
         for k in range(5):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection
-from hitweave.formats.acts_surfaces import LOCAL, with_global_positions
+from hitweave.formats.acts_surfaces import LOCAL, as_measurement_table
 from hitweave.formats.hits import read_hits, read_particles
 from hitweave.formats.parts import KINEMATICS, POINTS, read_part, with_sizes, with_truth
 from hitweave.formats.rows import Rows
@@ -48,7 +48,9 @@ def own_columns(path: Path) -> pa.Table:
 def read_acts_event(
     files: Mapping[str, Path], event_id: int, detector: Detector | None
 ) -> tuple[Collection, Collection | None]:
-    hits = read_hits(_measurements(files["measurements"], event_id), detector)
+    measured = read_part(files["measurements"], event_id, POINTS | LOCAL, _SPELLING)
+    has_modules = detector is not None and detector.modules_file is not None
+    hits = read_hits(as_measurement_table(measured, has_modules), detector)
     if "cells" in files:
         # Early versions call a cell's measurement its hit.
         is_early = "hit_id" in column_names(files["cells"], ["channel0"])
@@ -65,14 +67,6 @@ def read_acts_event(
         rows = replace(rows, table=rows.table.append_column("particle_id", ids))
     particles = read_particles(rows)
     return hits, particles.with_columns(primary=particles["particle_id"] & _GENERATION == 0)
-
-
-def _measurements(path: Path, event_id: int) -> Rows:
-    if any(name.startswith("global_") for name in column_names(path, ["measurement_id"])):
-        return read_part(path, event_id, POINTS, _SPELLING)
-    return with_global_positions(
-        read_part(path, event_id, {"hit_id": np.int64, **LOCAL}, _SPELLING)
-    )
 
 
 def _barcode(path: Path) -> Mapping[str, type]:

@@ -6,11 +6,14 @@ import pyarrow as pa
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.events.flow import DEPOSIT, LABELS, STORED
+from hitweave.events.hit_kinds import is_line
 from hitweave.events.schema import (
     FIT_STATUSES,
+    HIT_KINDS,
     HITS,
     MEASUREMENTS,
     OPTIONAL,
+    OWN_COLUMNS,
     PARTICLES,
     SIZE_COLUMNS,
     STRIP_COLUMNS,
@@ -88,6 +91,13 @@ def _hits(hits: Collection) -> dict[str, pa.Array]:
     for name in (name for name in TRUE_STATE if name in hits):
         columns[name] = as_array(hits[name], np.float64, ~np.isnan(hits[name]))
     columns |= {k: as_array(hits[k], t) for k, t in (DEPOSIT | LABELS).items() if k in hits}
+    for name, dtype in OWN_COLUMNS.items():
+        if name in hits:
+            is_given = ~np.isnan(hits[name]) if dtype is np.float64 else hits[name] != -1
+            columns[name] = as_array(hits[name], dtype, is_given)
+    if "kind" in hits:
+        columns["kind"] = pa.array(HIT_KINDS).take(columns["kind"])
+        columns["subdetector"] = as_array(hits["subdetector"], np.int8, ~is_line(hits))
     return columns | {"subdetector": pa.array(SUBDETECTORS).take(columns["subdetector"])}
 
 

@@ -7,8 +7,11 @@ from hitweave.formats import cat, redvid, trackml
 from hitweave.formats.event_file import is_event_file, read_metadata
 from hitweave.formats.flow_source import FlowSource
 from hitweave.formats.folder import Folder
+from hitweave.formats.measurement_table import describes_its_hits
 from hitweave.formats.mlpf.layouts import READ_ONLY
 from hitweave.formats.table import Table
+
+UNDESCRIBED = "undescribed"  # the shipped detector that leaves everything to the hits
 
 
 class Setup(NamedTuple):
@@ -43,7 +46,9 @@ def implied_setup(source: Table | Folder) -> Setup:
         return Setup(redvid.DETECTOR)
     if is_event_file(source):
         return _stored_setup(source)
-    return Setup(cat.DETECTOR, cat.CALIBRATION) if cat.is_cat(source) else Setup()
+    if cat.is_cat(source):
+        return Setup(cat.DETECTOR, cat.CALIBRATION)
+    return Setup(UNDESCRIBED) if describes_its_hits(source) else Setup()
 
 
 def _stored_setup(table: Table) -> Setup:

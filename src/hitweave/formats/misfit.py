@@ -33,7 +33,7 @@ def check_fit(rows: Rows, hits: Collection, detector: Detector) -> None:
         sample = np.linspace(start, stop - 1, min(stop - start, _SAMPLE)).astype(np.int64)
         if cause := _cause(np.stack([hits[axis][sample] for axis in "xyz"]), detector.layers):
             raise InputError(
-                f"{rows.path}, event {rows.event_id[rows.group[start]]}: the hits do not lie on"
+                f"{rows.path}, event {rows.event_id[hits.group[start]]}: the hits do not lie on"
                 f" the layers of the detector '{detector.name}', so {cause}."
             )
 

@@ -1,4 +1,4 @@
-"""Space points from a file's rows. Their layers come from their positions alone."""
+"""Hits that have their position in a file's rows. Their layers come from that position alone."""
 
 from collections.abc import Container
 
@@ -9,7 +9,9 @@ from hitweave.detectors.layers import nearest_layer
 from hitweave.detectors.reduced import Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
-from hitweave.events.schema import POINT, SIZE_COLUMNS
+from hitweave.events.hit_kinds import bare_points, is_line
+from hitweave.events.schema import POINT, SIZE_COLUMNS, WIRE
+from hitweave.formats.measurement_table import describes_its_hits, read_measurements
 from hitweave.formats.misfit import check_fit
 from hitweave.formats.reduced_misfit import check_reduced, nearest_shell
 from hitweave.formats.rows import Rows, is_valid
@@ -19,11 +21,13 @@ _FARTHEST = 1e9  # mm; squares and differences of coordinates stay finite
 
 
 def takes_points(detector: Detector | None) -> bool:
-    return detector is None or len(detector.layers) > 0
+    return detector is None or not detector.has_channels
 
 
 def names_wires_or_strips(columns: Container[str]) -> bool:
-    return any(name in columns for name in ("wire", "tdc", "ladder", "cluster_u"))
+    """Whether hits are given by their channels, which only a description can place."""
+    named = any(name in columns for name in ("wire", "tdc", "ladder", "cluster_u"))
+    return named and not describes_its_hits(columns)
 
 
 def has_plain_points(columns: Container[str]) -> bool:
@@ -32,20 +36,25 @@ def has_plain_points(columns: Container[str]) -> bool:
 
 def read_points(rows: Rows, detector: Detector | None) -> Collection:
     """With no detector, every point is on layer -1."""
-    if any(name in rows and is_valid(rows.column(name)).any() for name in ("wire", "cluster_u")):
+    channels = [rows.column(name) for name in ("wire", "cluster_u") if name in rows]
+    if names_wires_or_strips(rows) and any(is_valid(column).any() for column in channels):
         reader = f"the detector '{detector.name}'" if detector else "a detector with no description"
         raise InputError(
             f"{rows.path} holds wire or strip hits, as Belle II's files do,"
             f" but {reader} takes only space points."
         )
     x, y, z = (coordinate(rows, axis) for axis in "xyz")
-    columns = point_columns(rows, x, y, z) | read_truth(rows)
+    columns = point_columns(rows, x, y, z) | read_measurements(rows) | read_truth(rows)
     if detector is not None and detector.reduced:
+        lines = is_line(Collection(rows.offsets, columns))
+        rows.refuse(lines, "kind", "has '{}', but a reduced detector has only points")
         columns["layer"] = _reduced_layers(rows, detector.reduced, x, y, z)
         check_reduced(rows, Collection(rows.offsets, columns), detector)
-    elif detector is not None:
+    elif detector is not None and len(detector.layers):
         columns["layer"] = nearest_layer(detector.layers, x, y, z)
-        check_fit(rows, Collection(rows.offsets, columns), detector)
+        if "kind" in columns:
+            columns["layer"][columns["kind"] == WIRE] = -1
+        check_fit(rows, bare_points(Collection(rows.offsets, columns)), detector)
     return Collection(rows.offsets, columns)
 
 

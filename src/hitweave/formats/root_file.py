@@ -129,7 +129,7 @@ def _leaves(
     elif not _is_text(items.type):
         yield name, _numbers(name, items), level
     elif name in _WORDS:
-        yield name, pc.index_in(items, pa.array(_WORDS[name])).to_numpy(), level
+        yield name, pc.index_in(items, pa.array(_WORDS[name])).fill_null(-1).to_numpy(), level
     elif level is None:
         yield name, _strings(items), None
     else:
@@ -194,7 +194,8 @@ def _column(name: str, kind: pa.DataType, branches: dict[str, Any], depth: int =
     if not _is_text(kind):
         return pa.array(flat(name)).cast(kind)
     if name in _WORDS:
-        return pa.array(_WORDS[name], kind).take(flat(name))
+        codes = np.asarray(flat(name))
+        return pa.array(_WORDS[name], kind).take(pa.array(codes, mask=codes < 0))
     if not depth:
         return pa.array(branches[name].to_list(), kind)
     buffers = [None, pa.py_buffer(ends := offsets()), pa.py_buffer(flat(name))]

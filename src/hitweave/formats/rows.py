@@ -106,18 +106,19 @@ class Rows:
     def flags(self, name: str) -> Array:
         return self.choices(name, _TRUTH_VALUES).astype(bool)
 
-    def choices(self, name: str, meanings: Mapping[str, int]) -> Array:
-        """The number that each word of a column stands for."""
+    def choices(self, name: str, meanings: Mapping[str, int], default: str | None = None) -> Array:
+        """The number that each word of a column stands for. A null is the `default` word."""
         column = self.column(name)
-        self.refuse(~is_valid(column), name, "has a null where a value is needed")
+        if default is None:
+            self.refuse(~is_valid(column), name, "has a null where a value is needed")
         if not len(column):
             return np.zeros(0, np.int8)
         if pa.types.is_nested(column.type):
             self.refuse(is_valid(column), name, "has {}, which is not a word")
         coded = column.dictionary_encode()
         words = [str(word).strip().lower() for word in coded.dictionary.to_pylist()]
-        codes = np.array([meanings.get(word, -1) for word in words], np.int8)
-        result = codes[coded.indices.to_numpy()]
+        codes = np.array([meanings.get(word, -1) for word in (*words, default or "")], np.int8)
+        result = codes[coded.indices.cast(pa.int64()).fill_null(len(words)).to_numpy()]
         self.refuse(result < 0, name, f"has '{{}}', which is none of {', '.join(meanings)}")
         return result
 

@@ -22,6 +22,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
+from hitweave.events.hit_kinds import require_points
 from hitweave.events.schema import OBSERVED
 from hitweave.fitting.medium import field_frame
 from hitweave.pipeline.held_out import fits_better, hold_out
@@ -182,6 +183,7 @@ def _first_events(batches: Iterable[Events]) -> Events:
     """Their hits on layers, in an order that their positions give."""
     parts, n_hits, n_events = [], 0, 0
     for batch in batches:
+        require_points(batch, "alignment")
         enough = int(np.searchsorted(batch.hits.offsets, _MOST_HITS - n_hits))
         batch = batch.slice(0, max(enough, 2 - n_events))  # one event is held out
         hits = batch.hits.only(list(OBSERVED))

@@ -56,7 +56,7 @@ REDUCED = DetectorKind(
 def kind_of(detector: Detector) -> DetectorKind:
     if detector.reduced:  # it has layers too
         return REDUCED
-    tracker = POINT_LAYERS if len(detector.layers) else WIRES_AND_STRIPS
+    tracker = WIRES_AND_STRIPS if detector.has_channels else POINT_LAYERS
     if detector.calorimeter is None:
         return tracker
     # Such an event has 10,000 cells.

@@ -10,7 +10,8 @@ import numpy as np
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
-from hitweave.events.schema import CDC
+from hitweave.events.hit_kinds import is_line
+from hitweave.events.schema import CDC, SHAPE_COLUMNS
 from hitweave.formats.rows import find_rows
 from hitweave.kernel import kernel
 
@@ -35,6 +36,9 @@ def without_duplicates(
     x, y, z = _places(hits)
     within = partial(_originals, x, y, z, label, hits.offsets)
     original = within(0.0) if detector.reduced else _rounded_or_equal(within, hits)  # no units
+    for name in filter(hits.__contains__, SHAPE_COLUMNS):  # two lines may share their middle
+        differs = ~np.isclose(hits[name], hits[name][original], equal_nan=True) & is_line(hits)
+        original[differs] = np.flatnonzero(differs)
     if (is_original := original == np.arange(len(hits))).all():
         return reconstruct(events, groups)
     if np.bincount(original).max() > _MOST_COPIES:

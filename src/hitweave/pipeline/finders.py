@@ -38,11 +38,15 @@ LEARNED = {
 }
 
 
+def names_users_finder(name: str | Path) -> bool:
+    return isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name) is not None
+
+
 def load_finder(name: str | Path, detector: Detector, device: str = "cpu") -> tuple[Finder, str]:
     """A shipped model, a model folder or `module:Class`; and what identifies it in the output."""
     require_device(device)
-    if isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name):
-        return UsersFinder(_users_finder(*name.split(":"))), name
+    if names_users_finder(name):
+        return UsersFinder(_users_finder(*str(name).split(":"))), str(name)
     if name in ("weave", spiral.NAME) and kind_of(detector).finder == "spirals":
         return spiral.SpiralWeave(), spiral.NAME
     if name == baseline.NAME:

@@ -12,6 +12,7 @@ from hitweave.detectors.layers import BARREL, DISC, PLANE, axes_at, height_and_t
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.events.hit_kinds import bare_points
 from hitweave.kernel import kernel
 
 _LEAST_STRAY = 0.03  # the fraction of hits on no layer that is worth a closer look
@@ -27,7 +28,7 @@ _GAIN = 3.0  # by which that shift must divide the number of stray hits
 
 
 def check_layers(events: Events, detector: Detector) -> None:
-    hits, layers = events.hits, detector.layers
+    hits, layers = bare_points(events.hits), detector.layers
     if not len(layers) or detector.reduced:
         return
     stray = np.flatnonzero(hits["layer"] < 0)

@@ -10,6 +10,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
+from hitweave.events.hit_kinds import require_points
 from hitweave.events.order import measured_order
 from hitweave.events.schema import OBSERVED
 from hitweave.finding.finder import Finder, Found, Refiner
@@ -23,8 +24,10 @@ from hitweave.fitting.tracks import time_columns, track_columns, track_hit_colum
 from hitweave.physics.units import MASSES
 from hitweave.pipeline.duplicate_hits import without_duplicates
 from hitweave.pipeline.event_time import at_fitted_times
-from hitweave.pipeline.finders import UsersFinder, load_finder
+from hitweave.pipeline.finders import UsersFinder, load_finder, names_users_finder
 from hitweave.pipeline.layer_check import check_layers
+
+_OWN_GROUPS = "give the tracks with --groups, or a finder of your own with --model module:Class"
 
 
 class Reconstruction:
@@ -40,6 +43,16 @@ class Reconstruction:
     ) -> None:
         if mass not in MASSES:
             raise InputError(f"The mass hypothesis '{mass}' is not one of: {', '.join(MASSES)}.")
+        if not detector.description.field_known:
+            raise InputError(
+                "These hits come with no detector, so give their field with --field TESLA (0 for"
+                " none), or their description with -d."
+            )
+        if not (detector.has_channels or len(detector.layers)) and (refine or _is_shipped(model)):
+            raise InputError(
+                "The shipped finders search only points on described layers, and the detector"
+                f" '{detector.name}' has none, so {_OWN_GROUPS}."
+            )
         self.detector, self.mass, self.medium = detector, mass, medium_of(detector, MASSES[mass])
         self.finder: Finder | None = None
         self.model_hash: str | None = None
@@ -59,6 +72,9 @@ class Reconstruction:
             raise InputError(
                 "With --groups, --refine takes only a weave model, as no other would run."
             )
+        searches = groups is None and not isinstance(self.finder, UsersFinder)
+        if searches or self.refiner:
+            require_points(events, "the shipped finders", _OWN_GROUPS)
         order = measured_order(events.hits)
         measured = events.hits.take(order)
         events = replace(events, hits=aligned(measured, self.detector))
@@ -87,6 +103,10 @@ class Reconstruction:
             return found
         labels = found.labels(len(blind.hits)) if isinstance(found, Found) else found
         return self.refiner.refine(blind, self.detector, labels)
+
+
+def _is_shipped(model: str | Path | None) -> bool:
+    return model is not None and not names_users_finder(model)
 
 
 def _blind(events: Events) -> Events:

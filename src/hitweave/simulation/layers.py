@@ -17,7 +17,7 @@ from hitweave.detectors.layers import (
 )
 from hitweave.events.collection import Array
 from hitweave.events.records import joined
-from hitweave.events.schema import POINT, POINT_MEASUREMENTS
+from hitweave.events.schema import POINT, POINT_MEASUREMENTS, WIRE
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.simulation.records import TRUTH_COLUMNS, along, time_after
 from hitweave.simulation.vectors import Vector, dot, moved, scaled, vector
@@ -90,12 +90,16 @@ def _path_to(step: Record, layer: Record, path: float, height: float) -> float:
 
 
 def layer_hits(rng: Generator, steps: Array, layers: Array, tilts: Array, noise: Noise) -> Array:
-    """Hits from steps that end on layers, with noise, in an order that tells nothing of truth."""
+    """Hits from steps that end on layers, with noise. Each has the `layer` that it was made on."""
     signal = _signal(rng, steps, layers, tilts)
     busy = np.bincount(signal["layer"], minlength=len(layers))
     rates = noise.following * busy + (1 - noise.following) * len(signal) * noise.weights
     counts = rng.poisson(rates * noise.ratio)
-    return _sorted(signal, _noise(rng, layers, counts), layers)
+    background = _noise(rng, layers, counts)
+    background["layer"] = np.repeat(np.arange(len(layers)), counts)
+    for name in TRUTH_COLUMNS:
+        background[name] = np.nan
+    return joined([signal, background])
 
 
 @kernel
@@ -177,12 +181,11 @@ def point_on(layer: Record, s_share: float, t_share: float, height: float) -> Ve
     return moved(point, vector(layer.normal), height)
 
 
-def _sorted(signal: Array, noise: Array, layers: Array) -> Array:
-    hits = joined([signal, noise])
+def as_read(hits: Array, layers: Array) -> Array:
+    """With the layers that a reader would find, in an order that tells nothing of truth."""
     hits["subdetector"] = POINT
     x, y, z = (hits[axis].copy() for axis in "xyz")
-    hits["layer"] = nearest_layer(layers, x, y, z)  # as a reader would
-    background = np.flatnonzero(hits["particle_id"] == 0)
-    for name in TRUTH_COLUMNS:
-        hits[name][background] = np.nan
+    hits["layer"] = nearest_layer(layers, x, y, z)
+    if "kind" in (hits.dtype.names or ()):
+        hits["layer"][hits["kind"] == WIRE] = -1
     return hits.take(np.lexsort((x, hits["layer"])))

@@ -15,7 +15,8 @@ from hitweave.simulation.background import Pool, overlay, pool_of
 from hitweave.simulation.batches import collection_of, events_of, pair_keys, stream_of
 from hitweave.simulation.cells import cell_deposits
 from hitweave.simulation.generators import generator_named
-from hitweave.simulation.layers import POINT_HIT, Noise, layer_hits
+from hitweave.simulation.layers import POINT_HIT, Noise, as_read, layer_hits
+from hitweave.simulation.lines import MEASURED_HIT, with_lines
 from hitweave.simulation.records import HIT, PARTICLE
 from hitweave.simulation.reduced import reduced_events
 from hitweave.simulation.response import Response, varied_layers, varied_level, varied_response
@@ -109,9 +110,13 @@ class _Simulator:
     """What is worked out once for a detector."""
 
     def __init__(self, detector: Detector) -> None:
+        if not (detector.has_channels or len(detector.layers)):
+            raise InputError(f"The detector '{detector.name}' has no layers or wires to simulate.")
         self.detector = detector
         self.world = world_of(detector)
         self.hit_type = POINT_HIT if len(detector.layers) else HIT
+        if detector.description.has_lines:
+            self.hit_type = MEASURED_HIT
 
     @cached_property
     def chamber(self) -> Chamber:
@@ -148,7 +153,10 @@ class _Simulator:
         noise = Noise(ratio, weights / (weights.sum() or 1.0), following)
         tilts = np.tan([layer.tilt for layer in description.layers])
         particles, steps = transport(rng, given, world, detector.surfaces, detector.gas, hard)
-        return layer_hits(rng, steps, world.layers, tilts, noise), particles
+        hits = layer_hits(rng, steps, world.layers, tilts, noise)
+        if description.has_lines:
+            hits = with_lines(rng, hits, detector)
+        return as_read(hits, world.layers), particles
 
 
 _simulator = lru_cache(maxsize=4)(_Simulator)

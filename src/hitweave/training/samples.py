@@ -10,6 +10,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection, offsets_of
 from hitweave.events.events import Events
+from hitweave.events.hit_kinds import require_points
 from hitweave.events.order import measured_order
 from hitweave.events.schema import CDC, OBSERVED, TRUE_STATE
 from hitweave.finding.amplitudes import standard_amplitudes
@@ -48,6 +49,7 @@ class Samples:
 
 def labelled(events: Events) -> Events:
     """The hits as a finder gets them, with their truth."""
+    require_points(events, "training")
     hits = events.hits.only([*OBSERVED, "particle_id", "weight", *TRUE_STATE])
     hits = hits.take(measured_order(hits))
     particles = _named(hits) if events.particles is None else events.particles

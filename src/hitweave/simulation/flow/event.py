@@ -32,7 +32,7 @@ from hitweave.simulation.flow.readout import (
     readout_names,
 )
 from hitweave.simulation.flow.tracker import cross_tracker, tracker_of
-from hitweave.simulation.layers import POINT_HIT, Noise, layer_hits
+from hitweave.simulation.layers import POINT_HIT, Noise, as_read, layer_hits
 from hitweave.simulation.response import varied_layers
 
 _TABLES = {
@@ -87,7 +87,7 @@ class FlowSimulator:
             rng, given, world, detector.surfaces, detector.gas
         )
         noise_model = Noise(level * noise / (1 - noise), self.areas, _FOLLOWING)
-        hits = layer_hits(rng, steps, layers, self.tilts, noise_model)
+        hits = as_read(layer_hits(rng, steps, layers, self.tilts, noise_model), layers)
         hits = hits[hits["layer"] >= 0]  # a grazing track may pass the edge of a deep layer
         deposits = hit_deposits(rng, hits, particles, layers, self.names)
         flight = np.lexsort((hits["true_time"], hits["particle_id"]))
