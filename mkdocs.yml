@@ -43,6 +43,7 @@ nav:
       - Benchmarks: benchmarks.md
   - Inside:
       - The fit: fit.md
+      - Propagation and field maps: propagation.md
       - Pixel hits: pixels.md
       - Simulation: simulation.md
       - Simulation for particle flow: flow-simulation.md

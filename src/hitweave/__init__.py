@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from hitweave.api.convert import convert
     from hitweave.api.demo import demo
     from hitweave.api.evaluate import evaluate
+    from hitweave.api.extrapolate import extrapolate
     from hitweave.api.pileup import pileup
     from hitweave.api.reconstruct import reconstruct
     from hitweave.api.regress import regress
@@ -20,19 +21,25 @@ if TYPE_CHECKING:
     from hitweave.api.train import train
     from hitweave.api.validate import validate
     from hitweave.errors import InputError
+    from hitweave.propagation.targets import Cylinder, Line, Plane, Point
 
 # ONNX Runtime would otherwise report to its maker, from the moment that it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 __all__ = [
+    "Cylinder",
     "InputError",
+    "Line",
+    "Plane",
+    "Point",
     "bench",
     "calibrate",
     "compare",
     "convert",
     "demo",
     "evaluate",
+    "extrapolate",
     "pileup",
     "reconstruct",
     "regress",
@@ -48,7 +55,8 @@ def __getattr__(name: str) -> Any:
     """Load each name on first use: importing Numba alone takes 0.4 s."""
     if name not in __all__:
         raise AttributeError(f"module 'hitweave' has no attribute '{name}'")
-    module = "errors" if name == "InputError" else f"api.{name}"
+    classes = "errors" if name == "InputError" else "propagation.targets"
+    module = classes if name[0].isupper() else f"api.{name}"
     return getattr(import_module(f"hitweave.{module}"), name)
 
 

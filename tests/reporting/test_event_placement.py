@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from field_maps import ACROSS, ALONG, toroid, write_map
 from matplotlib.image import imread
 
 import hitweave
@@ -171,6 +172,38 @@ def test_curves_pass_through_their_hits(tmp_path, name, fitted, true):
         far = list(misses(found.points, owner, curves))
         assert len(far) > 50 and np.median(curves.counts) >= 48  # curves, and not hits joined up
         assert np.quantile(far, 0.8) < limit
+
+
+@pytest.mark.parametrize("name", ["trackml", "toroid"])
+def test_every_curve_passes_through_its_points_and_bends_as_the_field_does(tmp_path, name):
+    path, options = name, {"pileup": 4}
+    if name == "toroid":
+        write_map(tmp_path / "map.txt", toroid, (ACROSS[::2], ACROSS[::2], ALONG[32:]))
+        path, options = stack(tmp_path, 0.0), {}
+        path.write_text('field_map = "map.txt"\n' + path.read_text())
+    events, detector = (
+        hitweave.simulate(detector=path, events=1, seed=2, **options),
+        load_detector(path),
+    )
+    event = next(read_events(hitweave.reconstruct(events, groups="truth").table, detector))
+    verdicts, found = judge_tracks(event, detector), placed(event, detector)
+    kept = np.isin(
+        event.hits["hit_id"], event.track_hits["hit_id"][event.track_hits["weight"] > 0.5]
+    )
+    on_track = np.where(kept, verdicts.hit_found, -1)
+    assert max(misses(found.points, on_track, found.tracks)) < 0.01
+    assert max(misses(found.points, verdicts.hit_true, found.particles)) < 0.01
+
+    # Hits that a curve was not told of lie on it too, as far as scattering allows.
+    steps = event.track_hits
+    hidden = (steps.place % 2 == 1) & (steps.place < steps.counts[steps.group] - 2)
+    hidden &= (np.hypot(event.tracks["px"], event.tracks["py"]) > 0.3 * (name == "trackml"))[
+        steps.group
+    ]
+    fewer = replace(event, track_hits=steps.with_columns(weight=steps["weight"] * ~hidden))
+    owner = np.where(np.isin(event.hits["hit_id"], steps["hit_id"][hidden]), on_track, -1)
+    far = list(misses(found.points, owner, placed(fewer, detector).tracks))
+    assert len(far) > 15 and np.median(far) < 0.5 and max(far) < 12
 
 
 def test_planes_are_drawn_from_both_sides(tmp_path):

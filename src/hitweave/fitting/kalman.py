@@ -37,8 +37,8 @@ __all__ = [
 # All is relative to a reference trajectory.
 SITE = np.dtype(
     [
-        *TRANSPORT.descr,
         ("mismatch", "f8", 5),  # the previous reference, transported here, less this one
+        *TRANSPORT.descr,  # not first, or Numba would pass this as a TRANSPORT, with a warning
         ("n_rows", "i8"),
         ("rows", "f8", (2, 5)),
         ("measured", "f8", 2),

@@ -22,9 +22,9 @@ def track_columns(fits: Array, medium: Medium, momenta: bool = True) -> dict[str
     columns: dict[str, Array] = {}
     for prefix, end in (("", "first"), ("last_", "last")):
         helix = or_nan(fits[end])
-        position = _to_detector(helix[:, :3], medium.frame)
+        position = to_detector(helix[:, :3], medium.frame)
         per_pt = np.abs(helix[:, 6:] / medium.charge).clip(1 / HIGHEST_PT)
-        momentum = _to_detector(helix[:, 3:6] / per_pt, medium.frame)
+        momentum = to_detector(helix[:, 3:6] / per_pt, medium.frame)
         columns |= {prefix + axis: position[k] for k, axis in enumerate("xyz")}
         if not momenta or _has_field_free_part(medium):
             direction = momentum / np.sqrt((momentum**2).sum(axis=0))
@@ -61,6 +61,16 @@ def _has_field_free_part(medium: Medium) -> bool:
     return bool(medium.field == 0 or weak or len(medium.grid))
 
 
-def _to_detector(vectors: Array, frame: Array) -> Array:
+def helices_of_states(position: Array, momentum: Array, charge: Array, frame: Array) -> Array:
+    """The fields of a `Helix` in the frame, a row each, from rows in the detector's coordinates."""
+    position, momentum = to_detector(position, frame.T), to_detector(momentum, frame.T)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.vstack(
+            [position, np.vstack([momentum, charge]) / np.hypot(*momentum[:2])]
+        ).T.copy()
+
+
+def to_detector(vectors: Array, frame: Array) -> Array:
+    """Rows in the frame, as a row of x, one of y and one of z."""
     # Not a matrix product, whose rounding may depend on the number of tracks in the batch.
     return (frame[:, :, None] * vectors.T[:, None]).sum(axis=0)

@@ -27,7 +27,6 @@ from hitweave.propagation.sheets import (
 
 _LOSS_CUT = 0.001  # GeV: harder collisions are rare tails, and not part of the mean
 _LOSS_MEMORY = 600.0  # mm of gas over which a wrong mass has the same effect on the loss
-_LARGEST_LOSS = 0.3  # of the kinetic energy: a track with hits further on did not stop here
 _LARGEST_STRAGGLING = 0.1  # the relative variance of the momentum from one step
 _WELL_INSIDE = 0.95  # of the radius of its ends: a chord that dips less may be that of a curve
 
@@ -65,7 +64,7 @@ def cross_step(
     step: Record,
 ) -> tuple[Helix, float]:
     """Put the material of a short step into its `TRANSPORT`. Gives its end, and its arc in gas."""
-    path, p = abs(arc) * math.sqrt(1 + start.tan_lambda**2), medium.charge * momentum(start)
+    path, p = abs(arc) * math.sqrt(1 + end.tan_lambda**2), medium.charge * momentum(start)
     here, there = position_of(start, medium.frame), position_of(end, medium.frame)
     total, in_gas = Material(0.0, 0.0, 0.0, 0.0, 0.0, 0.0), 0.0
     for i in range(len(medium.gas)):
@@ -156,7 +155,8 @@ def _apply(helix: Helix, onward: float, crossed: Material, medium: Medium, step:
     dip = azimuth * secant2
     if medium.field:
         energy = math.sqrt(p * p + mass * mass)
-        ratio, derivative = _slowed(p, energy, mass, crossed.loss, onward)
+        loss = min(crossed.loss, medium.largest_loss * (energy - mass))
+        ratio, derivative = _slowed(p, energy, mass, math.copysign(loss, onward))
         q *= ratio
         for k in range(5):
             step.transport[4, k] *= derivative
@@ -180,15 +180,12 @@ def _apply(helix: Helix, onward: float, crossed: Material, medium: Medium, step:
 
 
 @inline
-def _slowed(
-    p: float, energy: float, mass: float, loss: float, onward: float
-) -> tuple[float, float]:
-    """The new q/pT over the old, and the derivative of the one by the other.
+def _slowed(p: float, energy: float, mass: float, loss: float) -> tuple[float, float]:
+    """The new q/pT over the old, and the derivative of the one by the other. NaN if it stops.
 
     The rate of loss goes as 1/beta**2, so it grows by a fraction on the way through the material.
     """
-    per_energy, most = 1 / energy, _LARGEST_LOSS * (energy - mass)
-    loss = math.copysign(min(loss, most), onward)
+    per_energy = 1 / energy
     growth = 2 * loss * per_energy * (mass / p) ** 2
     loss *= 1 + 0.5 * growth
     ratio = p / math.sqrt(p * p - loss * (2 * energy - loss))

@@ -125,8 +125,9 @@ def predict(before: Array, jacobian: Array, noise: Array, after: Array) -> None:
 
 @inline
 def append(total: Record, step: Record) -> None:
-    """Extend one `TRANSPORT` by the next."""
-    predict(total.noise, step.transport, step.noise, total.noise)
+    """Extend one `TRANSPORT` by the next. In a vacuum there is no noise to carry."""
+    if total.noise[2, 2] or total.noise[4, 4] or step.noise[2, 2] or step.noise[4, 4]:
+        predict(total.noise, step.transport, step.noise, total.noise)
     jacobian = total.transport
     for j in range(5):
         column = jacobian[0, j], jacobian[1, j], jacobian[2, j], jacobian[3, j], jacobian[4, j]

@@ -72,7 +72,7 @@ def propagate_between(
         helix_jacobian(start, arc, field, step.transport)
         set_diagonal(step.noise, ZERO)
         if in_matter:
-            skipped = _skipped(layers, i * turn, (n_steps - 1 - i) * turn)
+            skipped = skipped_layers(layers, i * turn, (n_steps - 1 - i) * turn)
             helix, more = cross_step(start, helix, arc, sense, skipped, medium, step)
             in_gas += more
         helix = steepened(helix, 0.5 * steeper)
@@ -98,7 +98,8 @@ def _meets_matter(
 
 
 @inline
-def _skipped(layers: tuple[int, int], turned: float, to_turn: float) -> tuple[int, int]:
+def skipped_layers(layers: tuple[int, int], turned: float, to_turn: float) -> tuple[int, int]:
+    """Those of the first and the last layer that a step is still, or already, close to."""
     return (
         layers[0] if turned < _SAME_CROSSING else -1,
         layers[1] if to_turn < _SAME_CROSSING else -1,
@@ -116,24 +117,55 @@ def _integrate(
     spare: Record,
 ) -> tuple[Helix, float]:
     """Steps have a length in space, so the arc is met only as far as the dip is steady."""
-    longest, in_gas, done = longest_step(medium), 0.0, 0.0
-    trial, bend = longest, abs(curvature(helix, medium.field))
+    trial, bend, in_gas, done = math.inf, abs(curvature(helix, medium.field)), 0.0, 0.0
     for i in range(_MOST_INTEGRATED_STEPS):
-        step, start = spare if i else total, helix
-        secant = math.sqrt(1 + start.tan_lambda**2)
+        secant = math.sqrt(1 + helix.tan_lambda**2)
         left = (arc - done) * secant
-        length = math.copysign(trial, left) if abs(left) > trial else left
-        helix, length = runge_kutta_step(start, length, medium, step.transport)
-        covered = 0.5 * length * (1 / secant + 1 / math.sqrt(1 + helix.tan_lambda**2))
-        set_diagonal(step.noise, ZERO)
-        skipped = _skipped(layers, bend * abs(done), bend * abs(arc - done - covered))
-        helix, more = cross_step(start, helix, length / secant, sense, skipped, medium, step)
+        length = math.copysign(min(trial, longest_step(medium), abs(left)), left)
+        skipped = skipped_layers(layers, bend * abs(done), bend * abs(left - length) / secant)
+        step = spare if i else total
+        helix, length, trial, more = _integrated_step(helix, length, sense, skipped, medium, step)
         if i:
             append(total, spare)
-        in_gas, done, trial = in_gas + more, done + covered, min(2 * abs(length), longest)
+        done += 0.5 * length * (1 / secant + 1 / math.sqrt(1 + helix.tan_lambda**2))
+        in_gas += more
         if not abs(length) < abs(left):
             break
     return helix, in_gas
+
+
+@inner
+def _integrated_step(
+    start: Helix,
+    length: float,
+    sense: float,
+    skipped: tuple[int, int],
+    medium: Medium,
+    step: Record,
+) -> tuple[Helix, float, float, float]:
+    """Gives what `runge_kutta_step` does, and the arc in gas."""
+    end, length, trial = runge_kutta_step(start, length, medium, step.transport)
+    set_diagonal(step.noise, ZERO)
+    arc = length / math.sqrt(1 + end.tan_lambda**2)
+    end, in_gas = cross_step(start, end, arc, sense, skipped, medium, step)
+    return end, length, trial, in_gas
+
+
+@inner
+def take_step(
+    helix: Helix,
+    length: float,
+    skipped: tuple[int, int],
+    medium: Medium,
+    step: Record,
+    spare: Record,
+) -> tuple[Helix, float, float]:
+    """Go up to `length` mm in space. Gives the state, how far it is, and the size to try next."""
+    if medium.runge_kutta:
+        helix, length, trial, _ = _integrated_step(helix, length, 1.0, skipped, medium, step)
+        return helix, length, trial
+    arc = length / math.sqrt(1 + helix.tan_lambda**2)
+    return propagate_between(helix, arc, 1.0, skipped, medium, step, spare)[0], length, math.inf
 
 
 @inline
@@ -159,8 +191,7 @@ def _integrate_to_point(
         if not abs(rest) > _ARRIVED:
             return helix, missing + rest
         secant = math.sqrt(1 + helix.tan_lambda**2)
-        length = math.copysign(min(abs(rest) * secant, longest_step(medium)), rest)
-        helix, length = runge_kutta_step(helix, length, medium, spare.transport)
+        helix, length, _ = runge_kutta_step(helix, rest * secant, medium, spare.transport)
         set_diagonal(spare.noise, ZERO)
         append(total, spare)
         missing += length / secant

@@ -7,7 +7,7 @@ from hitweave.kernel import inline, inner
 from hitweave.physics.field import FieldAndGradient, field_at
 from hitweave.physics.helix import Helix
 from hitweave.physics.units import BENDING
-from hitweave.physics.vectors import Vector, moved, norm, scaled
+from hitweave.physics.vectors import Vector, dot, moved, norm, scaled
 from hitweave.propagation.matrices import set_column
 from hitweave.propagation.medium import Medium
 from hitweave.propagation.parameters import (
@@ -21,7 +21,8 @@ from hitweave.propagation.parameters import (
 )
 
 _LONGEST, _SHORTEST = 250.0, 0.5  # mm
-_LARGEST_TURN = 0.1  # radians in a step
+_LARGEST_TURN = 0.15  # radians in a step
+_SAFETY = 0.85  # of the step that would just meet the tolerance
 _TOLERANCE = 0.002  # of the nominal field: its second difference over a step
 
 
@@ -39,10 +40,16 @@ def longest_step(medium: Medium) -> float:
 @inner
 def runge_kutta_step(
     helix: Helix, length: float, medium: Medium, jacobian: Array
-) -> tuple[Helix, float]:
-    """Go `length` mm of path, or less where the field needs it. Gives the end and the length."""
+) -> tuple[Helix, float, float]:
+    """Go `length` mm of path, or less where the field needs it.
+
+    Gives the end, the length, and the size of step to try next.
+    """
     position, direction, q_over_p = free_state(helix, medium.frame)
-    first, h = field_in(medium, position), length
+    first, h = (
+        field_in(medium, position),
+        math.copysign(min(abs(length), longest_step(medium)), length),
+    )
     k1 = bending(direction, q_over_p, first[0])
     per_mm = BENDING * abs(q_over_p)
     if per_mm * norm(first[0]) * abs(h) > _LARGEST_TURN:
@@ -54,12 +61,14 @@ def runge_kutta_step(
         third = moved(direction, k2, 0.5 * h)
         k3 = bending(third, q_over_p, middle[0])
         last = field_in(medium, moved(moved(position, direction, h), k3, 0.5 * h * h))
-        uneven = norm(moved(moved(first[0], last[0], 1.0), middle[0], -2.0))
-        too_long = uneven > _TOLERANCE * abs(medium.field)
-        too_long |= per_mm * norm(last[0]) * abs(h) > 2 * _LARGEST_TURN
+        uneven = moved(moved(first[0], last[0], 1.0), middle[0], -2.0)
+        # The second difference grows as the square of the step.
+        room = math.sqrt((_TOLERANCE * abs(medium.field) + 1e-12) / (norm(uneven) + 1e-24))
+        too_long = room < 1
+        too_long |= dot(last[0], last[0]) * (per_mm * h) ** 2 > (2 * _LARGEST_TURN) ** 2
         if not (too_long and abs(h) > _SHORTEST):
             break
-        h *= 0.5
+        h *= max(_SAFETY * room, 0.5) if room < 1 else 0.5
     fourth = moved(direction, k3, h)
     k4 = bending(fourth, q_over_p, last[0])
     end = _summed(FreeState(position, direction, q_over_p), k1, k2, k3, k4, h)
@@ -78,7 +87,7 @@ def runge_kutta_step(
         d4 = _varied(fourth, q_over_p, last, at_end, moved(turn, d3, h), dq)
         change = _summed(change, d1, d2, d3, d4, h)
         set_column(jacobian, parameter, local_change(axes_after, last[0], change))
-    return after, h
+    return after, h, max(abs(h) * min(_SAFETY * room, 2.0), _SHORTEST)
 
 
 @inline

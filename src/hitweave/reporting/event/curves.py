@@ -1,29 +1,27 @@
-"""Kernels that trace tracks through the field, in the field's frame."""
+"""Kernels that find how far along a track its hits lie, and trace it with the propagator.
+
+States and points are in the field's frame. An arc is a transverse path; a length lies in space.
+"""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.fitting.paths import helix_of
 from hitweave.kernel import Record, inline, inner, kernel
-from hitweave.physics.field import strength_between
 from hitweave.physics.helix import Helix, advance, arc_to_point, curvature
+from hitweave.propagation.extrapolation import advance_by, propagate_to
+from hitweave.propagation.matrices import TRANSPORT
+from hitweave.propagation.medium import Medium
 
 _MOST_TURNS = 8  # that a particle is followed for, where nothing says on which turn a hit lies
 _PER_TURN = 5.0  # mm: how much nearer a later turn must pass
 
 
-class Field(NamedTuple):
-    strength: float
-    profile: Array
-    along: Array  # the detector's z axis, which the profile follows
-
-
 @inline
 def _onto(helix: Helix, hit: Record, field: float) -> tuple[Helix, float]:
-    """Fly to the next pass by a hit; also the transverse path, from -1/4 to 3/4 of a turn."""
+    """The helix at its next pass by a hit, and the arc, from -1/4 to 3/4 of a turn."""
     turn, path = math.tau / abs(curvature(helix, field)), 0.0
     for _ in range(2):  # the second pass meets a stereo wire at the right z
         x, y = _beside(hit, helix.z)
@@ -41,8 +39,8 @@ def _beside(hit: Record, z: float) -> tuple[float, float]:
 
 
 @inner
-def walk(starts: Array, hits: Array, offsets: Array, field: float, arcs: Array) -> None:
-    """The transverse path to each of some tracks' hits, which are in order and so count turns."""
+def arcs_in_order(starts: Array, hits: Array, offsets: Array, field: float, arcs: Array) -> None:
+    """The arc to each of some tracks' hits, which are in order and so count turns."""
     for track in range(len(starts)):
         here, path = helix_of(starts[track]), 0.0
         for i in range(offsets[track], offsets[track + 1]):
@@ -52,8 +50,8 @@ def walk(starts: Array, hits: Array, offsets: Array, field: float, arcs: Array) 
 
 
 @inner
-def meet(starts: Array, hits: Array, z: Array, field: float, arcs: Array) -> None:
-    """The transverse path from each start to its hit, on the likeliest turn. `z` may be NaN."""
+def arcs_apart(starts: Array, hits: Array, z: Array, field: float, arcs: Array) -> None:
+    """The arc from each start to its hit, on the likeliest turn. `z` may be NaN."""
     for i in range(len(starts)):
         here, hit, path, least = helix_of(starts[i]), hits[i], 0.0, np.inf
         turn = math.tau / abs(curvature(here, field))
@@ -71,28 +69,24 @@ def meet(starts: Array, hits: Array, z: Array, field: float, arcs: Array) -> Non
 
 
 @kernel
-def fly(starts: Array, lengths: Array, offsets: Array, field: Field) -> Array:
-    """Points at even steps of transverse path, which may be negative."""
-    points, (ax, ay, az) = np.empty((offsets[-1], 3)), field.along
+def lengths_to(starts: Array, guesses: Array, targets: Array, medium: Medium) -> Array:
+    """The length from each start to its closest approach to a target, near a guess at it."""
+    lengths, scratch = guesses.copy(), np.zeros(3, TRANSPORT)
+    for i in range(len(starts)):
+        near = advance_by(helix_of(starts[i]), guesses[i], medium, scratch)
+        rest = propagate_to(near, targets[i], -1, medium, scratch)[1]
+        if math.isfinite(rest):
+            lengths[i] += rest
+    return lengths
+
+
+@kernel
+def points_at(starts: Array, lengths: Array, offsets: Array, medium: Medium) -> Array:
+    """The point after each length. `offsets` divides the lengths among the starts."""
+    points, scratch = np.empty((len(lengths), 3)), np.zeros(3, TRANSPORT)
     for track in range(len(starts)):
-        here = helix_of(starts[track])
-        step = lengths[track] / (offsets[track + 1] - offsets[track] - 1)
+        here, done = helix_of(starts[track]), 0.0
         for i in range(offsets[track], offsets[track + 1]):
+            here, done = advance_by(here, lengths[i] - done, medium, scratch), lengths[i]
             points[i, 0], points[i, 1], points[i, 2] = here.x, here.y, here.z
-            z = here.x * ax + here.y * ay + here.z * az
-            gain = step * (here.cos_phi * ax + here.sin_phi * ay + here.tan_lambda * az)
-            scale = strength_between(field.profile, z, z + gain)[0]
-            here = advance(here, step, field.strength * scale)
     return points
-
-
-@inner
-def path_back(first: Array, last: Array, lengths: Array, field: float, backs: Array) -> None:
-    """From the last state to the first, through the same angle as the way out.
-
-    Otherwise a curler that slows down would fall out of step.
-    """
-    for track in range(len(first)):
-        start, end = helix_of(first[track]), helix_of(last[track])
-        back = lengths[track] * (start.q_over_pt / end.q_over_pt if end.q_over_pt else 1.0)
-        backs[track] = back - arc_to_point(advance(end, -back, field), start.x, start.y, field)

@@ -14,15 +14,18 @@ from hitweave.events.spirals import COEFFS, CONSTS
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import field_frame
 from hitweave.formats.rows import find_rows
-from hitweave.reporting.event.curves import fly, meet, path_back, walk
+from hitweave.reporting.event.curves import arcs_apart, arcs_in_order
 from hitweave.reporting.event.flights import (
     by_z_if_steep,
     empty_curves,
-    field_of,
-    flights,
-    refined,
-    shares_along,
+    fractions_along,
+    helix_field,
+    lengths_near,
+    samples,
+    secants,
     states,
+    through_hits,
+    traced,
 )
 from hitweave.reporting.event.verdicts import Verdicts, column
 
@@ -96,44 +99,61 @@ def _fitted_curves(
 ) -> tuple[Collection, Array]:
     """Curves that fade from the first state's flight to the last's, since matter parts the two.
 
-    Also each hit's z on them.
+    They pass through the points that the fit kept. Also each hit's z on them.
     """
     first, last = (_end_states(event, found, detector, end) for end in ("", "last_"))
-    field, frame = field_of(detector), field_frame(detector)
-    # The last state joins each track's hits as one more, whose arc is the track's length.
-    ends = np.zeros(len(found), spots.dtype)
-    ends["origin"] = last[:, :3]
-    owner = np.append(track[kept], np.arange(len(found)))
-    order, offsets = np.argsort(owner, kind="stable"), offsets_of(np.bincount(owner))
-    walked, arcs, backs = np.zeros(len(order)), np.zeros(len(order)), np.zeros(len(found))
-    walk(first, np.append(spots[rows[kept]], ends)[order], offsets, field.strength, walked)
-    arcs[order] = walked
-    arcs, lengths = np.split(arcs, [kept.sum()])
-    if len(field.profile):
-        lengths = by_z_if_steep(lengths, first, last[:, 2])
-        backs = lengths = refined(first, lengths, last[:, :3], field)
-    else:
-        path_back(first, last, lengths, field.strength, backs)
+    own, owner = spots[rows[kept]], track[kept]
+    places, arcs = _in_order(first, last, own, owner, detector)
+    lengths = lengths_near(first, arcs, last[:, :3], detector)
+    # The way back turns by the same angle, or a curler that slows down would fall out of step.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        back = np.where(np.abs(first[:, 5]) > 1, first[:, 5] / last[:, 5], first[:, 6] / last[:, 6])
+    back = -lengths / secants(first) * np.where(np.isfinite(back) & (back > 0), back, 1.0)
+    back = lengths_near(last, back, first[:, :3], detector)
+    lengths, point = lengths + 0 * back, ~own["on_wire"]  # NaN unless both ways are known
+    places[point] = lengths_near(first[owner[point]], places[point], own["origin"][point], detector)
+    places[~point] *= secants(first)[owner[~point]]
 
-    curves = flights(first, lengths + 0 * backs, detector)
-    entry, share = curves["entry"][curves.offsets[:-1]], shares_along(curves)[:, None]
+    curves = samples(first, lengths, owner[point], places[point], detector)
+    fraction, along = curves["fraction"], traced(first, lengths, curves, detector)
     mirrored = curves.offsets[1:][curves.group] - 1 - curves.place
-    behind = fly(last[entry], -backs[entry], curves.offsets, field)[mirrored] @ frame
-    curves = curves.with_columns(point=curves["point"] + share * (behind - curves["point"]))
+    behind = traced(last, back, curves.with_columns(fraction=1 - fraction[mirrored]), detector)
+    along += fraction[:, None] * (behind[mirrored] - along)
+    along = through_hits(along, curves, own["origin"][point])
 
     z = np.full(len(spots), np.nan)
     if len(detector.wires) and len(curves):
-        along = curves["point"] @ frame.T
         # Curve k spans 2k to 2k + 1 of one scale, so that one interpolation serves them all.
-        scale, drawn = 2 * curves["entry"] + share[:, 0], np.isin(track, entry)
-        reached = np.clip(arcs / np.maximum(lengths[track[kept]], 1e-9), 0, 1)
-        heights = np.interp(2 * track[kept] + reached, scale, along[:, 2])
-        z[rows[kept]] = np.where(drawn[kept], heights, np.nan)
+        entry, scale = curves["entry"][curves.offsets[:-1]], 2 * curves["entry"] + fraction
+        reached, drawn = np.clip(places / lengths[owner].clip(1e-9), 0, 1), np.isin(track, entry)
+        z[rows[kept]] = np.where(
+            drawn[kept], np.interp(2 * owner + reached, scale, along[:, 2]), np.nan
+        )
         left = drawn & ~kept & (rows >= 0)
         z[rows[left]] = _nearest_z(
             spots[rows[left]], np.searchsorted(entry, track[left]), curves, along
         )
-    return curves, z
+    return _drawn(curves, along, detector), z
+
+
+def _in_order(
+    first: Array, last: Array, hits: Array, track: Array, detector: Detector
+) -> tuple[Array, Array]:
+    """Rough arcs to hits, which are in order of flight, and to each track's last state."""
+    ends = np.zeros(len(first), hits.dtype)
+    ends["origin"] = last[:, :3]
+    hits, owner = np.append(hits, ends), np.append(track, np.arange(len(first)))
+    order, offsets = np.argsort(owner, kind="stable"), offsets_of(np.bincount(owner))
+    walked, arcs = np.zeros(len(order)), np.zeros(len(order))
+    arcs_in_order(first, hits[order], offsets, helix_field(detector), walked)
+    arcs[order] = walked
+    if not len(detector.wires):
+        arcs = by_z_if_steep(arcs, first[owner], hits["origin"][:, 2])
+    return arcs[: len(track)], arcs[len(track) :]
+
+
+def _drawn(curves: Collection, points: Array, detector: Detector) -> Collection:
+    return curves.only(["entry"]).with_columns(point=points @ field_frame(detector))
 
 
 def _nearest_z(spots: Array, curve: Array, curves: Collection, along: Array) -> Array:
@@ -147,7 +167,7 @@ def _nearest_z(spots: Array, curve: Array, curves: Collection, along: Array) -> 
 def _true_curves(
     event: Events, verdicts: Verdicts, detector: Detector, spots: Array
 ) -> tuple[Collection, Array]:
-    """Each particle's flight from its vertex to its last hit, with no matter; each hit's z."""
+    """Each particle's flight from its vertex through its points to its last hit; each hit's z."""
     hits, truth, true = event.hits, event.particles, verdicts.true
     position, momentum = (_vectors(truth, true, [k + axis for axis in "xyz"]) for k in "vp")
     starts = states(position, momentum, column(truth, true, "charge"), detector)
@@ -157,14 +177,16 @@ def _true_curves(
         z = np.where(np.isnan(z), exact, z)
     signal = np.flatnonzero(verdicts.hit_true >= 0)
     owner, arcs = verdicts.hit_true[signal], np.zeros(len(signal))
-    meet(starts[owner], spots[signal], z[signal], field_of(detector).strength, arcs)
+    arcs_apart(starts[owner], spots[signal], z[signal], helix_field(detector), arcs)
     arcs = by_z_if_steep(arcs, starts[owner], z[signal])
     z[signal] = np.where(np.isnan(z[signal]), starts[owner, 2] + arcs * starts[owner, 5], z[signal])
-    lengths, field = _longest(arcs, owner, len(true)), field_of(detector)
-    if len(field.profile) and len(signal):
-        ends = spots["origin"][signal[first_of_each(owner, len(true), -arcs)]]
-        lengths = refined(starts, lengths, ends, field)
-    return flights(starts, lengths, detector), z
+    places, point = arcs * secants(starts)[owner], ~spots["on_wire"][signal]
+    points = spots["origin"][signal[point]]
+    places[point] = lengths_near(starts[owner[point]], arcs[point], points, detector)
+    lengths = _longest(places, owner, len(true))
+    curves = samples(starts, lengths, owner[point], places[point], detector)
+    along = through_hits(traced(starts, lengths, curves, detector), curves, points)
+    return _drawn(curves, along, detector), z
 
 
 def _longest(paths: Array, owner: Array, n_owners: int) -> Array:
@@ -205,7 +227,7 @@ def _spirals(
     entry = np.flatnonzero(np.isfinite(lengths + (const + coeff).sum(axis=1)))
     curves = empty_curves(entry, (coeff[:, 1] * lengths)[entry])
     own = curves["entry"]
-    r, theta, z = (const[own] + coeff[own] * (lengths[own] * shares_along(curves))[:, None]).T
+    r, theta, z = (const[own] + coeff[own] * (lengths[own] * fractions_along(curves))[:, None]).T
     return curves.with_columns(point=np.column_stack([r * np.cos(theta), r * np.sin(theta), z]))
 
 

@@ -1,0 +1,52 @@
+"""Extrapolate the tracks of a reconstruction."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from hitweave.errors import InputError
+from hitweave.events.collection import Collection
+from hitweave.events.events import Events
+from hitweave.execution.inputs import Input, open_inputs
+from hitweave.fitting.extrapolate import extrapolate_tracks
+from hitweave.formats.selection import Selection
+from hitweave.propagation.targets import Target
+
+
+def extrapolate(
+    tracks: Input | Sequence[Input],
+    to: Target,
+    *,
+    start: str = "first",
+    detector: str | Path | None = None,
+    calibration: str | Path | None = None,
+    events: Selection = None,
+) -> pa.Table:
+    """Each track's state and covariance at a `Point`, a `Line`, a `Plane` or a `Cylinder`.
+
+    `tracks` is a result of `reconstruct` or its file, which names the detector. The table has a row
+    for each track. With `start="last"` they leave from their last hits, and get no covariance.
+    """
+    if start not in ("first", "last"):
+        raise InputError(f"A track starts from its 'first' or its 'last' hit, and not {start!r}.")
+    opened = open_inputs(tracks, detector, calibration)
+    if opened.detector.reduced:
+        raise InputError(f"The reduced detector '{opened.detector.name}' has no track states.")
+    parts = [_tracks_of(batch) for batch in opened.batches(events)]
+    if not parts:
+        raise InputError("There is no event to extrapolate.")
+    fitted = Collection.concatenate(parts)
+    there = extrapolate_tracks(fitted, opened.detector, to, start == "last")
+    covariance = pa.FixedSizeListArray.from_arrays(there["covariance"].ravel(), 25)
+    keys = fitted.only(("source", "event_id")).columns
+    return pa.table({**keys, **there.columns, "covariance": covariance})
+
+
+def _tracks_of(batch: Events) -> Collection:
+    tracks = batch.tracks
+    if tracks is None or "last_px" not in tracks:
+        raise InputError(f"{batch.source} has no fitted tracks, so reconstruct it first.")
+    source = np.full(len(tracks), batch.source)
+    return tracks.with_columns(source=source, event_id=batch.event_id[tracks.group])
