@@ -9,7 +9,7 @@ from measurement_tables import Track, X, Y, Z, barrel, plane, table_of
 from hitweave.detectors.description import Description
 from hitweave.detectors.detector import build_detector, load_detector
 from hitweave.events.events import Events
-from hitweave.events.schema import FITTED
+from hitweave.events.schema import FITTED, TOO_FEW_HITS
 from hitweave.fitting.perigee import PERIGEE, at_perigee
 from hitweave.formats.groups import true_groups
 from hitweave.formats.read import read_events
@@ -162,3 +162,34 @@ def test_cms_is_fitted_from_its_field_alone(reference_data):
     assert (events.tracks["status"][long] == FITTED).mean() > 0.99
     assert (events.tracks["charge"] == particles["charge"])[long].mean() > 0.99
     assert width(error[long]) < 0.025
+
+
+def test_tracks_need_not_come_from_the_source():
+    """Displaced tracks, and cosmic rays that cross the whole detector and pass near its centre."""
+    rng, tracks = np.random.default_rng(3), []
+    for k in range(N_TRACKS):
+        phi, q_over_pt = rng.uniform(-3, 3), rng.choice([-1, 1]) / rng.uniform(3, 8)
+        start = np.array([np.cos(phi), np.sin(phi), 0.2]) * (-700 if k % 2 else 150)
+        heading = phi + rng.uniform(-1, 1) * (0.1 if k % 2 else 1)
+        tracks.append(Track(start, heading, rng.uniform(-0.3, 0.3), q_over_pt, TESLA, 1400))
+    events = fitted(table_of(rng, tracks, PIXELS + WIRES), in_vacuum(TESLA))
+    found, true = events.tracks, np.abs([track.q_over_pt for track in tracks])
+    miss = 1 / np.hypot(found["px"], found["py"]) - true  # a cosmic ray's direction is unknown
+    pulls, listed = miss / np.sqrt(found["covariance"][:, 24]), events.track_hits
+    used = np.bincount(listed.group, listed["weight"]) / listed.counts
+    print(np.sort(used)[:10], np.sort(np.abs(pulls))[-5:])
+    assert np.mean((np.abs(pulls) < 5) & (used > 0.9)) >= 0.95
+
+
+def test_groups_too_small_or_too_large_keep_their_hits_unfitted():
+    _, table = made(*CASES["a mixture"])
+    sizes = [1, 2, 3, 10_001]
+    rows = np.resize(np.flatnonzero(table["kind"].to_numpy() == "wire"), sum(sizes))
+    ids = {"event_id": np.zeros(len(rows), int), "hit_id": np.arange(len(rows))}
+    ids |= {"particle_id": np.repeat([1, 2, 3, 4], sizes), "z": np.arange(len(rows)) / 10}
+    table = table.take(rows).drop_columns(list(ids))
+    for name, values in ids.items():
+        table = table.append_column(name, [values])
+    events = fitted(table, in_vacuum(TESLA))
+    assert events.track_hits.counts.tolist() == sizes
+    assert (events.tracks["status"] == TOO_FEW_HITS).all()

@@ -18,6 +18,7 @@ _RULES = CkfSettings(
     min_pass_score=-5.0, min_score=0.0, min_seed=0.3, shared_weight=1.0,
 )  # fmt: skip
 _LINKS_A_HIT = 8
+_LARGEST_GROUP = 10_000  # with strips or wires: ordering takes time as the square of their number
 _UNTRIED = -1  # as the length of a path
 
 
@@ -40,7 +41,8 @@ def paths_of_groups(labels: Array, hits: Collection, measurements: Array, medium
         _take_leaders(*_trace_wires(own, offsets, group, medium), offsets, steps, lengths)
     for k in np.unique(group[(own["n_rows"] == 1) & ~in_chamber]):
         members = slice(offsets[k], offsets[k + 1])
-        lengths[k] = lay_lines(own[members], medium, steps[members])
+        too_long = len(steps[members]) > _LARGEST_GROUP
+        lengths[k] = 0 if too_long else lay_lines(own[members], medium, steps[members])
     _complete(own, offsets, medium, steps, lengths)
     steps["hit"] = rows[steps["hit"]]
     by_event = offsets_of(np.bincount(event[starts], minlength=len(hits.counts)))

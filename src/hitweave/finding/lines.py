@@ -59,6 +59,7 @@ _LEAST_PART = 1 / 3  # of a group, on a path that does not start at the innermos
 _SLOWING = 0.05  # a relative change of momentum that shows the direction of flight
 _SETTLING_HITS = 40  # after which a seed's state is good enough to look for the track's start
 _FEW_HITS = 2
+_CURLER_SIZES = 2.0  # of its group: a track with a larger radius does not come back
 _SEED_SIGMAS = (10.0, 100.0, 0.1, 0.3, 0.5)  # mm, mm, rad; the last two grow with their values
 _REUSE = 4.0  # on the covariance, as a pass takes the hits of the pass before it again
 
@@ -82,17 +83,20 @@ class _Work(NamedTuple):
     free: Array  # by hit
     arcs: Array  # by hit: the transverse path to it, or infinity if it is no candidate
     innermost: int  # the row of the hit nearest the source
+    size: float  # the distance from the source to the farthest hit
 
 
 @kernel
 def lay_lines(hits: Array, medium: Medium, path: Array) -> int:
     """Fill `path` with those of one group's hits that lie along a track, and give their number."""
     n, places = len(hits), _rough_points(hits)
-    arcs = np.empty(n)
+    arcs, farthest = np.empty(n), 0.0
     for i in range(n):
         arcs[i] = from_source(places[i], medium.source) if hits[i].n_rows else np.inf
+        farthest = max(farthest, from_source(places[i], medium.source))
     outward, free = sorted_order(arcs), np.zeros(n, np.bool_)
-    work = _Work(np.zeros((5, 5)), np.zeros((5, 5)), np.zeros(2, SITE), free, arcs, outward[0])
+    covariances, size = np.zeros((2, 5, 5)), math.sqrt(farthest)
+    work = _Work(covariances[0], covariances[1], np.zeros(2, SITE), free, arcs, outward[0], size)
     trial, best, length = np.zeros(n, STEP), 0.0, 0
     n_trials = max(_MOST_HITS_TRIED // n, _FEWEST_TRIALS)
     for start, span, only_points in _TRIALS:
@@ -242,10 +246,11 @@ def _follow(
             reach = np.inf
             _list_candidates(hits, helix, reach, medium, work)
             continue
-        # A track that has come in to its innermost sensor has begun there, unless it leaves by
-        # another. The wires that lie beyond are those of a curler's later turns.
+        # A curler that has come in to its innermost sensor has begun there, unless it leaves by
+        # another. The wires that lie beyond are those of its later turns.
+        curls = abs(curvature(helix, medium.field)) * work.size * _CURLER_SIZES > 1
         arrived = n > _FEW_HITS and path[n - 1].hit == work.innermost
-        if arrived and hits[row].on_wire and not hits[work.innermost].on_wire:
+        if curls and arrived and hits[row].on_wire and not hits[work.innermost].on_wire:
             break
         there, arc, chi2, side = _take(helix, hits[row], work.arcs[row], sense, medium, work)
         work.arcs[row] = np.inf
