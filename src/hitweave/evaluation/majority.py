@@ -1,14 +1,15 @@
-"""Match tracks of space points to particles by a double majority, as TrackML does."""
+"""Match tracks to particles by a double majority, as TrackML does."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from hitweave.errors import InputError
-from hitweave.evaluation.matching import join, tracks_of_hits
+from hitweave.evaluation.matching import join, particle_rows, tracks_of_hits
+from hitweave.evaluation.shared_hits import shared_hits
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.events.indexing import first_of_each, pick
+from hitweave.events.indexing import first_of_each, marked, pick
 
 NOISE, UNLABELLED = 0, -1  # values of `particle_id`
 MIN_HITS = 3
@@ -67,38 +68,31 @@ def match_majorities(events: Events) -> Majorities:
     n_tracks, n_particles = len(track_id), len(particle_id)
 
     used = labelled & (hit_track >= 0)
-    pairs, on_pair = np.unique(
-        hit_track[used] * n_particles + hit_particle[used], return_counts=True
-    )
-    pair_track, pair_particle = np.divmod(pairs, max(n_particles, 1))
-    main = first_of_each(pair_track, n_tracks, -on_pair)
-    particle, shared = pick(pair_particle, main, -1), pick(on_pair, main, 0)
     size = np.bincount(hit_track[used], minlength=n_tracks)
     particle_size = np.bincount(of_hit, minlength=n_particles)
+    shared = shared_hits(hit_track[used], hit_particle[used], particle_size)
+    main = first_of_each(shared.track, n_tracks, -shared.weight)
+    particle, purity = pick(shared.particle, main, -1), pick(shared.purity, main, 0.0)
+    efficiency, both = pick(shared.efficiency, main, 0.0), pick(shared.double_majority, main, False)
 
-    pure = 2 * shared > size
-    both = pure & (2 * shared > pick(particle_size, particle, 0))
     # The score takes noise for a particle like any other, and leaves it to the weights.
     hit_scores = pick(both, hit_track, False) & (pick(particle, hit_track, -1) == hit_particle)
     partial = np.bincount(hits.group[~labelled], minlength=len(events)) > 0
     counted = ~partial[track_event] | (size >= MIN_HITS)
-    pure &= counted & (pick(particle_id, particle, NOISE) != NOISE)
+    pure = (purity > 0.5) & counted & (pick(particle_id, particle, NOISE) != NOISE)
     matched, duplicate = both & pure, pure.copy()
-    best = first_of_each(particle[pure], n_particles, -shared[pure])
+    best = first_of_each(particle[pure], n_particles, -efficiency[pure])
     duplicate[np.flatnonzero(pure)[best[best >= 0]]] = False
-
-    def has_track(chosen: Array) -> Array:
-        return np.bincount(particle[chosen], minlength=n_particles) > 0
 
     particles = Particles(
         event,
         particle_id,
-        _listed_rows(events, event, particle_id),
+        np.where(particle_id == NOISE, -1, particle_rows(events, event, particle_id, False)),
         n_hits=particle_size,
         counted=(particle_id != NOISE) & (particle_size >= MIN_HITS),
-        double_majority=has_track(matched),
-        perfect=has_track(matched & (shared == size) & (size == pick(particle_size, particle, 0))),
-        lhc=has_track(pure & (size >= MIN_HITS) & (shared > LHC_PURITY * size)),
+        double_majority=marked(particle[matched], n_particles),
+        perfect=marked(particle[matched & (purity == 1) & (efficiency == 1)], n_particles),
+        lhc=marked(particle[pure & (size >= MIN_HITS) & (purity > LHC_PURITY)], n_particles),
     )
     tracks = Tracks(track_event, track_id, track_row, particle, counted, matched, duplicate)
     return Majorities(tracks, particles, hit_track, hit_particle, hit_scores)
@@ -113,21 +107,3 @@ def particle_column(events: Events, particles: Particles, name: str) -> Array:
 
 def true_pt(events: Events, particles: Particles) -> Array:
     return np.hypot(*(particle_column(events, particles, name) for name in ("px", "py")))
-
-
-def _listed_rows(events: Events, event: Array, particle_id: Array) -> Array:
-    table = events.particles
-    if table is None:
-        return np.full(len(event), -1)
-    events_of, ids, (wanted, listed) = join(
-        (event, particle_id), (table.group, table["particle_id"])
-    )
-    times = np.bincount(listed, minlength=len(ids))
-    for wrong in np.flatnonzero(times > 1)[:1]:
-        raise InputError(
-            f"{events.source}, event {events.event_id[events_of[wrong]]}: particle_id "
-            f"{ids[wrong]} is in the table of particles {times[wrong]} times, not once."
-        )
-    row = np.full(len(ids), -1)
-    row[listed] = np.arange(len(listed))
-    return np.where(particle_id == NOISE, -1, row[wanted])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hitweave.errors import InputError
+from hitweave.evaluation.shared_hits import shared_hits
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.indexing import first_of_each, pick
@@ -70,24 +71,20 @@ def match_tracks(events: Events) -> Matching:
     weight, hit_source = hit_weights(events.hits["subdetector"]), hit_particle + 1
     source_weight = np.bincount(hit_source, weight, n_sources).astype(np.int64)
     used = (hit_track >= 0) & (weight > 0)
-    pairs, pair = np.unique(hit_track[used] * n_sources + hit_source[used], return_inverse=True)
-    pair_track, pair_source = np.divmod(pairs, n_sources)
-    shared = np.bincount(pair, weight[used], len(pairs))
-    pair_purity = shared / np.bincount(pair_track, shared)[pair_track]
-    pair_efficiency = shared / source_weight[pair_source]
+    shared = shared_hits(hit_track[used], hit_source[used], source_weight, weight[used])
 
     source_id = np.concatenate([[0], events.particles["particle_id"]])
-    purest = first_of_each(pair_track, n_tracks, -shared, source_id[pair_source])
-    source = pick(pair_source, purest, 0)
-    purity = pick(pair_purity, purest, 0.0)
-    efficiency = np.where(source > 0, pick(pair_efficiency, purest, np.nan), np.nan)
+    purest = first_of_each(shared.track, n_tracks, -shared.weight, source_id[shared.particle])
+    source = pick(shared.particle, purest, 0)
+    purity = pick(shared.purity, purest, 0.0)
+    efficiency = np.where(source > 0, pick(shared.efficiency, purest, np.nan), np.nan)
     # Impure tracks compete too: a pure stub of a particle that is mostly on a ghost is a clone.
-    best = first_of_each(pair_source, n_sources, -shared, -pair_purity, pair_track)[source]
+    best = first_of_each(shared.particle, n_sources, -shared.weight, -shared.purity)[source]
     verdict = np.select(
         [
             purity < MIN_HIT_PURITY,
             source == 0,
-            pick(pair_efficiency, best, 0.0) < MIN_HIT_EFFICIENCY,
+            pick(shared.efficiency, best, 0.0) < MIN_HIT_EFFICIENCY,
             best == purest,
         ],
         [GHOST, BACKGROUND, GHOST, MATCHED],
@@ -127,19 +124,25 @@ def _particle_of_hits(events: Events) -> Array:
         missing = "a table of particles" if "particle_id" in hits else "a particle_id on each hit"
         raise InputError(f"{events.source} has no truth to compare with: it needs {missing}.")
     signal = hits["particle_id"] != 0
-    event, particle_id, (of_hit, of_particle) = join(
-        (hits.group[signal], hits["particle_id"][signal]),
-        (particles.group, particles["particle_id"]),
-    )
-    listed = np.bincount(of_particle, minlength=len(event))
-    for wrong in np.flatnonzero(listed != 1)[:1]:
+    hit_particle = np.full(len(hits), -1)
+    hit_particle[signal] = particle_rows(events, hits.group[signal], hits["particle_id"][signal])
+    return hit_particle
+
+
+def particle_rows(events: Events, event: Array, particle_id: Array, required: bool = True) -> Array:
+    """The rows of these particles in `events.particles`; -1 if unlisted and not `required`."""
+    if (table := events.particles) is None:
+        return np.full(len(event), -1)
+    event, ids, (wanted, listed) = join((event, particle_id), (table.group, table["particle_id"]))
+    times = np.bincount(listed, minlength=len(ids))
+    for wrong in np.flatnonzero((times > 1) | (required & (times == 0)))[:1]:
         raise InputError(
             f"{events.source}, event {events.event_id[event[wrong]]}: particle_id "
-            f"{particle_id[wrong]} is in the table of particles {listed[wrong]} times, not once."
+            f"{ids[wrong]} is in the table of particles {times[wrong]} times, not once."
         )
-    hit_particle = np.full(len(hits), -1)
-    hit_particle[signal] = np.argsort(of_particle)[of_hit]
-    return hit_particle
+    row = np.full(len(ids), -1)
+    row[listed] = np.arange(len(listed))
+    return row[wanted]
 
 
 def tracks_of_hits(events: Events) -> tuple[Array, Array, Array, Array]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from hitweave.evaluation.shared_hits import shared_hits
 from hitweave.events.collection import Array, Collection
 from hitweave.finding.weave.layer_led.candidates import N_FEATURES, Candidates
 from hitweave.finding.weave.layer_led.finder import FEATURES, KIND, PLAN, plan_bytes
@@ -32,14 +33,13 @@ def verdicts(found: Candidates, particle_id: Array) -> Array:
     """For each candidate: is it clean, and does it match a particle by a double majority?"""
     ids, particle, size = np.unique(particle_id, return_inverse=True, return_counts=True)
     length = found.table["stop"] - found.table["start"]
-    keys = np.repeat(np.arange(len(length)), length) * len(ids) + particle[found.steps["hit"]]
-    pairs, shared = np.unique(keys, return_counts=True)
-    track, particle = np.divmod(pairs, len(ids))
-    purity, fraction = shared / length[track], shared / size[particle]
-    match = (ids[particle] > 0) & (purity > 0.5) & (fraction > 0.5)
+    shared = shared_hits(
+        np.repeat(np.arange(len(length)), length), particle[found.steps["hit"]], size
+    )
+    match = (ids[shared.particle] > 0) & shared.double_majority
     truth = np.zeros((len(length), 2), np.float32)
-    truth[track[match & (purity >= _PURE) & (fraction >= _WHOLE)], 0] = 1
-    truth[track[match], 1] = 1
+    truth[shared.track[match & (shared.purity >= _PURE) & (shared.efficiency >= _WHOLE)], 0] = 1
+    truth[shared.track[match], 1] = 1
     return truth
 
 
