@@ -13,7 +13,14 @@ import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.evaluation.grades import AnyEvaluation, Grades, events_with_tracks, has_particles
+from hitweave.evaluation.grades import (
+    TALLIES,
+    AnyEvaluation,
+    Grades,
+    default_rule,
+    events_with_tracks,
+    has_particles,
+)
 from hitweave.events.events import Events
 from hitweave.execution.inputs import Input, Inputs, open_inputs
 from hitweave.execution.locating import sources_of
@@ -26,7 +33,6 @@ from hitweave.formats.groups import open_groups
 from hitweave.formats.labels import has_only_labels, has_tracks, needs_no_detector, read_labelled
 from hitweave.formats.opening import Source, open_source, open_table
 from hitweave.formats.selection import Selection
-from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.reporting.reports import Outputs, report_files
 
 BATCH_HITS = 131_072  # a batch costs a tally of a few MB, whatever its size
@@ -37,6 +43,7 @@ def evaluate(
     out: Outputs = None,
     *,
     groups: Input | None = None,
+    matching: str | None = None,
     detector: str | Path | None = None,
     calibration: str | Path | None = None,
     events: Selection = None,
@@ -49,9 +56,12 @@ def evaluate(
     """Efficiency, fakes and resolutions of what was reconstructed from events with truth.
 
     Particles are graded by MLPF's rules, space points by TrackML's, and wires by Belle II's.
+    `matching` names another rule for tracks: "belle2" or "double-majority".
     `groups` is another program's table of `event_id, hit_id, track_id`, for the hits in `inputs`.
     `out` names a page (.html), the figures (.json) or both, and `plot` a picture.
     """
+    if matching not in (None, *TALLIES):
+        raise InputError(f"The matching rule is {' or '.join(TALLIES)}, and not '{matching}'.")
     hits, answer = _hits_and_answer(inputs, groups)
     opened = open_inputs(hits, detector, calibration)
     if skip_bad_events:
@@ -65,14 +75,15 @@ def evaluate(
     tables = [open_source(source) for source in opened.sources]
     # Unless its user names a detector, a table of points is graded by its labels alone.
     bare = all(map(needs_no_detector if detector is None else has_only_labels, tables))
-    if bare and detector is not None and kind_of(opened.detector).matching == "wires":
+    rule = matching or default_rule(None if detector is None else opened.detector)
+    if rule == "belle2" and any(map(has_only_labels, tables)):
         bare = False  # hits are weighed by their kind, so the reader asks for it
     if bare and scheduler is not None:
         raise InputError("On a scheduler, hits need their measurements and a detector, from -d.")
     used = opened.detector if detector is not None or not bare else None
 
     def grade(run: Inputs, answer: Source | None, events: Selection) -> Iterable[Grades]:
-        make = partial(_grader, answer, threads)
+        make = partial(_grader, answer, matching, threads)
         if not bare:
             return gather(run, events, make, scheduler, BATCH_HITS, progress)
         with ExitStack() as stack, run.downloads.naming_urls():
@@ -90,7 +101,7 @@ def evaluate(
         for run in runs:
             left = events - grades.events if isinstance(events, int) else events
             reduce(Grades.merge, grade(*run, left), grades)
-        save(evaluation := grades.evaluation(used))
+        save(evaluation := grades.evaluation(used, matching))
     if answer is not None and grades.trackless:
         logging.getLogger("hitweave").warning(
             "The table has no track in %d of the %d events, so all their particles count as lost.",
@@ -128,6 +139,7 @@ def _own_tracks(source: Source) -> Source:
 
 def _grader(
     answer: Source | None,
+    rule: str | None,
     threads: int,
     detector: Detector | None,
     stack: ExitStack,
@@ -146,7 +158,7 @@ def _grader(
         return Events(batch.source, batch.event_id, batch.t0, hits, batch.particles)
 
     def grade(batches: Iterable[Events]) -> Grades:
-        work = partial(Grades.of, detector=detector)
+        work = partial(Grades.of, detector=detector, rule=rule)
         with closing(ordered_map(work, map(prepared, batches), threads)) as parts:
             return reduce(Grades.merge, parts, Grades())
 

@@ -15,12 +15,15 @@ from hitweave.evaluation.matching import (
     GHOST,
     MATCHED,
     RULE,
+    RULE_FOR_POINTS,
     Matching,
     match_tracks,
     track_column,
+    true_column,
 )
+from hitweave.evaluation.point_fits import bends, fitted_parameters
 from hitweave.evaluation.reportable import Reportable
-from hitweave.evaluation.residuals import PARAMETERS, start_residuals
+from hitweave.evaluation.residuals import PARAMETERS, has_true_states, start_residuals
 from hitweave.evaluation.tallies import (
     Mean,
     MeanTally,
@@ -91,11 +94,11 @@ class WireTally(Tally):
         self.pulls = {name: PullTally(_N_SLOTS) for name in PARAMETERS}
         self.pull_truth: set[str] = set()
 
-    def evaluation(self, detector: Detector) -> Evaluation:
+    def evaluation(self, detector: Detector | None) -> Evaluation:
         overall, binned = self._figures(OVERALL), bins_of(AXES, self._figures)
-        return Evaluation(
-            detector.name, self.events, RULE, sorted(self.pull_truth), overall, binned
-        )
+        name = detector.name if detector else "undescribed"
+        rule = RULE if detector and detector.has_channels else RULE_FOR_POINTS
+        return Evaluation(name, self.events, rule, sorted(self.pull_truth), overall, binned)
 
     def _figures(self, slot: int) -> Figures:
         plain: dict[str, Any] = {**self.rates, **self.means}
@@ -105,12 +108,14 @@ class WireTally(Tally):
             pulls={name: tally.figure(slot) for name, tally in self.pulls.items()},
         )
 
-    def add(self, events: Events, detector: Detector) -> None:
+    def add(self, events: Events, detector: Detector | None) -> None:
         matching = match_tracks(events)
         tracks, truth = matching.tracks, events.particles
         assert truth is not None
-        particle_slots = slots_of(*(truth[name] for name in ("vx", "vy", "px", "py", "pz")))
-        wanted = truth["primary"] & (matching.particles.hit_weight > 0)
+        particle_slots = slots_of(
+            *(true_column(events, name) for name in ("vx", "vy", "px", "py", "pz"))
+        )
+        wanted = truth.columns.get("primary", True) & (matching.particles.hit_weight > 0)
         self.rates["efficiency"].add(particle_slots[wanted], matching.particles.track[wanted] >= 0)
         self.events += len(events)
 
@@ -120,18 +125,21 @@ class WireTally(Tally):
         signal = tracks.particle >= 0
         slots[signal] = particle_slots[tracks.particle[signal]]
         self._add_verdicts(matching, slots)
-        if events.tracks is None:  # groups alone: what needs a fit is unknown, and not zero
-            return
+        if events.tracks is None or detector is None:
+            return  # groups alone: what needs a fit is unknown, and not zero
         fitted, matched = (
             track_column(events, tracks.row, "status") == FITTED,
             tracks.verdict == MATCHED,
         )
-        right_charge = matching.particles.right_charge[tracks.particle[matched]]
-        self.rates["whole"].add(particle_slots[wanted], matching.particles.whole[wanted])
         self.rates["unfitted"].add(slots, ~fitted)
-        self.rates["charge_efficiency"].add(slots[matched], right_charge)
-        self._add_pt_errors(events, matching, slots, fitted)
-        self._add_pulls(events, matching, slots, fitted, detector)
+        if bends(detector):
+            right_charge = matching.particles.right_charge[tracks.particle[matched]]
+            self.rates["whole"].add(particle_slots[wanted], matching.particles.whole[wanted])
+            self.rates["charge_efficiency"].add(slots[matched], right_charge)
+            self._add_pt_errors(events, matching, slots, fitted)
+        # The path from the vertex is checked for the sheets and the gas of a wire chamber only.
+        if detector.has_channels or has_true_states(events):
+            self._add_pulls(events, matching, slots, fitted, detector)
 
     def _add_verdicts(self, matching: Matching, slots: Array) -> None:
         tracks = matching.tracks
@@ -165,6 +173,6 @@ class WireTally(Tally):
         self.pull_truth.add(found.truth)
         candidates = np.flatnonzero((matching.tracks.verdict == MATCHED) & fitted)
         self.rates["compared"].add(slots[candidates], np.isin(candidates, found.track))
-        for name, residual, pull in zip(PARAMETERS, found.residual.T, found.pull.T, strict=True):
-            self.resolutions[name].add(slots[found.track], residual)
-            self.pulls[name].add(slots[found.track], pull)
+        for k, name in enumerate(fitted_parameters(detector)):
+            self.resolutions[name].add(slots[found.track], found.residual[:, k])
+            self.pulls[name].add(slots[found.track], found.pull[:, k])

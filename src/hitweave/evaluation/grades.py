@@ -14,6 +14,10 @@ from hitweave.events.collection import Array
 from hitweave.events.events import Events
 
 AnyEvaluation: TypeAlias = Evaluation | PointEvaluation | FlowEvaluation
+TALLIES: dict[str, type[WireTally | PointTally]] = {
+    "belle2": WireTally,
+    "double-majority": PointTally,
+}
 
 
 class Grades(Tally):
@@ -22,18 +26,21 @@ class Grades(Tally):
         self.events = self.trackless = 0  # the second counts events with no hit on a track
 
     @classmethod
-    def of(cls, events: Events, detector: Detector | None) -> "Grades":
-        grades, kind = cls(), FlowTally if has_particles(events) else _of_tracks(detector)
+    def of(cls, events: Events, detector: Detector | None, rule: str | None = None) -> "Grades":
+        if rule and has_particles(events):
+            raise InputError(f"{events.source} holds particle flow, and --matching is for tracks.")
+        grades = cls()
+        kind = FlowTally if has_particles(events) else TALLIES[rule or default_rule(detector)]
         grades.tallies[kind], grades.events = kind(), len(events)
         grades.tallies[kind].add(events, detector)
         grades.trackless = len(events) - len(events_with_tracks(events))
         return grades
 
-    def evaluation(self, detector: Detector | None) -> AnyEvaluation:
+    def evaluation(self, detector: Detector | None, rule: str | None = None) -> AnyEvaluation:
         if len(self.tallies) > 1:
             raise InputError("Some inputs hold tracks and others particles: evaluate them apart.")
-        tally: Any = next(iter(self.tallies.values()), None) or _of_tracks(detector)()
-        return tally.evaluation(detector)
+        tallies = [*self.tallies.values()] or [TALLIES[rule or default_rule(detector)]()]
+        return tallies[0].evaluation(detector)
 
 
 def has_particles(events: Events) -> bool:
@@ -51,5 +58,5 @@ def events_with_tracks(events: Events) -> Array:
     return np.flatnonzero(np.bincount(hits.group[hits["track_id"] >= 0]))
 
 
-def _of_tracks(detector: Detector | None) -> type[WireTally | PointTally]:
-    return WireTally if detector is not None and detector.has_channels else PointTally
+def default_rule(detector: Detector | None) -> str:
+    return "belle2" if detector is not None and detector.has_channels else "double-majority"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hitweave.errors import InputError
-from hitweave.evaluation.matching import join, particle_rows, tracks_of_hits
+from hitweave.evaluation.matching import join, particle_rows, tracks_of_hits, true_column
 from hitweave.evaluation.shared_hits import shared_hits
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
@@ -100,9 +100,7 @@ def match_majorities(events: Events) -> Majorities:
 
 def particle_column(events: Events, particles: Particles, name: str) -> Array:
     """A true quantity of each particle; NaN for one that is not in a table of particles."""
-    if events.particles is None or name not in events.particles:
-        return np.full(len(particles.row), np.nan)
-    return pick(events.particles[name], particles.row, np.nan)
+    return pick(true_column(events, name), particles.row, np.nan)
 
 
 def true_pt(events: Events, particles: Particles) -> Array:

@@ -9,7 +9,7 @@ from hitweave.evaluation.shared_hits import shared_hits
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.indexing import first_of_each, pick
-from hitweave.events.schema import CDC, SVD
+from hitweave.events.schema import CDC, POINT, STRIP, SVD, WIRE
 
 VERDICTS = ("matched", "clone", "ghost", "background")
 MATCHED, CLONE, GHOST, BACKGROUND = range(4)
@@ -17,10 +17,9 @@ MATCHED, CLONE, GHOST, BACKGROUND = range(4)
 MIN_HIT_PURITY = 2 / 3
 MIN_HIT_EFFICIENCY = 0.05
 WHOLE_HIT_EFFICIENCY = 0.5
-RULE = (
-    "A track matches at hit purity 2/3 and hit efficiency 0.05; "
-    "a wire hit weighs 1, a strip point 4 and a pixel hit 0."
-)
+_CUTS = "A track matches at hit purity 2/3 and hit efficiency 0.05; a wire hit weighs 1, "
+RULE = _CUTS + "a strip point 4 and a pixel hit 0."
+RULE_FOR_POINTS = _CUTS + "a single strip 2 and a space point 4."
 
 
 @dataclass(frozen=True)
@@ -55,9 +54,10 @@ class Matching:
     hit_particle: Array  # each hit's row in `events.particles`, or -1
 
 
-def hit_weights(subdetector: Array) -> Array:
-    """A wire hit weighs 1, a strip point (two clusters) 4 and a pixel hit nothing."""
-    return np.select([subdetector == CDC, subdetector == SVD], [1, 4], 0)
+def hit_weights(subdetector: Array, kind: Array | int = -1) -> Array:
+    """A wire hit weighs 1, a strip 2, a point (two strips) 4, and Belle II's pixel hits nothing."""
+    on_wire, is_point = (subdetector == CDC) | (kind == WIRE), np.isin(subdetector, (SVD, POINT))
+    return np.select([on_wire, kind == STRIP, is_point], [1, 2, 4], 0)
 
 
 def match_tracks(events: Events) -> Matching:
@@ -68,7 +68,8 @@ def match_tracks(events: Events) -> Matching:
     n_tracks, n_sources = len(event), len(events.particles) + 1
 
     # Source 0 is the background and source i + 1 is particle i.
-    weight, hit_source = hit_weights(events.hits["subdetector"]), hit_particle + 1
+    hit_source = hit_particle + 1
+    weight = hit_weights(events.hits["subdetector"], events.hits.columns.get("kind", -1))
     source_weight = np.bincount(hit_source, weight, n_sources).astype(np.int64)
     used = (hit_track >= 0) & (weight > 0)
     shared = shared_hits(hit_track[used], hit_source[used], source_weight, weight[used])
@@ -97,15 +98,24 @@ def match_tracks(events: Events) -> Matching:
     track = np.full(n_sources - 1, -1)
     track[tracks.particle[verdict == MATCHED]] = np.flatnonzero(verdict == MATCHED)
     charge = pick(track_column(events, row, "charge"), track, np.nan)
-    right_charge = charge * events.particles["charge"] > 0
+    right_charge = charge * true_column(events, "charge") > 0
     whole = right_charge & (pick(efficiency, track, 0.0) >= WHOLE_HIT_EFFICIENCY)
     particles = ParticleMatches(source_weight[1:], track, right_charge, whole)
     return Matching(tracks, particles, hit_track, hit_particle)
 
 
 def track_column(events: Events, rows: Array, name: str) -> Array:
-    """A fitted quantity at these rows; NaN for -1, a track that only hits name."""
-    return pick(np.zeros(0) if events.tracks is None else events.tracks[name], rows, np.nan)
+    """A fitted quantity at these rows; NaN for -1, a track that only hits name, or if unknown."""
+    if events.tracks is None or name not in events.tracks:
+        return np.full(len(rows), np.nan)
+    return pick(events.tracks[name], rows, np.nan)
+
+
+def true_column(events: Events, name: str) -> Array:
+    """A column of `events.particles`; NaN if it is unknown, as momenta are in REDVID."""
+    if events.particles is None:
+        return np.zeros(0)
+    return events.particles.columns.get(name, np.full(len(events.particles), np.nan))
 
 
 def join(*tables: tuple[Array, Array]) -> tuple[Array, Array, list[Array]]:

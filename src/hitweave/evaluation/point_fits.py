@@ -1,4 +1,4 @@
-"""How well matched tracks of space points are fitted, as far as the truth can tell."""
+"""How well tracks matched by a double majority are fitted, as far as the truth can tell."""
 
 from dataclasses import dataclass
 
@@ -42,7 +42,7 @@ class FitTally(Tally):
         self.pulls = {name: PullTally(1) for name in PARAMETERS}
 
     def figures(self, detector: Detector | None) -> FitFigures:
-        parameters = _parameters(detector)
+        parameters = fitted_parameters(detector)
         resolved = [*["pt"] * bends(detector), *parameters]
         return FitFigures(
             unfitted=self.unfitted.figure(OVERALL),
@@ -70,7 +70,7 @@ class FitTally(Tally):
             wanted, hit_row = fitted & (listed >= 0), pick(particles.row, matching.hit_particle, -1)
             found = residuals_of(events, row[wanted], listed[wanted], hit_row, detector)
             _add(self.compared, np.arange(fitted.sum()) < len(found.track))
-            for k, name in enumerate(_parameters(detector)):
+            for k, name in enumerate(fitted_parameters(detector)):
                 _add(self.resolutions[name], found.residual[:, k])
                 _add(self.pulls[name], found.pull[:, k])
 
@@ -79,7 +79,7 @@ def bends(detector: Detector | None) -> bool:
     return detector is not None and detector.measures_momentum
 
 
-def _parameters(detector: Detector | None) -> tuple[str, ...]:
+def fitted_parameters(detector: Detector | None) -> tuple[str, ...]:
     return PARAMETERS if bends(detector) else PARAMETERS[:-1]
 
 

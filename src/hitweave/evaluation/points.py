@@ -1,4 +1,4 @@
-"""The figures of merit for a detector of space points. `docs/metrics.md` defines each."""
+"""The figures of merit by the double-majority rule. `docs/metrics.md` defines each."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields

@@ -34,6 +34,10 @@ def evaluate(
         str | None,
         Option(metavar="HITS", help="The hits with truth, if INPUT is such a table."),
     ] = None,
+    matching: Annotated[
+        str | None,
+        Option(metavar="RULE", help="belle2 or double-majority. By default, the detector's."),
+    ] = None,
     detector: Detector = None,
     calibration: Calibration = None,
     events: Events = None,
@@ -53,6 +57,7 @@ def evaluate(
             inputs,
             output,
             groups=groups,
+            matching=matching,
             detector=detector,
             calibration=calibration,
             events=selection(events),
