@@ -170,3 +170,15 @@ def test_a_bad_value_is_refused(table, column, value, words):
 def test_a_wire_needs_a_drift_or_an_error(table):
     with pytest.raises(InputError, match="neither has drift_time"):
         hitweave.reconstruct(changed(table, drift_distance=None, sigma_u=None), **FIT)
+
+
+def test_bare_points_need_only_a_field():
+    track = Track(np.zeros(3), 1.0, 0.3, -0.5, 2.0, 700)
+    layers = [barrel("point", radius) for radius in (50, 200, 400, 600)]
+    points = table_of(np.random.default_rng(0), [track], layers)
+    points = points.select(["event_id", "hit_id", "particle_id", *"xyz"])
+    assert q_over_pt(hitweave.reconstruct(points, **FIT)) == pytest.approx([-0.5], rel=0.02)
+
+
+def test_a_submission_counts_no_such_hit_as_off_its_layer(table, tmp_path):
+    assert hitweave.reconstruct(table, tmp_path / "groups.csv", **FIT).quality.hits_on_no_layer == 0

@@ -38,7 +38,8 @@ def tables_of(setup: Setup, detector: Detector) -> list[Path]:
     """The tables that a user's description names."""
     if not (folder := Path(setup.detector or "").parent).is_absolute():
         return []
-    names = (detector.description.wire_layers, detector.description.sensors)
+    description = detector.description
+    names = (description.wire_layers, description.sensors, description.modules)
     return [folder / name for name in names if name]
 
 

@@ -21,13 +21,14 @@ from hitweave.execution.shipped import (
 )
 from hitweave.execution.stored_setup import is_detector_of, load_copies, stored, without_folder
 from hitweave.execution.urls import Downloads, is_url, without_secrets
-from hitweave.formats.defaults import Setup, implied_setup
+from hitweave.formats.defaults import UNDESCRIBED, Setup, implied_setup
 from hitweave.formats.duplicates import without_duplicates
 from hitweave.formats.event_file import is_event_file
 from hitweave.formats.flat import particles_file
 from hitweave.formats.folder import Folder
 from hitweave.formats.ids import IdSet
 from hitweave.formats.opening import Source, files_of, gathered, open_source
+from hitweave.formats.points import has_plain_points
 from hitweave.formats.read import BATCH_HITS, read_events
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
@@ -162,6 +163,8 @@ def open_inputs(
         implied = [implied_setup(s if isinstance(s, Folder) else open_source(s)) for s in sources]
         if detector is None and (folder := users_folder(model)):
             implied = [trained_for(folder, setup) for setup in implied]
+        if detector is None and field is not None:
+            implied = [*map(_undescribed_if_points, sources, implied)]
         setups = [choose_setup(detector, calibration, setup, field) for setup in implied]
         for source, setup in zip(sources, setups, strict=True):
             if setup != setups[0]:
@@ -170,6 +173,12 @@ def open_inputs(
                     " calibrations, so run them apart or name one of each."
                 )
     return Inputs(sources, setups[0], load_setup(setups[0]), located.downloads)
+
+
+def _undescribed_if_points(source: Source, implied: Setup) -> Setup:
+    """Points that come with nothing but a field are not Belle II's."""
+    table = None if implied.detector else open_source(source)
+    return Setup(UNDESCRIBED) if isinstance(table, Table) and has_plain_points(table) else implied
 
 
 def choose_setup(

@@ -26,16 +26,18 @@ from hitweave.pipeline.reconstruct import Reconstruction
 
 TRUTH = "truth"
 # All that a submission and its summary need, which keeps its parts small.
-_HIT, _TRACK = ((name, pa.int64()) for name in ("hit_id", "track_id"))
-_FIT = [("chi2", pa.float64()), ("ndf", pa.float64()), ("status", pa.string())]
-_SUBMITTED = pa.schema(
-    [
-        ("source", pa.string()),
-        ("event_id", pa.int64()),
-        ("hits", pa.list_(pa.struct([_HIT, _TRACK, ("layer", pa.int32())]))),
-        ("tracks", pa.list_(pa.struct([_TRACK, *_FIT]))),
-    ]
-)
+_SUBMITTED = {
+    "hits": ("hit_id", "track_id", "layer", "kind", "sigma_u"),
+    "tracks": ("track_id", "chi2", "ndf", "status"),
+}
+
+
+def _submitted(events: pa.Table) -> pa.Table:
+    fields = [events.field("source"), events.field("event_id")]
+    for name, wanted in _SUBMITTED.items():
+        kept = [field for field in events.field(name).type.value_type if field.name in wanted]
+        fields.append(pa.field(name, pa.list_(pa.struct(kept))))
+    return events.select([field.name for field in fields]).cast(pa.schema(fields))
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class RecoConfig:
                 raise InputError(f"{read.source} has tracks, but no tracker hits to find them in.")
             groups = groups_of(read) if groups_of else None
             full = to_arrow(reconstruction(unreconstructed(read), groups), read)
-            return full.select(_SUBMITTED.names).cast(_SUBMITTED) if self.submitted else full
+            return _submitted(full) if self.submitted else full
 
         return table
 

@@ -41,6 +41,8 @@ def stored(setup: Setup, detector: Detector) -> Setup:
 def _copy_of(path: Path) -> tuple[tuple[str, str], ...]:
     """The description loses its comments, and each file that it names is called by its key."""
     description, texts = tomllib.loads(path.read_text("utf-8-sig")), {}
+    if "modules" in description:  # too large to copy, and only a fit needs it
+        description["modules"] = without_folder(description["modules"])
     for key in description.keys() & FILE_KEYS:
         file, description[key] = path.parent / description[key], key
         if file.is_file() and file.stat().st_size <= _LARGEST_COPY:
