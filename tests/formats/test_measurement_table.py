@@ -182,3 +182,17 @@ def test_bare_points_need_only_a_field():
 
 def test_a_submission_counts_no_such_hit_as_off_its_layer(table, tmp_path):
     assert hitweave.reconstruct(table, tmp_path / "groups.csv", **FIT).quality.hits_on_no_layer == 0
+
+
+@pytest.mark.parametrize(
+    "own", [{"kind": ["signal", "noise"]}, {"kind": ["pixel", "strip"]}, {"sigma_u": [0.0, 1.0]}]
+)
+def test_a_users_columns_in_a_file_of_the_first_release_stay_theirs(own):
+    points = {"event_id": [0, 0], "hit_id": [0, 1], "x": [32.0, 72.0], "y": [0, 0], "z": [0, 0]}
+    ((name, values),) = own.items()
+    events = hitweave.convert(pa.table(points | {"own": values}), detector="trackml").to_arrow()
+    (hits,) = events["hits"].to_pylist()
+    hits = pa.array([[{name: hit.pop("own"), **hit} for hit in hits]])
+    released = events.set_column(events.schema.get_field_index("hits"), "hits", hits)
+    (read,) = hitweave.convert(released).to_arrow()["hits"].to_pylist()
+    assert [hit[name] for hit in read] == values

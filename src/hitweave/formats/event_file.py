@@ -18,6 +18,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.flow import DEPOSIT, LABELS, STORED
 from hitweave.events.schema import (
     FIT_STATUSES,
+    SHAPE_COLUMNS,
     TRACK_EXTRAS,
     TRACK_HITS,
     TRUE_STATE,
@@ -123,7 +124,14 @@ def _events(rows: Rows, detector: Detector | None, stamped: bool) -> StoredEvent
     """A file is `stamped` if it has hitweave's metadata."""
     hit_rows = struct_rows(rows, "hits")
     t0 = rows.numbers("t0", np.float64) if "t0" in rows else np.zeros(len(rows))
-    hits = read_hits(hit_rows, detector, t0)
+    try:
+        hits = read_hits(hit_rows, detector, t0)
+    except InputError:
+        # Release 0.1.0 carried any column along, also one whose name now describes a hit.
+        own = [k for k in SHAPE_COLUMNS if k in hit_rows and not (k == "kind" and "vx" in hit_rows)]
+        if not (stamped and own):
+            raise
+        hits = read_hits(replace(hit_rows, table=hit_rows.table.drop_columns(own)), detector, t0)
     if "track_id" in hit_rows:
         hits = hits.with_columns(track_id=hit_rows.numbers("track_id", np.int64))
     if all(name in hit_rows for name in TRUE_STATE):

@@ -4,6 +4,7 @@ from collections.abc import Container
 from contextlib import suppress
 
 import numpy as np
+import pyarrow as pa
 
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
@@ -21,13 +22,14 @@ def describes_its_hits(columns: Container[str]) -> bool:
 
 def read_measurements(rows: Rows) -> dict[str, Array]:
     """Those of the columns that the table has, with NaN or -1 where a hit has no value."""
-    not_measured = _of_particles(rows)
+    has_kinds = "kind" in rows and _names_kinds(rows)
+    not_measured = _of_particles(rows, has_kinds)
     columns = {
         name: _given(rows, name, dtype)
         for name, dtype in SHAPE_COLUMNS.items()
         if name in rows and name not in ("kind", *not_measured)
     }
-    if "kind" in rows:
+    if has_kinds:
         columns["kind"] = rows.choices("kind", {k: i for i, k in enumerate(HIT_KINDS)}, "point")
     if columns:
         _check(rows, columns)
@@ -38,9 +40,17 @@ def read_measurements(rows: Rows) -> dict[str, Array]:
     return columns
 
 
-def _of_particles(rows: Rows) -> tuple[str, ...]:
+def _names_kinds(rows: Rows) -> bool:
+    """A table of plain points may have a `kind` of its own, such as signal or noise."""
+    if pa.types.is_nested(rows.column("kind").type):
+        return False
+    words = {str(word).strip().lower() for word in rows.column("kind").unique().to_pylist()}
+    return "ux" in rows or "drift_distance" in rows or not words.isdisjoint(HIT_KINDS)
+
+
+def _of_particles(rows: Rows, has_kinds: bool) -> tuple[str, ...]:
     """Some tables repeat a particle's charge and vertex on its hits, and a finder sees no truth."""
-    has_axes = "ux" in rows or "kind" in rows
+    has_axes = "ux" in rows or has_kinds
     return (*(() if has_axes else _VERTEX), *(("charge",) if "px" in rows else ()))
 
 

@@ -10,6 +10,9 @@ from hitweave.physics.units import BENDING
 from hitweave.physics.vectors import NULL, Vector, cross, dot, moved, scaled
 from hitweave.propagation.matrices import Vector as Parameters
 
+# The rows of a track state's covariance: the offset to the left of the track, z, the azimuth,
+# tan(lambda) and q/pT.
+U, Z, PHI, DIP, Q = range(5)
 _LEAST_SINE = 1e-12  # a track exactly along the axis has no azimuth
 
 

@@ -3,7 +3,3 @@
 Scores are logs of likelihood ratios, of a track against unrelated hits, and a hit's gain is what it
 adds to the score. An arc is a path across the field, in mm.
 """
-
-# The rows of a track state's covariance: the offset to the left of the track, z, the azimuth,
-# tan(lambda) and q/pT.
-U, Z, PHI, DIP, Q = range(5)

@@ -7,7 +7,6 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.finding.sorting import FALLING, make_room
-from hitweave.finding.weave import DIP, Q, Z
 from hitweave.finding.weave.hit_led.road import ROAD
 from hitweave.finding.weave.hit_led.settings import BRANCH_LIMIT, CkfSettings
 from hitweave.fitting.kalman import SITE, Vector, predict
@@ -16,6 +15,7 @@ from hitweave.fitting.paths import STEP, helix_of, keep_helix
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import shifted
 from hitweave.physics.units import LIGHT_SPEED
+from hitweave.propagation.parameters import DIP, Q, Z
 from hitweave.propagation.propagator import propagate
 from hitweave.propagation.timing import time_per_arc
 

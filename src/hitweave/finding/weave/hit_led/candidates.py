@@ -7,7 +7,6 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.finding.ambiguity import Selection, resolve_ambiguities
 from hitweave.finding.sorting import sorted_order
-from hitweave.finding.weave import Z
 from hitweave.finding.weave.hit_led.branches import BRANCH, Context, make_workspace
 from hitweave.finding.weave.hit_led.ckf import MAX_STEPS
 from hitweave.finding.weave.hit_led.passes import Track, follow_seed
@@ -19,6 +18,7 @@ from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP, distance2, helix_of, keep_helix
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, circle, curvature
+from hitweave.propagation.parameters import Z
 
 CANDIDATE = np.dtype(
     [

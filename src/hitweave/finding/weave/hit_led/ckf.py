@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.finding.weave import U, Z
 from hitweave.finding.weave.hit_led.branches import (
     MAX_NODES,
     Context,
@@ -22,6 +21,7 @@ from hitweave.finding.weave.hit_led.update import offer_hit
 from hitweave.fitting.paths import helix_of
 from hitweave.kernel import Record, inline, inner
 from hitweave.physics.helix import arc_to_point, curvature
+from hitweave.propagation.parameters import U, Z
 
 MAX_STEPS, _MAX_STRETCHES = 1024, 250
 _MIN_STRETCH, _MAX_STRETCH, _STRETCH_TURN = 5.0, 80.0, 0.5  # mm, mm, rad

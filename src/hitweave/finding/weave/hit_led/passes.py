@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from hitweave.events.collection import Array
-from hitweave.finding.weave import Z
 from hitweave.finding.weave.hit_led.branches import Context, Workspace, propagate_branch
 from hitweave.finding.weave.hit_led.ckf import run_ckf
 from hitweave.finding.weave.hit_led.seeding import estimate_state
@@ -13,6 +12,7 @@ from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import distance2, helix_of, keep_helix, reverse
 from hitweave.kernel import Record, inner
 from hitweave.physics.helix import turned_round
+from hitweave.propagation.parameters import Z
 from hitweave.propagation.timing import arrival_time, time_per_arc
 
 REVERSAL = (-1.0, 1.0, 1.0, -1.0, -1.0)  # the signs of the five parameters when a track turns round

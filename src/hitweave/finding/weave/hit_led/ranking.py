@@ -12,7 +12,6 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.finding.network_io import as_matrix, expit, feature_fields, feature_names
 from hitweave.finding.sorting import RISING, make_room
-from hitweave.finding.weave import DIP, Q, Z
 from hitweave.finding.weave.hit_led.links import Links
 from hitweave.fitting.measurements import is_stereo
 from hitweave.fitting.paths import helix_of
@@ -20,6 +19,7 @@ from hitweave.kernel import Record, inner, kernel
 from hitweave.models.card import Features
 from hitweave.models.folder import Model
 from hitweave.physics.helix import Helix, advance, arc_to_point, circle, curvature
+from hitweave.propagation.parameters import DIP, Q, Z
 
 RIVALS = 6
 # An end's `pt` holds q/pT, and `signal` the mean probability of background.

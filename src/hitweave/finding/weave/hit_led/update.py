@@ -7,7 +7,6 @@ import math
 from typing import NamedTuple
 
 from hitweave.events.collection import Array
-from hitweave.finding.weave import DIP, PHI, Q, U, Z
 from hitweave.finding.weave.hit_led.branches import (
     Context,
     add_branch,
@@ -24,6 +23,7 @@ from hitweave.fitting.paths import helix_of, keep_helix
 from hitweave.kernel import Record, inline, inner
 from hitweave.physics.helix import Helix, advance, shifted
 from hitweave.physics.units import BENDING
+from hitweave.propagation.parameters import DIP, PHI, Q, U, Z
 
 # The rough gate allows a hit its cell, and a generous angle of multiple scattering that goes as
 # 1/(p beta), before it asks for a chi2.

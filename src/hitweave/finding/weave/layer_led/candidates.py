@@ -8,7 +8,6 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.events.records import with_room
 from hitweave.finding.network_io import feature_fields
-from hitweave.finding.weave import Q
 from hitweave.finding.weave.layer_led.ckf import (
     MAX_STATES,
     Context,
@@ -32,6 +31,7 @@ from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, turned_round
 from hitweave.physics.units import BENDING
 from hitweave.propagation.helical import mean_field
+from hitweave.propagation.parameters import Q
 
 # The numbers in their formulas bring each within a few units of 0. A trained model depends on them.
 # `ahead` is of the outward pass, and `behind` of the inward one.

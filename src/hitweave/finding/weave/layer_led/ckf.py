@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.finding.weave import DIP, PHI, Q, U, Z
 from hitweave.finding.weave.layer_led.index import Index
 from hitweave.finding.weave.layer_led.navigation import (
     NOWHERE,
@@ -37,6 +36,7 @@ from hitweave.fitting.paths import helix_of, keep_helix
 from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, arc_to_point, curvature, shifted
 from hitweave.physics.material import scattering_variance
+from hitweave.propagation.parameters import DIP, PHI, Q, U, Z
 
 MAX_STATES, _SPARE_STATES = 96, 12  # of one pass; kept free for the seed and for overlaps
 _TRACK_STATE = np.dtype(
