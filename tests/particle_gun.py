@@ -4,7 +4,7 @@ import numpy as np
 
 from hitweave.detectors.detector import load_detector
 from hitweave.simulation.flow.event import FlowSimulator, flow_events
-from hitweave.simulation.flow.hadrons import TRACED
+from hitweave.simulation.hadrons import TRACED
 from hitweave.simulation.species import properties
 
 

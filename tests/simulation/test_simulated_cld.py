@@ -11,7 +11,7 @@ from hitweave.flow.targets import with_targets
 from hitweave.formats.read import read_events
 from hitweave.pipeline.simulated import completed
 from hitweave.simulation.flow.event import FlowSimulator, flow_events
-from hitweave.simulation.flow.hadrons import TRACED
+from hitweave.simulation.hadrons import TRACED
 
 uproot = pytest.importorskip("uproot")
 _COLUMNS = {"pdg": "PDG", "charge": "charge", "mass": "mass"}

@@ -13,7 +13,7 @@ from hitweave.events.flow import ECAL, HCAL, OTHER, RAW_TRUTH, STORED
 from hitweave.flow.surfaces import apothem
 from hitweave.physics.material import CYLINDER
 from hitweave.pipeline.simulated import completed
-from hitweave.simulation.flow.hadrons import MOST_PRODUCTS, TRACED, collide
+from hitweave.simulation.hadrons import MOST_PRODUCTS, TRACED, collide
 from hitweave.simulation.simulate import simulate_events
 from hitweave.simulation.species import properties
 

@@ -16,11 +16,12 @@ from hitweave.events.records import joined, with_room
 from hitweave.kernel import kernel
 from hitweave.physics.units import ELECTRON_MASS
 from hitweave.simulation.cells import cell_deposits
+from hitweave.simulation.processes import WIRE_PROCESSES
 from hitweave.simulation.records import DEPOSIT, PARTICLE, ZERO
 from hitweave.simulation.response import Response
 from hitweave.simulation.sensors import sensor_deposits
 from hitweave.simulation.species import ELECTRON
-from hitweave.simulation.transport import transport, world_of
+from hitweave.simulation.transport import transport, wire_world
 
 # Three sources: MeV electrons in the chamber, softer ones there, and electrons in the silicon.
 _POOL = 2048  # electrons from each
@@ -44,8 +45,7 @@ class Pool(NamedTuple):
 
 
 def pool_of(detector: Detector) -> Pool:
-    rng, world = np.random.default_rng(0), world_of(detector)
-    layers = detector.wire_layers
+    rng, layers = np.random.default_rng(0), detector.wire_layers
     electrons = joined(
         [
             _in_chamber(rng, layers, rng.lognormal(math.log(2.0e-3), 0.9, _POOL)),
@@ -57,9 +57,10 @@ def pool_of(detector: Detector) -> Pool:
     gas = detector.gas.copy()
     gas["radiation_lengths"] *= _WIRE_STRIKES
     gas["electrons"] *= _WIRE_STRIKES
+    world, processes = wire_world(detector)._replace(gas=gas), WIRE_PROCESSES._replace(hard=False)
     cells, sensors = [], []
     for batch in np.split(electrons, len(electrons) // 64):  # all their steps would take 200 MB
-        _, steps = transport(rng, batch, world, detector.surfaces, gas, False)
+        _, steps = transport(rng, batch, world, processes)
         cells.append(cell_deposits(steps, layers, detector.wires).copy())
         sensors.append(_split(rng, sensor_deposits(steps, detector.sensors), detector.sensors))
     n_wires = layers["n_wires"].copy()

@@ -14,17 +14,16 @@ from hitweave.simulation.species import (
     ELECTRON,
     KAON,
     MUON,
+    NEUTRAL_PION,
+    PHOTON,
     PION,
-    PROTON,
     create,
     properties,
     two_body_decay,
 )
-from hitweave.simulation.vectors import Vector, isotropic, moved, norm, on_cone, scaled
+from hitweave.simulation.vectors import Vector, moved, on_cone, scaled
 
 DELTA_CUT = 1e-3  # GeV: softer collisions are part of the continuous loss
-_FRAGMENTS, _LEADING = 1.1, 0.04  # the mean number, and the chance of a fast pion besides
-_FRAGMENT_MOMENTUM = (math.log(0.27), 0.4)  # log-normal, in GeV
 
 
 @inline
@@ -55,15 +54,27 @@ def knock_on(
 
 @kernel
 def decay(
-    rng: Generator, born: Array, n: int, pdg: int, at: Vector, momentum: Vector, time: float
+    rng: Generator,
+    born: Array,
+    n: int,
+    pdg: int,
+    at: Vector,
+    momentum: Vector,
+    time: float,
+    photons: bool,
 ) -> int:
-    """A pion gives a muon. A kaon gives a muon or a pion; its three-body modes count as these."""
+    """A pion gives a muon. A kaon gives a muon or a pion; its three-body modes count as these.
+
+    With `photons`, the neutral pion that comes with a charged one is kept too.
+    """
     sign = 1 if pdg > 0 else -1
     daughter, unseen = -sign * MUON, 0.0
     if abs(pdg) == KAON and rng.random() < 0.3:
         daughter, unseen = sign * PION, PION_MASS
     kept = two_body_decay(rng, momentum, properties(pdg)[0], properties(daughter)[0], unseen)
     create(born[n], daughter, at, kept, time)
+    if photons and unseen > 0:
+        return add_photons(rng, born, n + 1, at, moved(momentum, kept, -1.0), time)
     return n + 1
 
 
@@ -77,35 +88,11 @@ def convert(rng: Generator, born: Array, n: int, at: Vector, momentum: Vector, t
 
 
 @kernel
-def break_nucleus(
+def add_photons(
     rng: Generator, born: Array, n: int, at: Vector, momentum: Vector, time: float
 ) -> int:
-    """A sketch of an inelastic collision: up to three slow protons and two pions."""
-    total = norm(momentum)
-    for _ in range(int(3.3 * rng.random())):
-        recoil = min(0.15 + 0.2 * rng.standard_exponential(), 0.2 + total)
-        create(born[n], PROTON, at, scaled(isotropic(rng), recoil), time)
-        n += 1
-    for _ in range(int(0.3 + 2.3 * rng.random())):
-        onward = moved(scaled(momentum, 0.5 * rng.random()), isotropic(rng), min(0.5 * total, 0.25))
-        create(born[n], PION if rng.random() < 0.5 else -PION, at, onward, time)
-        n += 1
-    return n
-
-
-@kernel
-def spall_nucleus(
-    rng: Generator, born: Array, n: int, at: Vector, momentum: Vector, time: float
-) -> int:
-    """The same at some GeV, as TrackML's events have it: slow fragments, in any direction."""
-    total = norm(momentum)
-    for _ in range(min(rng.poisson(_FRAGMENTS), 4)):
-        draw, size = rng.random(), min(rng.lognormal(*_FRAGMENT_MOMENTUM), 0.2 + total)
-        pdg = PROTON if draw < 0.44 else PION if draw < 0.72 else -PION
-        create(born[n], pdg, at, scaled(isotropic(rng), size), time)
-        n += 1
-    if rng.random() < _LEADING:
-        onward = moved(scaled(momentum, rng.random()), isotropic(rng), min(0.5 * total, 0.3))
-        create(born[n], PION if rng.random() < 0.5 else -PION, at, onward, time)
-        n += 1
-    return n
+    """The decay of a neutral pion."""
+    first = two_body_decay(rng, momentum, properties(NEUTRAL_PION)[0], 0.0, 0.0)
+    create(born[n], PHOTON, at, first, time)
+    create(born[n + 1], PHOTON, at, moved(momentum, first, -1.0), time)
+    return n + 2

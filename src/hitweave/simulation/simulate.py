@@ -1,12 +1,16 @@
 """Simulate events: generate, transport, overlay background, read out."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.random import Generator
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.reduced import Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
@@ -17,17 +21,20 @@ from hitweave.simulation.cells import cell_deposits
 from hitweave.simulation.generators import generator_named
 from hitweave.simulation.layers import POINT_HIT, Noise, as_read, layer_hits
 from hitweave.simulation.lines import MEASURED_HIT, with_lines
+from hitweave.simulation.processes import LAYER_PROCESSES, WIRE_PROCESSES
 from hitweave.simulation.records import HIT, PARTICLE
 from hitweave.simulation.reduced import reduced_events
 from hitweave.simulation.response import Response, varied_layers, varied_level, varied_response
 from hitweave.simulation.sensors import sensor_deposits, sensor_hits
 from hitweave.simulation.source import Emitter
 from hitweave.simulation.species import TRANSPORTED, properties
-from hitweave.simulation.transport import transport, world_of
-from hitweave.simulation.wires import Chamber, chamber_of, wire_hits
+from hitweave.simulation.transport import layer_world, transport, wire_world
+from hitweave.simulation.wires import chamber_of, wire_hits
 
 HIGHEST_BACKGROUND = 50.0  # by then most wires fire, and ghosts grow as the square
 _USUAL = Response()
+_Generate = Callable[[Generator], Array]  # gives the particles of one event
+_NO_PILEUP = "Pile-up needs a detector with layers, and the generator 'source'."
 
 
 def simulate_events(
@@ -47,34 +54,14 @@ def simulate_events(
     the noise. With `vary`, each event draws its own level and response instead, for training.
     `pileup` replaces that of the detector's source. `response` is that of wires and strips.
     """
+    _check_options(background, events, seed)
     generator = generator or usual_generator(detector)
-    _check_level(background)
-    if detector.calorimeter:
-        from hitweave.simulation.flow.event import simulate_flow  # its kernels take time to load
-
-        _check_numbers(events, seed)
-        return simulate_flow(detector, generator, events, seed, background, pileup, vary)
-    if pileup is not None and (generator != "source" or detector.reduced):
-        raise InputError("Pile-up needs a detector with layers, and the generator 'source'.")
-    if detector.reduced:
-        _check_numbers(events, seed)
-        return reduced_events(detector.reduced, generator, events, seed, background, vary)
-    generate = Emitter(detector, pileup) if generator == "source" else generator_named(generator)
-    simulator = _simulator(detector)
-
-    def make(rng: Generator, _: int) -> tuple[Array, Array]:
-        if len(detector.layers):
-            return simulator.point_event(rng, generate(rng), background, vary, True)
-        conditions = (varied_level(rng), varied_response(rng)) if vary else (background, response)
-        return simulator.event(rng, generate(rng), *conditions, True)
-
-    return _batch(generator, events, seed, make, simulator.hit_type)
+    options = _Options(background, response, pileup, vary)
+    return _simulator(detector).events(generator, events, seed, options)
 
 
 def usual_generator(detector: Detector) -> str:
-    if detector.calorimeter:
-        return "jets"
-    return "source" if len(detector.layers) else "displaced"
+    return _simulator_type(detector).usual_generator
 
 
 def simulate_particles(
@@ -92,46 +79,68 @@ def simulate_particles(
     `particle_id` (else 1, 2, ... in each event). Without `hard_processes` no particle decays,
     radiates or makes a secondary: it only scatters and loses the mean energy, as a fit assumes.
     """
-    if detector.reduced:
-        raise InputError(f"The reduced detector '{detector.name}' transports no particles.")
-    table, offsets, simulator = _records(particles), particles.offsets, _simulator(detector)
-
-    def make(rng: Generator, event: int) -> tuple[Array, Array]:
-        given = table[offsets[event] : offsets[event + 1]]
-        if len(detector.layers):
-            return simulator.point_event(rng, given, background, False, hard_processes)
-        return simulator.event(rng, given, background, response, hard_processes)
-
-    _check_level(background)
-    return _batch("particles", range(len(offsets) - 1), seed, make, simulator.hit_type)
+    table, offsets = _records(particles), particles.offsets
+    numbers, options = range(len(offsets) - 1), _Options(background, response, hard=hard_processes)
+    _check_options(background, numbers, seed)
+    given = (table[start:stop] for start, stop in pairwise(offsets))
+    return _simulator(detector).batch("particles", numbers, seed, lambda _: next(given), options)
 
 
-class _Simulator:
+class _Options(NamedTuple):
+    background: float
+    response: Response
+    pileup: float | None = None
+    vary: bool = False
+    hard: bool = True
+
+
+class _Simulator(ABC):
     """What is worked out once for a detector."""
 
-    def __init__(self, detector: Detector) -> None:
-        if not (detector.has_channels or len(detector.layers)):
-            raise InputError(f"The detector '{detector.name}' has no layers or wires to simulate.")
-        self.detector = detector
-        self.world = world_of(detector)
-        self.hit_type = POINT_HIT if len(detector.layers) else HIT
-        if detector.description.has_lines:
-            self.hit_type = MEASURED_HIT
+    usual_generator, hit_type = "source", HIT
 
-    @cached_property
-    def chamber(self) -> Chamber:
-        return chamber_of(self.detector)
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
+
+    def events(self, generator: str, numbers: range, seed: int, options: _Options) -> Events:
+        if generator == "source":
+            emitter = Emitter(self.detector, options.pileup)
+            return self.batch(generator, numbers, seed, emitter, options)
+        if options.pileup is not None:
+            raise InputError(_NO_PILEUP)
+        return self.batch(generator, numbers, seed, generator_named(generator), options)
+
+    def batch(
+        self, source: str, numbers: range, seed: int, generate: _Generate, options: _Options
+    ) -> Events:
+        made = [self.event(stream_of(seed, number), generate, options) for number in numbers]
+        hits = collection_of([hits for hits, _ in made], self.hit_type)
+        return events_of(source, numbers, hits, collection_of([rows for _, rows in made], PARTICLE))
+
+    @abstractmethod
+    def event(self, rng: Generator, generate: _Generate, options: _Options) -> tuple[Array, Array]:
+        """One event's hits, and all its particles."""
+
+
+class _WireSimulator(_Simulator):
+    usual_generator = "displaced"
+
+    def __init__(self, detector: Detector) -> None:
+        if not detector.has_channels:
+            raise InputError(f"The detector '{detector.name}' has no layers or wires to simulate.")
+        self.detector, self.world = detector, wire_world(detector)
+        self.chamber = chamber_of(detector)
 
     @cached_property
     def pool(self) -> Pool:
         return pool_of(self.detector)
 
-    def event(
-        self, rng: Generator, given: Array, level: float, response: Response, hard: bool
-    ) -> tuple[Array, Array]:
-        """One event's hits, and all its particles."""
-        detector = self.detector
-        particles, steps = transport(rng, given, self.world, detector.surfaces, detector.gas, hard)
+    def event(self, rng: Generator, generate: _Generate, options: _Options) -> tuple[Array, Array]:
+        detector, level, response = self.detector, options.background, options.response
+        if options.vary:
+            level, response = varied_level(rng), varied_response(rng)
+        processes = WIRE_PROCESSES._replace(hard=options.hard)
+        particles, steps = transport(rng, generate(rng), self.world, processes)
         cells = cell_deposits(steps, detector.wire_layers, detector.wires)
         silicon = sensor_deposits(steps, detector.sensors)
         if level > 0:
@@ -140,34 +149,73 @@ class _Simulator:
         on_wires = wire_hits(rng, cells, self.chamber, response)
         return joined([on_wires, sensor_hits(rng, silicon, detector.sensors, response)]), particles
 
-    def point_event(
-        self, rng: Generator, given: Array, level: float, vary: bool, hard: bool
-    ) -> tuple[Array, Array]:
-        detector, world, description = self.detector, self.world, self.detector.description
+
+class _LayerSimulator(_Simulator):
+    def __init__(self, detector: Detector) -> None:
+        self.detector, self.world = detector, layer_world(detector)
+        self.hit_type = MEASURED_HIT if detector.description.has_lines else POINT_HIT
+
+    def event(self, rng: Generator, generate: _Generate, options: _Options) -> tuple[Array, Array]:
+        world, description, level = self.world, self.detector.description, options.background
+        given, source = generate(rng), description.source
         weights = np.array([layer.noise for layer in description.layers])
         following = 0.0 if weights.any() else 1.0
-        if vary:
+        if options.vary:
             world = world._replace(layers=varied_layers(rng, world.layers))
             level, following = rng.uniform(0.5, 1.4), max(following, rng.random())
-        ratio = level * description.source.noise / (1 - description.source.noise)
+        ratio = level * source.noise / (1 - source.noise)
         noise = Noise(ratio, weights / (weights.sum() or 1.0), following)
         tilts = np.tan([layer.tilt for layer in description.layers])
-        particles, steps = transport(rng, given, world, detector.surfaces, detector.gas, hard)
+        processes = LAYER_PROCESSES._replace(hard=options.hard, decays=source.decays_in_flight)
+        particles, steps = transport(rng, given, world, processes)
         hits = layer_hits(rng, steps, world.layers, tilts, noise)
         if description.has_lines:
-            hits = with_lines(rng, hits, detector)
+            hits = with_lines(rng, hits, self.detector)
         return as_read(hits, world.layers), particles
 
 
-_simulator = lru_cache(maxsize=4)(_Simulator)
+class _CalorimeterSimulator(_LayerSimulator):
+    """Given particles cross its tracker alone."""
+
+    usual_generator = "jets"
+
+    def events(self, generator: str, numbers: range, seed: int, options: _Options) -> Events:
+        from hitweave.simulation.flow.event import simulate_flow  # its kernels take time to load
+
+        level, pileup, vary = options.background, options.pileup, options.vary
+        return simulate_flow(self.detector, generator, numbers, seed, level, pileup, vary)
 
 
-def _check_level(background: float) -> None:
+class _ReducedSimulator(_Simulator):
+    def events(self, generator: str, numbers: range, seed: int, options: _Options) -> Events:
+        if options.pileup is not None:
+            raise InputError(_NO_PILEUP)
+        reduced = cast(Reduced, self.detector.reduced)
+        return reduced_events(reduced, generator, numbers, seed, options.background, options.vary)
+
+    def event(self, rng: Generator, generate: _Generate, options: _Options) -> tuple[Array, Array]:
+        raise InputError(f"The reduced detector '{self.detector.name}' transports no particles.")
+
+
+def _simulator_type(detector: Detector) -> type[_Simulator]:
+    """The one choice between the kinds of detector."""
+    if detector.reduced:  # it has layers too
+        return _ReducedSimulator
+    if len(detector.layers):
+        return _CalorimeterSimulator if detector.calorimeter else _LayerSimulator
+    if detector.calorimeter:
+        raise InputError(f"The detector '{detector.name}' needs both layers and calorimeters.")
+    return _WireSimulator
+
+
+@lru_cache(maxsize=4)
+def _simulator(detector: Detector) -> _Simulator:
+    return _simulator_type(detector)(detector)
+
+
+def _check_options(background: float, events: range, seed: int) -> None:
     if not 0 <= background <= HIGHEST_BACKGROUND:
         raise InputError(f"The background level must be from 0 to {HIGHEST_BACKGROUND:g}.")
-
-
-def _check_numbers(events: range, seed: int) -> None:
     if seed < 0 or (events and min(events[0], events[-1]) < 0):
         raise InputError("The seed and the event numbers cannot be negative.")
 
@@ -190,16 +238,3 @@ def _records(particles: Collection) -> Array:
         own = table["pdg"] == pdg
         table["mass"][own], table["charge"][own], _ = properties(pdg)
     return table
-
-
-def _batch(
-    source: str,
-    events: range,
-    seed: int,
-    make: Callable[[Generator, int], tuple[Array, Array]],
-    hit_type: np.dtype,
-) -> Events:
-    _check_numbers(events, seed)
-    made = [make(stream_of(seed, event), event) for event in events]
-    hits = collection_of([hits for hits, _ in made], hit_type)
-    return events_of(source, events, hits, collection_of([rows for _, rows in made], PARTICLE))

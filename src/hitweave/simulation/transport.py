@@ -21,100 +21,102 @@ from hitweave.physics.material import (
     scattering_variance,
 )
 from hitweave.physics.units import BENDING
+from hitweave.simulation.hadrons import MOST_PRODUCTS, inelastic, is_hadron
 from hitweave.simulation.interactions import (
     DELTA_CUT,
-    break_nucleus,
     convert,
     decay,
     knock_on,
     largest_transfer,
     momentum_of,
-    spall_nucleus,
 )
-from hitweave.simulation.layers import end_at_layer, facing, point_on
+from hitweave.simulation.layers import end_at_layer, facing, is_on, point_on
+from hitweave.simulation.processes import Processes
 from hitweave.simulation.records import STEP, ZERO, along, time_after
-from hitweave.simulation.species import ELECTRON, PHOTON, PION, properties
+from hitweave.simulation.species import ELECTRON, KAON, PHOTON, PION, create, properties
 from hitweave.simulation.vectors import Vector, deflected, moved, norm, radius, scaled
 
 _LONGEST_STEP, _SHORTEST_STEP, _SAGITTA = 20.0, 3.0, 0.2  # mm
 _STEPS_IN_A_FEATURE = 4  # of a field map
-_MOST_STEPS = 3000  # a particle with no pz would circle for ever
-_MOST_CHILDREN = 32
 _OWN_ID = 0.02  # GeV: the hits of a softer secondary count as background
 _GAS_THICKNESS = 0.0036  # radiation lengths, for Highland's logarithm
-_INTERACTION_LENGTH = 28.0  # g/cm2 times Z/A, for hadrons of a few hundred MeV in light matter
-_SPALLATION_LENGTH = 14.0  # likewise, for the hadrons of a detector with layers
 _SOFTEST = 0.04  # GeV: among layers, a slower particle only spirals
-_ELASTIC_LENGTH, _ELASTIC_KICK = 50.0, 0.08  # likewise; GeV in each projection
+_ELASTIC_KICK = 0.08  # GeV in each projection
+_MARGIN = 3.0  # mm before a calorimeter, where its own transport takes over
+
+STOPS, DECAYS, LEAVES = range(3)  # how a particle ends
 
 
 class World(NamedTuple):
-    """The field, and the tube outside which a receding particle is lost."""
+    """A tracker's field and material, the tube that holds it, and the limits of the stepping."""
 
-    field: Vector
     radius: float
     z_low: float
     z_high: float
+    field: Vector
     profile: Array
     grid: Array
     field_values: Array
     layers: Array
-    longest_step: float = _LONGEST_STEP
-    softest: float = 0.0
-    longest_turn: float = math.inf
-    decays: bool = True
-    sagitta: float = _SAGITTA
+    surfaces: Array
+    gas: Array
+    in_calorimeter: bool = False  # the tube is its face; else only a receding particle leaves
+    keeps_all_steps: bool = True  # else only those that end on layers
+    longest_step: float = _LONGEST_STEP  # mm
+    sagitta: float = _SAGITTA  # mm
+    trusted_chord: float = math.inf  # mm: a longer step is halved if it misses its layer
+    softest: float = 0.0  # GeV
+    longest_turn: float = math.inf  # rad
+    latest: float = math.inf  # ns
+    most_steps: int = 3000  # a particle with no pz would circle for ever
 
 
-def world_of(detector: Detector) -> World:
-    """The tube holds every wire and sensor, with a margin in which a curler can turn back."""
-    bx, by, bz = map(float, detector.field)
-    matter = (detector.field_profile, *map_arrays(detector), detector.layers)
-    if len(detector.layers):
-        source, ends = detector.description.source, (0.0, 1.0)
-        corners = [(s, t, 0.0) for s in ends for t in ends]
-        points = np.array([point_on(k, *corner) for k in detector.layers for corner in corners])
-        r, z = np.hypot(points[:, 0], points[:, 1]), points[:, 2]
-        longest = max(2 * _LONGEST_STEP, 1e-3 * np.abs(points - source.centre).max())
-        softest = min(_SOFTEST, 0.5 * min(source.momentum or (1.0,)))
-        return World((bx, by, bz), 1.07 * r.max(), z.min() - 1, z.max() + 1, *matter)._replace(
-            longest_step=float(longest),
-            softest=softest,
-            longest_turn=2 * math.pi * source.turns,
-            decays=source.decays_in_flight,
-        )
+def wire_world(detector: Detector) -> World:
+    """The tube that holds every wire and sensor."""
     layers, sensors = detector.wire_layers, detector.sensors
     x, y, z = sensors["centre"].T
     reach = 0.5 * np.hypot(sensors["length"], sensors["width"])
     r = np.concatenate([layers["radius"] + layers["cell_height"], np.hypot(x, y) + reach])
     z = np.concatenate([layers["z_backward"], layers["z_forward"], z - reach, z + reach])
-    return World((bx, by, bz), 1.07 * r.max(initial=0), z.min(initial=0), z.max(initial=0), *matter)
+    return _world(detector, r.max(initial=0), z.min(initial=0), z.max(initial=0))
+
+
+def layer_world(detector: Detector) -> World:
+    """The tube that holds every layer, with the limits that the detector's source sets."""
+    source, ends = detector.description.source, (0.0, 1.0)
+    corners = [(s, t, 0.0) for s in ends for t in ends]
+    points = np.array([point_on(k, *corner) for k in detector.layers for corner in corners])
+    r, z = np.hypot(points[:, 0], points[:, 1]), points[:, 2]
+    return _world(detector, r.max(), z.min() - 1, z.max() + 1)._replace(
+        keeps_all_steps=False,
+        longest_step=float(max(2 * _LONGEST_STEP, 1e-3 * np.abs(points - source.centre).max())),
+        softest=min(_SOFTEST, 0.5 * min(source.momentum or (1.0,))),
+        longest_turn=2 * math.pi * source.turns,
+    )
+
+
+def _world(detector: Detector, r: float, z_low: float, z_high: float) -> World:
+    """The radius gets a margin, in which a curler can turn back."""
+    bx, by, bz = map(float, detector.field)
+    field = ((bx, by, bz), detector.field_profile, *map_arrays(detector))
+    return World(1.07 * r, z_low, z_high, *field, detector.layers, detector.surfaces, detector.gas)
 
 
 @kernel
 def transport(
-    rng: Generator, given: Array, world: World, surfaces: Array, gas: Array, hard: bool
+    rng: Generator, given: Array, world: World, processes: Processes
 ) -> tuple[Array, Array]:
-    """The given particles followed by their secondaries, and the steps of all charged ones.
-
-    Among layers, only steps that end on one are kept.
-    Without `hard` processes there is only Gaussian scattering and the mean energy loss.
-    """
-    n = len(given)
-    particles, steps = with_room(given, n, _MOST_CHILDREN), np.empty(2 * _MOST_STEPS, STEP)
+    """The given particles followed by their secondaries, and the steps of the charged ones."""
+    n, most_children = len(given), processes.most_emitted + MOST_PRODUCTS
+    particles, steps = with_room(given, n, most_children), np.empty(2 * world.most_steps, STEP)
     last_id = 0
     for i in range(n):
         last_id = max(last_id, particles[i].particle_id)
     i = n_steps = ZERO
     while i < n:
-        particles, steps = (
-            with_room(particles, n, _MOST_CHILDREN),
-            with_room(steps, n_steps, _MOST_STEPS),
-        )
-        first_child = n
-        n, n_steps = _follow(
-            rng, particles[i], particles, n, steps, n_steps, world, surfaces, gas, hard
-        )
+        particles = with_room(particles, n, most_children)
+        steps, first_child = with_room(steps, n_steps, world.most_steps), n
+        n, n_steps, _ = follow(rng, particles[i], particles, n, steps, n_steps, world, processes)
         for child in particles[first_child:n]:
             child.primary, child.particle_id = False, 0
             if norm((child.px, child.py, child.pz)) > _OWN_ID:
@@ -125,7 +127,7 @@ def transport(
 
 
 @kernel
-def _follow(
+def follow(
     rng: Generator,
     particle: Record,
     born: Array,
@@ -133,74 +135,80 @@ def _follow(
     steps: Array,
     n_steps: int,
     world: World,
-    surfaces: Array,
-    gas: Array,
-    hard: bool,
-) -> tuple[int, int]:
-    """Follow one particle to its end; return the next free rows of `born` and `steps`."""
-    pdg, mass, time = particle.pdg, particle.mass, particle.time
-    position = (particle.vx, particle.vy, particle.vz)
+    processes: Processes,
+) -> tuple[int, int, int]:
+    """Follow one particle; return the next free rows of `born` and `steps`, and how it ends.
+
+    One that reaches a calorimeter is overwritten with its state there.
+    """
+    pdg, mass, time, hard = particle.pdg, particle.mass, particle.time, processes.hard
+    at = chord_start = (particle.vx, particle.vy, particle.vz)
     momentum = norm((particle.px, particle.py, particle.pz))
     direction = scaled((particle.px, particle.py, particle.pz), 1 / momentum)
-    life = math.inf  # mm of c tau
-    if hard and world.decays:
-        life = properties(pdg)[2] * rng.standard_exponential()
-    last_delta = n + _MOST_CHILDREN - 5  # five rows stay free for the particle's own end
-    chord_start, turn, among_layers = position, 0.0, len(world.layers) > 0
-    for _ in range(_MOST_STEPS):
-        if (
-            momentum <= world.softest
-            or turn > world.longest_turn
-            or _lost(world, position, direction)
-        ):
+    life, turn, last_emitted = math.inf, 0.0, n + processes.most_emitted
+    if hard and processes.decays and (abs(pdg) in (PION, KAON) or processes.draws_stable_lifetimes):
+        life = properties(pdg)[2] * rng.standard_exponential()  # mm of c tau
+    for _ in range(world.most_steps):
+        if momentum <= world.softest or turn > world.longest_turn or time > world.latest:
             break
+        limit = math.inf
+        if world.in_calorimeter:
+            limit = _to_calorimeter(world, at, direction)
+            if limit == 0:
+                particle.vx, particle.vy, particle.vz = at
+                particle.px, particle.py, particle.pz = scaled(direction, momentum)
+                particle.time = time
+                return n, n_steps, LEAVES
+            limit = min(limit, life * momentum / mass + 1e-3)  # a long step must end at a decay
+        elif _lost(world, at, direction):
+            return n, n_steps, LEAVES
         step = steps[n_steps]
-        begin_step(step, particle, position, direction, momentum, time, world)
-        sheet, chord_start = end_at_surface(step, chord_start, surfaces)
-        if among_layers:
-            sheet, chord_start = end_among_layers(step, particle, sheet, chord_start, world)
-            turn += norm((step.wx, step.wy, step.wz)) * step.length
-        n_steps += particle.charge != 0 and (step.layer >= 0 or not among_layers)
-        position, direction = along(step, step.length)
-        time = time_after(step, step.length)
-
-        lengths, electrons, excitation, layer = matter_in(
-            step, position, direction, sheet, world.layers, surfaces, gas
-        )
-        if pdg == PHOTON:
-            if hard and rng.random() < 7 / 9 * lengths:
-                return convert(rng, born, n, position, scaled(direction, momentum), time), n_steps
-            continue
+        _begin_step(step, particle, at, direction, momentum, time, world)
+        step.length = min(step.length, limit)
+        sheet, chord_start = _end_step(step, particle, chord_start, world)
+        n_steps += particle.charge != 0 and (step.layer >= 0 or world.keeps_all_steps)
+        turn += norm((step.wx, step.wy, step.wz)) * step.length
+        (at, direction), time = along(step, step.length), time_after(step, step.length)
         life -= step.length * mass / momentum
+        incoming = scaled(direction, momentum)
         if life < 0:
-            return decay(rng, born, n, pdg, position, scaled(direction, momentum), time), n_steps
-        if lengths == 0 and electrons == 0:
+            return decay(rng, born, n, pdg, at, incoming, time, processes.photons), n_steps, DECAYS
+
+        lengths, electrons, excitation, thickness = _matter_in(step, at, direction, sheet, world)
+        if hard and pdg == PHOTON and rng.random() < 7 / 9 * lengths:
+            return convert(rng, born, n, at, incoming, time), n_steps, STOPS
+        in_matter = lengths != 0 or electrons != 0
+        collides = hard and is_hadron(pdg) and (in_matter or processes.draws_in_vacuum)
+        if collides and rng.random() * processes.inelastic_length < electrons:
+            n = inelastic(rng, processes.nuclear_model, born, n, particle, at, incoming, time)
+            break
+        if particle.charge == 0 or not in_matter:
             continue
-        free_path = _SPALLATION_LENGTH if among_layers else _INTERACTION_LENGTH
-        if hard and abs(pdg) >= PION and rng.random() * free_path < electrons:
-            incoming = scaled(direction, momentum)
-            if among_layers:
-                return spall_nucleus(rng, born, n, position, incoming, time), n_steps
-            return break_nucleus(rng, born, n, position, incoming, time), n_steps
 
         kinetic = math.sqrt(momentum**2 + mass**2) - mass
         kinetic -= energy_loss(momentum, mass, electrons, excitation, DELTA_CUT)
-        if hard:
+        if hard and processes.delta_rays:
             largest = largest_transfer(momentum, mass)
             chance = landau_width(momentum, mass, electrons) * (1 / DELTA_CUT - 1 / largest)
-            if rng.random() < chance and n < last_delta:
-                kinetic -= knock_on(rng, born[n], position, direction, time, largest)
+            if rng.random() < chance and n < last_emitted:
+                kinetic -= knock_on(rng, born[n], at, direction, time, largest)
                 n += 1
-            if abs(pdg) == ELECTRON and max(sheet, step.layer) >= 0 and lengths > 0:
-                # Bethe and Heitler's loss
+        if hard and abs(pdg) == ELECTRON and lengths > 0:  # Bethe and Heitler's loss
+            if processes.photons:
+                radiated = kinetic * -math.expm1(-rng.standard_gamma(lengths / math.log(2)))
+                kinetic -= radiated
+                if radiated > world.softest and n < last_emitted:
+                    create(born[n], PHOTON, at, scaled(direction, radiated), time)
+                    n += 1
+            elif max(sheet, step.layer) >= 0:  # a gas is too thin to matter
                 kinetic *= math.exp(-rng.standard_gamma(lengths / math.log(2)))
         variance = scattering_variance(momentum, mass, lengths)
-        angle = math.sqrt(variance * highland_factor(momentum, mass, layer))
-        if hard and abs(pdg) >= PION and rng.random() * _ELASTIC_LENGTH < electrons:
+        angle = math.sqrt(variance * highland_factor(momentum, mass, thickness))
+        if collides and rng.random() * processes.elastic_length < electrons:
             angle = _ELASTIC_KICK / momentum
         direction = deflected(rng, direction, angle)
         momentum = momentum_of(kinetic, mass)
-    return n, n_steps
+    return n, n_steps, STOPS
 
 
 @inline
@@ -212,7 +220,17 @@ def _lost(world: World, position: Vector, direction: Vector) -> bool:
 
 
 @inline
-def begin_step(
+def _to_calorimeter(world: World, position: Vector, direction: Vector) -> float:
+    """A path that cannot pass the calorimeter's face, or 0 on arrival."""
+    across, ahead = world.radius - radius(position), world.z_high - abs(position[2])
+    if min(across, ahead) < _MARGIN:
+        return 0.0
+    ahead = world.z_high - position[2] * math.copysign(1.0, direction[2])
+    return min(across / radius(direction), ahead / abs(direction[2])) - 0.5 * _MARGIN
+
+
+@inline
+def _begin_step(
     step: Record,
     particle: Record,
     position: Vector,
@@ -254,7 +272,24 @@ def _follow_field(step: Record, charge: float, world: World) -> None:
 
 
 @inline
-def end_among_layers(
+def _end_step(step: Record, particle: Record, start: Vector, world: World) -> tuple[int, Vector]:
+    """Cut a step at the first surface or layer. Halve it while its chord is a poor guide."""
+    length = step.length
+    while True:
+        sheet, chord_start = _end_at_surface(step, start, world.surfaces)
+        if len(world.layers):
+            sheet, chord_start = _end_among_layers(step, particle, sheet, chord_start, world)
+        if (
+            step.layer < 0
+            or length < world.trusted_chord
+            or is_on(world.layers[step.layer], along(step, step.length)[0])
+        ):
+            return sheet, chord_start
+        step.length = length = 0.5 * length
+
+
+@inline
+def _end_among_layers(
     step: Record, particle: Record, sheet: int, chord_start: Vector, world: World
 ) -> tuple[int, Vector]:
     """Cut a step at a layer, if that comes before the surface which ends it."""
@@ -272,7 +307,7 @@ def end_among_layers(
 
 
 @inner
-def end_at_surface(step: Record, start: Vector, surfaces: Array) -> tuple[int, Vector]:
+def _end_at_surface(step: Record, start: Vector, surfaces: Array) -> tuple[int, Vector]:
     """Cut a step at the first surface; return its row or -1, and where the next chord starts.
 
     The cut step may end a little short of the surface. The next chord starts just beyond it
@@ -293,20 +328,14 @@ def end_at_surface(step: Record, start: Vector, surfaces: Array) -> tuple[int, V
 
 
 @inline
-def matter_in(
-    step: Record,
-    position: Vector,
-    direction: Vector,
-    sheet: int,
-    layers: Array,
-    surfaces: Array,
-    gas: Array,
+def _matter_in(
+    step: Record, position: Vector, direction: Vector, sheet: int, world: World
 ) -> tuple[float, float, float, float]:
     """Radiation lengths, electrons and excitation energy in a step, and its layer's thickness."""
-    passive = _passive(step, position, direction, sheet, surfaces, gas)
+    passive = _passive(step, position, direction, sheet, world.surfaces, world.gas)
     if step.layer < 0:
         return passive
-    own = layers[step.layer]
+    own = world.layers[step.layer]
     factor = 1 / max(abs(facing(own, position, direction)), 0.05)
     lengths = passive[0] + factor * own.radiation_lengths
     return lengths, passive[1] + factor * own.electrons, own.excitation, lengths

@@ -13,14 +13,14 @@ from hitweave.physics.material import energy_loss, landau_width, scattering_vari
 from hitweave.physics.units import BENDING, LIGHT_SPEED, MUON_MASS
 from hitweave.simulation.flow.blocks import NOWHERE, Place, depth_in, inward, locate
 from hitweave.simulation.flow.conditions import Conditions
-from hitweave.simulation.flow.hadrons import (
+from hitweave.simulation.flow.showers import SPOT, add_spot, em_shower, evaporate, landau
+from hitweave.simulation.hadrons import (
     MOST_PRODUCTS,
     TRACED,
     available_energy,
     collide,
     is_hadron,
 )
-from hitweave.simulation.flow.showers import SPOT, add_spot, em_shower, evaporate, landau
 from hitweave.simulation.interactions import largest_transfer, momentum_of
 from hitweave.simulation.records import ZERO
 from hitweave.simulation.species import ELECTRON, MUON, PHOTON, create

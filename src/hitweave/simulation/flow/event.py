@@ -21,7 +21,6 @@ from hitweave.simulation.flow.generators import (
     move_to_laboratory,
     with_pileup,
 )
-from hitweave.simulation.flow.hadrons import TRACED
 from hitweave.simulation.flow.helices import HELIX, TRACK_LINK, helices_from
 from hitweave.simulation.flow.readout import (
     CELL,
@@ -32,7 +31,9 @@ from hitweave.simulation.flow.readout import (
     readout_names,
 )
 from hitweave.simulation.flow.tracker import cross_tracker, tracker_of
+from hitweave.simulation.hadrons import TRACED
 from hitweave.simulation.layers import POINT_HIT, Noise, as_read, layer_hits
+from hitweave.simulation.processes import FLOW_PROCESSES
 from hitweave.simulation.response import varied_layers
 
 _TABLES = {
@@ -53,11 +54,13 @@ class FlowSimulator:
 
     def __init__(self, detector: Detector) -> None:
         calorimeter = detector.calorimeter
-        if calorimeter is None or not len(detector.layers):
-            raise InputError(f"The detector '{detector.name}' needs both layers and calorimeters.")
+        if calorimeter is None:
+            raise InputError(f"The detector '{detector.name}' has no calorimeters.")
         self.detector, self.calorimeter = detector, calorimeter
         ecal = calorimeter.ecal
         self.world = tracker_of(detector, ecal.radius[0], ecal.endcap_z[0])
+        decays = detector.description.source.decays_in_flight
+        self.processes = FLOW_PROCESSES._replace(decays=decays)
         self.blocks = blocks_of(calorimeter)
         self.names = readout_names(detector.layers, ecal.radius[0])
         layers = detector.layers  # the calorimeter throws most stray hits back at the largest
@@ -83,9 +86,7 @@ class FlowSimulator:
             world = world._replace(layers=varied_layers(rng, world.layers))
             conditions, level = varied_conditions(rng), rng.uniform(0.3, 2.0)
         layers, field, noise = world.layers, world.field[2], detector.description.source.noise
-        particles, steps, arrivals = cross_tracker(
-            rng, given, world, detector.surfaces, detector.gas
-        )
+        particles, steps, arrivals = cross_tracker(rng, given, world, self.processes)
         noise_model = Noise(level * noise / (1 - noise), self.areas, _FOLLOWING)
         hits = as_read(layer_hits(rng, steps, layers, self.tilts, noise_model), layers)
         hits = hits[hits["layer"] >= 0]  # a grazing track may pass the edge of a deep layer

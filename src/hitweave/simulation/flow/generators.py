@@ -14,7 +14,7 @@ from hitweave.events.records import joined
 from hitweave.extras import require
 from hitweave.physics.units import LIGHT_SPEED
 from hitweave.simulation.flow.guns import jets, singles, soft_event
-from hitweave.simulation.flow.hadrons import TRACED
+from hitweave.simulation.hadrons import TRACED
 from hitweave.simulation.pythia import final_particles
 
 Generate = Callable[[Generator, Calorimeter], Array]

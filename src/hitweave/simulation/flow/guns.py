@@ -8,8 +8,9 @@ from numpy.random import Generator
 from hitweave.events.collection import Array
 from hitweave.kernel import kernel
 from hitweave.physics.units import LIGHT_SPEED
-from hitweave.simulation.flow.hadrons import TRACED, add_photons
 from hitweave.simulation.generators import add_v0, between, either_sign
+from hitweave.simulation.hadrons import TRACED
+from hitweave.simulation.interactions import add_photons
 from hitweave.simulation.records import ZERO
 from hitweave.simulation.species import (
     ELECTRON,

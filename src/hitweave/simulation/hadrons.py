@@ -9,18 +9,16 @@ from hitweave.events.collection import Array
 from hitweave.events.schema import PARTICLES
 from hitweave.kernel import Record, inline, kernel
 from hitweave.physics.units import PROTON_MASS
-from hitweave.simulation.interactions import momentum_of
+from hitweave.simulation.interactions import add_photons, momentum_of
 from hitweave.simulation.species import (
     K_LONG,
     KAON,
     NEUTRAL_PION,
     NEUTRON,
-    PHOTON,
     PION,
     PROTON,
     create,
     properties,
-    two_body_decay,
 )
 from hitweave.simulation.vectors import Vector, deflected, isotropic, moved, norm, scaled
 
@@ -33,11 +31,15 @@ TRACED = np.dtype(
     ],
     align=True,
 )
+BREAKUP, SPALLATION, CASCADE = range(3)  # the models of an inelastic collision
 MOST_PRODUCTS = 64  # of one collision
 _MOST_MESONS, _MOST_NUCLEONS = 20, 16
 _KICK = 0.36  # GeV across the projectile, in each projection
 _NUCLEON_ENERGY = 0.14  # GeV: the mean of those that are knocked out
 _KNOCKED_OUT = 0.55  # their share of what the nucleus gets
+_LIGHT_NUCLEUS = 0.6  # the `heaviness` of silicon and carbon
+_FRAGMENTS, _LEADING = 1.1, 0.04  # the mean number, and the chance of a fast pion besides
+_FRAGMENT_MOMENTUM = (math.log(0.27), 0.4)  # log-normal, in GeV
 
 
 @inline
@@ -50,17 +52,6 @@ def available_energy(pdg: int, mass: float, momentum: float) -> float:
     """What a collision can spend: a baryon survives it, and an antibaryon takes one with it."""
     energy = math.sqrt(momentum**2 + mass**2)
     return energy if abs(pdg) < 1000 else energy - math.copysign(min(mass, PROTON_MASS), pdg)
-
-
-@kernel
-def add_photons(
-    rng: Generator, born: Array, n: int, at: Vector, momentum: Vector, time: float
-) -> int:
-    """The decay of a neutral pion."""
-    first = two_body_decay(rng, momentum, properties(NEUTRAL_PION)[0], 0.0, 0.0)
-    create(born[n], PHOTON, at, first, time)
-    create(born[n + 1], PHOTON, at, moved(momentum, first, -1.0), time)
-    return n + 2
 
 
 @inline
@@ -124,3 +115,57 @@ def collide(
         create(born[n], pdg, at, scaled(way, size / norm(way)), time)
         n += 1
     return n, nuclear
+
+
+@kernel
+def _break_nucleus(
+    rng: Generator, born: Array, n: int, at: Vector, momentum: Vector, time: float
+) -> int:
+    """A sketch of an inelastic collision: up to three slow protons and two pions."""
+    total = norm(momentum)
+    for _ in range(int(3.3 * rng.random())):
+        recoil = min(0.15 + 0.2 * rng.standard_exponential(), 0.2 + total)
+        create(born[n], PROTON, at, scaled(isotropic(rng), recoil), time)
+        n += 1
+    for _ in range(int(0.3 + 2.3 * rng.random())):
+        onward = moved(scaled(momentum, 0.5 * rng.random()), isotropic(rng), min(0.5 * total, 0.25))
+        create(born[n], PION if rng.random() < 0.5 else -PION, at, onward, time)
+        n += 1
+    return n
+
+
+@kernel
+def _spall_nucleus(
+    rng: Generator, born: Array, n: int, at: Vector, momentum: Vector, time: float
+) -> int:
+    """The same at some GeV, as TrackML's events have it: slow fragments, in any direction."""
+    total = norm(momentum)
+    for _ in range(min(rng.poisson(_FRAGMENTS), 4)):
+        draw, size = rng.random(), min(rng.lognormal(*_FRAGMENT_MOMENTUM), 0.2 + total)
+        pdg = PROTON if draw < 0.44 else PION if draw < 0.72 else -PION
+        create(born[n], pdg, at, scaled(isotropic(rng), size), time)
+        n += 1
+    if rng.random() < _LEADING:
+        onward = moved(scaled(momentum, rng.random()), isotropic(rng), min(0.5 * total, 0.3))
+        create(born[n], PION if rng.random() < 0.5 else -PION, at, onward, time)
+        n += 1
+    return n
+
+
+@kernel
+def inelastic(
+    rng: Generator,
+    model: int,
+    born: Array,
+    n: int,
+    hadron: Record,
+    at: Vector,
+    momentum: Vector,
+    time: float,
+) -> int:
+    """A collision in a tracker's material; return the next free row of `born`."""
+    if model == BREAKUP:
+        return _break_nucleus(rng, born, n, at, momentum, time)
+    if model == SPALLATION:
+        return _spall_nucleus(rng, born, n, at, momentum, time)
+    return collide(rng, born, n, hadron, at, momentum, time, _LIGHT_NUCLEUS, 1.0)[0]
