@@ -86,3 +86,10 @@ def test_a_calibration_scales_a_map_and_a_given_field_replaces_it(tmp_path):
     scaled = load_detector(tmp_path / "d.toml", tmp_path / "c.toml")
     assert field_of(scaled) == pytest.approx(1.02 * field_of(plain))
     assert (field_of(load_detector(tmp_path / "d.toml", field=3.0)) == (0, 0, 3)).all()
+
+
+def test_a_description_with_no_layers_takes_its_whole_map(tmp_path):
+    write_map(tmp_path / "map.txt", toroid)
+    assert not mapped(tmp_path / "map.txt", []).field_has_axis
+    write_map(tmp_path / "map.txt", solenoid, RZ)
+    assert mapped(tmp_path / "map.txt", []).field.tolist() == [0, 0, 2]

@@ -206,6 +206,17 @@ def test_every_curve_passes_through_its_points_and_bends_as_the_field_does(tmp_p
     assert len(far) > 15 and np.median(far) < 0.5 and max(far) < 12
 
 
+def test_tracks_in_a_chamber_cross_the_cells_of_their_hits(belle2):
+    events = hitweave.simulate(detector="belle2", generator="mixture", events=8, seed=2)
+    batch, far = next(read_events(hitweave.reconstruct(events).table, belle2)), []
+    for event in (batch.slice(i, i + 1) for i in range(len(batch))):
+        steps, found = event.track_hits, placed(event, belle2)
+        kept = np.isin(event.hits["hit_id"], steps["hit_id"][steps["weight"] > 0.5])
+        owner = np.where(kept, judge_tracks(event, belle2).hit_found, -1)
+        far += misses(found.points, owner, found.tracks)
+    assert len(far) > 2000 and np.quantile(far, 0.97) < 18.2  # a cell; slow curlers stray farther
+
+
 def test_planes_are_drawn_from_both_sides(tmp_path):
     path = stack(tmp_path, 0.0)
     events = hitweave.simulate(detector=path, events=1, seed=2)

@@ -136,6 +136,8 @@ def _grid_of(axes: list[Array], values: Array) -> Array:
 
 def _check_reach(path: Path, axes: list[Array], values: Array, extent: Extent) -> None:
     """Outside a map there is no field, so a map that is too small gives wrong momenta."""
+    if not extent.radius:
+        return
     if max(np.ptp(nodes) for nodes in axes) < _SMALLEST * (extent.high - extent.low)[:2].min():
         raise ValueError("it is far smaller than the tracker, so set length_unit (10 for cm)")
     cylindrical, strong = len(axes[1]) == 1, _STRONG * np.abs(values).max()
@@ -164,6 +166,8 @@ def _samples(axes: list[Array], extent: Extent) -> Array:
     low, high = np.array([(nodes[0], nodes[-1]) for nodes in axes]).T
     if len(axes[1]) == 1:
         low[:2], high[:2] = -high[0], high[0]
+    if not extent.radius:  # the hits describe themselves, and may lie anywhere
+        extent = Extent(low, high, float(np.hypot(*np.maximum(-low, high)[:2])))
     ranges = np.maximum(low, extent.low), np.minimum(high, extent.high)
     if (ranges[0] > ranges[1]).any():
         return np.zeros((0, 3))
