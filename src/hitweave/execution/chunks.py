@@ -21,17 +21,17 @@ from hitweave.execution.identity import stamp
 from hitweave.execution.inputs import Inputs, prepared
 from hitweave.execution.journal import Stopped
 from hitweave.execution.naming import Label
-from hitweave.formats.dataset import is_dataset, parts_of
-from hitweave.formats.event_file import is_event_file, read_event_file
+from hitweave.formats.dataset import parts_of
 from hitweave.formats.flow_source import FlowSource
 from hitweave.formats.folder import Folder
 from hitweave.formats.grouping import batches
 from hitweave.formats.opening import Source, files_of, open_source
 from hitweave.formats.read import read_events, read_table
+from hitweave.formats.registry import EVENT_FILE, file_type, format_of
 from hitweave.formats.rows import event_ids
 from hitweave.formats.selection import Selection, selected
 from hitweave.formats.stored import StoredEvents
-from hitweave.formats.table import PARQUET_MAGIC, Table, parquet_table, reading
+from hitweave.formats.table import Table, parquet_table, reading
 
 CHUNK_BYTES = 8 << 20  # without compression
 _PACKING = 3  # about what compression gains
@@ -138,10 +138,10 @@ def _cut(whole: _Unread, detector: Detector, n_inputs: int, counted: bool) -> It
         size = _PACKING * sum(file.stat().st_size for file in files_of(Path(source)))
         if size <= CHUNK_BYTES and not counted:
             return [(whole, size, 0)]
-        if isinstance(table := open_source(source), FlowSource):
-            if not _is_parquet(table):  # MLPF's Parquet has all its events in one row
-                return _entries(whole, table, size)
-        elif isinstance(table, Table) and _has_small_row_groups(table):
+        table, parts = open_source(source), file_type(Path(source)).parts
+        if parts == "entries" and isinstance(table, FlowSource):
+            return _entries(whole, table, size)
+        if parts == "row groups" and isinstance(table, Table) and _has_small_row_groups(table):
             return _row_groups(whole, table, detector)
         several = n_inputs > 1 and size <= _LARGEST * CHUNK_BYTES
         if (several or n_inputs >= _MANY_INPUTS) and not counted and not whole.only_here:
@@ -168,19 +168,12 @@ def _entries(whole: _Unread, source: FlowSource, size: int) -> Iterator[_Cut]:
         yield replace(whole, events=numbers), each * len(ids[own]), len(ids[own])
 
 
-def _is_parquet(table: Table) -> bool:
-    if table.path.is_dir():  # of a TFDS data set, or of parts
-        return False
-    with table.path.open("rb") as file:
-        return file.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC
-
-
 def _has_small_row_groups(table: Table) -> bool:
-    """Whether this is an event file in Parquet. Another program may have saved it in one group."""
-    if not is_event_file(table):
+    """Whether this Parquet is an event file. Another program may have saved it in one group."""
+    if format_of(table) is not EVENT_FILE:
         return False
-    if not _is_parquet(table):
-        return is_dataset(table.path)
+    if table.path.is_dir():  # of parts
+        return True
     footer = _footer(table.path)
     return bool(footer.num_row_groups) and (
         footer.row_group(0).total_byte_size <= _LARGEST * CHUNK_BYTES
@@ -200,7 +193,7 @@ def _read_footer(path: Path, state: tuple[Any, ...]) -> pq.FileMetaData:
 
 def _row_groups(whole: _Unread, table: Table, detector: Detector) -> Iterator[_Cut]:
     # Reading no events still checks the ids of the whole file, which no chunk sees.
-    list(read_event_file(table, detector, 0, whole.batch_hits))
+    list(read_table(table, detector, 0, whole.batch_hits))
     events = whole.events
     for path in parts_of(table.path) if table.path.is_dir() else [table.path]:
         footer = _footer(path)

@@ -21,15 +21,15 @@ from hitweave.execution.shipped import (
 )
 from hitweave.execution.stored_setup import is_detector_of, load_copies, stored, without_folder
 from hitweave.execution.urls import Downloads, is_url, without_secrets
-from hitweave.formats.defaults import UNDESCRIBED, Setup, implied_setup
+from hitweave.formats.defaults import Setup, implied_setup
 from hitweave.formats.duplicates import without_duplicates
-from hitweave.formats.event_file import is_event_file
 from hitweave.formats.flat import particles_file
 from hitweave.formats.folder import Folder
 from hitweave.formats.ids import IdSet
 from hitweave.formats.opening import Source, files_of, gathered, open_source
 from hitweave.formats.points import has_plain_points
 from hitweave.formats.read import BATCH_HITS, read_events
+from hitweave.formats.registry import EVENT_FILE, UNDESCRIBED, format_of
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
@@ -227,7 +227,7 @@ def run_metadata(
 
 def _event_file(source: Source) -> Table | None:
     table = source if isinstance(source, Folder) else open_source(source)
-    return table if isinstance(table, Table) and is_event_file(table) else None
+    return table if isinstance(table, Table) and format_of(table) is EVENT_FILE else None
 
 
 def _place(source: Source) -> str:

@@ -3,15 +3,13 @@
 from typing import Any, NamedTuple
 
 from hitweave.errors import InputError
-from hitweave.formats import cat, redvid, trackml
-from hitweave.formats.event_file import is_event_file, read_metadata
+from hitweave.formats import trackml
+from hitweave.formats.event_file import read_metadata
 from hitweave.formats.flow_source import FlowSource
 from hitweave.formats.folder import Folder
-from hitweave.formats.measurement_table import describes_its_hits
 from hitweave.formats.mlpf.layouts import READ_ONLY
+from hitweave.formats.registry import EVENT_FILE, format_of
 from hitweave.formats.table import Table
-
-UNDESCRIBED = "undescribed"  # the shipped detector that leaves everything to the hits
 
 
 class Setup(NamedTuple):
@@ -40,15 +38,12 @@ def implied_setup(source: Table | Folder) -> Setup:
                 " Python's read_events reads it."
             )
         return Setup(source.detector)
-    if isinstance(source, Folder) or trackml.is_reduced(source):
+    if isinstance(source, Folder):
         return Setup(trackml.DETECTOR)
-    if redvid.is_redvid(source):
-        return Setup(redvid.DETECTOR)
-    if is_event_file(source):
-        return _stored_setup(source)
-    if cat.is_cat(source):
-        return Setup(cat.DETECTOR, cat.CALIBRATION)
-    return Setup(UNDESCRIBED) if describes_its_hits(source) else Setup()
+    found = format_of(source)
+    return (
+        _stored_setup(source) if found is EVENT_FILE else Setup(found.detector, found.calibration)
+    )
 
 
 def _stored_setup(table: Table) -> Setup:

@@ -8,19 +8,14 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from hitweave.errors import InputError
-from hitweave.formats.dataset import COMMON_METADATA, dataset_table, is_dataset, parts_of
-from hitweave.formats.edm4hep.read import ROOT_MAGIC, edm4hep_source
+from hitweave.formats.dataset import COMMON_METADATA, is_dataset, parts_of
 from hitweave.formats.folder import Folder, Listing, is_part_of_event
-from hitweave.formats.mlpf.parquet import is_mlpf
-from hitweave.formats.mlpf.read import parquet_source, tfds_source
-from hitweave.formats.mlpf.tfds import INFO, description_in, is_tfds, open_dataset
-from hitweave.formats.root_file import is_own_root, root_table
-from hitweave.formats.table import PARQUET_MAGIC, Table, memory_table, parquet_table, reading
-from hitweave.formats.text import column_names, text_table
+from hitweave.formats.mlpf.tfds import INFO, description_in, open_dataset
+from hitweave.formats.table import Table, memory_table
+from hitweave.formats.text import column_names
 
 Source: TypeAlias = str | Path | pa.Table | Folder
 
-_EVENT_KEYS = ("event_id", "evt_id")
 _GEOMETRY = ("detectors", "layer-volumes", "surface-grids")  # tables that lie among the events
 
 
@@ -30,23 +25,14 @@ def open_source(source: Source) -> Table | Folder:
 
 
 def open_table(source: Source) -> Table:
+    from hitweave.formats.registry import file_type  # its readers import this module
+
     if isinstance(source, pa.Table):
         return memory_table(source)
     path = Path(str(source))
-    if is_dataset(path):
-        return dataset_table(path)
-    if not path.is_file():
+    if not (path.is_file() or is_dataset(path)):
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
-    if is_tfds(path):
-        return tfds_source(path)
-    with reading(path), path.open("rb") as file:
-        magic = file.read(4)
-    if magic == ROOT_MAGIC:
-        return root_table(path) if is_own_root(path) else edm4hep_source(path)
-    if magic != PARQUET_MAGIC:
-        return text_table(path, _EVENT_KEYS)
-    table = parquet_table(path)
-    return parquet_source(table) if is_mlpf(table) else table
+    return file_type(path).open(path)
 
 
 def files_of(path: Path) -> list[Path]:
@@ -103,8 +89,10 @@ def gathered(sources: Sequence[Source]) -> list[Source]:
 
 def _may_name_event(path: Path) -> bool:
     """A table that numbers its own events stands alone, whatever its name."""
+    from hitweave.formats.registry import event_keys
+
     if not path.is_file():
         return path.parent.is_dir()
     if not is_part_of_event(path):
         return False
-    return not {*_EVENT_KEYS} & {*column_names(path, [*_EVENT_KEYS, "hit_id", "particle_id"])}
+    return not {*event_keys()} & {*column_names(path, [*event_keys(), "hit_id", "particle_id"])}

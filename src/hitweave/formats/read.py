@@ -8,14 +8,12 @@ import numpy as np
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.formats import acts, trackml
-from hitweave.formats.cat import is_cat, read_cat
-from hitweave.formats.event_file import is_event_file, read_event_file, read_metadata
-from hitweave.formats.flat import read_flat
+from hitweave.formats.event_file import read_metadata
 from hitweave.formats.flow_source import FlowSource, check_stored
 from hitweave.formats.folder import Folder
 from hitweave.formats.mlpf.records import repeated_numbers
 from hitweave.formats.opening import Source, open_source
-from hitweave.formats.redvid import is_redvid, read_redvid
+from hitweave.formats.registry import format_of
 from hitweave.formats.selection import Selection, selected
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
@@ -48,11 +46,8 @@ def read_events(
 def read_table(
     table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
-    if is_redvid(table):
-        return read_redvid(table, detector, events, batch_hits)
-    read = read_event_file if is_event_file(table) else read_cat if is_cat(table) else read_flat
-    read = trackml.read_reduced if trackml.is_reduced(table) else read
-    return (_checked(table, batch, detector) for batch in read(table, detector, events, batch_hits))
+    batches = format_of(table).read(table, detector, events, batch_hits)
+    return (_checked(table, batch, detector) for batch in batches)
 
 
 def _checked(table: Table, events: StoredEvents, detector: Detector | None) -> StoredEvents:
