@@ -6,11 +6,10 @@ from typing import TypeGuard
 import numpy as np
 
 from hitweave.events.collection import Collection
-from hitweave.formats.event_file import is_event_file
 from hitweave.formats.flat import read_flat
 from hitweave.formats.grouping import grouped
 from hitweave.formats.points import has_plain_points, names_wires_or_strips, read_truth
-from hitweave.formats.redvid import is_redvid
+from hitweave.formats.registry import format_of
 from hitweave.formats.selection import Selection, hit_limit
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
@@ -41,6 +40,6 @@ def read_labelled(table: Table, events: Selection, batch_hits: int) -> Iterator[
 
 
 def _is_flat(table: object) -> TypeGuard[Table]:
-    if not isinstance(table, Table) or is_event_file(table) or is_redvid(table):
+    if not isinstance(table, Table) or format_of(table).read is not read_flat:
         return False
     return "event_id" in table and "hit_id" in table
