@@ -195,6 +195,33 @@ class Layout:
         )
 
 
+@dataclass(frozen=True)
+class Coil(Layout):
+    """In a thin coil's field on its axis, with the radial field that keeps div B at zero."""
+
+    half_length: float = 900.0
+    radius: float = 600.0
+    middle: tuple = (0.0, 0.0, 0.0)
+
+    def scale(self, z):
+        ends = [self.half_length + side * (z - self.middle[2]) for side in (-1, 1)]
+        peak = 2 * self.half_length / np.hypot(self.half_length, self.radius)
+        return sum(end / np.hypot(end, self.radius) for end in ends) / peak
+
+    def _fly(self, at, to, q_over_p, path):
+        def force(at, to):
+            slope = self.scale(at[:, 2:] + 0.5) - self.scale(at[:, 2:] - 0.5)
+            field = np.c_[-slope / 2 * (at - self.middle)[:, :2], self.scale(at[:, 2])]
+            return 0.299792458e-3 * self.field[2] * q_over_p[:, None] * np.cross(to, field)
+
+        h = np.broadcast_to(path, len(at))[:, None]  # one Runge-Kutta-Nystrom step
+        a = force(at, to)
+        b = force(half_way := at + h / 2 * to + h**2 / 8 * a, to + h / 2 * a)
+        c = force(half_way, to + h / 2 * b)
+        d = force(at + h * to + h**2 / 2 * c, to + h * c)
+        return at + h * to + h**2 / 6 * (a + b + c), to + h / 6 * (a + 2 * b + 2 * c + d)
+
+
 def events_of(table):
     """A table as a batch of events, with no reader in between."""
     columns = {name: table[name].to_numpy().copy() for name in table.column_names}

@@ -2,13 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from layouts import LAYOUTS, Z, beam, events_of, planes
+from layouts import LAYOUTS, Coil, Z, beam, events_of, planes
 
 from hitweave.calibration.survey.survey import survey
-from hitweave.detectors.detector import build_detector
+from hitweave.detectors.detector import build_detector, load_detector
 from hitweave.detectors.layers import nearest_layer
 from hitweave.errors import InputError
 from hitweave.events.schema import POINT
+from hitweave.formats.read import read_events
 from hitweave.pipeline.reconstruct import Reconstruction
 
 
@@ -132,3 +133,51 @@ def test_what_cannot_give_momenta_is_refused():
     along_x = events.hits.with_columns(x=events.hits["z"], z=-events.hits["x"])
     with pytest.raises(InputError, match="must then run along z"):
         survey(replace(events, hits=along_x), 1.0, "toy")
+
+
+def coil(name, **changes):
+    return Coil(**vars(LAYOUTS[name]) | changes)
+
+
+@pytest.mark.parametrize(
+    ("layout", "truth", "tolerance"),
+    [
+        (coil("solenoid", half_length=2600, radius=1100), False, 0.015),
+        (coil("solenoid", half_length=1000, radius=100), False, 0.015),
+        (coil("solenoid", middle=(60, -40, 300), field=(0, 0, -2.0)), True, 0.015),
+        (coil("staves", half_length=250, radius=250), True, 0.025),  # these measure pT to 8%
+        (coil("discs", half_length=800, radius=400), True, 0.015),
+        (coil("discs", half_length=800, radius=400), False, 0.05),
+    ],
+    ids=["long", "sharp ends", "off centre", "barrels", "discs", "discs without truth"],
+)
+def test_forward_tracks_have_their_true_pt_in_a_solenoid_that_weakens(layout, truth, tolerance):
+    description = describe(layout, layout.tesla, truth=truth)
+    tracks, true = fitted(layout, description)
+    ours, true_pt = (np.hypot(rows["px"], rows["py"]) for rows in (tracks, true))
+    ratio, slope = ours / true_pt * tracks["charge"] * true["charge"], abs(true["pz"]) / true_pt
+    for part in (slope > np.quantile(slope, 0.7), slope < np.median(slope)):
+        assert np.nanmedian(ratio[part]) == pytest.approx(1, abs=tolerance)
+    profile = description.field_profile
+    assert profile.scale == pytest.approx(layout.scale(np.array(profile.z)), abs=0.08)
+    assert profile.axis == pytest.approx(layout.middle[:2], abs=15)
+
+
+@pytest.mark.parametrize("truth", [False, True])
+@pytest.mark.parametrize(("name", "tracks"), [("solenoid", 25), ("discs", 200), ("staves", 200)])
+def test_noise_gives_a_uniform_solenoid_no_profile(name, tracks, truth):
+    layout = replace(LAYOUTS[name], tracks=tracks)
+    assert not describe(layout, layout.tesla, truth=truth).field_profile.z
+
+
+def test_the_field_of_the_trackml_challenge_falls_and_that_of_acts_does_not(reference_data):
+    trackml = load_detector("trackml")
+
+    def profile(folder):
+        events = next(read_events(reference_data / folder, trackml))
+        return survey(replace(events, particles=None), 2.0, "found").description.field_profile
+
+    assert not profile("acts").z
+    ours, known = profile("trackml/small"), trackml.description.field_profile
+    assert ours.scale == pytest.approx(np.interp(ours.z, known.z, known.scale), abs=0.03)
+    assert ours.axis == pytest.approx(known.axis, abs=15)

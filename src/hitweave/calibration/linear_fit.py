@@ -164,13 +164,19 @@ class LinearModel:
         return np.stack([ref.offset[0] + ref.curvature * ref.sagitta, ref.offset[1]])
 
     @cached_property
+    def sagitta(self) -> Array:
+        """What a unit of curvature at the field's full strength adds to the first view."""
+        ref = self.reference
+        if not self.profile.size:
+            return ref.sagitta
+        varied = ref.sagitta_in(self.tracks.points[..., 2], self.profile[0], self.profile[1:])
+        return ref.sagitta + varied[..., 0] - ref.arc**2 / 2
+
+    @cached_property
     def basis(self) -> Array:
         ref = self.reference
-        sagitta, turn = ref.sagitta, ref.curvature * ref.arc
-        if self.profile.size:
-            varied = ref.sagitta_in(self.tracks.points[..., 2], self.profile[0], self.profile[1:])
-            sagitta = sagitta + varied[..., 0] - ref.arc**2 / 2
-        bend = [np.cos(turn), np.sin(turn) / ref.curvature, sagitta * (self.tesla != 0)]
+        turn = ref.curvature * ref.arc
+        bend = [np.cos(turn), np.sin(turn) / ref.curvature, self.sagitta * (self.tesla != 0)]
         dip = [np.ones_like(turn), ref.path, np.zeros_like(turn)]
         return np.stack([np.stack(bend, -1), np.stack(dip, -1)])
 
@@ -240,6 +246,17 @@ class LinearModel:
         curvature = self.rough_curvature if curvature is None else curvature
         return self.solve(*self.variances(of_layers, curvature))
 
+    def starting_at(self, point: Array) -> Self:
+        """With this point as one more hit, before each track's first."""
+        hits, n = self.tracks, len(self.tracks)
+        tracks = PaddedTracks(
+            np.concatenate([np.broadcast_to(point, (n, 1, 3)), hits.points], axis=1),
+            np.c_[hits.layer[:, 0], hits.layer],
+            np.c_[np.ones(n, bool), hits.real],
+        )
+        reference = ReferenceHelix.of(hits, self.axis, self.tesla != 0, tracks.points)
+        return replace(self, tracks=tracks, reference=reference)
+
     def plain(self) -> "Solution":
         """Equal errors of 1 um, and no scattering."""
         return self.solve(np.full(self.offset.shape, 1e-6), np.zeros(self.offset.shape[1:]))
@@ -266,19 +283,16 @@ class Solution:
 
 def residuals_at(model: LinearModel, variances: Array, point: Array) -> tuple[Array, Array, Array]:
     """How far a point is from each track in each view, the variance of that, and the views."""
-    hits, n = model.tracks, len(model.tracks)
-    tracks = PaddedTracks(
-        np.concatenate([np.broadcast_to(point, (n, 1, 3)), hits.points], axis=1),
-        np.c_[hits.layer[:, 0], hits.layer],
-        np.c_[np.ones(n, bool), hits.real],
-    )
-    reference = ReferenceHelix.of(hits, model.axis, model.tesla != 0, tracks.points)
-    longer = replace(model, tracks=tracks, reference=reference)
+    longer = model.starting_at(point)
     errors, kinks = longer.variances(variances, model.rough_curvature)
     errors[:, :, 0] = 1e-6
     solution = longer.solve(errors, kinks)
     variance = 1 / solution.precision[:, :, 0, 0].clip(1e-12)
-    return solution.weighted_residual[:, :, 0] * variance, variance, reference.across[:, :, 0]
+    return (
+        solution.weighted_residual[:, :, 0] * variance,
+        variance,
+        longer.reference.across[:, :, 0],
+    )
 
 
 def passing(model: LinearModel, variances: Array, point: Array, beam: Array) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from scipy.optimize import minimize_scalar
 from hitweave.calibration.linear_fit import (
     LinearModel,
     PaddedTracks,
+    ReferenceHelix,
     centre_and_width,
     residuals_at,
 )
@@ -60,7 +61,7 @@ def scaled_field(
         raise InputError("--field-integral is for a stack of planes, which this detector is not.")
 
     def true_strength(shaped: LinearModel) -> float | None:
-        tracks = LinearModel.of(known, shaped.layers, shaped.axis, shaped.tesla, shaped.profile)
+        tracks = replace(shaped, tracks=known, reference=ReferenceHelix.of(known, model.axis, True))
         return _true_strength(tracks, variances, truth) if len(known) >= FEWEST_TRACKS else None
 
     def strength(shaped: LinearModel) -> float | None:
@@ -71,7 +72,7 @@ def scaled_field(
 
     inside = stack is None or _stands_inside(stack, variances)
     if (tesla := strength(model)) is None:
-        if inside and model.profile.size:
+        if stack is not None and inside and model.profile.size:
             model = replace(model, profile=model.profile / [[1], [_at_planes(model).max()]])
         return model, inside
     if not inside and stack is model:

@@ -12,6 +12,8 @@ from hitweave.calibration.survey.bending import field_axis, field_profile, quiet
 from hitweave.calibration.survey.magnet import along_beam, scaled_field
 from hitweave.calibration.survey.shapes import in_order, layer_of, noise_beyond, rates, records
 from hitweave.calibration.survey.sheets import Z_AXIS, Sheet, find_sheets
+from hitweave.calibration.survey.solenoid import with_profile
+from hitweave.calibration.survey.solenoid_model import SolenoidModel
 from hitweave.calibration.survey.source import find_source
 from hitweave.calibration.survey.true_tracks import (
     FEWEST_TRACKS,
@@ -23,7 +25,7 @@ from hitweave.calibration.variances import first_guess, fit_variances, radiation
 from hitweave.detectors.alignment import alignment_of, moved
 from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.description import Description, FieldProfile, Layer
-from hitweave.detectors.layers import BARREL
+from hitweave.detectors.layers import BARREL, is_stack
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
@@ -54,7 +56,9 @@ def survey(events: Events, field: float | None, name: str, integral: float | Non
         layer[sheet.rows] = k
     layers = records([layer_of(sheet, true_tracks.points) for sheet in sheets])
     steady = np.where(_steady(true_tracks, sheets[0].polar)[true_tracks.track], layer, -1)
-    tracks = _sample(true_tracks.padded(steady), len(layers))
+    tracks = true_tracks.padded(steady)
+    sample = _sample(tracks, len(layers))
+    tracks, momenta = tracks.take(sample), true_tracks.padded_truth(steady)[sample, 0]
     axis, tesla = _field(tracks, layers, field)
 
     ref = ReferenceHelix.of(tracks, axis, tesla != 0)
@@ -67,10 +71,13 @@ def survey(events: Events, field: float | None, name: str, integral: float | Non
     ]
 
     turn = abs(ref.curvature[:, 0]) * np.ptp(ref.arc, axis=1)
-    tracks = tracks.take(turn <= max(_LONGEST_TURN, np.median(turn)))
+    stiff = turn <= max(_LONGEST_TURN, np.median(turn))
+    tracks, momenta = tracks.take(stiff), momenta[stiff]
     model, moves = _in_place(LinearModel.of(tracks, records(described), axis, tesla))
     variances = fit_variances(model, first_guess(model, len(layers)))
-    if tesla and (profile := _profile(model, variances)).size:
+    if tesla and axis[2] == 1 and not is_stack(model.layers):
+        model, variances = with_profile(model, variances, momenta)
+    elif tesla and (profile := _profile(model, variances)).size:
         model, moves = _in_place(LinearModel.of(tracks, model.layers, axis, tesla, profile))
         variances = fit_variances(model, first_guess(model, len(layers)))
     scale_known = True
@@ -81,10 +88,11 @@ def survey(events: Events, field: float | None, name: str, integral: float | Non
         if scaled is not model:
             model, variances = scaled, fit_variances(scaled, first_guess(scaled, len(layers)))
     z, scale = model.profile.tolist()
+    centre = model.centre.tolist() if isinstance(model, SolenoidModel) else (0.0, 0.0)
     description = Description(
         name=name,
         field=(model.tesla * axis + 0.0).round(6).tolist(),
-        field_profile=FieldProfile(z=z, scale=scale, integral_known=scale_known),
+        field_profile=FieldProfile(z=z, scale=scale, axis=centre, integral_known=scale_known),
         layers=_with_response(described, variances, *rates(true_tracks, steady, layers)),
         source=find_source(model, variances),
     )
@@ -106,7 +114,7 @@ def _steady(true_tracks: TrueTracks, polar: bool) -> Array:
     return steady & outward if polar and outward.mean() > 0.2 else steady
 
 
-def _sample(tracks: PaddedTracks, n_layers: int) -> PaddedTracks:
+def _sample(tracks: PaddedTracks, n_layers: int) -> Array:
     """The tracks are in random order: the first, and more for layers that few cross."""
     if len(tracks) < FEWEST_TRACKS:
         raise InputError(
@@ -116,7 +124,7 @@ def _sample(tracks: PaddedTracks, n_layers: int) -> PaddedTracks:
     crosses = np.zeros((len(tracks), n_layers), bool)
     crosses[np.arange(len(tracks))[:, None], tracks.layer] = True
     needed = (crosses & (crosses.cumsum(axis=0) <= _EACH_LAYER)).any(axis=1)
-    return tracks.take(needed | (np.cumsum(~needed) <= _MOST_TRACKS - needed.sum()))
+    return needed | (np.cumsum(~needed) <= _MOST_TRACKS - needed.sum())
 
 
 def _field(tracks: PaddedTracks, layers: Array, field: float | None) -> tuple[Array, float]:

@@ -44,11 +44,15 @@ class TrueTracks:
         keep = self._crossings(layer)
         return PaddedTracks.of(self.track[keep], self.points[keep], layer[keep])
 
-    def with_momentum(self, layer: Array) -> tuple[PaddedTracks, Array]:
-        """Some of those that have a true momentum, with its size and their charge."""
+    def padded_truth(self, layer: Array) -> Array:
+        """The size of the momentum and the charge of each `padded` track, or NaN."""
         long = np.bincount(self.track, self._crossings(layer)) >= 3
         truth = np.c_[np.linalg.norm(self.truth[:, :3], axis=1), self.truth[:, 3]][long]
-        truth[truth[:, 1] == 0, 1] = np.nan
+        return np.where(truth == 0, np.nan, truth)
+
+    def with_momentum(self, layer: Array) -> tuple[PaddedTracks, Array]:
+        """Some of those that have a true momentum, with its size and their charge."""
+        truth = self.padded_truth(layer)
         rows = np.flatnonzero(truth[:, 0] > 0)[:_MOST_KNOWN]
         return self.padded(layer).take(rows), truth[rows]
 
