@@ -21,7 +21,7 @@ from hitweave.propagation.medium import Medium, in_other_frame
 Fitter: TypeAlias = Callable[[Array, Array, Array, Medium], tuple[Array, Array]]
 
 _STEEP = 40.0  # tan(lambda), or 25 mrad from the axis, beyond which a track is always fitted again
-_FAIRLY_STEEP = 5.0  # beyond which it is if its fit was bad, or left its azimuth unsure
+_FAIRLY_STEEP = 5.0  # beyond which it is if its fit failed, or left its azimuth unsure
 _UNSURE_AZIMUTH = 0.05  # radians
 _OUTLIER_CHI2, _WORSE = 7.0, 20.0  # for each measurement that is dropped; in all
 _SIGNIFICANT = 5.0  # sigmas of q/p
@@ -66,9 +66,10 @@ def _unsuited(steps: Array, offsets: Array, hits: Array, medium: Medium, fits: A
     counts = np.diff(offsets)
     tracks = np.flatnonzero(counts >= 2)
     if len(medium.profile) or not len(medium.grid):  # else the field has no axis
-        bad = (fits["status"] != FITTED) | (fits["chi2"] > _WORSE + 2 * fits["ndf"])
-        bad |= fits["covariance"][:, 2, 2] > _UNSURE_AZIMUTH**2
-        suspect = bad | (np.abs(fits["first"][:, 5]) > _STEEP) | (fits["ndf"] < counts - 3)
+        ndf = fits["ndf"].copy()
+        bad = (fits["status"] != FITTED) | (fits["covariance"][:, 2, 2] > _UNSURE_AZIMUTH**2)
+        suspect = bad | (fits["chi2"] > _WORSE + 2 * ndf) | (ndf < counts - 3)
+        suspect |= np.abs(fits["first"][:, 5]) > _STEEP
         tracks = tracks[suspect[tracks]]
         ends = [steps["hit"][rows] for rows in (offsets[tracks], offsets[tracks + 1] - 1)]
         x, y, z = (hits["origin"][ends[1]] - hits["origin"][ends[0]]).T

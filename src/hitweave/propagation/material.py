@@ -14,6 +14,7 @@ from hitweave.physics.material import (
     scattering_variance,
 )
 from hitweave.physics.vectors import Vector, moved, radius
+from hitweave.propagation.matrices import row_of, scaled, set_row
 from hitweave.propagation.medium import Medium
 from hitweave.propagation.parameters import position_of
 from hitweave.propagation.sheets import (
@@ -158,10 +159,11 @@ def _apply(helix: Helix, onward: float, crossed: Material, medium: Medium, step:
         loss = min(crossed.loss, medium.largest_loss * (energy - mass))
         ratio, derivative = _slowed(p, energy, mass, math.copysign(loss, onward))
         q *= ratio
-        for k in range(5):
-            step.transport[4, k] *= derivative
-            noise[4, k] *= derivative
-            noise[k, 4] *= derivative
+        set_row(step.transport, 4, scaled(row_of(step.transport, 4), derivative))
+        if noise[4, 4]:  # that of earlier material
+            for k in range(5):
+                noise[4, k] *= derivative
+                noise[k, 4] *= derivative
         straggling = 0.5 * landau_width(p, mass, crossed.electrons) * _LOSS_CUT
         straggling += medium.loss_doubt**2 * crossed.loss2
         # Scattering keeps p, so a change of dip changes pT.

@@ -19,7 +19,7 @@ from hitweave.propagation.runge_kutta import field_in, longest_step, runge_kutta
 
 NO_LAYERS = (-1, -1)
 # Material is looked for along chords, so steps through it are short.
-_LONGEST_TURN, _LONGEST_ARC = 0.35, 130.0  # radians, mm
+_LONGEST_TURN, _LONGEST_ARC, _LONGEST_ARC_WITH_GAS = 0.35, 400.0, 130.0  # radians, mm, mm
 _MOST_HELICAL_STEPS, _MOST_INTEGRATED_STEPS = 64, 4000
 _LARGEST_VARIATION = 0.03  # of a profile's field over one step, as a fraction of the nominal one
 _SAME_CROSSING = 0.7  # radians: after such a turn, a track that meets a layer meets it anew
@@ -57,7 +57,8 @@ def propagate_between(
         return _integrate(helix, arc, sense, layers, medium, total, spare)
     turn = abs(curvature(helix, medium.field) * arc)
     in_matter = _meets_matter(helix, arc, turn, layers, medium)
-    need = max(turn * (1 / _LONGEST_TURN), abs(arc) * (1 / _LONGEST_ARC)) if in_matter else turn
+    per_arc = 1 / _LONGEST_ARC_WITH_GAS if len(medium.gas) else 1 / _LONGEST_ARC
+    need = max(turn * (1 / _LONGEST_TURN), abs(arc) * per_arc) if in_matter else turn
     if len(medium.profile):
         need = max(need, variation_over(helix, arc, turn, medium) * (1 / _LARGEST_VARIATION))
     n_steps, in_gas = 1, 0.0
