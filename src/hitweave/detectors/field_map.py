@@ -14,7 +14,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.physics.field import GRID, HIGHEST_FIELD
 
-_REMARK = re.compile(r"\s*([%#\"]|[^\W\d]|$)")  # a comment, a heading or an empty line
+_REMARK = re.compile(r"\s*([%#]|[^\W\d]|$)")  # a comment, a heading or an empty line
 _UNEVEN = 0.01  # of the spacing: how far rounding in a file may put a node from its place
 _MOST_ASTRAY = 0.3  # of the field's rms: what may point elsewhere if the field is to have an axis
 _STRONG = 0.2  # of the peak: a field that should not simply end inside the tracker
@@ -76,7 +76,7 @@ def with_nominal_field(description: Description, field: FieldMap, extent: Extent
 
 def _rows(path: Path) -> Array:
     text = path.read_text("utf-8-sig", "replace").replace(",", " ").replace(";", " ")
-    lines = [line for line in text.splitlines() if not _REMARK.match(line)]
+    lines = [line for line in text.replace('"', " ").splitlines() if not _REMARK.match(line)]
     try:
         rows = np.loadtxt(lines, comments=("#", "%"), ndmin=2) if lines else np.zeros((0, 0))
     except ValueError:
