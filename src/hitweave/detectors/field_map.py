@@ -1,8 +1,8 @@
 """A magnetic field on a grid, read from text in ACTS's layout."""
 
+import dataclasses
 import logging
 import re
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -24,9 +24,9 @@ _SAMPLES = (16, 16, 128)  # along x, y and z
 _MIRROR_SIGNS = np.array([(-1, 1, 1), (1, -1, 1), (-1, -1, 1)])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class FieldMap:
-    path: Path
+    text: bytes = dataclasses.field(repr=False)  # the file, for a model's folder
     grid: Array  # one GRID
     values: Array  # tesla, a row for each node
     axis: Array  # the unit vector that the field in the tracker is nearest to
@@ -37,7 +37,7 @@ class FieldMap:
 def read_field_map(path: Path, source: FieldMapFormat, extent: Extent, nominal: Vector) -> FieldMap:
     """`nominal` gives the field's axis unless it is zero, when the nearest of x, y and z does."""
     try:
-        axes, values = _on_grid(_rows(path), source)
+        axes, values = _on_grid(_rows(text := path.read_bytes()), source)
         if source.mirror:
             axes, values = _mirrored(axes, values)
         grid = _grid_of(axes, values)
@@ -52,7 +52,7 @@ def read_field_map(path: Path, source: FieldMapFormat, extent: Extent, nominal: 
     astray = inside - np.outer((inside @ axis).clip(0), axis)
     has_axis = bool(np.linalg.norm(astray) < _MOST_ASTRAY * np.linalg.norm(inside))
     peak = float(np.linalg.norm(inside, axis=1).max())
-    return FieldMap(path, grid, values.reshape(-1, 3).copy(), axis + 0.0, has_axis, peak)
+    return FieldMap(text, grid, values.reshape(-1, 3).copy(), axis + 0.0, has_axis, peak)
 
 
 def with_nominal_field(description: Description, field: FieldMap, extent: Extent) -> Description:
@@ -74,8 +74,8 @@ def with_nominal_field(description: Description, field: FieldMap, extent: Extent
     return description.model_copy(update=update)
 
 
-def _rows(path: Path) -> Array:
-    text = path.read_text("utf-8-sig", "replace").replace(",", " ").replace(";", " ")
+def _rows(content: bytes) -> Array:
+    text = content.decode("utf-8-sig", "replace").replace(",", " ").replace(";", " ")
     lines = [line for line in text.replace('"', " ").splitlines() if not _REMARK.match(line)]
     try:
         rows = np.loadtxt(lines, comments=("#", "%"), ndmin=2) if lines else np.zeros((0, 0))

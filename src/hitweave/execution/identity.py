@@ -39,7 +39,12 @@ def tables_of(setup: Setup, detector: Detector) -> list[Path]:
     if not (folder := Path(setup.detector or "").parent).is_absolute():
         return []
     description = detector.description
-    names = (description.wire_layers, description.sensors, description.modules)
+    names = (
+        description.wire_layers,
+        description.sensors,
+        description.modules,
+        description.field_map,
+    )
     return [folder / name for name in names if name]
 
 

@@ -18,6 +18,7 @@ _ROUND = 360  # the sides of a barrel that has none
 def calorimeter_of(detector: Detector) -> Calorimeter:
     if detector.calorimeter is None:
         raise InputError(f"Particle flow needs a calorimeter, and '{detector.name}' has none.")
+    detector.require_field_axis("Particle flow")
     return detector.calorimeter
 
 

@@ -9,6 +9,8 @@ from hitweave.errors import InputError
 from hitweave.models.card import Card
 from hitweave.models.folder import CALIBRATION, DESCRIPTION
 
+_FIELD_MAP = "field_map.txt"
+
 
 def carried(detector: Detector) -> dict[str, bytes]:
     """None for a shipped detector, whose name is enough, nor for one that names a user's tables."""
@@ -16,11 +18,11 @@ def carried(detector: Detector) -> dict[str, bytes]:
         return {}
     if detector.reduced:  # it has no calibration
         return {DESCRIPTION: detector.description.to_toml().encode()}
-    description = detector.description.model_copy(update={"calibration": CALIBRATION})
-    return {
-        DESCRIPTION: description.to_toml().encode(),
-        CALIBRATION: detector.calibration.to_toml().encode(),
-    }
+    names = {"calibration": CALIBRATION}
+    files = {CALIBRATION: detector.calibration.to_toml().encode()}
+    if detector.field_map:
+        names["field_map"], files[_FIELD_MAP] = _FIELD_MAP, detector.field_map.text
+    return {DESCRIPTION: detector.description.model_copy(update=names).to_toml().encode(), **files}
 
 
 def carried_description(folder: Path, card: Card) -> Path | None:

@@ -43,6 +43,7 @@ def align_layers(
 
     A stack of planes needs no `model`.
     """
+    detector.require_field_axis("Alignment")
     events = _first_events(batches)
     if (np.bincount(events.hits["layer"]) >= _FEWEST_TRACKS).sum() < 3:
         raise InputError(f"Alignment needs {_FEWEST_TRACKS} hits on each of three layers.")

@@ -26,7 +26,9 @@ _DECISIVE = 50.0  # chi2: further events would not change the choice
 
 
 def may_be_uniform(detector: Detector) -> bool:
-    """Whether this is a solenoid round the layers, with a profile."""
+    """Whether this is a solenoid round the layers, with a profile and no map."""
+    if detector.field_map:
+        return False
     along_z = detector.field[2] != 0 and not detector.field[:2].any()
     return bool(len(detector.field_profile) and along_z and not is_stack(detector.layers))
 
@@ -93,6 +95,9 @@ def _chi2(events: Events, scale: Array) -> Array:
 def in_words(detector: Detector) -> str:
     if not detector.field.any():
         return "none"
+    if detector.field_map:
+        peak = detector.field_map.peak * detector.calibration.field_scale
+        return f"from its map, up to {peak:.4g} T"
     along_z = not detector.field[:2].any()
     tesla = detector.field[2] if along_z else np.linalg.norm(detector.field)
     return f"{'as described, up to' if len(detector.field_profile) else 'uniform,'} {tesla:.4g} T"

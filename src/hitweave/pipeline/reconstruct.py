@@ -21,7 +21,7 @@ from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import Medium, medium_of
 from hitweave.fitting.tracks import time_columns, track_columns, track_hit_columns
-from hitweave.physics.units import MASSES
+from hitweave.physics.hypothesis import mass_and_charge
 from hitweave.pipeline.duplicate_hits import without_duplicates
 from hitweave.pipeline.event_time import at_fitted_times
 from hitweave.pipeline.finders import UsersFinder, load_finder, names_users_finder
@@ -41,8 +41,9 @@ class Reconstruction:
         refine: bool = False,
         device: str = "cpu",
     ) -> None:
-        if mass not in MASSES:
-            raise InputError(f"The mass hypothesis '{mass}' is not one of: {', '.join(MASSES)}.")
+        hypothesis = mass_and_charge(mass)
+        if refine or _is_shipped(model):
+            detector.require_field_axis("Track finding")
         if not detector.description.field_known:
             raise InputError(
                 "These hits come with no detector, so give their field with --field TESLA (0 for"
@@ -53,7 +54,7 @@ class Reconstruction:
                 "The shipped finders search only points on described layers, and the detector"
                 f" '{detector.name}' has none, so {_OWN_GROUPS}."
             )
-        self.detector, self.mass, self.medium = detector, mass, medium_of(detector, MASSES[mass])
+        self.detector, self.mass, self.medium = detector, mass, medium_of(detector, *hypothesis)
         self.finder: Finder | None = None
         self.model_hash: str | None = None
         if model is not None:

@@ -34,6 +34,7 @@ _RAREST_HOLE = 0.01  # a probability
 
 
 def tracker_of(detector: Detector, links: Array) -> Tracker:
+    detector.require_field_axis("Track finding")
     # Every track is taken for a pion, with room for being wrong.
     medium = medium_of(detector, PION_MASS)._replace(loss_doubt=1.0)
     medium = medium._replace(surfaces=medium.surfaces[:0], gas=medium.gas[:0])
