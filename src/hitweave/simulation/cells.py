@@ -7,8 +7,8 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.events.records import with_room
 from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.physics.vectors import Vector, dot, moved, norm, radius
 from hitweave.simulation.records import DEPOSIT, ZERO, along, record_passage
-from hitweave.simulation.vectors import Vector, dot, moved, norm, radius
 
 _PIECE = 2.0  # mm across the wires: a step is shared between cells in pieces this long
 _EXCITATION, _PLATEAU = 40e-9, 50.0  # of helium and ethane

@@ -10,6 +10,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.kernel import inline, inner, kernel
 from hitweave.physics.units import LIGHT_SPEED
+from hitweave.physics.vectors import Vector, moved, norm, scaled
 from hitweave.simulation.pythia import bbbar
 from hitweave.simulation.records import PARTICLE, ZERO
 from hitweave.simulation.species import (
@@ -25,7 +26,7 @@ from hitweave.simulation.species import (
     properties,
     two_body_decay,
 )
-from hitweave.simulation.vectors import Vector, isotropic, moved, norm, on_cone, scaled
+from hitweave.simulation.vectors import isotropic, on_cone
 
 _ORIGIN, _BEAM = (0.0, 0.0, 0.0), (0.0, 0.0, 1.0)
 _BACKWARD, _FORWARD = math.cos(math.radians(150)), math.cos(math.radians(17))

@@ -9,6 +9,7 @@ from hitweave.events.collection import Array
 from hitweave.events.schema import PARTICLES
 from hitweave.kernel import Record, inline, kernel
 from hitweave.physics.units import PROTON_MASS
+from hitweave.physics.vectors import Vector, moved, norm, scaled
 from hitweave.simulation.interactions import add_photons, momentum_of
 from hitweave.simulation.species import (
     K_LONG,
@@ -20,7 +21,7 @@ from hitweave.simulation.species import (
     create,
     properties,
 )
-from hitweave.simulation.vectors import Vector, deflected, isotropic, moved, norm, scaled
+from hitweave.simulation.vectors import deflected, isotropic
 
 # `parent` is a row, or -1 for the generator's. `status` holds EDM4hep's simulator bits.
 TRACED = np.dtype(

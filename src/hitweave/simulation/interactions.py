@@ -10,6 +10,7 @@ from numpy.random import Generator
 from hitweave.events.collection import Array
 from hitweave.kernel import Record, inline, kernel
 from hitweave.physics.units import ELECTRON_MASS, PION_MASS
+from hitweave.physics.vectors import Vector, moved, scaled
 from hitweave.simulation.species import (
     ELECTRON,
     KAON,
@@ -21,7 +22,7 @@ from hitweave.simulation.species import (
     properties,
     two_body_decay,
 )
-from hitweave.simulation.vectors import Vector, moved, on_cone, scaled
+from hitweave.simulation.vectors import on_cone
 
 DELTA_CUT = 1e-3  # GeV: softer collisions are part of the continuous loss
 

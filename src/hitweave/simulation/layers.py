@@ -19,8 +19,8 @@ from hitweave.events.collection import Array
 from hitweave.events.records import joined
 from hitweave.events.schema import POINT, POINT_MEASUREMENTS, WIRE
 from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.physics.vectors import Vector, dot, moved, scaled, vector
 from hitweave.simulation.records import TRUTH_COLUMNS, along, time_after
-from hitweave.simulation.vectors import Vector, dot, moved, scaled, vector
 
 POINT_HIT = np.dtype(
     [*POINT_MEASUREMENTS.items(), ("particle_id", "i8"), *[(k, "f8") for k in TRUTH_COLUMNS]],

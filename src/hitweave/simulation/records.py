@@ -11,7 +11,7 @@ from hitweave.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import arc_terms
 from hitweave.physics.material import energy_loss
 from hitweave.physics.units import LIGHT_SPEED, MUON_MASS
-from hitweave.simulation.vectors import Vector, cross, dot, moved, scaled
+from hitweave.physics.vectors import Vector, cross, dot, moved, scaled
 
 # A counter that starts from a plain 0 makes Numba compile its callees twice, once for that literal.
 ZERO = cast(int, np.int64(0))

@@ -9,9 +9,9 @@ from hitweave.events.collection import Array
 from hitweave.events.records import with_room
 from hitweave.events.schema import SVD
 from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.physics.vectors import Vector, dot, moved, radius, vector
 from hitweave.simulation.records import DEPOSIT, ZERO, along, blank_hits, record_passage, start_hit
 from hitweave.simulation.response import Response
-from hitweave.simulation.vectors import Vector, dot, moved, radius, vector
 
 _EXCITATION, _PLATEAU = 173e-9, 6.0
 _CHARGE_PER_MM = 74.0  # thousands of electrons

@@ -14,6 +14,7 @@ from hitweave.kernel import kernel
 from hitweave.physics.angles import unit
 from hitweave.physics.field import strength_between
 from hitweave.physics.units import BENDING
+from hitweave.physics.vectors import vector
 from hitweave.simulation.generators import add_particle, add_v0
 from hitweave.simulation.layers import point_on
 from hitweave.simulation.records import PARTICLE, ZERO
@@ -27,7 +28,6 @@ from hitweave.simulation.species import (
     PION,
     PROTON,
 )
-from hitweave.simulation.vectors import vector
 
 MOST_PARTICLES = 200_000  # an event, on average
 # As in proton collisions. K0S and Lambda count only if they decay to charged particles.

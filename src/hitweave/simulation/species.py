@@ -6,7 +6,8 @@ from numpy.random import Generator
 
 from hitweave.kernel import Record, inner, kernel
 from hitweave.physics.units import ELECTRON_MASS, KAON_MASS, MUON_MASS, PION_MASS, PROTON_MASS
-from hitweave.simulation.vectors import Vector, dot, isotropic, moved, scaled
+from hitweave.physics.vectors import Vector, dot, moved, scaled
+from hitweave.simulation.vectors import isotropic
 
 ELECTRON, MUON, PHOTON, PION, KAON, PROTON = 11, 13, 22, 211, 321, 2212
 K_SHORT, LAMBDA = 310, 3122

@@ -21,6 +21,7 @@ from hitweave.physics.material import (
     scattering_variance,
 )
 from hitweave.physics.units import BENDING
+from hitweave.physics.vectors import Vector, moved, norm, radius, scaled
 from hitweave.simulation.hadrons import MOST_PRODUCTS, inelastic, is_hadron
 from hitweave.simulation.interactions import (
     DELTA_CUT,
@@ -34,7 +35,7 @@ from hitweave.simulation.layers import end_at_layer, facing, is_on, point_on
 from hitweave.simulation.processes import Processes
 from hitweave.simulation.records import STEP, ZERO, along, time_after
 from hitweave.simulation.species import ELECTRON, KAON, PHOTON, PION, create, properties
-from hitweave.simulation.vectors import Vector, deflected, moved, norm, radius, scaled
+from hitweave.simulation.vectors import deflected
 
 _LONGEST_STEP, _SHORTEST_STEP, _SAGITTA = 20.0, 3.0, 0.2  # mm
 _STEPS_IN_A_FEATURE = 4  # of a field map

@@ -9,7 +9,7 @@ from hitweave.detectors.calorimeter import Calorimeter, Section
 from hitweave.events.collection import Array
 from hitweave.events.flow import ECAL, HCAL, OTHER
 from hitweave.kernel import Record, inline, inner
-from hitweave.simulation.vectors import Vector
+from hitweave.physics.vectors import Vector
 
 # Lengths are in mm, averaged over absorber and sensor. `electrons` is Z/A times g/cm2 in each mm.
 # `mip` is the most likely signal of a track that crosses a sensor squarely, in calibrated GeV.

@@ -11,6 +11,7 @@ from hitweave.events.records import with_room
 from hitweave.kernel import Record, inline, kernel
 from hitweave.physics.material import energy_loss, landau_width, scattering_variance
 from hitweave.physics.units import BENDING, LIGHT_SPEED, MUON_MASS
+from hitweave.physics.vectors import Vector, dot, moved, norm, radius, scaled
 from hitweave.simulation.flow.blocks import NOWHERE, Place, depth_in, inward, locate
 from hitweave.simulation.flow.conditions import Conditions
 from hitweave.simulation.flow.showers import SPOT, add_spot, em_shower, evaporate, landau
@@ -24,16 +25,7 @@ from hitweave.simulation.hadrons import (
 from hitweave.simulation.interactions import largest_transfer, momentum_of
 from hitweave.simulation.records import ZERO
 from hitweave.simulation.species import ELECTRON, MUON, PHOTON, create
-from hitweave.simulation.vectors import (
-    Vector,
-    deflected,
-    dot,
-    isotropic,
-    moved,
-    norm,
-    radius,
-    scaled,
-)
+from hitweave.simulation.vectors import deflected, isotropic
 
 _MOST_STEPS, _MOST_DELTAS = 500, 64
 _DELTA_CUT = 0.015  # GeV: a muon's harder collisions start showers of their own

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from hitweave.events.collection import Array
 from hitweave.kernel import kernel
 from hitweave.physics.units import LIGHT_SPEED
+from hitweave.physics.vectors import Vector, moved, norm, scaled
 from hitweave.simulation.generators import add_v0, between, either_sign
 from hitweave.simulation.hadrons import TRACED
 from hitweave.simulation.interactions import add_photons
@@ -29,7 +30,7 @@ from hitweave.simulation.species import (
     properties,
     two_body_decay,
 )
-from hitweave.simulation.vectors import Vector, deflected, isotropic, moved, norm, on_cone, scaled
+from hitweave.simulation.vectors import deflected, isotropic, on_cone
 
 _TAU, _TAU_MASS, _TAU_FLIGHT = 15, 1.777, 0.087
 # Each kind with its share, and a factor on its momentum. As in hadronic Z decays.

@@ -10,11 +10,11 @@ from hitweave.events.collection import Array
 from hitweave.events.flow import CELLS, DEPOSIT, ECAL, HCAL, RAW_TRUTH
 from hitweave.kernel import kernel
 from hitweave.physics.units import LIGHT_SPEED
+from hitweave.physics.vectors import norm, scaled
 from hitweave.simulation.flow.blocks import cell_of
 from hitweave.simulation.flow.conditions import Conditions
 from hitweave.simulation.flow.showers import landau
 from hitweave.simulation.layers import facing
-from hitweave.simulation.vectors import norm, scaled
 
 CELL = np.dtype(list(CELLS.items()), align=True)
 CELL_LINK = np.dtype(list(RAW_TRUTH["cell_links"].items()))

@@ -11,10 +11,11 @@ from numpy.random import Generator
 from hitweave.events.collection import Array
 from hitweave.kernel import Record, inline, kernel
 from hitweave.physics.units import LIGHT_SPEED
+from hitweave.physics.vectors import Vector, cross, moved, norm, scaled
 from hitweave.simulation.flow.blocks import NOWHERE, Place, cell_key, locate
 from hitweave.simulation.flow.conditions import Conditions
 from hitweave.simulation.species import PHOTON
-from hitweave.simulation.vectors import Vector, cross, isotropic, moved, norm, scaled, tilted
+from hitweave.simulation.vectors import isotropic, tilted
 
 # `delay` is the time after that of light from the origin.
 SPOT = np.dtype([("key", "i8"), ("particle", "i8"), ("energy", "f8"), ("delay", "f8")])
