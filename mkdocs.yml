@@ -48,3 +48,4 @@ nav:
       - Simulation: simulation.md
       - Simulation for particle flow: flow-simulation.md
       - Architecture: architecture.md
+      - Extending hitweave: extending.md
