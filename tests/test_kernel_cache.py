@@ -9,13 +9,13 @@ import pytest
 
 import hitweave
 
-CALLEE = "from hitweave.kernel import inner\n@inner\ndef value():\n    return {}\n"
+CALLEE = "from hitweave.jit.kernel import inner\n@inner\ndef value():\n    return {}\n"
 CALLER = (
-    "from hitweave.callee import value\nfrom hitweave.kernel import kernel\n"
+    "from hitweave.callee import value\nfrom hitweave.jit.kernel import kernel\n"
     "@kernel\ndef twice():\n    return 2 * value()\n"
 )
 SCRIPT = "import sys; from hitweave.caller import twice, value; print(twice())"
-READER = "from hitweave.kernel import inner\n@inner\ndef at(row, i):\n    return row[i]\n"
+READER = "from hitweave.jit.kernel import inner\n@inner\ndef at(row, i):\n    return row[i]\n"
 UNKNOWN_NUMBA = "import numba; numba.version_info = numba.version_info._replace(short=(9, 9))"
 either_numba = pytest.mark.parametrize("before", ["", UNKNOWN_NUMBA], ids=["known", "unknown"])
 
@@ -23,10 +23,10 @@ either_numba = pytest.mark.parametrize("before", ["", UNKNOWN_NUMBA], ids=["know
 def install(folder, value):
     """A tiny package, with the real decorators."""
     package = folder / "hitweave"
-    package.mkdir(parents=True, exist_ok=True)
-    for name in ("kernel.py", "kernel_cache.py", "dispatch.py", "interpreter.py"):
-        if not (package / name).exists():
-            shutil.copy(Path(hitweave.__file__).with_name(name), package)
+    (package / "jit").mkdir(parents=True, exist_ok=True)
+    for name in ("__init__.py", "kernel.py", "cache.py", "dispatch.py", "interpreter.py"):
+        if not (package / "jit" / name).exists():
+            shutil.copy(Path(hitweave.__file__).parent / "jit" / name, package / "jit")
     (package / "__init__.py").touch()
     (package / "caller.py").write_text(CALLER)
     (package / "callee.py").write_text(CALLEE.format(value))
@@ -96,7 +96,7 @@ def test_stored_code_loads_neither_the_compiler_nor_extensions_until_a_user_need
 
 
 def test_an_unknown_numba_gets_plain_compilation(tmp_path):
-    after = "assert twice.signatures and 'hitweave.dispatch' not in sys.modules"
+    after = "assert twice.signatures and 'hitweave.jit.dispatch' not in sys.modules"
     assert run(tmp_path, 4, UNKNOWN_NUMBA, after) == (8, True)
 
 
@@ -158,7 +158,7 @@ def test_each_kind_of_cpu_keeps_its_own_code(tmp_path):
 
 def test_an_edit_to_dispatch_compiles_again(tmp_path):
     run(tmp_path, 1)
-    with (tmp_path / "hitweave" / "dispatch.py").open("a") as file:
+    with (tmp_path / "hitweave" / "jit" / "dispatch.py").open("a") as file:
         file.write("# edited\n")
     assert run(tmp_path, 1) == (2, True)
 
@@ -197,7 +197,7 @@ def test_the_package_imports_only_in_the_form_that_the_cache_follows():
     root = Path(hitweave.__file__).parent
     for path in root.rglob("*.py"):
         source = path.read_text("utf-8")
-        if "from hitweave.kernel import" not in source:
+        if "from hitweave.jit.kernel import" not in source:
             continue
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):

@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hitweave.fitting.kalman import SITE, run_filter, run_smoother
+from hitweave.fitting.kalman import TRACK_STATE, run_filter, run_smoother
 
 
 def random_sites(rng, n):
-    sites = np.zeros(n, SITE)
+    sites = np.zeros(n, TRACK_STATE)
     sites["transport"] = np.eye(5) + 0.3 * rng.normal(size=(n, 5, 5))
     sites["transport"][rng.random(n) < 0.5, 3:] *= np.eye(5)[3:]  # as along a helix
     root = 0.1 * rng.normal(size=(n, 5, 5))

@@ -10,7 +10,7 @@ from hitweave.detectors.layers import nearest_layer
 from hitweave.events.collection import Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.schema import FITTED, POINT
-from hitweave.fitting.kalman import SITE
+from hitweave.fitting.kalman import TRACK_STATE
 from hitweave.fitting.medium import medium_of
 from hitweave.physics.helix import advance, from_momentum, offset_from, steepened
 from hitweave.physics.units import PION_MASS
@@ -75,7 +75,7 @@ def stacked(tracks, prefix):
 )
 def test_a_leg_follows_the_equation_of_motion(settings, start, momentum, length):
     detector = detector_of(planes(0), **settings)
-    medium, legs = medium_of(detector, PION_MASS), np.zeros(2, SITE)
+    medium, legs = medium_of(detector, PION_MASS), np.zeros(2, TRACK_STATE)
     end = trajectory(start, momentum, 1, described_field(detector.description), length)(length)
     frame, p = medium.frame, np.linalg.norm(momentum)
     helix = from_momentum(*frame @ start, *frame @ momentum, 1.0)

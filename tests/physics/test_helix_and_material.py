@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hitweave.fitting.kalman import SITE
+from hitweave.fitting.kalman import TRACK_STATE
 from hitweave.fitting.medium import medium_of
 from hitweave.physics.helix import Helix, advance, arc_to_point, momentum, offset_from, shifted
 from hitweave.physics.material import energy_loss
@@ -18,7 +18,7 @@ def helix(q_over_pt, phi=0.4, dip=0.7, at=(10.0, -20.0, 5.0)):
 
 
 def leg_of(start, arc, medium):
-    legs = np.zeros(2, SITE)
+    legs = np.zeros(2, TRACK_STATE)
     end, _ = propagate(start, arc, 1.0, medium, legs[0], legs[1])
     return end, legs[0]
 

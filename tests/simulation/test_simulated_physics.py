@@ -9,7 +9,7 @@ from scipy.integrate import solve_ivp
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.events.schema import CDC, SVD
-from hitweave.physics.material import PLANE, SURFACE
+from hitweave.physics.material import SURFACE, Z_PLANE
 from hitweave.physics.units import BENDING, LIGHT_SPEED, MUON_MASS
 from hitweave.simulation.response import Response
 from hitweave.simulation.simulate import simulate_particles
@@ -120,7 +120,7 @@ def test_a_telescope_along_z_sees_highland_and_bethe(vacuum):
     plane = vacuum.sensors[vacuum.sensors["subdetector"] == SVD][:1].copy()
     plane["centre"], plane["u"], plane["v"], plane["normal"] = (0, 0, 300), *np.eye(3)
     silicon = np.array(
-        [(PLANE, 100, 0, 0, np.inf, 0.01, 0.2182 * 0.4985, 173e-9)], SURFACE
+        [(Z_PLANE, 100, 0, 0, np.inf, 0.01, 0.2182 * 0.4985, 173e-9)], SURFACE
     )  # 0.94 mm
     telescope = replace(
         vacuum,

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 
 from hitweave.detectors.calibration import Calibration, DriftRelation
 from hitweave.events.collection import Array
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 from hitweave.physics.drift import drift_distance
 
 _OUTLIERS = 0.004  # per mm: hits whose time belongs to something else

@@ -8,11 +8,10 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 from hitweave.detectors.calorimeter import Calorimeter
-from hitweave.detectors.layers import BARREL, DISC, LAYER
-from hitweave.detectors.layers import PLANE as FLAT
+from hitweave.detectors.layers import BARREL, DISC, LAYER, PLANE
 from hitweave.detectors.reduced import Reduced
 from hitweave.detectors.settings import Settings
-from hitweave.physics.material import CYLINDER, PLANE
+from hitweave.physics.material import CYLINDER, Z_PLANE
 
 Vector = tuple[float, float, float]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -74,7 +73,7 @@ class Surface(Settings):
                 flare = 0.0 if self.forward_radius is None else self.forward_radius - radius
                 return (CYLINDER, radius, flare / (high - low), low, high, *material)
             case (low, high), float(z) if low < high:
-                return (PLANE, z, 0.0, low, high, *material)
+                return (Z_PLANE, z, 0.0, low, high, *material)
         raise ValueError("one of radius and z must be a number, and the other a rising range")
 
 
@@ -143,7 +142,7 @@ class Layer(Settings):
                 return (DISC, 0.0, (0, 0, z), *np.eye(3), -math.pi, math.pi, low, high)
             case None, None, (*centre,), (width, length) if any(self.normal):
                 extent = (-width / 2, width / 2, -length / 2, length / 2)
-                return (FLAT, 0.0, centre, *plane_axes(self.normal), *extent)
+                return (PLANE, 0.0, centre, *plane_axes(self.normal), *extent)
         raise ValueError(
             "a layer needs a radius and a rising range of z, or the reverse, or a centre and a size"
         )
@@ -224,12 +223,8 @@ class Measurements(Settings):
     wire_radiation_lengths: NonNegativeFloat = 0.0
 
 
-FILE_KEYS = (
-    "field_map",
-    "wire_layers",
-    "sensors",
-    "calibration",
-)  # of a description: those that name files
+# The keys of a description that name files, of which an output may hold a copy.
+FILE_KEYS = ("field_map", "wire_layers", "sensors", "calibration")
 
 
 class Description(Settings):

@@ -24,8 +24,7 @@ from hitweave.detectors.modules import Modules
 from hitweave.detectors.reduced import Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
-from hitweave.physics.field import GRID, profile_of
-from hitweave.physics.field import HIGHEST_FIELD as HIGHEST_FIELD
+from hitweave.physics.field import GRID, HIGHEST_FIELD, profile_of
 from hitweave.physics.material import GAS, SURFACE
 
 _SHIPPED = Path(__file__).parent

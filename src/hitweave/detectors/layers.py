@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, kernel
 
 BARREL, DISC, PLANE = range(3)
 

@@ -12,7 +12,7 @@ from hitweave.events.events import Events
 from hitweave.events.indexing import first_of_each, pick
 from hitweave.events.schema import FITTED
 from hitweave.fitting.medium import field_frame
-from hitweave.kernel import inline, inner
+from hitweave.jit.kernel import inline, inner
 from hitweave.physics.helix import Helix, advance, arc_to_point, from_momentum, offset_from
 from hitweave.physics.material import crossing, inside
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 
 
 @kernel

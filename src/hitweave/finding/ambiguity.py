@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 
 
 class Selection(NamedTuple):

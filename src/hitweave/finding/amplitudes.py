@@ -14,7 +14,7 @@ import numpy as np
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import CDC, SVD
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 
 
 class _Scale(NamedTuple):

@@ -8,12 +8,12 @@ from hitweave.finding.lines import lay_lines
 from hitweave.finding.points import apart, lay_points
 from hitweave.finding.weave.hit_led.candidates import find_candidates, leads
 from hitweave.finding.weave.hit_led.settings import CkfSettings
-from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
+from hitweave.propagation.medium import Medium
 
 # Someone has vouched for these hits: few are unrelated, and a gap is no reason to stop.
-_RULES = CkfSettings(
+_SETTINGS = CkfSettings(
     wire_density=0.01, point_density=1e-4, first_hole_cost=0.5, next_hole_cost=0.2, max_drop=20.0,
     min_pass_score=-5.0, min_score=0.0, min_seed=0.3, shared_weight=1.0,
 )  # fmt: skip
@@ -52,10 +52,10 @@ def paths_of_groups(labels: Array, hits: Collection, measurements: Array, medium
 def _trace_wires(hits: Array, offsets: Array, group: Array, medium: Medium) -> tuple[Array, Array]:
     with_wires = np.zeros(len(offsets) - 1, bool)
     with_wires[group[hits["on_wire"]]] = True
-    belief = np.where(with_wires[group], 0.0, -np.inf)
+    log_signal = np.where(with_wires[group], 0.0, -np.inf)
     first, second, score = _link_neighbours(hits, offsets)
     links = (first, second, score, np.searchsorted(group[first], np.arange(len(offsets))))
-    return find_candidates(hits, offsets, belief, *links, medium, _RULES)
+    return find_candidates(hits, offsets, log_signal, *links, medium, _SETTINGS)
 
 
 @kernel

@@ -13,17 +13,7 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.finding.points import apart, from_source, through_three
 from hitweave.finding.weave.hit_led.road import sorted_order
-from hitweave.fitting.kalman import (
-    SITE,
-    ZERO,
-    Vector,
-    added,
-    dot,
-    predict,
-    set_diagonal,
-    times,
-    update,
-)
+from hitweave.fitting.kalman import TRACK_STATE, update
 from hitweave.fitting.measurements import (
     arc_to_hit,
     line_direction,
@@ -31,9 +21,8 @@ from hitweave.fitting.measurements import (
     plane_row,
     wire_row,
 )
-from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP, helix_of, is_sane, keep_helix, reverse
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import (
     Helix,
     advance,
@@ -43,6 +32,8 @@ from hitweave.physics.helix import (
     shifted,
     turned_round,
 )
+from hitweave.propagation.matrices import ZERO, Vector, added, dot, predict, set_diagonal, times
+from hitweave.propagation.medium import Medium
 from hitweave.propagation.propagator import local_field, propagate
 
 # Each trial's seed: where it starts among the hits, by their distance from the source; how many of
@@ -79,7 +70,7 @@ _MOST_TURNS, _LEAST_PITCH = 3, 30.0  # between two hits, if they are so many mm 
 class _Work(NamedTuple):
     covariance: Array
     predicted: Array
-    legs: Array  # two track states, for the propagator's matrices
+    transports: Array  # two track states, for the propagator's matrices
     free: Array  # by hit
     arcs: Array  # by hit: the transverse path to it, or infinity if it is no candidate
     innermost: int  # the row of the hit nearest the source
@@ -96,7 +87,9 @@ def lay_lines(hits: Array, medium: Medium, path: Array) -> int:
         farthest = max(farthest, from_source(places[i], medium.source))
     outward, free = sorted_order(arcs), np.zeros(n, np.bool_)
     covariances, size = np.zeros((2, 5, 5)), math.sqrt(farthest)
-    work = _Work(covariances[0], covariances[1], np.zeros(2, SITE), free, arcs, outward[0], size)
+    work = _Work(
+        covariances[0], covariances[1], np.zeros(2, TRACK_STATE), free, arcs, outward[0], size
+    )
     trial, best, length = np.zeros(n, STEP), 0.0, 0
     n_trials = max(_MOST_HITS_TRIED // n, _FEWEST_TRIALS)
     for start, span, only_points in _TRIALS:
@@ -332,7 +325,7 @@ def _take(
     helix: Helix, hit: Record, arc: float, sense: float, medium: Medium, work: _Work
 ) -> tuple[Helix, float, float, int]:
     """Propagate to a hit and update. Gives the state, the path, the chi2 or infinity, a side."""
-    leg, covariance = work.legs[0], work.predicted
+    step_matrices, covariance = work.transports[0], work.predicted
     kink = _WIRE_KINK if hit.on_wire else _SENSOR_KINK
     secant2 = 1 + helix.tan_lambda**2
     scattering = secant2 * (kink / momentum(helix)) ** 2
@@ -342,8 +335,8 @@ def _take(
     covariance[2, 2] += scattering
     covariance[3, 3] += scattering * secant2
     covariance[4, 4] += (_KINK_LOSS * kink * helix.q_over_pt) ** 2
-    helix = propagate(helix, arc, sense, medium, leg, work.legs[1])[0]
-    predict(covariance, leg.transport, leg.noise, covariance)
+    helix = propagate(helix, arc, sense, medium, step_matrices, work.transports[1])[0]
+    predict(covariance, step_matrices.transport, step_matrices.noise, covariance)
     field = local_field(helix, medium)
     slide = arc_to_hit(helix, hit, field)
     helix, arc = advance(helix, slide, field), arc + slide

@@ -10,7 +10,7 @@ from hitweave.events.schema import FITTED, PXD
 from hitweave.finding.finder import Found
 from hitweave.finding.weave.hit_led.inward import Extensions, extend_inward, log_signal_by_density
 from hitweave.fitting.helix_fit import fit_paths
-from hitweave.fitting.medium import Medium
+from hitweave.propagation.medium import Medium
 
 _MIN_SCORE = 3.0  # the log of the odds that a track's pixel hits are not there by chance
 

@@ -7,11 +7,11 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.finding.sorting import sorted_order
 from hitweave.fitting.measurements import arc_to_hit
-from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP, keep_helix, reverse
 from hitweave.fitting.triplet import through_points
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, curvature
+from hitweave.propagation.medium import Medium
 
 _TRIED = 8  # points, of which every triplet is tried
 _SURE, _DRIFT = 6.0, 0.1  # mm, and mm per mm of path: how far a member may lie from the seed

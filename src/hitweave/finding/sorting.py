@@ -3,7 +3,7 @@
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import inline, kernel
+from hitweave.jit.kernel import inline, kernel
 
 RISING, FALLING = 1.0, -1.0
 

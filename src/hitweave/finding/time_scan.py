@@ -14,7 +14,7 @@ from hitweave.events.events import Events
 from hitweave.events.schema import CDC
 from hitweave.finding.amplitudes import standard_amplitudes
 from hitweave.fitting.measurements import measurements_of, position_at
-from hitweave.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.physics.drift import drift_distance
 from hitweave.physics.units import LIGHT_SPEED
 

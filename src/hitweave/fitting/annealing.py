@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.fitting.kalman import Vector, run_filter, run_smoother
-from hitweave.kernel import Record, inline, inner
+from hitweave.fitting.kalman import run_filter, run_smoother
+from hitweave.jit.kernel import Record, inline, inner
+from hitweave.propagation.matrices import Vector
 
 # What is known of the hit at one track state. Values are relative to the reference trajectory.
 DAF_MEASUREMENT = np.dtype(
@@ -20,7 +21,7 @@ DAF_MEASUREMENT = np.dtype(
         ("right", "f8"),
         ("two_sided", "i8"),  # 1 for a wire
         ("field", "f8"),
-        ("leg", "f8"),  # the transverse path to the next hit in flight
+        ("arc_to_next", "f8"),  # the transverse path to the next hit in flight
         ("arrival", "f8", 7),  # the helix of that hit, propagated back to this one
     ]
 )

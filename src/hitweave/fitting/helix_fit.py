@@ -20,14 +20,15 @@ from hitweave.fitting.annealing import (
     settled,
     time_residual,
 )
-from hitweave.fitting.kalman import SITE, row_of, scaled, set_row, vector
+from hitweave.fitting.kalman import TRACK_STATE
 from hitweave.fitting.linearise import linearise
 from hitweave.fitting.measurements import is_timed
-from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import helix_of, is_sane, keep_helix
 from hitweave.fitting.reframing import refit_in_other_frames
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import shifted
+from hitweave.propagation.matrices import row_of, scaled, set_row, vector
+from hitweave.propagation.medium import Medium
 from hitweave.propagation.propagator import feels_field
 
 FIT = np.dtype(
@@ -70,8 +71,8 @@ def _fit_all(steps: Array, offsets: Array, hits: Array, medium: Medium) -> tuple
     longest = 0
     for track in range(len(fits)):
         longest = max(longest, offsets[track + 1] - offsets[track])
-    states, measurements = np.zeros(longest, SITE), np.zeros(longest, DAF_MEASUREMENT)
-    path, spare = np.empty(longest, steps.dtype), np.zeros(1, SITE)
+    states, measurements = np.zeros(longest, TRACK_STATE), np.zeros(longest, DAF_MEASUREMENT)
+    path, spare = np.empty(longest, steps.dtype), np.zeros(1, TRACK_STATE)
     for track in range(len(fits)):
         start, n = offsets[track], 0
         for i in range(start, offsets[track + 1]):
@@ -144,7 +145,7 @@ def _fit(
             continue  # residuals about a wrong path say nothing of the hits
         stage = min(stage, len(TEMPERATURES) - 1)
         stage += reweigh(states, measurements, TEMPERATURES[stage])
-        t0 = fit_t0(states, measurements, t0, medium.time_doubt)
+        t0 = fit_t0(states, measurements, t0, medium.time_sigma)
 
     ndf = -float(parameters)
     for i in range(len(path)):

@@ -8,7 +8,7 @@ modified Bryson-Frazier one, which gives every row's unbiased residual on the wa
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import Record, inline, inner
+from hitweave.jit.kernel import Record, inline, inner
 from hitweave.propagation.matrices import (
     TRANSPORT,
     ZERO,
@@ -28,14 +28,9 @@ from hitweave.propagation.matrices import (
     vector,
 )
 
-__all__ = [
-    "SITE", "ZERO", "Vector", "added", "dot", "predict", "row_of", "run_filter", "run_smoother",
-    "scaled", "set_diagonal", "set_row", "store", "times", "transported", "update", "vector",
-]  # fmt: skip
-
 # A track state at a hit: the propagation that leads to it, and its one or two measurement rows.
 # All is relative to a reference trajectory.
-SITE = np.dtype(
+TRACK_STATE = np.dtype(
     [
         ("mismatch", "f8", 5),  # the previous reference, transported here, less this one
         *TRANSPORT.descr,  # not first, or Numba would pass this as a TRANSPORT, with a warning

@@ -7,7 +7,6 @@ processor can work on several hits at once.
 import math
 
 from hitweave.events.collection import Array
-from hitweave.fitting.kalman import set_row, store
 from hitweave.fitting.measurements import (
     arc_to_hit,
     drift_circle,
@@ -17,11 +16,12 @@ from hitweave.fitting.measurements import (
     plane_row,
     wire_row,
 )
-from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import helix_of, keep_helix
-from hitweave.kernel import Record, inline, inner
+from hitweave.jit.kernel import Record, inline, inner
 from hitweave.physics.helix import Helix, advance, offset_from, shifted
 from hitweave.propagation.material import cross_layer
+from hitweave.propagation.matrices import set_row, store
+from hitweave.propagation.medium import Medium
 from hitweave.propagation.propagator import extend_to_point, local_field, propagate_between
 from hitweave.propagation.timing import arrival_time, time_per_arc
 
@@ -57,7 +57,7 @@ def linearise(
         start, arc = helix_of(later.helix), step.arc - later.arc
         layers = hits[later.hit].layer, hits[step.hit].layer
         end = propagate_between(start, arc, 1.0, layers, medium, states[i], spare[0])[0]
-        measurement.leg = -arc
+        measurement.arc_to_next = -arc
         if len(medium.profile) or medium.runge_kutta:  # the arcs may be those of a uniform field
             x, y = step.helix[0], step.helix[1]
             end, rest = extend_to_point(end, x, y, measurement.field, medium, states[i], spare[0])
@@ -76,7 +76,9 @@ def linearise(
     for i in range(first, -1, -1):
         helix, hit, measurement = helix_of(path[i].helix), hits[path[i].hit], measurements[i]
         if i < first and timed:
-            time += measurements[i + 1].leg * time_per_arc(helix, medium.mass / medium.charge)
+            time += measurements[i + 1].arc_to_next * time_per_arc(
+                helix, medium.mass / medium.charge
+            )
         if i > 0:
             u, z, phi, dip, q = offset_from(helix, helix_of(measurement.arrival), measurement.field)
             store(states[i].mismatch, (u, z, phi, dip, q))
@@ -108,7 +110,7 @@ def _undo_layer(
 ) -> None:
     end, layer = helix_of(measurement.arrival), medium.layers[hit.layer]
     cosine = incidence(helix, hit)
-    height = abs(measurement.leg) * math.sqrt(1 + end.tan_lambda**2) * cosine
+    height = abs(measurement.arc_to_next) * math.sqrt(1 + end.tan_lambda**2) * cosine
     # Two hits where modules overlap share their layer's material.
     if hit.layer != later_hit.layer or height > _OVERLAP_DEPTHS * layer.half_depth + _OVERLAP_GAP:
         keep_helix(measurement.arrival, cross_layer(end, layer, cosine, -1.0, medium, state))

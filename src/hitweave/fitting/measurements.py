@@ -10,12 +10,13 @@ from hitweave.detectors.layers import axes_at, in_frame
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.schema import CDC, SHAPE_COLUMNS
-from hitweave.fitting.kalman import Vector
-from hitweave.fitting.medium import Medium, field_frame
+from hitweave.fitting.medium import field_frame
 from hitweave.fitting.own_measurements import complete
-from hitweave.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.physics.drift import drift_distance
 from hitweave.physics.helix import Helix, advance, arc_to_point, curvature
+from hitweave.propagation.matrices import Vector
+from hitweave.propagation.medium import Medium
 
 # An element is a wire or a sensor, in the field's frame. A wire is `origin + z * u`, for z from
 # `z_low` to `z_high`, and a strip is the same along `v`. A detector's own wires have `u[2] == 1`,

@@ -10,8 +10,6 @@ from hitweave.events.collection import Array
 from hitweave.physics.units import MULTIPLE_CHARGES
 from hitweave.propagation.medium import Medium, medium_in
 
-__all__ = ["Medium", "field_frame", "medium_of"]
-
 
 @lru_cache(maxsize=8)
 def medium_of(detector: Detector, mass: float, charge: int | None = None) -> Medium:

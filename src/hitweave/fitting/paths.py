@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import inline, inner
+from hitweave.jit.kernel import inline, inner
 from hitweave.physics.helix import Helix, turned_round
 
 STEP = np.dtype(

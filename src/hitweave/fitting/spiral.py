@@ -13,9 +13,10 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.schema import DIVERGED, FITTED, TOO_FEW_HITS
 from hitweave.events.spirals import COEFFS, SPIRAL_PARAMETERS
 from hitweave.fitting.annealing import DAF_MEASUREMENT, MOST_ROUNDS, fit_weighted, reweigh, settled
-from hitweave.fitting.kalman import SITE, Vector, added, dot, scaled, set_row, store, vector
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.fitting.kalman import TRACK_STATE
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.angles import wrap
+from hitweave.propagation.matrices import Vector, added, dot, scaled, set_row, store, vector
 
 # A hit as its layer measures it. The layer knows its own place better than the smeared hit does.
 SPOT = np.dtype(
@@ -124,35 +125,45 @@ def _fit_all(
     fits, hits, most = np.zeros(len(starts), _FIT), np.zeros(len(spots), _FITTED_HIT), 0
     for track in range(len(starts)):
         most = max(most, offsets[track + 1] - offsets[track])
-    sites, readings, scratch = (
-        np.zeros(most, SITE),
+    track_states, measurements, scratch = (
+        np.zeros(most, TRACK_STATE),
         np.zeros(most, DAF_MEASUREMENT),
         np.zeros((5, 5)),
     )
-    for i in range(most):  # nothing scatters, so every site has the same parameters
-        sites[i].n_rows = 2
+    for i in range(most):  # nothing scatters, so every track_state has the same parameters
+        track_states[i].n_rows = 2
         for k in range(5):
-            sites[i].transport[k, k] = 1.0
+            track_states[i].transport[k, k] = 1.0
     for track in range(len(starts)):
         low, high = offsets[track], offsets[track + 1]
-        own, notes, fit = sites[: high - low], readings[: high - low], fits[track]
+        own, own_measurements, fit = (
+            track_states[: high - low],
+            measurements[: high - low],
+            fits[track],
+        )
         state, mean = vector(starts[track]), vector(means[track])
         for round_ in range(MOST_ROUNDS):
-            _linearise(state, mean, spots[low:high], variances, own, notes, round_ == 0)
-            fit.chi2 = fit_weighted(own, notes, vector(prior), scratch)
+            _linearise(state, mean, spots[low:high], variances, own, own_measurements, round_ == 0)
+            fit.chi2 = fit_weighted(own, own_measurements, vector(prior), scratch)
             state = added(mean, vector(own[len(own) - 1].state), 1.0)
-            if settled(own, notes) or round_ == MOST_ROUNDS - 1:
+            if settled(own, own_measurements) or round_ == MOST_ROUNDS - 1:
                 break
-            reweigh(own, notes, 1.0)
+            reweigh(own, own_measurements, 1.0)
         store(fit.state, state)
         for i in range(5):
             store(fit.covariance[i], vector(own[len(own) - 1].covariance[i]))
         for i in range(len(own)):
-            hit, site, note = hits[low + i], own[i], notes[i]
-            hit.weight = note.left
-            hit.residual = note.centre[0] - site.expected[0] if site.rows[0, 1] else np.nan
-            hit.residual_error = math.sqrt(note.variance[0] + site.expected_variance[0])
-            fit.weight += note.left
+            hit, track_state, measurement = hits[low + i], own[i], own_measurements[i]
+            hit.weight = measurement.left
+            hit.residual = (
+                measurement.centre[0] - track_state.expected[0]
+                if track_state.rows[0, 1]
+                else np.nan
+            )
+            hit.residual_error = math.sqrt(
+                measurement.variance[0] + track_state.expected_variance[0]
+            )
+            fit.weight += measurement.left
     return fits, hits
 
 
@@ -162,15 +173,15 @@ def _linearise(
     mean: Vector,
     spots: Array,
     variances: tuple[float, float, float],
-    sites: Array,
-    readings: Array,
+    track_states: Array,
+    measurements: Array,
     is_start: bool,
 ) -> None:
     """Each hit's rows, for theta and then t, and its values as the filter sees them from `mean`."""
     r, azimuth, z, polar, twist = state
     sin, cos, shift = math.sin(polar), math.cos(polar), added(state, mean, -1.0)
     for i in range(len(spots)):
-        spot, site, reading = spots[i], sites[i], readings[i]
+        spot, track_state, measurement = spots[i], track_states[i], measurements[i]
         if spot.is_disc:
             facing, sliding, length = cos, sin, (spot.place - z) / cos
             longer = (0.0, 0.0, -1 / cos, length * sin / cos, 0.0)
@@ -180,7 +191,7 @@ def _linearise(
             longer = (-1 / sin, 0.0, 0.0, -length * cos / sin, 0.0)
             t, row = z + length * cos, (0.0, 0.0, 1.0, -length * sin, 0.0)
         var_theta, var_t = variances[1], variances[0] if spot.is_disc else variances[2]
-        reading.variance[0], reading.variance[1] = var_theta, var_t
+        measurement.variance[0], measurement.variance[1] = var_theta, var_t
         if length > 0 and abs(facing) > _GRAZING:
             along, round_, chi2 = misses(
                 spot, t, azimuth + twist * length, 1 / var_t, 1 / var_theta
@@ -189,9 +200,9 @@ def _linearise(
         else:  # the track never meets this layer, so the hit is an outlier that says nothing
             along, round_, chi2 = 1e3 * math.sqrt(var_t), 0.0, np.inf
             rows = scaled(mean, 0.0), scaled(mean, 0.0)
-        set_row(site.rows, 0, rows[0])
-        set_row(site.rows, 1, rows[1])
-        reading.centre[0] = round_ + dot(rows[0], shift)
-        reading.centre[1] = along + dot(rows[1], shift)
+        set_row(track_state.rows, 0, rows[0])
+        set_row(track_state.rows, 1, rows[1])
+        measurement.centre[0] = round_ + dot(rows[0], shift)
+        measurement.centre[1] = along + dot(rows[1], shift)
         if is_start:
-            reading.left = 1.0 if chi2 < _TRUSTED else 0.0
+            measurement.left = 1.0 if chi2 < _TRUSTED else 0.0

@@ -4,9 +4,9 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.events.schema import FITTED, TRACK_HITS
-from hitweave.fitting.medium import Medium
 from hitweave.physics.field import NO_FIELD
 from hitweave.physics.helix import HIGHEST_PT
+from hitweave.propagation.medium import Medium
 
 TIME_COLUMNS = ("time", "time_weight")
 

@@ -4,7 +4,7 @@ import math
 from typing import TypeAlias
 
 from hitweave.events.collection import Array
-from hitweave.kernel import inner
+from hitweave.jit.kernel import inner
 from hitweave.physics.helix import Helix, arc_terms
 from hitweave.physics.units import BENDING
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.events.indexing import pick
-from hitweave.kernel import inner
+from hitweave.jit.kernel import inner
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.flow.kinematics import cartesian, polar
-from hitweave.kernel import inner, kernel
+from hitweave.jit.kernel import inner, kernel
 
 RADIUS, LOWEST_PT = 0.4, 5.0  # radians, GeV: as in MLPF's studies of CLD and CLIC
 

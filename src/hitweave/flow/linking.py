@@ -7,7 +7,7 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.flow.merging import off_track
-from hitweave.kernel import Record, inner, kernel
+from hitweave.jit.kernel import Record, inner, kernel
 
 # `size` is the root mean square distance of a cluster's cells from its centre.
 BLOB = np.dtype(

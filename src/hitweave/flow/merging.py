@@ -6,7 +6,7 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.flow.patches import root_of
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 
 # A track at the ECAL's face. `bend` is the turn to the left for each mm of its path.
 ARRIVAL = np.dtype(

@@ -9,7 +9,7 @@ import numpy as np
 from hitweave.detectors.calorimeter import Section
 from hitweave.events.collection import Array
 from hitweave.flow.surfaces import apothem
-from hitweave.kernel import inline, inner, kernel
+from hitweave.jit.kernel import inline, inner, kernel
 
 SQUEEZE = 0.3
 _AXIS_BITS, _FINE_BITS = 12, 8  # of a key: a voxel's number along an axis, and the place within it

@@ -14,7 +14,7 @@ from hitweave.flow.patches import behind_face
 from hitweave.flow.surfaces import calorimeter_of
 from hitweave.flow.track_origin import missed_tracks, qualities
 from hitweave.formats.mlpf.classes import signed_class
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 
 _MUON_HIT = 9e-5  # GeV: a usual hit of the muon system
 _VERTEX_DETECTOR = 110.0  # mm

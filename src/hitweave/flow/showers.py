@@ -6,7 +6,7 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.events.flow import ECAL
-from hitweave.kernel import inner, kernel
+from hitweave.jit.kernel import inner, kernel
 
 # The sums over a group of cells. The squeezed `place` and the others are means, weighted by energy.
 SHOWER = np.dtype(

@@ -8,7 +8,7 @@ from hitweave.detectors.calorimeter import Calorimeter, Section
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
-from hitweave.kernel import inline, inner, kernel
+from hitweave.jit.kernel import inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, curvature
 from hitweave.physics.units import BENDING
 

@@ -11,9 +11,9 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.hit_kinds import bare_points, is_line
 from hitweave.events.schema import POINT, SIZE_COLUMNS, WIRE
+from hitweave.formats.geometry_check import check_on_layers
 from hitweave.formats.measurement_table import describes_its_hits, read_measurements
-from hitweave.formats.misfit import check_fit
-from hitweave.formats.reduced_misfit import check_reduced, nearest_shell
+from hitweave.formats.reduced_geometry_check import check_reduced, nearest_shell
 from hitweave.formats.rows import Rows, is_valid
 
 MAX_POINTS = 999_999  # in one event
@@ -54,7 +54,7 @@ def read_points(rows: Rows, detector: Detector | None) -> Collection:
         columns["layer"] = nearest_layer(detector.layers, x, y, z)
         if "kind" in columns:
             columns["layer"][columns["kind"] == WIRE] = -1
-        check_fit(rows, bare_points(Collection(rows.offsets, columns)), detector)
+        check_on_layers(rows, bare_points(Collection(rows.offsets, columns)), detector)
     return Collection(rows.offsets, columns)
 
 

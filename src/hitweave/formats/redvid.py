@@ -19,7 +19,7 @@ from hitweave.formats.atomic import atomic_output
 from hitweave.formats.grouping import grouped
 from hitweave.formats.hits import first_hits
 from hitweave.formats.points import coordinate, point_columns
-from hitweave.formats.reduced_misfit import check_reduced, check_track_type
+from hitweave.formats.reduced_geometry_check import check_reduced, check_track_type
 from hitweave.formats.rows import Rows, find_rows
 from hitweave.formats.selection import Selection, hit_limit
 from hitweave.formats.stored import StoredEvents, unknown_columns

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import inline
+from hitweave.jit.kernel import inline
 
 
 def wrapped(angles: Any) -> Any:

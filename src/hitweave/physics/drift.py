@@ -3,7 +3,7 @@
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import inline
+from hitweave.jit.kernel import inline
 
 DRIFT = np.dtype([("distance", "f8"), ("resolution", "f8"), ("speed", "f8")])
 DRIFT_STEP = 2.0  # ns between the columns of a drift table, which starts at 0

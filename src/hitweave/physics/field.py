@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import Record, inline, inner
+from hitweave.jit.kernel import Record, inline, inner
 from hitweave.physics.vectors import NULL, Vector, moved, scaled
 
 # Evenly spaced nodes, or none for a uniform field. Beyond the ends the strength stays as it is.

@@ -15,7 +15,7 @@ track that has met only axial wires. In a frame perpendicular to the track they 
 import math
 from typing import NamedTuple
 
-from hitweave.kernel import inline, inner
+from hitweave.jit.kernel import inline, inner
 from hitweave.physics.units import BENDING
 
 HIGHEST_PT = 1e6  # GeV: what a track with no curvature is given

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from hitweave.kernel import Record, inline, inner
+from hitweave.jit.kernel import Record, inline, inner
 from hitweave.physics.units import ELECTRON_MASS
 
-CYLINDER, PLANE = range(2)
+CYLINDER, Z_PLANE = range(2)
 
 # A thin sheet. A cylinder lies round z, with radius `position + slope * (z - low)` for z from `low`
 # to `high`. A plane lies at z = `position`, for radii from `low` to `high`: a disc is one too.

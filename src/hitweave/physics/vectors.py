@@ -4,7 +4,7 @@ import math
 from typing import TypeAlias
 
 from hitweave.events.collection import Array
-from hitweave.kernel import inline
+from hitweave.jit.kernel import inline
 
 Vector: TypeAlias = tuple[float, float, float]
 NULL = (0.0, 0.0, 0.0)

@@ -78,7 +78,7 @@ def calibrate(
 def _at_given_times(detector: Detector, model: str | Path) -> Reconstruction:
     reconstruction = Reconstruction(detector, model)
     # A track that may choose its own time would hide the offset.
-    reconstruction.medium = reconstruction.medium._replace(time_doubt=0.0)
+    reconstruction.medium = reconstruction.medium._replace(time_sigma=0.0)
     return reconstruction
 
 

@@ -13,7 +13,7 @@ from hitweave.events.events import Events
 from hitweave.events.hit_kinds import is_line
 from hitweave.events.schema import CDC, SHAPE_COLUMNS
 from hitweave.formats.rows import find_rows
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 
 _SAME_PLACE = 1e-3  # mm: no sensor tells two hits this close apart
 _ROUNDED, _MANY_COPIES = 0.011, 0.3  # mm, in an event with this fraction of such copies

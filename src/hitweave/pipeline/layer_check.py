@@ -13,7 +13,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.hit_kinds import bare_points
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 
 _LEAST_STRAY = 0.03  # the fraction of hits on no layer that is worth a closer look
 _LEAST_IN_SHEET = 20  # hits

@@ -19,13 +19,14 @@ from hitweave.finding.pixels import attach_pixels
 from hitweave.finding.spirals.groups import fit_groups
 from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.measurements import measurements_of
-from hitweave.fitting.medium import Medium, medium_of
+from hitweave.fitting.medium import medium_of
 from hitweave.fitting.tracks import time_columns, track_columns, track_hit_columns
 from hitweave.physics.hypothesis import mass_and_charge
 from hitweave.pipeline.duplicate_hits import without_duplicates
 from hitweave.pipeline.event_time import at_fitted_times
 from hitweave.pipeline.finders import UsersFinder, load_finder, names_users_finder
 from hitweave.pipeline.layer_check import check_layers
+from hitweave.propagation.medium import Medium
 
 _OWN_GROUPS = "give the tracks with --groups, or a finder of your own with --model module:Class"
 

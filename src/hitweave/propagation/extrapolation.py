@@ -9,7 +9,7 @@ import numpy as np
 
 from hitweave.detectors.layers import axes_at
 from hitweave.events.collection import Array
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix
 from hitweave.physics.vectors import NULL, Vector, cross, dot, moved, norm, scaled, vector
 from hitweave.propagation.material import cross_layer

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import inner, kernel
+from hitweave.jit.kernel import inner, kernel
 from hitweave.physics.helix import Helix
 from hitweave.propagation.matrices import predict, set_column
 from hitweave.propagation.medium import Medium

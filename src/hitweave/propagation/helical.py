@@ -3,7 +3,7 @@
 import math
 
 from hitweave.events.collection import Array
-from hitweave.kernel import inline
+from hitweave.jit.kernel import inline
 from hitweave.physics.field import strength_between, variation_between
 from hitweave.physics.helix import Helix, advance, arc_terms, curvature
 from hitweave.physics.units import BENDING

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from hitweave.kernel import Record, inline, inner
+from hitweave.jit.kernel import Record, inline, inner
 from hitweave.physics.helix import Helix, momentum
 from hitweave.physics.material import (
     energy_loss,
@@ -165,7 +165,7 @@ def _apply(helix: Helix, onward: float, crossed: Material, medium: Medium, step:
                 noise[4, k] *= derivative
                 noise[k, 4] *= derivative
         straggling = 0.5 * landau_width(p, mass, crossed.electrons) * _LOSS_CUT
-        straggling += medium.loss_doubt**2 * crossed.loss2
+        straggling += medium.loss_sigma**2 * crossed.loss2
         # Scattering keeps p, so a change of dip changes pT.
         coupling = q * helix.tan_lambda / secant2
         q_variance = min(straggling * (energy / (p * p)) ** 2, _LARGEST_STRAGGLING) * q * q

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import Record, inline
+from hitweave.jit.kernel import Record, inline
 
 Vector: TypeAlias = tuple[float, float, float, float, float]
 ZERO = (0.0, 0.0, 0.0, 0.0, 0.0)

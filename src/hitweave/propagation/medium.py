@@ -30,8 +30,8 @@ class Medium(NamedTuple):
     mass: float
     charge: float  # its size, in units of e
     scattering: float = 1.0  # times the variance of the scattering angle, if the mass is a guess
-    loss_doubt: float = 0.25  # the relative sigma of the mean energy loss, as the mass is a guess
-    time_doubt: float = 2.0  # ns: the sigma of the time at which a track reaches its first hit
+    loss_sigma: float = 0.25  # the relative sigma of the mean energy loss, as the mass is a guess
+    time_sigma: float = 2.0  # ns: the sigma of the time at which a track reaches its first hit
     assumed_momentum: float = 1.0  # for multiple scattering, where no field measures it
     largest_loss: float = 0.3  # of the kinetic energy in a step: a track with later hits went on
     holds_momentum: bool = False  # whether a fit's reference keeps to that even in a field

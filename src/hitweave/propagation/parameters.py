@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from hitweave.events.collection import Array
-from hitweave.kernel import inline
+from hitweave.jit.kernel import inline
 from hitweave.physics.helix import Helix
 from hitweave.physics.units import BENDING
 from hitweave.physics.vectors import NULL, Vector, cross, dot, moved, scaled

@@ -6,7 +6,7 @@ Distances are transverse paths, or arcs: lengths across the z axis of the medium
 
 import math
 
-from hitweave.kernel import Record, inline, inner
+from hitweave.jit.kernel import Record, inline, inner
 from hitweave.physics.field import NO_FIELD, strength_between, variation_between
 from hitweave.physics.helix import Helix, advance, arc_to_point, curvature, steepened
 from hitweave.physics.vectors import moved, norm

@@ -3,7 +3,7 @@
 import math
 
 from hitweave.events.collection import Array
-from hitweave.kernel import inline, inner
+from hitweave.jit.kernel import inline, inner
 from hitweave.physics.field import FieldAndGradient, field_at
 from hitweave.physics.helix import Helix
 from hitweave.physics.units import BENDING

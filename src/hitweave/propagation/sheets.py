@@ -6,8 +6,8 @@ from hitweave.detectors.detector import Detector
 from hitweave.detectors.extent import plane_boxes
 from hitweave.detectors.layers import BARREL, DISC
 from hitweave.events.collection import Array
-from hitweave.kernel import Record, inline
-from hitweave.physics.material import CYLINDER, PLANE, SURFACE, crossing, path_factor
+from hitweave.jit.kernel import Record, inline
+from hitweave.physics.material import CYLINDER, SURFACE, Z_PLANE, crossing, path_factor
 from hitweave.physics.vectors import Vector, dot, moved, radius, vector
 
 RECTANGLE = 2  # a kind beside those of SURFACE
@@ -41,7 +41,7 @@ def sheets_of(detector: Detector) -> Array:
     sheets = np.zeros(n_passive + len(layers), SHEET)
     sheets[list(SURFACE.names or ())][:n_passive] = detector.surfaces
     own, barrel = sheets[n_passive:], layers["kind"] == BARREL
-    own["kind"] = np.select([barrel, layers["kind"] == DISC], [CYLINDER, PLANE], RECTANGLE)
+    own["kind"] = np.select([barrel, layers["kind"] == DISC], [CYLINDER, Z_PLANE], RECTANGLE)
     own["position"] = np.where(barrel, layers["radius"], layers["centre"][:, 2])
     own["low"], own["high"] = layers["t_low"], layers["t_high"]
     shape = ("centre", "u", "v", "normal", "s_high", "t_high")
@@ -72,7 +72,7 @@ def _ranges(sheets: Array) -> tuple[Array, Array]:
     flared = position + sheets["slope"] * (extent[1] - extent[0]).clip(max=1e9)
     low, high = plane_boxes(sheets)
     nearest, farthest = np.clip(0, low, high), np.maximum(-low, high)
-    kinds = [sheets["kind"] == CYLINDER, sheets["kind"] == PLANE]
+    kinds = [sheets["kind"] == CYLINDER, sheets["kind"] == Z_PLANE]
     radii = np.array([np.hypot(*nearest.T[:2]), np.hypot(*farthest.T[:2])])
     return (
         np.select(kinds, [np.sort([position, flared], axis=0), extent], radii),

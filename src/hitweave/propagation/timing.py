@@ -2,7 +2,7 @@
 
 import math
 
-from hitweave.kernel import inline
+from hitweave.jit.kernel import inline
 from hitweave.physics.helix import Helix, momentum
 from hitweave.physics.units import LIGHT_SPEED
 from hitweave.propagation.medium import Medium

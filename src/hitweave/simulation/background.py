@@ -13,7 +13,7 @@ from numpy.random import Generator
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
 from hitweave.events.records import joined, with_room
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 from hitweave.physics.units import ELECTRON_MASS
 from hitweave.simulation.cells import cell_deposits
 from hitweave.simulation.processes import WIRE_PROCESSES

@@ -6,7 +6,7 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.events.records import with_room
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.vectors import Vector, dot, moved, norm, radius
 from hitweave.simulation.records import DEPOSIT, ZERO, along, record_passage
 

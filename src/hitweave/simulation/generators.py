@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
-from hitweave.kernel import inline, inner, kernel
+from hitweave.jit.kernel import inline, inner, kernel
 from hitweave.physics.units import LIGHT_SPEED
 from hitweave.physics.vectors import Vector, moved, norm, scaled
 from hitweave.simulation.pythia import bbbar

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from hitweave.events.collection import Array
 from hitweave.events.schema import PARTICLES
-from hitweave.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.physics.units import PROTON_MASS
 from hitweave.physics.vectors import Vector, moved, norm, scaled
 from hitweave.simulation.interactions import add_photons, momentum_of

@@ -8,7 +8,7 @@ import math
 from numpy.random import Generator
 
 from hitweave.events.collection import Array
-from hitweave.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.physics.units import ELECTRON_MASS, PION_MASS
 from hitweave.physics.vectors import Vector, moved, scaled
 from hitweave.simulation.species import (

@@ -18,7 +18,7 @@ from hitweave.detectors.layers import (
 from hitweave.events.collection import Array
 from hitweave.events.records import joined
 from hitweave.events.schema import POINT, POINT_MEASUREMENTS, WIRE
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.vectors import Vector, dot, moved, scaled, vector
 from hitweave.simulation.records import TRUTH_COLUMNS, along, time_after
 

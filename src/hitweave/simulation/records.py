@@ -7,7 +7,7 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.events.schema import MEASUREMENTS, PARTICLES
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import arc_terms
 from hitweave.physics.material import energy_loss
 from hitweave.physics.units import LIGHT_SPEED, MUON_MASS

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from hitweave.events.collection import Array
 from hitweave.events.records import with_room
 from hitweave.events.schema import SVD
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.vectors import Vector, dot, moved, radius, vector
 from hitweave.simulation.records import DEPOSIT, ZERO, along, blank_hits, record_passage, start_hit
 from hitweave.simulation.response import Response

@@ -10,7 +10,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import BARREL, PLANE, is_stack
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 from hitweave.physics.angles import unit
 from hitweave.physics.field import strength_between
 from hitweave.physics.units import BENDING

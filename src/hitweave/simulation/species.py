@@ -4,7 +4,7 @@ import math
 
 from numpy.random import Generator
 
-from hitweave.kernel import Record, inner, kernel
+from hitweave.jit.kernel import Record, inner, kernel
 from hitweave.physics.units import ELECTRON_MASS, KAON_MASS, MUON_MASS, PION_MASS, PROTON_MASS
 from hitweave.physics.vectors import Vector, dot, moved, scaled
 from hitweave.simulation.vectors import isotropic

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from hitweave.detectors.detector import Detector, map_arrays
 from hitweave.events.collection import Array
 from hitweave.events.records import with_room
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.field import field_at, strength_between
 from hitweave.physics.material import (
     crossing,

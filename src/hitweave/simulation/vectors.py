@@ -4,7 +4,7 @@ import math
 
 from numpy.random import Generator
 
-from hitweave.kernel import inline, kernel
+from hitweave.jit.kernel import inline, kernel
 from hitweave.physics.vectors import Vector, cross, moved, norm, scaled
 
 

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
 from hitweave.events.schema import CDC
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.simulation.records import blank_hits, start_hit
 from hitweave.simulation.response import Response
 

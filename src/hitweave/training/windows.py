@@ -13,7 +13,7 @@ from hitweave.finding.weave.layer_led.plan import LINK, ROUND, WINDOW, Plan
 from hitweave.finding.weave.layer_led.rounds import points_of
 from hitweave.finding.weave.layer_led.seeding import direction, tolerance_scales
 from hitweave.fitting.triplet import through_points
-from hitweave.kernel import Record, kernel
+from hitweave.jit.kernel import Record, kernel
 from hitweave.physics.angles import wrapped
 from hitweave.physics.helix import advance, arc_to_point
 from hitweave.physics.units import BENDING

@@ -20,11 +20,11 @@ from hitweave.calibration.linear_fit import (
 )
 from hitweave.calibration.survey.source import find_source
 from hitweave.calibration.survey.true_tracks import FEWEST_TRACKS, main_axis
-from hitweave.detectors.detector import HIGHEST_FIELD
 from hitweave.detectors.layers import in_frame, is_stack
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.physics.angles import unit
+from hitweave.physics.field import HIGHEST_FIELD
 from hitweave.physics.units import BENDING
 
 _log = logging.getLogger("hitweave")

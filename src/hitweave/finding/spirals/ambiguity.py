@@ -12,7 +12,7 @@ from hitweave.finding.spirals.following import (
     window,
 )
 from hitweave.finding.spirals.index import FREE
-from hitweave.kernel import Record, inline, inner
+from hitweave.jit.kernel import Record, inline, inner
 
 _CHOICES = 8
 # The hits that a track would have on one layer, and what it gains from each over a hole.

@@ -15,7 +15,7 @@ from hitweave.finding.spirals.following import (
 )
 from hitweave.finding.spirals.index import FREE, Prior, index_of, open_event, set_densities
 from hitweave.fitting.spiral import spots_of
-from hitweave.kernel import inner, kernel
+from hitweave.jit.kernel import inner, kernel
 
 NAME = "weave-spiral"
 

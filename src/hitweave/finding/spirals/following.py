@@ -11,9 +11,9 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.finding.spirals.index import FREE, Prior
-from hitweave.fitting.kalman import Vector, store, vector
 from hitweave.fitting.spiral import misses
-from hitweave.kernel import Record, inline, inner
+from hitweave.jit.kernel import Record, inline, inner
+from hitweave.propagation.matrices import Vector, store, vector
 
 Line: TypeAlias = Vector  # the value at s = 0, the slope, and their covariance (00, 01, 11)
 

@@ -10,10 +10,10 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.finding.spirals.following import MEASUREMENT, TRACK, seed_track
 from hitweave.finding.spirals.index import Prior, index_of, open_event, set_densities, sorted_within
-from hitweave.fitting.kalman import store
 from hitweave.fitting.spiral import fit_spirals, spots_of
 from hitweave.formats.rows import order_by_id
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
+from hitweave.propagation.matrices import store
 
 _TRIES = 8  # hits of a group that may seed it
 

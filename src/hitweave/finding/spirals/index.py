@@ -9,7 +9,7 @@ from hitweave.detectors.reduced import LINEAR, UNIFORM, Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.fitting.spiral import hit_variances, origin_variances
-from hitweave.kernel import inner
+from hitweave.jit.kernel import inner
 
 MOST_HITS = 50_000  # in an event; a search window holds a fixed fraction of a layer's hits
 FREE = -1

@@ -10,7 +10,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.indexing import pick
 from hitweave.flow.kinematics import directions
 from hitweave.flow.learned.nodes import NODE_FEATURES
-from hitweave.kernel import inline, inner, kernel
+from hitweave.jit.kernel import inline, inner, kernel
 from hitweave.models.card import Features
 from hitweave.physics.angles import unit, wrap
 

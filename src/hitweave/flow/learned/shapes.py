@@ -9,7 +9,7 @@ from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.flow.surfaces import calorimeter_of, depth_of
 from hitweave.formats.rows import find_rows
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 
 SHAPES = ("start", "end", "radius", "core", "halo", "front", "hottest", "slope")
 _CORE, _HALO, _FRONT = 12.0, 40.0, 40.0  # mm: from the line through the centroid; from the face

@@ -9,7 +9,7 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.fitting.paths import helix_of
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, arc_to_point, curvature
 from hitweave.propagation.extrapolation import advance_by, propagate_to
 from hitweave.propagation.matrices import TRANSPORT

@@ -8,7 +8,7 @@ import numpy as np
 from hitweave.detectors.calorimeter import Calorimeter, Section
 from hitweave.events.collection import Array
 from hitweave.events.flow import ECAL, HCAL, OTHER
-from hitweave.kernel import Record, inline, inner
+from hitweave.jit.kernel import Record, inline, inner
 from hitweave.physics.vectors import Vector
 
 # Lengths are in mm, averaged over absorber and sensor. `electrons` is Z/A times g/cm2 in each mm.

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from hitweave.events.collection import Array
 from hitweave.events.flow import OTHER
 from hitweave.events.records import with_room
-from hitweave.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.physics.material import energy_loss, landau_width, scattering_variance
 from hitweave.physics.units import BENDING, LIGHT_SPEED, MUON_MASS
 from hitweave.physics.vectors import Vector, dot, moved, norm, radius, scaled

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from hitweave.events.collection import Array
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 from hitweave.physics.units import LIGHT_SPEED
 from hitweave.physics.vectors import Vector, moved, norm, scaled
 from hitweave.simulation.generators import add_v0, between, either_sign

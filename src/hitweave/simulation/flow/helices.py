@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from hitweave.events.collection import Array
 from hitweave.events.flow import HELICES, RAW_TRUTH
-from hitweave.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.physics.helix import advance, arc_to_point, from_momentum, shifted, turned_round
 from hitweave.physics.material import scattering_variance
 from hitweave.physics.units import BENDING

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from hitweave.detectors.layers import BARREL, height_and_t
 from hitweave.events.collection import Array
 from hitweave.events.flow import CELLS, DEPOSIT, ECAL, HCAL, RAW_TRUTH
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 from hitweave.physics.units import LIGHT_SPEED
 from hitweave.physics.vectors import norm, scaled
 from hitweave.simulation.flow.blocks import cell_of
@@ -85,9 +85,9 @@ def hit_deposits(
             deposit.readout_layer += height_and_t(layer, hit.x, hit.y, hit.z)[0] > 0
         if hit.particle_id:
             momentum = (hit.true_px, hit.true_py, hit.true_pz)
-            slowness = 1 + (particles[hit.particle_id - 1].mass / norm(momentum)) ** 2
+            per_beta2 = 1 + (particles[hit.particle_id - 1].mass / norm(momentum)) ** 2
             cosine = abs(facing(layer, at, scaled(momentum, 1 / norm(momentum))))
-            mips, deposit.time = min(slowness**0.85, 20.0) / max(cosine, 0.1), hit.true_time
+            mips, deposit.time = min(per_beta2**0.85, 20.0) / max(cosine, 0.1), hit.true_time
         else:  # soft electrons, and what the calorimeter throws back
             mips = 1 + rng.standard_exponential()
             deposit.time = norm(at) / LIGHT_SPEED + 8 * rng.standard_exponential()

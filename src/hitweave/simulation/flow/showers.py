@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from hitweave.events.collection import Array
-from hitweave.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.physics.units import LIGHT_SPEED
 from hitweave.physics.vectors import Vector, cross, moved, norm, scaled
 from hitweave.simulation.flow.blocks import NOWHERE, Place, cell_key, locate

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array
 from hitweave.events.records import with_room
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 from hitweave.simulation.hadrons import MOST_PRODUCTS, TRACED
 from hitweave.simulation.processes import Processes
 from hitweave.simulation.records import STEP, ZERO

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import inner, kernel
+from hitweave.jit.kernel import inner, kernel
 
 _LARGEST_BEND = 1 / 130  # per mm: a tighter circle hardly enters the chamber
 _ROOT, _LEAF = 3, 8  # levels: each halves both axes. A leaf is about 15 mm wide in mid-chamber

@@ -11,9 +11,9 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.finding.sorting import sorted_order
 from hitweave.fitting.measurements import drift_circle, drift_time, position_at
-from hitweave.fitting.medium import Medium
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.units import LIGHT_SPEED
+from hitweave.propagation.medium import Medium
 
 # A wire hit across the field. `side` is 0 unless it is on a segment, and `previous` is the hit
 # before it there, or -1.

@@ -16,9 +16,10 @@ from hitweave.finding.weave.hit_led.inward import extend_inward, log_signal_by_d
 from hitweave.finding.weave.hit_led.settings import CkfSettings
 from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.measurements import measurements_of
-from hitweave.fitting.medium import Medium, medium_of
+from hitweave.fitting.medium import medium_of
 from hitweave.fitting.paths import STEP
 from hitweave.physics.units import PION_MASS
+from hitweave.propagation.medium import Medium
 
 MOST_POINTS = 10_000  # in an event, after the cuts
 _MIN_INWARD_SCORE = 4.0

@@ -6,7 +6,7 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.fitting.triplet import through_points
-from hitweave.kernel import inline, inner, kernel
+from hitweave.jit.kernel import inline, inner, kernel
 from hitweave.physics.helix import advance, arc_to_point
 from hitweave.physics.units import PION_MASS
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.events.collection import Array, Collection
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 
 LONGEST = 12  # hits of a segment
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.kernel import inner, kernel
+from hitweave.jit.kernel import inner, kernel
 
 
 def dbscan(masks: Array, eps: float, min_samples: int) -> Array:

@@ -15,7 +15,7 @@ from hitweave.finding.network_io import as_matrix, feature_fields
 from hitweave.finding.published.design import Design
 from hitweave.finding.published.redvid.parameters import PARAMETERS, extent, points_of, turn_range
 from hitweave.finding.sorting import RISING, make_room
-from hitweave.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.models.card import Features
 from hitweave.physics.angles import wrap
 

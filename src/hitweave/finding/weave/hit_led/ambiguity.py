@@ -7,7 +7,7 @@ from hitweave.finding.finder import Found
 from hitweave.finding.weave.hit_led.candidates import leads
 from hitweave.finding.weave.hit_led.ranking import CANDIDATE_FEATURES, RankerInputs, Ranking
 from hitweave.fitting.paths import reverse
-from hitweave.kernel import kernel
+from hitweave.jit.kernel import kernel
 
 _SPREAD = [CANDIDATE_FEATURES.index(name) for name in ("superlayers", "strips")]
 _MIN_SCORE_PER_HIT = 2.7  # four in five such tracks have more, and four in five blobs less

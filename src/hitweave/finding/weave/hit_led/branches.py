@@ -9,12 +9,13 @@ from hitweave.events.collection import Array
 from hitweave.finding.sorting import FALLING, make_room
 from hitweave.finding.weave.hit_led.road import ROAD
 from hitweave.finding.weave.hit_led.settings import BRANCH_LIMIT, CkfSettings
-from hitweave.fitting.kalman import SITE, Vector, predict
-from hitweave.fitting.medium import Medium
+from hitweave.fitting.kalman import TRACK_STATE
 from hitweave.fitting.paths import STEP, helix_of, keep_helix
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import shifted
 from hitweave.physics.units import LIGHT_SPEED
+from hitweave.propagation.matrices import Vector, predict
+from hitweave.propagation.medium import Medium
 from hitweave.propagation.parameters import DIP, Q, Z
 from hitweave.propagation.propagator import propagate
 from hitweave.propagation.timing import time_per_arc
@@ -75,7 +76,7 @@ def make_workspace() -> Workspace:
         nodes=np.empty(MAX_NODES, STEP),
         parents=np.empty(MAX_NODES, np.int64),
         road=np.zeros(_ROAD_SIZE, ROAD),
-        transport=np.zeros(2, SITE),
+        transport=np.zeros(2, TRACK_STATE),
         current_pass=np.zeros(1, _PASS),
     )
 

@@ -14,10 +14,10 @@ from hitweave.finding.weave.hit_led.road import make_pool
 from hitweave.finding.weave.hit_led.seeding import MAX_SEED_WIRES, best_links, grow_seed, seed_order
 from hitweave.finding.weave.hit_led.settings import CkfSettings
 from hitweave.fitting.measurements import position_at
-from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP, distance2, helix_of, keep_helix
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, circle, curvature
+from hitweave.propagation.medium import Medium
 from hitweave.propagation.parameters import Z
 
 CANDIDATE = np.dtype(
@@ -43,7 +43,7 @@ _SHRINKING = 3  # times `curler_width` on the inside, as a curler loses energy
 
 def ckf_medium(medium: Medium) -> Medium:
     """The CKF must allow for a wrong mass."""
-    return medium._replace(scattering=2.0, loss_doubt=0.7)
+    return medium._replace(scattering=2.0, loss_sigma=0.7)
 
 
 @kernel

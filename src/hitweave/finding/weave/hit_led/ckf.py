@@ -19,7 +19,7 @@ from hitweave.finding.weave.hit_led.branches import (
 from hitweave.finding.weave.hit_led.road import fill_road, seen_from
 from hitweave.finding.weave.hit_led.update import offer_hit
 from hitweave.fitting.paths import helix_of
-from hitweave.kernel import Record, inline, inner
+from hitweave.jit.kernel import Record, inline, inner
 from hitweave.physics.helix import arc_to_point, curvature
 from hitweave.propagation.parameters import U, Z
 

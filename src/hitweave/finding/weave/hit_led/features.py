@@ -15,7 +15,7 @@ from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.schema import CDC, SVD
 from hitweave.finding.network_io import as_matrix, feature_fields, feature_names
-from hitweave.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.physics.drift import DRIFT_STEP
 from hitweave.physics.units import LIGHT_SPEED
 

@@ -9,7 +9,7 @@ from hitweave.events.collection import Array
 from hitweave.finding.network_io import as_matrix, feature_fields, feature_names
 from hitweave.finding.sorting import RISING, make_room
 from hitweave.finding.weave.hit_led.features import N_SLOTS, same_element, squash
-from hitweave.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.physics.angles import wrap
 
 MAX_LINKS = 8  # of one hit in each direction, outwards and inwards

@@ -15,10 +15,10 @@ from hitweave.finding.weave.hit_led.ckf import MAX_STEPS, run_ckf
 from hitweave.finding.weave.hit_led.passes import REVERSAL
 from hitweave.finding.weave.hit_led.road import make_pool
 from hitweave.finding.weave.hit_led.settings import CkfSettings
-from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import STEP, helix_of, keep_helix, reverse
-from hitweave.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.physics.helix import arc_to_point, turned_round
+from hitweave.propagation.medium import Medium
 
 _SETTINGS = CkfSettings()
 _MAX_POINTS = 12  # that one track may gain

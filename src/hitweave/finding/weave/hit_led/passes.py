@@ -8,10 +8,10 @@ from hitweave.finding.weave.hit_led.ckf import run_ckf
 from hitweave.finding.weave.hit_led.seeding import estimate_state
 from hitweave.finding.weave.hit_led.settings import SeedSigmas
 from hitweave.fitting.kalman import update
-from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import distance2, helix_of, keep_helix, reverse
-from hitweave.kernel import Record, inner
+from hitweave.jit.kernel import Record, inner
 from hitweave.physics.helix import turned_round
+from hitweave.propagation.medium import Medium
 from hitweave.propagation.parameters import Z
 from hitweave.propagation.timing import arrival_time, time_per_arc
 

@@ -15,7 +15,7 @@ from hitweave.finding.sorting import RISING, make_room
 from hitweave.finding.weave.hit_led.links import Links
 from hitweave.fitting.measurements import is_stereo
 from hitweave.fitting.paths import helix_of
-from hitweave.kernel import Record, inner, kernel
+from hitweave.jit.kernel import Record, inner, kernel
 from hitweave.models.card import Features
 from hitweave.models.folder import Model
 from hitweave.physics.helix import Helix, advance, arc_to_point, circle, curvature

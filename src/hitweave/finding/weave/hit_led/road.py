@@ -6,7 +6,7 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.finding.sorting import RISING, make_room, sorted_order
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, arc_to_point, curvature
 
 # The hits of one event that a track may take, by rising radius. A member is a row of the pool.

@@ -7,12 +7,12 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.finding.sorting import FALLING, make_room, sorted_order
 from hitweave.finding.weave.hit_led.settings import SeedSigmas
-from hitweave.fitting.kalman import Vector, added, row_of, set_diagonal, set_row
 from hitweave.fitting.measurements import is_stereo, position_at
 from hitweave.fitting.paths import keep_helix
 from hitweave.fitting.triplet import through_points
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix
+from hitweave.propagation.matrices import Vector, added, row_of, set_diagonal, set_row
 
 _NEIGHBOURS, MAX_SEED_WIRES, _MAX_SEED_POINTS = 5, 7, 3
 # A pool member's best links, best first.

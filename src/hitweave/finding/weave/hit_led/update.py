@@ -16,13 +16,14 @@ from hitweave.finding.weave.hit_led.branches import (
     propagate_branch,
 )
 from hitweave.finding.weave.hit_led.settings import CkfSettings
-from hitweave.fitting.kalman import ZERO, Vector, added, dot, scaled, times, transported, update
+from hitweave.fitting.kalman import update
 from hitweave.fitting.measurements import arc_to_hit, drift_circle, drift_time, plane_row, wire_row
-from hitweave.fitting.medium import Medium
 from hitweave.fitting.paths import helix_of, keep_helix
-from hitweave.kernel import Record, inline, inner
+from hitweave.jit.kernel import Record, inline, inner
 from hitweave.physics.helix import Helix, advance, shifted
 from hitweave.physics.units import BENDING
+from hitweave.propagation.matrices import ZERO, Vector, added, dot, scaled, times, transported
+from hitweave.propagation.medium import Medium
 from hitweave.propagation.parameters import DIP, PHI, Q, U, Z
 
 # The rough gate allows a hit its cell, and a generous angle of multiple scattering that goes as

@@ -27,7 +27,7 @@ from hitweave.finding.weave.layer_led.seeding import (
 )
 from hitweave.fitting.paths import STEP, helix_of, keep_helix
 from hitweave.fitting.triplet import through_points
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, turned_round
 from hitweave.physics.units import BENDING
 from hitweave.propagation.helical import mean_field

@@ -14,10 +14,10 @@ from hitweave.finding.weave.layer_led.index import Index
 from hitweave.finding.weave.layer_led.navigation import (
     NOWHERE,
     arc_to_layer,
-    carry,
     field_at,
     inset,
     next_layer,
+    propagate_to_layer,
     scatter,
 )
 from hitweave.finding.weave.layer_led.update import (
@@ -30,16 +30,17 @@ from hitweave.finding.weave.layer_led.update import (
     shape_cost,
     update_state,
 )
-from hitweave.fitting.kalman import SITE, ZERO, Vector, set_diagonal
-from hitweave.fitting.medium import Medium
+from hitweave.fitting.kalman import TRACK_STATE
 from hitweave.fitting.paths import helix_of, keep_helix
-from hitweave.kernel import Record, inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, arc_to_point, curvature, shifted
 from hitweave.physics.material import scattering_variance
+from hitweave.propagation.matrices import ZERO, Vector, set_diagonal
+from hitweave.propagation.medium import Medium
 from hitweave.propagation.parameters import DIP, PHI, Q, U, Z
 
 MAX_STATES, _SPARE_STATES = 96, 12  # of one pass; kept free for the seed and for overlaps
-_TRACK_STATE = np.dtype(
+_HIT_STATE = np.dtype(
     [
         *[(name, "i4") for name in ("point", "holes")],  # holes: since the state before
         *[(name, "f8") for name in ("gain", "chi2", "arc")],
@@ -104,13 +105,13 @@ class Context(NamedTuple):
 
 @kernel
 def make_pass() -> Pass:
-    return Pass(np.zeros(1, _BRANCH), np.zeros(MAX_STATES, _TRACK_STATE))
+    return Pass(np.zeros(1, _BRANCH), np.zeros(MAX_STATES, _HIT_STATE))
 
 
 @kernel
 def make_context(tracker: Tracker, index: Index) -> Context:
     waiting, compatible = np.zeros(_MAX_WAITING, _BRANCH), np.zeros(MAX_COMPATIBLE, COMPATIBLE)
-    return Context(tracker, index, make_pass(), waiting, compatible, np.zeros(2, SITE))
+    return Context(tracker, index, make_pass(), waiting, compatible, np.zeros(2, TRACK_STATE))
 
 
 @inner
@@ -155,7 +156,9 @@ def run_ckf(
                 k, arc, branch.choice, branch.given = seeded, further, point, True
         if branch.score > -np.inf and k >= 0 and branch.empty_layers < MAX_STATES:
             layer = tracker.layers[k]
-            helix, arc = carry(helix, arc, layer, medium, branch.covariance, ckf.transport)
+            helix, arc = propagate_to_layer(
+                helix, arc, layer, medium, branch.covariance, ckf.transport
+            )
             branch.layer, branch.arc = k, branch.arc + arc
             continue
 

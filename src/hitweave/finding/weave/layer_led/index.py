@@ -7,7 +7,7 @@ import numpy as np
 
 from hitweave.detectors.layers import BARREL, PLANE, height_and_t, s_of
 from hitweave.events.collection import Array
-from hitweave.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, kernel
 
 # In the field's frame.
 POINT = np.dtype(

@@ -4,7 +4,7 @@ import math
 
 from hitweave.detectors.layers import BARREL, DISC, PLANE, axes_at, height_and_t, s_of
 from hitweave.events.collection import Array
-from hitweave.kernel import Record, inline
+from hitweave.jit.kernel import Record, inline
 from hitweave.physics.helix import Helix, advance, curvature, shifted
 from hitweave.propagation.helical import arc_to_radius, helix_jacobian, mean_field
 from hitweave.propagation.matrices import predict
@@ -74,7 +74,7 @@ def field_at(helix: Helix, medium: Medium) -> float:
 
 
 @inline
-def carry(
+def propagate_to_layer(
     helix: Helix, arc: float, layer: Record, medium: Medium, covariance: Array, steps: Array
 ) -> tuple[Helix, float]:
     """Propagate a track state to a layer that is about `arc` ahead. Gives it, and the true path."""
@@ -108,5 +108,5 @@ def scatter(helix: Helix, variance: float, loss: float, medium: Medium, covarian
     # Scattering keeps p, so a change of dip changes pT.
     covariance[3, 4] += variance * secant2 * q * dip
     covariance[4, 3] = covariance[3, 4]
-    covariance[4, 4] += q * q * (variance * dip * dip + (medium.loss_doubt * share) ** 2)
+    covariance[4, 4] += q * q * (variance * dip * dip + (medium.loss_sigma * share) ** 2)
     return Helix(helix.x, helix.y, helix.z, helix.cos_phi, helix.sin_phi, dip, q * (1 + share))

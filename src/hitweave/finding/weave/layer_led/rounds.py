@@ -21,6 +21,7 @@ from hitweave.finding.weave.layer_led.index import Index, bin_points, locate
 from hitweave.finding.weave.layer_led.plan import Plan, neighbours
 from hitweave.fitting.medium import medium_of
 from hitweave.fitting.paths import STEP
+from hitweave.physics.material import CYLINDER
 from hitweave.physics.units import PION_MASS
 
 # For each candidate, the probabilities that it is a clean track and that it matches a particle.
@@ -36,7 +37,7 @@ _RAREST_HOLE = 0.01  # a probability
 def tracker_of(detector: Detector, links: Array) -> Tracker:
     detector.require_field_axis("Track finding")
     # Every track is taken for a pion, with room for being wrong.
-    medium = medium_of(detector, PION_MASS)._replace(loss_doubt=1.0)
+    medium = medium_of(detector, PION_MASS)._replace(loss_sigma=1.0)
     medium = medium._replace(surfaces=medium.surfaces[:0], gas=medium.gas[:0])
     layers, source = medium.layers.copy(), detector.description.source
     variance = medium.frame**2 @ np.square(source.spread)
@@ -55,7 +56,7 @@ def _add_passive_material(layers: Array, detector: Detector) -> None:
     barrel = detector.layers["kind"] == BARREL
     position = np.where(barrel, detector.layers["radius"], detector.layers["centre"][:, 2])
     for sheet in detector.surfaces:
-        apart = np.abs(position - sheet["position"]) + 1e6 * (barrel != (sheet["kind"] == BARREL))
+        apart = np.abs(position - sheet["position"]) + 1e6 * (barrel != (sheet["kind"] == CYLINDER))
         for name in ("radiation_lengths", "electrons"):
             layers[name][apart.argmin()] += sheet[name]
 

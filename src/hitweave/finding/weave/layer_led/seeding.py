@@ -7,7 +7,7 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.finding.sorting import RISING, make_room
 from hitweave.finding.weave.layer_led.index import Index, next_bin, run_of, s_bins, s_gap, t_bin
-from hitweave.kernel import Record, inline
+from hitweave.jit.kernel import Record, inline
 
 MAX_PAIRS = 2048  # on one side of a middle point
 INNER, OUTER = range(2)  # the sides

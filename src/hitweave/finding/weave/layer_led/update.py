@@ -9,9 +9,10 @@ from hitweave.detectors.layers import BARREL, PLANE, axes_at, height_and_t, s_of
 from hitweave.events.collection import Array
 from hitweave.finding.sorting import FALLING, make_room
 from hitweave.finding.weave.layer_led.index import Index, next_bin, run_of, s_bins, s_gap, t_bin
-from hitweave.fitting.kalman import ZERO, Vector, added, dot, update
-from hitweave.kernel import Record, inline
+from hitweave.fitting.kalman import update
+from hitweave.jit.kernel import Record, inline
 from hitweave.physics.helix import Helix
+from hitweave.propagation.matrices import ZERO, Vector, added, dot
 from hitweave.propagation.parameters import DIP, PHI, U, Z
 
 MAX_COMPATIBLE = 12  # points kept for one crossing

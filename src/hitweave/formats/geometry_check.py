@@ -23,7 +23,7 @@ _SAMPLE = 1024
 _ALONE = 500  # points that let an event be judged apart from its batch
 
 
-def check_fit(rows: Rows, hits: Collection, detector: Detector) -> None:
+def check_on_layers(rows: Rows, hits: Collection, detector: Detector) -> None:
     """Judge each large event, then the batch. Noise between the layers is no fault."""
     large = np.flatnonzero(hits.counts >= _ALONE).tolist()
     for first, last in dict.fromkeys([*((i, i + 1) for i in large), (0, len(rows.event_id))]):

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 from numba.core import event
 
-from hitweave.kernel_cache import KernelCache
+from hitweave.jit.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record: TypeAlias = Any  # one element of a structured array, which a kernel passes by pointer
@@ -35,13 +35,13 @@ def inline(function: Function) -> Function:
 
 def _compile(function: Function, **options: Any) -> Function:
     if cast(Any, numba.config).DISABLE_JIT:
-        from hitweave.interpreter import interpreted
+        from hitweave.jit.interpreter import interpreted
 
         return cast(Function, interpreted(function))
     # Fused multiply-adds only: the rest of fastmath would make `isnan` false.
     options |= {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
     if numba.version_info.short in _KNOWN_NUMBAS:
-        from hitweave.dispatch import Compiled
+        from hitweave.jit.dispatch import Compiled
 
         return cast(Function, Compiled(function, options))
     dispatcher: Any = numba.njit(**options)(function)

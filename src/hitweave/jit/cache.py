@@ -72,7 +72,7 @@ class KernelCache(NullCache):
     def _path(self, signature: Any, codegen: Any) -> Path:
         key = (
             self._folder,
-            _fingerprint("hitweave.dispatch"),  # which `kernel.py` imports only if it uses it
+            _fingerprint("hitweave.jit.dispatch"),  # which `kernel.py` imports only if it uses it
             self._function.__module__,
             self._function.__code__.co_firstlineno,
             _describe(signature),
@@ -145,7 +145,7 @@ def _writable(folder: Path) -> Path:
 
 @cache
 def _source(module: str) -> str:
-    path = Path(__file__).parents[1].joinpath(*module.split("."))
+    path = Path(__file__).parents[2].joinpath(*module.split("."))
     return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text("utf-8")
 
 

@@ -15,7 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
-from hitweave.kernel_cache import KernelCache
+from hitweave.jit.cache import KernelCache
 
 
 class Compiled:

@@ -1,0 +1,1 @@
+"""Compiling with Numba: the decorators of kernels, and their cache."""
