@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 from scipy.spatial.transform import Rotation
 
+from hitweave.detectors.detector import load_detector
 from hitweave.detectors.modules import Modules
 from hitweave.errors import InputError
+from hitweave.models.description import carried
 
 SIZES = {"module_t": 0.1, "module_minhu": 10, "module_maxhu": 30, "module_hv": 50}
 
@@ -33,3 +35,13 @@ def test_a_bad_table_is_refused(tmp_path):
         bad.to_csv(path, index=False)
         with pytest.raises(InputError, match=words):
             Modules(path)
+
+
+def test_a_model_folder_carries_the_table(tmp_path):
+    trapezoids(np.eye(3), np.zeros((1, 3))).to_csv(tmp_path / "mine.csv.gz", index=False)
+    (tmp_path / "mine.toml").write_text('name = "a"\nfield = [0, 0, 1]\nmodules = "mine.csv.gz"\n')
+    (folder := tmp_path / "model").mkdir()
+    for name, content in carried(load_detector(tmp_path / "mine.toml")).items():
+        (folder / name).write_bytes(content)
+    modules = load_detector(folder / "detector.toml").modules
+    assert modules.holding(np.zeros((1, 3))).tolist() == [0]

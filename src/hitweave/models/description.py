@@ -22,6 +22,9 @@ def carried(detector: Detector) -> dict[str, bytes]:
     files = {CALIBRATION: detector.calibration.to_toml().encode()}
     if detector.field_map:
         names["field_map"], files[_FIELD_MAP] = _FIELD_MAP, detector.field_map.text
+    if table := detector.modules_file:
+        names["modules"] = "modules.csv.gz" if table.suffix == ".gz" else "modules.csv"
+        files[names["modules"]] = table.read_bytes()
     return {DESCRIPTION: detector.description.model_copy(update=names).to_toml().encode(), **files}
 
 
