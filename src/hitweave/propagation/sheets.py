@@ -13,9 +13,9 @@ from hitweave.physics.vectors import Vector, dot, moved, radius, vector
 RECTANGLE = 2  # a kind beside those of SURFACE
 SHEET = np.dtype(
     [
-        *SURFACE.descr,
         *[(name, "f8", 3) for name in ("centre", "u", "v", "normal")],  # of a rectangle
         *[(name, "f8") for name in ("s_high", "t_high")],  # its half sizes along u and v
+        *SURFACE.descr,  # last, or Numba would take a sheet for a subtype of it, with a warning
     ]
 )
 
