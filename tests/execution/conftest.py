@@ -29,7 +29,8 @@ class Finder:
         if (fate := HERE / "fate").exists():
             after, action = fate.read_text().split(" ", 1)
             if len((HERE / "calls").read_text().split()) >= int(after):
-                exec(action)
+                # Raised from a plain string, an interrupt would set pytest's exit status.
+                exec(compile(action, "fate", "exec"))
         note("calls", len(events))
         return np.where(events.hits["wire"] % 50 == 0, 0, -1)
 """

@@ -25,7 +25,7 @@ class _Record(np.void):  # type: ignore[misc]
 
     def __getattribute__(self, name: str) -> Any:
         own = super().__getattribute__
-        return self[name] if name in own("dtype").fields else own(name)
+        return _adapt(self[name]) if name in own("dtype").fields else own(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         self[name] = value
