@@ -29,6 +29,7 @@ Step: TypeAlias = Callable[[Any], Any]
 Make: TypeAlias = Callable[[Detector, ExitStack], Step]  # loads models and opens tables
 PartInfo: TypeAlias = dict[str, Any]  # a part's `totals`, `columns` and `ids`, as plain data
 
+_SPARSE = 0.3  # the fraction of the hits' values that are null
 _LOADING = Lock()
 
 
@@ -51,11 +52,18 @@ def write_part(
         if path.suffix == ".parquet":
             write_parquet(path, chain([first], rest), metadata)
         else:
-            options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+            options = pa.ipc.IpcWriteOptions(compression=_codec(first), use_threads=False)
             with pa.ipc.new_stream(str(path), first.schema, options=options) as stream:
                 for table in same_columns(chain([first], rest)):
                     stream.write_table(table)
     return info | {"totals": totals.to_json()}
+
+
+def _codec(table: pa.Table) -> str | None:
+    """Columns of mostly nulls shrink several times. Dense numbers gain little, at much cost."""
+    fields = table["hits"].chunk(0).values.flatten()
+    n_nulls, n_values = sum(field.null_count for field in fields), sum(map(len, fields))
+    return "lz4" if n_nulls > _SPARSE * n_values else None
 
 
 def read_part(path: Path) -> Iterator[pa.Table]:
