@@ -20,6 +20,7 @@ from hitweave.execution.skipping import skipped_events, without_bad_events
 from hitweave.execution.threads import ordered_map
 from hitweave.flow.contract import fullest_layouts, records_of
 from hitweave.formats.arrow import to_arrow
+from hitweave.formats.authorship import is_submission
 from hitweave.formats.mlpf import wire
 from hitweave.formats.mlpf.examples import to_examples
 from hitweave.formats.mlpf.layouts import DEFAULT_VERSION, Layout, find_layout
@@ -27,7 +28,6 @@ from hitweave.formats.mlpf.parquet import write_parquet
 from hitweave.formats.mlpf.tfds import write_dataset
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
-from hitweave.formats.write import is_submission
 
 EVENTS, MLPF, TFDS = FORMATS = ("events", "mlpf", "tfds")
 

@@ -18,8 +18,9 @@ from hitweave.execution.run import Run
 from hitweave.execution.scheduler import Scheduler
 from hitweave.execution.worker import Step
 from hitweave.formats.arrow import to_arrow
+from hitweave.formats.authorship import is_submission
 from hitweave.formats.redvid import DELIMITER, write_redvid
-from hitweave.formats.write import is_submission, write_events
+from hitweave.formats.write import write_events
 from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.pipeline.simulated import completed
 from hitweave.simulation.simulate import simulate_events, usual_generator

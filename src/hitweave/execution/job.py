@@ -28,9 +28,9 @@ from hitweave.execution.runner import produce
 from hitweave.execution.scheduler import Scheduler
 from hitweave.execution.skipping import skipped_events
 from hitweave.execution.urls import without_secrets
+from hitweave.formats.authorship import is_submission
 from hitweave.formats.read import BATCH_HITS
 from hitweave.formats.selection import Selection
-from hitweave.formats.write import is_submission
 from hitweave.models.folder import is_flow
 
 

@@ -15,12 +15,12 @@ import pyarrow.parquet as pq
 from hitweave.evaluation.run_quality import QualityTally, RunQuality
 from hitweave.events.collection import Array
 from hitweave.formats.arrow import no_events
-from hitweave.formats.authorship import RECONSTRUCT, command_of
+from hitweave.formats.authorship import RECONSTRUCT, command_of, is_submission
 from hitweave.formats.event_file import file_metadata
 from hitweave.formats.flow_columns import has_flow
 from hitweave.formats.root_file import root_table
 from hitweave.formats.vectors import to_awkward
-from hitweave.formats.write import is_root_output, is_submission, same_columns, write_events
+from hitweave.formats.write import is_root_output, same_columns, write_events
 
 Progress: TypeAlias = Callable[[Array], None]  # hears the hit counts of each finished batch
 # Sees a whole reconstruction's figures before its output appears: gives more metadata, or refuses.

@@ -24,12 +24,11 @@ from hitweave.execution.threads import ordered_map
 from hitweave.execution.worker import Make, PartInfo, WorkerConfig, read_part, write_part
 from hitweave.formats.arrow import no_events
 from hitweave.formats.atomic import check_target, replace_output
-from hitweave.formats.authorship import command_of
+from hitweave.formats.authorship import command_of, is_submission
 from hitweave.formats.dataset import check_folder, names_folder, write_dataset
 from hitweave.formats.write import (
     check_output,
     is_root_output,
-    is_submission,
     other_columns,
     write_events,
     write_parquet,

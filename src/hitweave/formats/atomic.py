@@ -12,6 +12,7 @@ from hitweave.formats.authorship import (
     OTHER,
     RECONSTRUCT,
     is_made_from,
+    is_submission,
     mark_submission,
     written_by,
 )
@@ -74,7 +75,7 @@ def sync(path: Path) -> None:
 
 def replace_output(finished: Path, path: Path, command: str) -> None:
     check_target(path, (), command)  # again, as a file may have appeared during the work
-    if command == RECONSTRUCT and path.name.lower().endswith((".csv", ".csv.gz")):
+    if command == RECONSTRUCT and is_submission(path):
         mark_submission(finished)
     if path.exists():
         set_permissions(finished, path.stat())

@@ -49,6 +49,10 @@ _REPORT_KEYS = (
 )
 
 
+def is_submission(path: Path) -> bool:
+    return path.name.lower().endswith((".csv", ".csv.gz"))
+
+
 def command_of(metadata: Mapping[str, Any]) -> str:
     """The command that an event file's metadata describes."""
     options = metadata.get("options", {})
@@ -61,7 +65,7 @@ def written_by(path: Path) -> str | None:
         with reading(path):
             if (table := _columnar(path)) is not None:
                 return _command_of_table(table)
-            if path.name.lower().endswith((".csv", ".csv.gz")):
+            if is_submission(path):
                 return _command_of_text(path)
             return OTHER if _is_other_output(path) else None
     except (InputError, ValueError):

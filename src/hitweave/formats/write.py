@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from hitweave.errors import InputError
 from hitweave.extras import require
 from hitweave.formats.atomic import atomic_output
-from hitweave.formats.authorship import RECONSTRUCT, command_of
+from hitweave.formats.authorship import RECONSTRUCT, command_of, is_submission
 from hitweave.formats.event_file import file_metadata
 from hitweave.formats.groups import submitted_ids
 from hitweave.formats.ids import IdSet
@@ -33,10 +33,6 @@ _PARQUET = {
     "write_statistics": ["source", "event_id"],
 }
 _SUBMISSION = pa.schema([(name, pa.int64()) for name in ("event_id", "hit_id", "track_id")])
-
-
-def is_submission(path: Path) -> bool:
-    return path.name.lower().endswith((".csv", ".csv.gz"))
 
 
 def is_root_output(path: Path) -> bool:
