@@ -24,10 +24,11 @@ from hitweave.events.schema import (
     TRUE_STATE,
 )
 from hitweave.events.spirals import particle_schema, track_schemas
+from hitweave.formats.collections import collection_columns
 from hitweave.formats.event_file import TRACK_HIT_LISTS
 from hitweave.formats.flow_columns import flow_column
 from hitweave.formats.hits import measured_by
-from hitweave.formats.nested import as_array, as_lists, as_structs
+from hitweave.formats.nested import as_array, as_column, as_lists, as_structs
 from hitweave.formats.rows import find_rows
 from hitweave.formats.stored import StoredEvents
 
@@ -54,6 +55,7 @@ def to_arrow(events: Events, origin: StoredEvents | None = None) -> pa.Table:
         columns["particles"] = as_structs(particles.offsets, _beside(known, others))
     unknown = {} if origin is None else origin.unknown
     columns |= {k: flow_column(k, events.flow, unknown.get(k)) for k in STORED if k in events.flow}
+    columns |= collection_columns(events.flow)
     if "events" in unknown:
         own = unknown["events"]
         columns = _beside(columns, {name: own[name] for name in own.column_names})
@@ -77,6 +79,7 @@ def no_events() -> pa.Table:
         Collection.empty(0, columns) for columns in (HITS, PARTICLES, TRACKS, TRACK_HITS)
     )
     hits = hits.only(["hit_id", "track_id", *MEASUREMENTS, "particle_id"])
+    tracks = tracks.with_columns(covariance=np.zeros((0, 25)))
     return to_arrow(
         Events("", np.zeros(0, np.int64), np.zeros(0), hits, particles, tracks, track_hits)
     )
@@ -103,9 +106,8 @@ def _hits(hits: Collection) -> dict[str, pa.Array]:
 
 def _tracks(tracks: Collection, track_hits: Collection) -> dict[str, pa.Array]:
     schema, hit_schema = track_schemas(tracks)
-    columns = {name: as_array(tracks[name].ravel(), dtype) for name, dtype in schema.items()}
+    columns = {name: as_column(tracks[name], dtype) for name, dtype in schema.items()}
     columns |= {name: as_array(tracks[name], np.float64) for name in TRACK_EXTRAS if name in tracks}
-    columns["covariance"] = as_lists(25 * np.arange(len(tracks) + 1), columns["covariance"])
     columns["status"] = pa.array(FIT_STATUSES).take(columns["status"])
     for name, dtype in hit_schema.items():
         columns[TRACK_HIT_LISTS[name]] = as_lists(

@@ -24,11 +24,12 @@ from hitweave.events.schema import (
     TRUE_STATE,
 )
 from hitweave.events.spirals import track_schemas
+from hitweave.formats.collections import read_collections
 from hitweave.formats.flow_columns import has_flow, read_flow
 from hitweave.formats.grouping import batches
 from hitweave.formats.hits import read_hits, read_particles, unread_columns, unread_of_particles
 from hitweave.formats.ids import IdSet
-from hitweave.formats.nested import list_items, results, struct_rows
+from hitweave.formats.nested import list_items, result_lists, results, struct_rows
 from hitweave.formats.rows import Rows, event_ids
 from hitweave.formats.selection import Selection, check_size, hit_limit, selected
 from hitweave.formats.stored import StoredEvents, unknown_columns
@@ -139,7 +140,7 @@ def _events(rows: Rows, detector: Detector | None, stamped: bool) -> StoredEvent
         hits = hits.with_columns(
             **{k: hit_rows.numbers(k, np.float64, v) for k, v in given.items()}
         )
-    flow, unknown = {}, {}
+    flow, unknown = read_collections(rows), {}
     if has_flow(rows.table.schema) or (detector and detector.calorimeter and "cells" in rows):
         for name in filter(rows.__contains__, STORED):
             flow[name], unknown[name] = read_flow(rows, name)
@@ -175,13 +176,11 @@ def _tracks(rows: Rows) -> tuple[Collection, Collection]:
         if name == "status":
             columns[name] = rows.choices(name, {word: i for i, word in enumerate(FIT_STATUSES)})
         elif name == "covariance":
-            offsets, values = _lists(rows, name, dtype)
-            rows.refuse(np.diff(offsets) != 25, name, "does not have 25 numbers")
-            columns[name] = values.reshape(-1, 25)
+            columns[name] = results(rows, name, (dtype, 25))
         elif name not in columns:
             columns[name] = results(rows, name, dtype)
     columns |= {name: results(rows, name, np.float64) for name in TRACK_EXTRAS if name in rows}
-    lists = {name: _lists(rows, TRACK_HIT_LISTS[name], t) for name, t in hit_schema.items()}
+    lists = {name: result_lists(rows, TRACK_HIT_LISTS[name], t) for name, t in hit_schema.items()}
     offsets = lists["hit_id"][0]
     for name, (own, _) in lists.items():
         rows.refuse(
@@ -189,9 +188,3 @@ def _tracks(rows: Rows) -> tuple[Collection, Collection]:
         )
     ordered_hits = {name: values for name, (_, values) in lists.items()}
     return Collection(rows.offsets, columns), Collection(offsets, ordered_hits)
-
-
-def _lists(rows: Rows, name: str, dtype: Any) -> tuple[Array, Array]:
-    offsets, items = list_items(rows, name)
-    inner = replace(rows, table=pa.table({name: items}), offsets=offsets[rows.offsets])
-    return offsets, results(inner, name, dtype)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from hitweave.events.collection import Collection, offsets_of
 from hitweave.events.flow import LABELS, SINGLE, STORED
-from hitweave.formats.nested import as_array, as_lists, as_structs, is_list, struct_rows
+from hitweave.formats.nested import as_array, as_lists, as_structs, has_fields, struct_rows
 from hitweave.formats.rows import Rows
 from hitweave.formats.stored import unknown_columns
 
@@ -21,9 +21,7 @@ _PLAIN = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
 
 def has_flow(schema: pa.Schema) -> bool:
     """Otherwise columns such as `jets`, and a hit's `energy`, are the user's own."""
-    lists = (f for f in schema if f.name in _TELLING and is_list(f.type))
-    structs = ((f.name, f.type.value_type) for f in lists if pa.types.is_struct(f.type.value_type))
-    return any(STORED[name].keys() <= {*kind.names} for name, kind in structs)
+    return any(has_fields(schema, name, STORED[name]) for name in _TELLING)
 
 
 def read_flow(rows: Rows, name: str) -> tuple[Collection, pa.Table]:

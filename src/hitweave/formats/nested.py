@@ -1,6 +1,6 @@
 """Columns of lists and of structs, from Arrow to checked rows and back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,14 @@ from hitweave.formats.rows import Rows, is_valid
 
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def has_fields(schema: pa.Schema, name: str, fields: Iterable[str], only: bool = False) -> bool:
+    """Whether this is a column of lists of structs with these fields, or with `only` these."""
+    if name not in schema.names or not is_list(kind := schema.field(name).type):
+        return False
+    own = {*kind.value_type.names} if pa.types.is_struct(kind.value_type) else set()
+    return own == {*fields} if only else own >= {*fields}
 
 
 def list_items(rows: Rows, name: str) -> tuple[Array, pa.Array]:
@@ -36,11 +44,25 @@ def struct_rows(rows: Rows, name: str) -> Rows:
 
 
 def results(rows: Rows, name: str, dtype: Any) -> Array:
-    """Unlike a measurement, a result may be NaN: that is how a failed fit reads."""
+    """Unlike a measurement, a result may be NaN: that is how a failed fit reads.
+
+    A type such as `(np.float64, 25)` asks for a list of so many numbers in each row.
+    """
+    if shape := np.dtype(dtype).shape:
+        offsets, values = result_lists(rows, name, np.dtype(dtype).base)
+        rows.refuse(np.diff(offsets) != shape[0], name, f"does not have {shape[0]} numbers")
+        return values.reshape(-1, *shape)
     if name not in rows or np.dtype(dtype).kind != "f":
         return rows.numbers(name, dtype)
     values, given = rows.parse(name)
     return np.where(given, values, np.nan).astype(dtype)
+
+
+def result_lists(rows: Rows, name: str, dtype: Any) -> tuple[Array, Array]:
+    """The offsets and the numbers of a column of lists."""
+    offsets, items = list_items(rows, name)
+    inner = replace(rows, table=pa.table({name: items}), offsets=offsets[rows.offsets])
+    return offsets, results(inner, name, dtype)
 
 
 def as_array(values: Array, dtype: type, valid: Array | None = None) -> pa.Array:
@@ -54,6 +76,14 @@ def as_array(values: Array, dtype: type, valid: Array | None = None) -> pa.Array
 
 def as_lists(offsets: Array, items: pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), items)
+
+
+def as_column(values: Array, dtype: Any) -> pa.Array:
+    """The reverse of `results`."""
+    items = as_array(values.ravel(), np.dtype(dtype).base.type)
+    if values.ndim == 1:
+        return items
+    return as_lists(values.shape[1] * np.arange(len(values) + 1), items)
 
 
 def as_structs(offsets: Array, columns: Mapping[str, pa.Array]) -> pa.Array:

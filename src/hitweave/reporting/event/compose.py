@@ -11,6 +11,7 @@ from hitweave.errors import InputError
 from hitweave.evaluation.grades import has_particles
 from hitweave.events.events import Events
 from hitweave.events.hit_kinds import require_points
+from hitweave.formats.collections import is_result
 from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.reporting.event.findings import KINDS, Finding
 from hitweave.reporting.event.outline import outline
@@ -63,7 +64,8 @@ def scene_of(event: Events, detector: Detector) -> Scene:
 def _as_shown(event: Events, detector: Detector) -> tuple[Events, str]:
     """The event with only the truth that `evaluate` would grade; its reconstruction's title."""
     require_points(event, "the display")
-    hits, flow = aligned(event.hits, detector), event.flow
+    hits = aligned(event.hits, detector)
+    flow = {name: rows for name, rows in event.flow.items() if not is_result(name)}
     if flow and not kind_of(detector).particle_flow:
         raise InputError(f"{event.source} is of particle flow: name a detector with a calorimeter.")
     if not has_particles(event):

@@ -1,0 +1,75 @@
+"""Results other than tracks and particle flow, as columns of the event file.
+
+Each is a collection in `Events.flow`, grouped by event. A list of any length in each of its rows is
+a second collection there, named by `list_name`. That has a row for each item, with its `value` and
+the `row` that owns it, which counts within the event and never falls.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hitweave.events.collection import Collection, offsets_of
+from hitweave.formats.nested import (
+    as_array,
+    as_column,
+    as_lists,
+    as_structs,
+    has_fields,
+    result_lists,
+    results,
+    struct_rows,
+)
+from hitweave.formats.rows import Rows
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: Mapping[str, Any]  # their types; `(np.float64, 9)` gives nine numbers a row
+    lists: Mapping[str, type] = field(default_factory=dict)
+
+
+# Outputs hold these, later commands read them, and a new reconstruction removes them.
+COLLECTIONS: dict[str, Layout] = {}
+
+
+def list_name(collection: str, column: str) -> str:
+    return f"{collection}.{column}"
+
+
+def is_result(name: str) -> bool:
+    """Whether this entry of `Events.flow` is one of `COLLECTIONS`, or a list of one."""
+    return name.partition(".")[0] in COLLECTIONS
+
+
+def read_collections(rows: Rows) -> dict[str, Collection]:
+    """A column with such a name and other fields is the user's own."""
+    found = {}
+    for name, layout in COLLECTIONS.items():
+        if not has_fields(rows.table.schema, name, [*layout.columns, *layout.lists], only=True):
+            continue
+        items = struct_rows(rows, name)
+        columns = {k: results(items, k, dtype) for k, dtype in layout.columns.items()}
+        found[name] = own = Collection(items.offsets, columns)
+        for column, dtype in layout.lists.items():
+            offsets, values = result_lists(items, column, dtype)
+            listed = {"row": np.repeat(own.place, np.diff(offsets)), "value": values}
+            found[list_name(name, column)] = Collection(offsets[own.offsets], listed)
+    return found
+
+
+def collection_columns(flow: Mapping[str, Collection]) -> dict[str, pa.Array]:
+    return {name: _column(name, flow) for name in COLLECTIONS if name in flow}
+
+
+def _column(name: str, flow: Mapping[str, Collection]) -> pa.Array:
+    rows, layout = flow[name], COLLECTIONS[name]
+    columns = {k: as_column(rows[k], dtype) for k, dtype in layout.columns.items()}
+    for column, dtype in layout.lists.items():
+        items = flow[list_name(name, column)]
+        counts = np.bincount(rows.offsets[items.group] + items["row"], minlength=len(rows))
+        columns[column] = as_lists(offsets_of(counts), as_array(items["value"], dtype))
+    return as_structs(rows.offsets, columns)
