@@ -8,6 +8,7 @@ from hitweave.detectors.detector import build_detector, load_detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.fitting.perigee import PERIGEE, at_perigee
+from hitweave.flow.helices import helices_of
 from hitweave.formats.read import read_events
 from hitweave.pipeline.reconstruct import Reconstruction
 
@@ -75,6 +76,6 @@ def test_the_resolution_is_that_of_acts(reference_data, modules):
         assert width / acts < (1.02 if modules else 1.08 if name == "q_over_pt" else 1.05)
 
 
-def test_a_perigee_needs_a_solenoid():
+def test_the_helices_of_particle_flow_need_a_solenoid():
     with pytest.raises(InputError, match="along the z axis"):
-        at_perigee(Collection(np.zeros(1, int), {}), load_detector("trackml", field=0.0))
+        helices_of(Collection(np.zeros(1, int), {}), load_detector("trackml", field=0.0))

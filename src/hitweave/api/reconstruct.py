@@ -10,6 +10,7 @@ from hitweave.execution.scheduler import Scheduler
 from hitweave.execution.skipping import without_bad_events
 from hitweave.formats.read import BATCH_HITS
 from hitweave.formats.selection import Selection
+from hitweave.pipeline.analysis import Analysis
 
 
 def reconstruct(
@@ -22,6 +23,7 @@ def reconstruct(
     refine: bool = False,
     flow_inputs: str | None = None,
     mass: str = "pion",
+    perigee: Sequence[float] | str | None = None,
     calibration: str | Path | None = None,
     field: float | None = None,
     events: Selection = None,
@@ -41,10 +43,12 @@ def reconstruct(
     starts from the `flow_inputs` "objects", "hits" or "chain". `events` is a number (the first so
     many) or a range of event ids. `field`, in tesla, is a uniform one in place of the detector's.
     `scheduler` is the address of a Dask scheduler, or a Client. `skip_bad_events` leaves out and
-    lists the faulty events of EDM4hep files and of MLPF's data.
+    lists the faulty events of EDM4hep files and of MLPF's data. `perigee` is the point x, y, z that
+    the tracks' perigee parameters refer to, in place of the beam line.
     """
     opened = open_inputs(inputs, detector, calibration, model, field)
     if skip_bad_events:
         opened = without_bad_events(opened, events, scheduler)
-    job = Job(opened, model, groups, mass, refine, flow_inputs, device, scheduler)
+    analysis = Analysis.of(opened.detector, perigee)
+    job = Job(opened, model, groups, mass, refine, flow_inputs, device, scheduler, analysis)
     return job.run(out, events=events, threads=threads, batch_hits=batch_hits, progress=progress)

@@ -32,6 +32,7 @@ from hitweave.formats.authorship import is_submission
 from hitweave.formats.read import BATCH_HITS
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import is_flow
+from hitweave.pipeline.analysis import Analysis
 
 
 class Job:
@@ -47,6 +48,7 @@ class Job:
         flow_inputs: str | None = None,
         device: str = "cpu",
         scheduler: Scheduler = None,
+        analysis: Analysis | None = None,
     ) -> None:
         self.inputs, self.scheduler = inputs, scheduler
         model = chosen_model(model, inputs.detector, groups is not None, refine, flow_inputs)
@@ -54,13 +56,15 @@ class Job:
         if model is None or not is_flow(model):
             shown = groups and without_secrets(str(groups))
             self.options = {"model": model, "groups": shown, "refine": refine, "mass": mass}
+        analysis = analysis or Analysis()
+        self.options |= analysis.options()
         self.tables = [] if groups is None or groups == TRUTH else [inputs.fetch(groups)]
         if self.tables and len(inputs.sources) > 1:
             raise InputError(f"{self.options['groups']} can give the groups of one input only.")
         if scheduler is not None and any(map(inputs.downloads.holds, self.tables)):
             raise InputError("With a scheduler, --groups must be a file that the workers can see.")
         given = str(self.tables[0]) if self.tables else None if groups is None else TRUTH
-        self.config = RecoConfig(model, given, mass, refine, flow_inputs, device)
+        self.config = RecoConfig(model, given, mass, refine, flow_inputs, device, analysis)
         self.reconstruction = self._load(self.config, inputs.detector)
 
     def _load(self, config: RecoConfig, detector: Detector) -> Any:

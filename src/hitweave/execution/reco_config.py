@@ -20,6 +20,7 @@ from hitweave.formats.arrow import to_arrow
 from hitweave.formats.groups import open_groups, true_groups
 from hitweave.formats.stored import StoredEvents
 from hitweave.models.folder import is_flow, users_folder
+from hitweave.pipeline.analysis import Analysis
 from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.pipeline.reconstruct import Reconstruction
@@ -50,6 +51,7 @@ class RecoConfig:
     refine: bool
     flow_inputs: str | None
     device: str
+    analysis: Analysis
     submitted: bool = False
 
     @property
@@ -69,15 +71,17 @@ class RecoConfig:
         true = self.groups == TRUTH
         return true_groups if true else stack.enter_context(open_groups(self.groups))
 
-    def step(self, reconstruction: Any, _: Detector, stack: ExitStack) -> Step:
+    def step(self, reconstruction: Any, detector: Detector, stack: ExitStack) -> Step:
         groups_of, finds_particles = self.given_groups(stack), self.is_flow
 
         def table(read: StoredEvents) -> pa.Table:
             if not len(read.hits) and len(read.flow.get("helices", ())) and not finds_particles:
                 raise InputError(f"{read.source} has tracks, but no tracker hits to find them in.")
             groups = groups_of(read) if groups_of else None
-            full = to_arrow(reconstruction(unreconstructed(read), groups), read)
-            return _submitted(full) if self.submitted else full
+            events = reconstruction(unreconstructed(read), groups)
+            if self.submitted:
+                return _submitted(to_arrow(events, read))
+            return to_arrow(self.analysis(events, detector), read)
 
         return table
 

@@ -1,5 +1,7 @@
 """Extrapolate fitted tracks, with their covariance, to a point, a line, a plane or a cylinder."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hitweave.detectors.detector import Detector
@@ -13,6 +15,20 @@ from hitweave.propagation.extrapolation import ARRIVAL, extrapolate_states, for_
 from hitweave.propagation.targets import Target, target_records
 
 
+class TrackStates(NamedTuple):
+    """Where tracks start from, a row each, in the field's frame."""
+
+    helix: Array
+    covariance: Array
+    layer: Array  # the one that the state has just come to, or -1
+    is_line: Array  # with no measured momentum
+    mass: Array  # NaN if the track has no state
+    charge: Array  # its size
+
+    def take(self, rows: Array) -> "TrackStates":
+        return TrackStates(*(column[rows] for column in self))
+
+
 def extrapolate_tracks(
     tracks: Collection, detector: Detector, to: Target, from_last: bool = False
 ) -> Collection:
@@ -20,55 +36,79 @@ def extrapolate_tracks(
 
     The state at the last hit has no covariance, so nor has what is extrapolated `from_last`.
     """
-    frame, end = field_frame(detector), "last_" if from_last else ""
+    states, frame = track_states(tracks, detector, from_last), field_frame(detector)
+    arrivals = arrivals_at(states, target_records(to, len(tracks)), detector)
+    if from_last:
+        arrivals["covariance"] = np.nan
+    columns = arrival_columns(arrivals, states, frame)
+    helix = arrivals["helix"]
+    columns |= named_vectors("", to_detector(helix[:, :3], frame))
+    heading = to_detector(helix[:, 3:6], frame) / np.hypot(1, helix[:, 5])
+    columns |= named_vectors("direction_", heading) | {"path": arrivals["path"].copy()}
+    keys = {"track_id": tracks["track_id"], "reached": np.isfinite(arrivals["path"])}
+    return Collection(tracks.offsets, keys | columns)
+
+
+def track_states(tracks: Collection, detector: Detector, from_last: bool = False) -> TrackStates:
+    end = "last_" if from_last else ""
     position, momentum = (_vectors(tracks, end + kind) for kind in ("", "p"))
     line, size = tracks["charge"] == 0, np.abs(tracks["charge"]).clip(1)
     if f"{end}direction_x" in tracks:
         assumed = medium_of(detector, 0.0).assumed_momentum
         momentum[line] = assumed * _vectors(tracks, end + "direction_")[line]
-    helices = helices_of_states(position, momentum, np.where(line, size, tracks["charge"]), frame)
+    charge = np.where(line, size, tracks["charge"])
+    helices = helices_of_states(position, momentum, charge, field_frame(detector))
     covariance = tracks["covariance"].reshape(-1, 5, 5).copy()
     covariance[line, 4, :] = covariance[line, :, 4] = 0.0
-    layers, targets = (
-        nearest_layer(detector.layers, *position.T.copy()),
-        target_records(to, len(line)),
-    )
+    known = (tracks["status"] == FITTED) & np.isfinite(helices @ np.ones(7))
+    layers = nearest_layer(detector.layers, *position.T.copy())
+    mass = np.where(known, tracks["mass"], np.nan)
+    return TrackStates(helices, covariance, layers, line, mass, size)
 
-    arrivals = np.empty(len(line), ARRIVAL)
-    numbers = arrivals.view(np.float64).reshape(len(line), ARRIVAL.itemsize // 8)
-    numbers[:] = np.nan
-    known = (tracks["status"] == FITTED) & np.isfinite(helices.sum(axis=1) + tracks["mass"])
-    while known.any():  # once for each kind of particle
-        mass, charge = float(tracks["mass"][known.argmax()]), int(size[known.argmax()])
-        rows = known & (tracks["mass"] == mass) & (size == charge)
-        known &= ~rows
-        medium = for_extrapolation(medium_of(detector, mass, charge))
-        starts = (helices[rows], covariance[rows], layers[rows], line[rows])
-        found = extrapolate_states(*starts, targets.compress(rows), medium)
-        numbers[rows] = found.view(np.float64).reshape(len(found), -1)
-    reached = np.isfinite(arrivals["path"])
-    numbers[~reached] = np.nan
-    if from_last:
-        arrivals["covariance"] = np.nan
-    columns = {"track_id": tracks["track_id"], "reached": reached}
-    return Collection(tracks.offsets, columns | _columns(arrivals, line, size, frame))
+
+def arrivals_at(states: TrackStates, targets: Array, detector: Detector) -> Array:
+    """An `ARRIVAL` for each state and its `TARGET`, all NaN if it does not get there."""
+    arrivals = np.empty(len(targets), ARRIVAL)
+    numbers, waiting = _numbers(arrivals), np.isfinite(states.mass)
+    numbers[~waiting] = np.nan
+    while waiting.any():  # once for each kind of particle
+        mass, charge = states.mass[waiting.argmax()], states.charge[waiting.argmax()]
+        rows = (states.mass == mass) & (states.charge == charge)
+        waiting &= ~rows
+        medium = for_extrapolation(medium_of(detector, float(mass), int(charge)))
+        if rows.all():
+            numbers = _numbers(arrivals := extrapolate_states(*states[:4], targets, medium))
+        else:
+            starts = states.take(rows)[:4]
+            numbers[rows] = _numbers(extrapolate_states(*starts, targets.compress(rows), medium))
+    numbers[~np.isfinite(arrivals["path"])] = np.nan
+    return arrivals
+
+
+def arrival_columns(arrivals: Array, states: TrackStates, frame: Array) -> dict[str, Array]:
+    """The momentum, and the five parameters on the target with their covariance."""
+    helix, covariance = arrivals["helix"], arrivals["covariance"].copy()
+    covariance[states.is_line, 4, :] = covariance[states.is_line, :, 4] = np.nan
+    q_over_pt = np.where(states.is_line, np.nan, helix[:, 6])
+    per_pt = np.abs(q_over_pt / states.charge).clip(1 / HIGHEST_PT)
+    return named_vectors("p", to_detector(helix[:, 3:6], frame) / per_pt) | {
+        "u": arrivals["u"].copy(),
+        "v": arrivals["v"].copy(),
+        "phi": np.arctan2(helix[:, 4], helix[:, 3]),
+        "tan_lambda": helix[:, 5].copy(),
+        "q_over_pt": q_over_pt,
+        "covariance": covariance.reshape(-1, 25),
+    }
+
+
+def named_vectors(prefix: str, vectors: Array) -> dict[str, Array]:
+    """Columns from a row of x, one of y and one of z."""
+    return {prefix + axis: np.ascontiguousarray(vectors[k]) for k, axis in enumerate("xyz")}
 
 
 def _vectors(tracks: Collection, prefix: str) -> Array:
     return np.stack([tracks[prefix + axis] for axis in "xyz"], axis=1, dtype=np.float64)
 
 
-def _columns(arrivals: Array, line: Array, charge: Array, frame: Array) -> dict[str, Array]:
-    helix, covariance = arrivals["helix"], arrivals["covariance"]
-    helix[line, 6] = covariance[line, 4, :] = covariance[line, :, 4] = np.nan
-    heading = to_detector(helix[:, 3:6], frame)
-    vectors = {
-        "": to_detector(helix[:, :3], frame),
-        "p": heading / np.abs(helix[:, 6] / charge).clip(1 / HIGHEST_PT),
-        "direction_": heading / np.hypot(1, helix[:, 5]),
-    }
-    columns = {name + axis: v[k] for name, v in vectors.items() for k, axis in enumerate("xyz")}
-    columns |= {name: arrivals[name] for name in ("path", "u", "v")}
-    columns |= {"phi": np.arctan2(helix[:, 4], helix[:, 3]), "tan_lambda": helix[:, 5]}
-    columns |= {"q_over_pt": helix[:, 6], "covariance": covariance.reshape(-1, 25)}
-    return {name: np.ascontiguousarray(values) for name, values in columns.items()}
+def _numbers(arrivals: Array) -> Array:
+    return arrivals.view(np.float64).reshape(len(arrivals), ARRIVAL.itemsize // 8)

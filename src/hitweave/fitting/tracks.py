@@ -72,5 +72,7 @@ def helices_of_states(position: Array, momentum: Array, charge: Array, frame: Ar
 
 def to_detector(vectors: Array, frame: Array) -> Array:
     """Rows in the frame, as a row of x, one of y and one of z."""
+    if np.trace(frame) == 3:  # a solenoid's
+        return vectors.T.copy()
     # Not a matrix product, whose rounding may depend on the number of tracks in the batch.
     return (frame[:, :, None] * vectors.T[:, None]).sum(axis=0)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.fitting.perigee import at_perigee
 from hitweave.flow.merging import ARRIVAL
@@ -18,6 +19,8 @@ _LONG_TRACK = 9  # ndf, or seven hits: fewer may lie on a straight line by chanc
 
 def helices_of(tracks: Collection, detector: Detector) -> Collection:
     """`HELICES` of the tracks that have a momentum. As in CLD's files, none has dE/dx or a time."""
+    if detector.field[:2].any() or not detector.field[2]:
+        raise InputError("Particle flow needs a field along the z axis.")
     perigees = at_perigee(tracks, detector)
     q_over_pt, dip = perigees["q_over_pt"], perigees["tan_lambda"]
     pt = 1 / np.abs(q_over_pt).clip(1 / HIGHEST_PT)

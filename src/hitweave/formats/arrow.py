@@ -18,13 +18,12 @@ from hitweave.events.schema import (
     SIZE_COLUMNS,
     STRIP_COLUMNS,
     SUBDETECTORS,
-    TRACK_EXTRAS,
     TRACK_HITS,
     TRACKS,
     TRUE_STATE,
 )
 from hitweave.events.spirals import particle_schema, track_schemas
-from hitweave.formats.collections import collection_columns
+from hitweave.formats.collections import FURTHER_TRACK_COLUMNS, collection_columns
 from hitweave.formats.event_file import TRACK_HIT_LISTS
 from hitweave.formats.flow_columns import flow_column
 from hitweave.formats.hits import measured_by
@@ -107,7 +106,7 @@ def _hits(hits: Collection) -> dict[str, pa.Array]:
 def _tracks(tracks: Collection, track_hits: Collection) -> dict[str, pa.Array]:
     schema, hit_schema = track_schemas(tracks)
     columns = {name: as_column(tracks[name], dtype) for name, dtype in schema.items()}
-    columns |= {name: as_array(tracks[name], np.float64) for name in TRACK_EXTRAS if name in tracks}
+    columns |= {k: as_column(tracks[k], t) for k, t in FURTHER_TRACK_COLUMNS.items() if k in tracks}
     columns["status"] = pa.array(FIT_STATUSES).take(columns["status"])
     for name, dtype in hit_schema.items():
         columns[TRACK_HIT_LISTS[name]] = as_lists(

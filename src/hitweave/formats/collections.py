@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from hitweave.events.collection import Collection, offsets_of
+from hitweave.events.schema import TRACK_EXTRAS
 from hitweave.formats.nested import (
     as_array,
     as_column,
@@ -32,8 +33,34 @@ class Layout:
     lists: Mapping[str, type] = field(default_factory=dict)
 
 
+def _floats(*names: str) -> dict[str, Any]:
+    return dict.fromkeys(names, np.float64)
+
+
+_VERTEX = _floats(*"xyz") | {"covariance": (np.float64, 9)} | _floats("chi2", "ndf")
 # Outputs hold these, later commands read them, and a new reconstruction removes them.
-COLLECTIONS: dict[str, Layout] = {}
+COLLECTIONS: dict[str, Layout] = {
+    "vertices": Layout(
+        _VERTEX | _floats("sum_pt2", "time", "sigma_t"),
+        {"track_id": np.int64, "track_weight": np.float64},
+    ),
+    "decays": Layout(
+        {"pdg": np.int64}
+        | _floats("mass", "mass_error", "px", "py", "pz")
+        | _VERTEX
+        | {"vertex": np.int64}
+        | _floats("flight", "flight_error", "cos_pointing"),
+        {"track_id": np.int64} | _floats("track_px", "track_py", "track_pz"),
+    ),
+}
+# What tracks may have beside the columns of `events/schema.py`.
+FURTHER_TRACK_COLUMNS: dict[str, Any] = {
+    **_floats(*TRACK_EXTRAS),
+    **_floats("d0", "z0", "phi0", "tan_lambda", "q_over_pt"),
+    "perigee_covariance": (np.float64, 25),
+    **_floats("perigee_px", "perigee_py", "perigee_pz"),
+    **_floats("reference_x", "reference_y", "reference_z"),
+}
 
 
 def list_name(collection: str, column: str) -> str:

@@ -19,12 +19,11 @@ from hitweave.events.flow import DEPOSIT, LABELS, STORED
 from hitweave.events.schema import (
     FIT_STATUSES,
     SHAPE_COLUMNS,
-    TRACK_EXTRAS,
     TRACK_HITS,
     TRUE_STATE,
 )
 from hitweave.events.spirals import track_schemas
-from hitweave.formats.collections import read_collections
+from hitweave.formats.collections import FURTHER_TRACK_COLUMNS, read_collections
 from hitweave.formats.flow_columns import has_flow, read_flow
 from hitweave.formats.grouping import batches
 from hitweave.formats.hits import read_hits, read_particles, unread_columns, unread_of_particles
@@ -179,7 +178,9 @@ def _tracks(rows: Rows) -> tuple[Collection, Collection]:
             columns[name] = results(rows, name, (dtype, 25))
         elif name not in columns:
             columns[name] = results(rows, name, dtype)
-    columns |= {name: results(rows, name, np.float64) for name in TRACK_EXTRAS if name in rows}
+    columns |= {
+        k: results(rows, k, dtype) for k, dtype in FURTHER_TRACK_COLUMNS.items() if k in rows
+    }
     lists = {name: result_lists(rows, TRACK_HIT_LISTS[name], t) for name, t in hit_schema.items()}
     offsets = lists["hit_id"][0]
     for name, (own, _) in lists.items():

@@ -48,6 +48,9 @@ def _momentum(fields: dict[str, Any], length: int) -> Any:
     own = [*three, *[name for name in _FOURTH if name in fields][:1]]
     if fields.keys() >= {*"xyz"}:
         fields["position"] = _record({k: fields.pop(k) for k in "xyz"}, length, "Vector3D")
+    if fields.keys() >= {f"perigee_{k}" for k in _MOMENTA[0]}:
+        there = {k: fields[f"perigee_{k}"] if k in three else fields[k] for k in own}
+        fields["perigee"] = _record(there, length, f"Momentum{len(own)}D")
     fields = {f"{k}_" if k in _RESERVED and k not in own else k: v for k, v in fields.items()}
     return _record(fields, length, f"Momentum{len(own)}D")
 

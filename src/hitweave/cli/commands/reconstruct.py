@@ -58,6 +58,10 @@ def reconstruct(
         ),
     ] = None,
     mass: Annotated[str, Option(help="The particle whose mass the fit assumes.")] = "pion",
+    perigee: Annotated[
+        str | None,
+        Option(metavar="X,Y,Z", help="The point that d0 and z0 refer to. Default: the beam line."),
+    ] = None,
     calibration: Calibration = None,
     field: Field = None,
     events: Events = None,
@@ -78,6 +82,7 @@ def reconstruct(
             refine=refine,
             flow_inputs=flow_inputs,
             mass=mass,
+            perigee=perigee,
             calibration=calibration,
             field=field,
             events=selection(events),
