@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from hitweave.api.search import search
     from hitweave.api.show import show
     from hitweave.api.simulate import simulate
+    from hitweave.api.survey import survey
     from hitweave.api.train import train
     from hitweave.api.validate import validate
     from hitweave.errors import InputError
@@ -46,6 +47,7 @@ __all__ = [
     "search",
     "show",
     "simulate",
+    "survey",
     "train",
     "validate",
 ]

@@ -35,6 +35,7 @@ from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 from hitweave.models.description import carried_description
 from hitweave.models.folder import read_card, users_folder
+from hitweave.models.survey_folder import surveyed_description
 from hitweave.pipeline.detector_cache import cached_detector
 
 DEFAULT_DETECTOR = "belle2"
@@ -163,6 +164,8 @@ def open_inputs(
         implied = [implied_setup(s if isinstance(s, Folder) else open_source(s)) for s in sources]
         if detector is None and (folder := users_folder(model)):
             implied = [trained_for(folder, setup) for setup in implied]
+        if detector is None and (surveyed := surveyed_description(model)):
+            implied = [Setup(named_detector(surveyed))] * len(implied)
         if detector is None and field is not None:
             implied = [*map(_undescribed_if_points, sources, implied)]
         setups = [choose_setup(detector, calibration, setup, field) for setup in implied]

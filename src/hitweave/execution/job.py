@@ -13,6 +13,7 @@ from hitweave.evaluation.run_quality import RunQuality
 from hitweave.execution import identity
 from hitweave.execution.chunks import chunks_of
 from hitweave.execution.inputs import Inputs, run_metadata
+from hitweave.execution.learning import with_learned_detector
 from hitweave.execution.lookahead import Lookahead
 from hitweave.execution.preflight import preflight
 from hitweave.execution.reco_config import (
@@ -50,8 +51,10 @@ class Job:
         scheduler: Scheduler = None,
         analysis: Analysis | None = None,
     ) -> None:
-        self.inputs, self.scheduler = inputs, scheduler
         model = chosen_model(model, inputs.detector, groups is not None, refine, flow_inputs)
+        if model == "weave":
+            inputs = with_learned_detector(inputs)
+        self.inputs, self.scheduler = inputs, scheduler
         self.options: dict[str, Any] = {"model": model, "inputs": flow_inputs}
         if model is None or not is_flow(model):
             shown = groups and without_secrets(str(groups))

@@ -20,6 +20,7 @@ from hitweave.formats.arrow import to_arrow
 from hitweave.formats.groups import open_groups, true_groups
 from hitweave.formats.stored import StoredEvents
 from hitweave.models.folder import is_flow, users_folder
+from hitweave.models.survey_folder import surveyed_description
 from hitweave.pipeline.analysis import Analysis
 from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.pipeline.detector_kinds import kind_of
@@ -94,7 +95,7 @@ def chosen_model(
     if model is None:
         model = "weave" if groups or refine else kind_of(detector).default_model
     else:
-        model = named_model(model)
+        model = "weave" if surveyed_description(model) else named_model(model)
     if is_flow(model):
         if groups or refine:
             raise InputError(f"--groups and --refine are for tracks, and {model} finds particles.")

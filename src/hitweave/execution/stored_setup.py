@@ -38,6 +38,16 @@ def stored(setup: Setup, detector: Detector) -> Setup:
     )
 
 
+def setup_of(detector: Detector) -> Setup:
+    """For a detector that was learned, and so has no files."""
+    return Setup(
+        detector.name,
+        detector.calibration.name,
+        detector_copy=((_DESCRIPTION, detector.description.to_toml()),),
+        calibration_copy=detector.calibration.to_toml(),
+    )
+
+
 def _copy_of(path: Path) -> tuple[tuple[str, str], ...]:
     """The description loses its comments, and each file that it names is called by its key."""
     description, texts = tomllib.loads(path.read_text("utf-8-sig")), {}

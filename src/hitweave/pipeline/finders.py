@@ -22,6 +22,7 @@ from hitweave.finding.spirals import finder as spiral
 from hitweave.finding.weave.hit_led.finder import Weave
 from hitweave.finding.weave.layer_led.finder import KIND, LayeredWeave
 from hitweave.models.folder import Model, load_model, require_device, shipped_for
+from hitweave.models.survey_folder import surveyed_description
 from hitweave.pipeline.detector_kinds import kind_of
 
 _KINDS: dict[str, Callable[[Model], Finder]] = {"weave": Weave, KIND: LayeredWeave}
@@ -47,6 +48,8 @@ def load_finder(name: str | Path, detector: Detector, device: str = "cpu") -> tu
     require_device(device)
     if names_users_finder(name):
         return UsersFinder(_users_finder(*str(name).split(":"))), str(name)
+    if surveyed_description(name):
+        name = "weave"
     if name in ("weave", spiral.NAME) and kind_of(detector).finder == "spirals":
         return spiral.SpiralWeave(), spiral.NAME
     if name == baseline.NAME:

@@ -1,0 +1,13 @@
+"""Learn a detector from its hits, with no labels."""
+
+from hitweave.detectors.detector import Detector
+from hitweave.events.events import Events
+
+
+def learn(events: Events, detector: Detector) -> Detector:
+    """A description and a calibration that suit these hits, or else `detector` itself.
+
+    The hits are as measured, in measured order, and have no truth. `detector` gives the field and
+    any calibration. The result is stored as TOML, so its description must name no files.
+    """
+    return detector
