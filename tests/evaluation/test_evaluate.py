@@ -50,6 +50,7 @@ def one_track_events(n, radius=500.0, arc=15.0, n_hits=2, bias=0.0):
     }
     hit_id, each = np.tile(np.arange(n_hits)[::-1], n), np.ones(n * n_hits, np.int64)
     hits = {"hit_id": hit_id, "subdetector": each * CDC, "particle_id": each, "track_id": each * 3}
+    hits["wire"] = each
     particles = dict(zip(("vx", "vy", "vz", *STATE[3:]), vertex, strict=True))
     particles |= {"particle_id": zero + 1, "charge": charge * 1.0, "primary": zero == 0}
     tracks = dict(zip(STATE, fit, strict=True))

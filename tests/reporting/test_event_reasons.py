@@ -43,6 +43,7 @@ def event_of(shares, kind, failed=(), **truth):
     columns = {name: np.full(len(ids), value) for name, value in truth.items()}
     particles = table(particle_id=ids, primary=ids != 4, **columns)
     hits = table(track_id=track, particle_id=particle, subdetector=kinds)
+    hits = hits if kind == POINT else hits.with_columns(wire=0 * track)
     status = np.where(np.isin(tracks, failed), DIVERGED, FITTED)
     fits = table(TRACKS, track_id=tracks, status=status) if failed else Collection.empty(1, TRACKS)
     return Events("toy", np.array([3]), np.zeros(1), hits, particles, fits)

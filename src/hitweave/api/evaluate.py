@@ -17,7 +17,6 @@ from hitweave.evaluation.grades import (
     TALLIES,
     AnyEvaluation,
     Grades,
-    default_rule,
     events_with_tracks,
     has_particles,
 )
@@ -33,6 +32,7 @@ from hitweave.formats.groups import open_groups
 from hitweave.formats.labels import has_only_labels, has_tracks, needs_no_detector, read_labelled
 from hitweave.formats.opening import Source, open_source, open_table
 from hitweave.formats.selection import Selection
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.reporting.reports import Outputs, report_files
 
 BATCH_HITS = 131_072  # a batch costs a tally of a few MB, whatever its size
@@ -75,7 +75,8 @@ def evaluate(
     tables = [open_source(source) for source in opened.sources]
     # Unless its user names a detector, a table of points is graded by its labels alone.
     bare = all(map(needs_no_detector if detector is None else has_only_labels, tables))
-    rule = matching or default_rule(None if detector is None else opened.detector)
+    usual = "belle2" if kind_of(opened.detector).matching == "wires" else "double-majority"
+    rule = matching or ("double-majority" if detector is None else usual)
     if rule == "belle2" and any(map(has_only_labels, tables)):
         bare = False  # hits are weighed by their kind, so the reader asks for it
     if bare and scheduler is not None:
@@ -101,7 +102,7 @@ def evaluate(
         for run in runs:
             left = events - grades.events if isinstance(events, int) else events
             reduce(Grades.merge, grade(*run, left), grades)
-        save(evaluation := grades.evaluation(used, matching))
+        save(evaluation := grades.evaluation(used, rule if bare else matching or usual))
     if answer is not None and grades.trackless:
         logging.getLogger("hitweave").warning(
             "The table has no track in %d of the %d events, so all their particles count as lost.",

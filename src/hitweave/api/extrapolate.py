@@ -32,8 +32,6 @@ def extrapolate(
     if start not in ("first", "last"):
         raise InputError(f"A track starts from its 'first' or its 'last' hit, and not {start!r}.")
     opened = open_inputs(tracks, detector, calibration)
-    if opened.detector.reduced:
-        raise InputError(f"The reduced detector '{opened.detector.name}' has no track states.")
     parts = [_tracks_of(batch) for batch in opened.batches(events)]
     if not parts:
         raise InputError("There is no event to extrapolate.")
@@ -46,7 +44,9 @@ def extrapolate(
 
 def _tracks_of(batch: Events) -> Collection:
     tracks = batch.tracks
-    if tracks is None or "last_px" not in tracks:
+    if tracks is None:
         raise InputError(f"{batch.source} has no fitted tracks, so reconstruct it first.")
+    if "last_px" not in tracks:
+        raise InputError(f"{batch.source} is of a reduced detector, which has no track states.")
     source = np.full(len(tracks), batch.source)
     return tracks.with_columns(source=source, event_id=batch.event_id[tracks.group])

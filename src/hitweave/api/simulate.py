@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import reduced_of
 from hitweave.errors import InputError
 from hitweave.execution.chunks import Piece
 from hitweave.execution.inputs import Inputs, choose_setup, load_setup, run_metadata
@@ -73,9 +74,8 @@ def simulate(
 
 
 def _redvid_writer(detector: Detector, out: str | Path | None) -> Callable[..., None]:
-    if detector.reduced is None:
-        raise InputError(f"{out}: simulated events need an output whose name ends in .parquet.")
-    return partial(write_redvid, detector.reduced)
+    refusal = f"{out}: simulated events need an output whose name ends in .parquet."
+    return partial(write_redvid, reduced_of(detector, refusal))
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,39 @@
 """What a run's own figures say may be wrong with it, and what to try."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from hitweave.detectors.detector import Detector
 from hitweave.evaluation.run_quality import RunQuality
 
 _FEWEST_HITS, _FEWEST_TRACKS = 200, 10  # below these, a share or a median says nothing
 _MOST_ON_NO_LAYER = 0.25
-# A drift chamber's hits are mostly background: at Belle II's highest, a tenth are on tracks.
-_LEAST_ON_TRACKS_OF_POINTS, _LEAST_ON_TRACKS_OF_WIRES = 0.3, 0.04
 _LOWEST_CHI2_NDF = 0.1
-# Wires that are numbered wrongly by one give 1.8, as the fit drops the hits that disagree most.
-_HIGHEST_CHI2_NDF_OF_POINTS, _HIGHEST_CHI2_NDF_OF_WIRES = 2.0, 1.5
 _LEAST_FITTED = 0.7
 
 
-def diagnosis(quality: RunQuality, detector: Detector, finds_tracks: bool) -> Iterator[str]:
-    """Sentences for the user. The figures may have an innocent cause, such as much noise."""
-    constants = "drift relation and time offset" if detector.has_channels else "alignment"
-    least = _LEAST_ON_TRACKS_OF_WIRES if detector.has_channels else _LEAST_ON_TRACKS_OF_POINTS
+class _Limits(NamedTuple):
+    least_on_tracks: float  # a share of all hits
+    highest_chi2_ndf: float
+    constants: str  # what `calibrate` derives
+
+
+_LIMITS = {
+    "points": _Limits(0.3, 2.0, "alignment"),
+    # A drift chamber's hits are mostly background: at Belle II's highest, a tenth are on tracks.
+    # Wires that are numbered wrongly by one give 1.8, as the fit drops the hits that disagree most.
+    "wires": _Limits(0.04, 1.5, "drift relation and time offset"),
+}
+
+
+def diagnosis(
+    quality: RunQuality, detector: Detector, hits: str, finds_tracks: bool
+) -> Iterator[str]:
+    """Sentences for the user. The figures may have an innocent cause, such as much noise.
+
+    `hits` is "wires" or "points".
+    """
+    least, highest, constants = _LIMITS[hits]
     if quality.n_hits >= _FEWEST_HITS:
         if (stray := quality.hits_on_no_layer or 0) > _MOST_ON_NO_LAYER and len(detector.layers):
             yield (
@@ -36,9 +51,7 @@ def diagnosis(quality: RunQuality, detector: Detector, finds_tracks: bool) -> It
         yield f"Only {fitted:.0%} of the tracks could be fitted. Their `status` says why."
     if quality.n_fitted_tracks < _FEWEST_TRACKS or (median := quality.median_chi2_ndf) is None:
         return
-    if median > (
-        _HIGHEST_CHI2_NDF_OF_WIRES if detector.has_channels else _HIGHEST_CHI2_NDF_OF_POINTS
-    ):
+    if median > highest:
         yield (
             f"The median chi2/ndf is {median:.2g}, and should be near 1. Check the field, the"
             f" geometry and the resolutions, and derive the {constants} with `hitweave calibrate`."

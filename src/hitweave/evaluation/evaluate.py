@@ -87,7 +87,7 @@ def evaluate_events(batches: Iterable[Events], detector: Detector) -> Evaluation
 
 class WireTally(Tally):
     def __init__(self) -> None:
-        self.events = 0
+        self.events = self.events_of_points = 0
         self.rates = {f.name: RateTally(_N_SLOTS) for f in fields(Figures) if f.type is Rate}
         self.means = {f.name: MeanTally(_N_SLOTS) for f in fields(Figures) if f.type is Mean}
         self.resolutions = {k: ResolutionTally(_N_SLOTS) for k in ("pt", "pt_long", *PARAMETERS)}
@@ -97,7 +97,7 @@ class WireTally(Tally):
     def evaluation(self, detector: Detector | None) -> Evaluation:
         overall, binned = self._figures(OVERALL), bins_of(AXES, self._figures)
         name = detector.name if detector else "undescribed"
-        rule = RULE if detector and detector.has_channels else RULE_FOR_POINTS
+        rule = RULE_FOR_POINTS if self.events_of_points else RULE
         return Evaluation(name, self.events, rule, sorted(self.pull_truth), overall, binned)
 
     def _figures(self, slot: int) -> Figures:
@@ -118,6 +118,7 @@ class WireTally(Tally):
         wanted = truth.columns.get("primary", True) & (matching.particles.hit_weight > 0)
         self.rates["efficiency"].add(particle_slots[wanted], matching.particles.track[wanted] >= 0)
         self.events += len(events)
+        self.events_of_points += 0 if "wire" in events.hits else len(events)
 
         # A track is binned with its main source; only the background has no truth to offer.
         start = ("x", "y", "px", "py", "pz")
@@ -138,7 +139,7 @@ class WireTally(Tally):
             self.rates["charge_efficiency"].add(slots[matched], right_charge)
             self._add_pt_errors(events, matching, slots, fitted)
         # The path from the vertex is checked for the sheets and the gas of a wire chamber only.
-        if detector.has_channels or has_true_states(events):
+        if "wire" in events.hits or has_true_states(events):
             self._add_pulls(events, matching, slots, fitted, detector)
 
     def _add_verdicts(self, matching: Matching, slots: Array) -> None:

@@ -30,16 +30,18 @@ class Grades(Tally):
         if rule and has_particles(events):
             raise InputError(f"{events.source} holds particle flow, and --matching is for tracks.")
         grades = cls()
-        kind = FlowTally if has_particles(events) else TALLIES[rule or default_rule(detector)]
+        usual = WireTally if "wire" in events.hits else PointTally
+        kind = FlowTally if has_particles(events) else TALLIES[rule] if rule else usual
         grades.tallies[kind], grades.events = kind(), len(events)
         grades.tallies[kind].add(events, detector)
         grades.trackless = len(events) - len(events_with_tracks(events))
         return grades
 
-    def evaluation(self, detector: Detector | None, rule: str | None = None) -> AnyEvaluation:
+    def evaluation(self, detector: Detector | None, rule: str = "double-majority") -> AnyEvaluation:
+        """`rule` counts only if there were no events."""
         if len(self.tallies) > 1:
             raise InputError("Some inputs hold tracks and others particles: evaluate them apart.")
-        tallies = [*self.tallies.values()] or [TALLIES[rule or default_rule(detector)]()]
+        tallies = [*self.tallies.values()] or [TALLIES[rule]()]
         return tallies[0].evaluation(detector)
 
 
@@ -56,7 +58,3 @@ def events_with_tracks(events: Events) -> Array:
     if "track_id" not in hits:
         return np.zeros(0, np.int64)
     return np.flatnonzero(np.bincount(hits.group[hits["track_id"] >= 0]))
-
-
-def default_rule(detector: Detector | None) -> str:
-    return "belle2" if detector is not None and detector.has_channels else "double-majority"

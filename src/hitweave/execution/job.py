@@ -34,6 +34,7 @@ from hitweave.formats.read import BATCH_HITS
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import is_flow
 from hitweave.pipeline.analysis import Analysis
+from hitweave.pipeline.detector_kinds import kind_of
 
 
 class Job:
@@ -125,7 +126,7 @@ def _reviewed(
     notes: list[str], detector: Detector, finds_tracks: bool, quality: RunQuality
 ) -> dict[str, Any]:
     """The metadata's notes, which the user also hears."""
-    notes = [*notes, *diagnosis(quality, detector, finds_tracks)]
+    notes = [*notes, *diagnosis(quality, detector, kind_of(detector).matching, finds_tracks)]
     for note in notes:
         logging.getLogger("hitweave").warning(note)
     return {"notes": notes}

@@ -77,7 +77,7 @@ def _elements(detector: Detector) -> Array:
 
 def measurements_of(events: Events, detector: Detector) -> Array:
     hits = events.hits
-    if not detector.has_channels:
+    if "wire" not in hits:
         frame = field_frame(detector)
         layers = in_frame(detector.layers, frame)
         placed = _place_points(layers, hits["layer"], hits["x"], hits["y"], hits["z"], frame)

@@ -49,8 +49,6 @@ def reference_point(given: Sequence[float] | str | None, detector: Detector) -> 
     if given is None:
         centre, axis = np.array(detector.description.source.centre), field_frame(detector)[2]
         return np.asarray(centre - (centre @ axis) * axis)
-    if detector.reduced:
-        raise InputError(f"Tracks of the reduced detector '{detector.name}' have no perigee.")
     try:
         point = np.array(given.split(",") if isinstance(given, str) else given, float)
     except (TypeError, ValueError):

@@ -7,6 +7,7 @@ import numpy as np
 
 from hitweave.detectors.calorimeter import Calorimeter
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import calorimeter_of
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.flow import HELICES, OTHER
@@ -20,7 +21,7 @@ from hitweave.flow.showers import (
     looks_electromagnetic,
     summarise,
 )
-from hitweave.flow.surfaces import calorimeter_of, depth_of
+from hitweave.flow.surfaces import depth_of
 
 
 class Style(NamedTuple):

@@ -3,12 +3,13 @@
 import numpy as np
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import calorimeter_of
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.fitting.perigee import at_perigee
 from hitweave.flow.merging import ARRIVAL
 from hitweave.flow.showers import hadron_resolution
-from hitweave.flow.surfaces import calorimeter_of, entry_points
+from hitweave.flow.surfaces import entry_points
 from hitweave.flow.track_quality import is_well_fitted
 from hitweave.physics.helix import HIGHEST_PT
 from hitweave.physics.units import BENDING, PION_MASS

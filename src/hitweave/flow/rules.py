@@ -3,6 +3,7 @@
 import numpy as np
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import calorimeter_of
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.flow import CANDIDATES
@@ -11,7 +12,6 @@ from hitweave.flow.helices import arrivals, is_plausible
 from hitweave.flow.kinematics import aimed_at, mass_of
 from hitweave.flow.linking import BLOB, LinkCuts, link
 from hitweave.flow.patches import behind_face
-from hitweave.flow.surfaces import calorimeter_of
 from hitweave.flow.track_origin import missed_tracks, qualities
 from hitweave.formats.mlpf.classes import signed_class
 from hitweave.jit.kernel import kernel

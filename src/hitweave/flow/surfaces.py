@@ -4,22 +4,15 @@ import math
 
 import numpy as np
 
-from hitweave.detectors.calorimeter import Calorimeter, Section
+from hitweave.detectors.calorimeter import Section
 from hitweave.detectors.detector import Detector
-from hitweave.errors import InputError
+from hitweave.detectors.requirements import calorimeter_of
 from hitweave.events.collection import Array, Collection
 from hitweave.jit.kernel import inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, curvature
 from hitweave.physics.units import BENDING
 
 _ROUND = 360  # the sides of a barrel that has none
-
-
-def calorimeter_of(detector: Detector) -> Calorimeter:
-    if detector.calorimeter is None:
-        raise InputError(f"Particle flow needs a calorimeter, and '{detector.name}' has none.")
-    detector.require_field_axis("Particle flow")
-    return detector.calorimeter
 
 
 def entry_points(helices: Collection, detector: Detector) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from hitweave.detectors.detector import Detector, load_detector
+from hitweave.detectors.requirements import calorimeter_of
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.flow import DEPOSIT, ECAL, LABELS
@@ -92,8 +93,7 @@ def detector_of_barrel(radius: Array) -> str | None:
 
 
 def _in_barrel(radius: Array, detector: Detector) -> bool:
-    assert detector.calorimeter is not None
-    inner, outer = detector.calorimeter.ecal.radius
+    inner, outer = calorimeter_of(detector).ecal.radius
     return bool(0.97 * inner <= np.median(radius) <= 1.05 * outer)
 
 

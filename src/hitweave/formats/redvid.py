@@ -12,7 +12,7 @@ import pyarrow.csv
 
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.reduced import LINEAR, SUB_DETECTORS, Reduced
-from hitweave.errors import InputError
+from hitweave.detectors.requirements import reduced_of
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.spirals import COEFFS, CONSTS
 from hitweave.formats.atomic import atomic_output
@@ -45,10 +45,9 @@ def read_redvid(
     table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
     table.require(*_REQUIRED)
-    if detector is None or detector.reduced is None:
-        raise InputError(
-            f"{table.path} holds REDVID's hits, which need a reduced detector such as -d redvid."
-        )
+    refusal = f"{table.path} holds REDVID's hits, which need a reduced detector such as -d redvid."
+    reduced = reduced_of(detector, refusal)
+    assert detector is not None
     if "track_type" in table:  # nothing needs it, and text is slow to read
         table = replace(table, schema=table.schema.remove(table.schema.names.index("track_type")))
     with grouped(table, "event_id", hit_limit(detector)) as found:
@@ -58,7 +57,7 @@ def read_redvid(
             problem = "has {}, but angles are in radians"
             rows.refuse_if_usual(in_degrees, theta != 0, "hit_theta", problem)
             columns = point_columns(rows, r * np.cos(theta), r * np.sin(theta), z)
-            columns["layer"] = _layers(rows, detector.reduced, detector.name)
+            columns["layer"] = _layers(rows, reduced, detector.name)
             if "track_id" in rows:
                 track_id = rows.numbers("track_id", np.int64)
                 rows.refuse(track_id == np.iinfo(np.int64).max, "track_id", "has {}, too large")

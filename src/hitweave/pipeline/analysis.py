@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from hitweave.detectors.detector import Detector
+from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.fitting.perigee import reference_point, with_perigees
 
@@ -18,6 +19,8 @@ class Analysis:
     @classmethod
     def of(cls, detector: Detector, perigee: Sequence[float] | str | None) -> Self:
         """From a user's options, which it checks."""
+        if perigee is not None and detector.reduced:
+            raise InputError(f"Tracks of the reduced detector '{detector.name}' have no perigee.")
         point = reference_point(perigee, detector)
         return cls(None if perigee is None else ",".join(map(str, point.tolist())))
 

@@ -20,6 +20,7 @@ class DetectorKind:
     comparison_batch: int  # simulated events that a comparison holds at once
     # Events in a batch and batches in a chunk of `simulate`, unless the generator decides them.
     simulation_chunk: tuple[int, int] | None = None
+    search_batch: int = 1  # events that the design search simulates at once
     has_units: bool = True  # lengths are in mm, and there is a field in tesla
     particle_flow: bool = False
 
@@ -49,6 +50,7 @@ REDUCED = DetectorKind(
     calibration=None,
     comparison_batch=50,
     simulation_chunk=(32, 8),
+    search_batch=200,
     has_units=False,
 )
 

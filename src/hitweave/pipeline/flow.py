@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import calorimeter_of
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
@@ -18,7 +19,6 @@ from hitweave.flow.kinematics import missing_momentum
 from hitweave.flow.learned.model import LearnedFlow
 from hitweave.flow.learned.nodes import INPUTS
 from hitweave.flow.rules import apply_rules
-from hitweave.flow.surfaces import calorimeter_of
 from hitweave.models.folder import RULES, load_model, require_device
 from hitweave.pipeline.flow_inputs import FlowInputs
 

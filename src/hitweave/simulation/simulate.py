@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.reduced import Reduced
+from hitweave.detectors.requirements import require_layers
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
@@ -126,8 +127,6 @@ class _WireSimulator(_Simulator):
     usual_generator = "displaced"
 
     def __init__(self, detector: Detector) -> None:
-        if not detector.has_channels:
-            raise InputError(f"The detector '{detector.name}' has no layers or wires to simulate.")
         self.detector, self.world = detector, wire_world(detector)
         self.chamber = chamber_of(detector)
 
@@ -152,6 +151,7 @@ class _WireSimulator(_Simulator):
 
 class _LayerSimulator(_Simulator):
     def __init__(self, detector: Detector) -> None:
+        require_layers(detector, "Simulation with calorimeters, or without wires,")
         self.detector, self.world = detector, layer_world(detector)
         self.hit_type = MEASURED_HIT if detector.description.has_lines else POINT_HIT
 
@@ -201,11 +201,9 @@ def _simulator_type(detector: Detector) -> type[_Simulator]:
     """The one choice between the kinds of detector."""
     if detector.reduced:  # it has layers too
         return _ReducedSimulator
-    if len(detector.layers):
-        return _CalorimeterSimulator if detector.calorimeter else _LayerSimulator
     if detector.calorimeter:
-        raise InputError(f"The detector '{detector.name}' needs both layers and calorimeters.")
-    return _WireSimulator
+        return _CalorimeterSimulator
+    return _WireSimulator if detector.has_channels else _LayerSimulator
 
 
 @lru_cache(maxsize=4)

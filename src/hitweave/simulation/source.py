@@ -8,6 +8,7 @@ from numpy.random import Generator
 from hitweave.detectors.description import plane_axes
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import BARREL, PLANE, is_stack
+from hitweave.detectors.requirements import require_layers
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.jit.kernel import kernel
@@ -46,8 +47,7 @@ class Emitter:
     """Call it for the particles of one event."""
 
     def __init__(self, detector: Detector, pileup: float | None = None) -> None:
-        if not len(detector.layers):
-            raise InputError("The generator 'source' and pile-up need a detector with layers.")
+        require_layers(detector, "The generator 'source', like pile-up,")
         self.source = source = detector.description.source
         self.layers = layers = detector.layers
         self.pileup = source.pileup if pileup is None else pileup

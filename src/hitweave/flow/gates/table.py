@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import calorimeter_of
 from hitweave.events.flow import CLASS_NAMES, CLASSES
 from hitweave.flow.gates import faults, ratios
 from hitweave.flow.gates.kinds import (
@@ -23,8 +24,7 @@ _ABOVE_ONE = math.nextafter(1, 2)
 
 def new_gates(detector: Detector) -> list[Gate]:
     """S1, that there are events, is for the caller to judge."""
-    assert detector.calorimeter is not None
-    tesla, energy = abs(float(detector.field[2])), detector.calorimeter.collision_energy
+    tesla, energy = abs(float(detector.field[2])), calorimeter_of(detector).collision_energy
     mostly_near = Interval(0.85, 0.5, 2)
     return [
         Flawless("S2", "the fields of the truth are present", faults.missing_fields),

@@ -3,9 +3,9 @@
 from typing import Self
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import calorimeter_of
 from hitweave.detectors.settings import Settings
 from hitweave.errors import InputError
-from hitweave.flow.surfaces import calorimeter_of
 from hitweave.models.folder import Model
 
 DOMAIN = "domain.json"

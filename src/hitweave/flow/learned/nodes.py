@@ -3,12 +3,13 @@
 import numpy as np
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import calorimeter_of
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.flow.helices import is_plausible
 from hitweave.flow.kinematics import aimed_at
 from hitweave.flow.learned.shapes import SHAPES, shower_shapes
-from hitweave.flow.surfaces import calorimeter_of, depth_of, entry_points
+from hitweave.flow.surfaces import depth_of, entry_points
 from hitweave.flow.track_origin import off_vertex, qualities
 from hitweave.physics.angles import unit
 

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import calorimeter_of
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.flow.surfaces import calorimeter_of, depth_of
+from hitweave.flow.surfaces import depth_of
 from hitweave.formats.rows import find_rows
 from hitweave.jit.kernel import kernel
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from hitweave.detectors.alignment import aligned
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import calorimeter_of
 from hitweave.errors import InputError
 from hitweave.evaluation.grades import has_particles
 from hitweave.events.events import Events
@@ -56,7 +57,7 @@ def scene_of(event: Events, detector: Detector) -> Scene:
     marks = [m for m in marks if len(m.points) and {*m.sides} & {*sides}]
     # Only hits and cells widen a view, so that a wild fit does not.
     measured = np.concatenate([placed.points, *(m.points for m in marks if m.noun == "Cell")])
-    views, frame = outline(detector, measured, bool(flow))
+    views, frame = outline(detector, measured, calorimeter_of(detector) if flow else None)
     name, least_pt = (event.source, int(event.event_id[0]), detector.name), _cut(items, findings)
     return Scene(*name, counts, sides, views, frame + marks, items, least_pt, graded, findings)
 

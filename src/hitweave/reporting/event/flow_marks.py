@@ -7,12 +7,12 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import calorimeter_of
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.flow import ECAL, HCAL, OTHER
 from hitweave.flow.jets import RADIUS
 from hitweave.flow.kinematics import cartesian, directions, missing_momentum
-from hitweave.flow.surfaces import calorimeter_of
 from hitweave.formats.rows import find_rows
 from hitweave.physics.units import BENDING
 from hitweave.reporting.event.flights import flights, states

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hitweave.detectors.calorimeter import Section
+from hitweave.detectors.calorimeter import Calorimeter, Section
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import BARREL, DISC, PLANE, is_stack
 from hitweave.events.collection import Array
@@ -17,15 +17,18 @@ _MARGIN = 0.04
 _CORNERS = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)])
 
 
-def outline(detector: Detector, points: Array, calorimeter: bool) -> tuple[list[View], list[Marks]]:
+def outline(
+    detector: Detector, points: Array, calorimeter: Calorimeter | None
+) -> tuple[list[View], list[Marks]]:
     """Views that hold the detector and these points, and the marks that draw the detector."""
     marks = [*_chamber(detector.wire_layers), *_sensors(detector), *_layers(detector.layers)]
-    if calorimeter and detector.calorimeter:
-        marks += _section(detector.calorimeter.hcal, "axial")
-        marks += _section(detector.calorimeter.ecal, "stereo")
+    if calorimeter:
+        marks += [*_section(calorimeter.hcal, "axial"), *_section(calorimeter.ecal, "stereo")]
     views = _views(detector, np.concatenate([np.zeros((0, 3)), points, *(m.points for m in marks)]))
     if not is_stack(detector.layers):
         marks += _material(detector.surfaces, views[-1])
+        if len(points) and not points[:, 2].any():  # hits in two dimensions
+            views = [view for view in views if view.name == ACROSS]
     marks += _triad(views[0])
     return views, sorted(marks, key=lambda m: m.shape != "areas")
 
@@ -51,10 +54,7 @@ def _views(detector: Detector, points: Array) -> list[View]:
         a, b = (beam + 1) % 3, (beam + 2) % 3
         sides = [view(f"{'xyz'[k]}-{'xyz'[beam]}", beam, k) for k in sorted((a, b))]
         return [view(SPACE, beam, a, b), *sides, view(f"{'xyz'[a]}-{'xyz'[b]}", a, b, equal=True)]
-    across = view(ACROSS, 0, 1, equal=True)
-    if detector.reduced and detector.reduced.dimension == 2:
-        return [across]
-    return [view(SPACE, 2, 0, 1, equal=True), across, view(ALONG, 2, R)]
+    return [view(SPACE, 2, 0, 1, equal=True), view(ACROSS, 0, 1, equal=True), view(ALONG, 2, R)]
 
 
 def _ring(radius: float, z: float = 0.0, sides: int = 0) -> Array:

@@ -9,11 +9,12 @@ from hitweave.evaluation.residuals import MIN_FIT_WEIGHT
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.indexing import first_of_each, pairs_with, pick
-from hitweave.events.schema import FITTED
+from hitweave.events.schema import FITTED, POINT
 from hitweave.events.spirals import COEFFS, CONSTS
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import field_frame
 from hitweave.formats.rows import find_rows
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.reporting.event.curves import arcs_apart, arcs_in_order
 from hitweave.reporting.event.flights import (
     by_z_if_steep,
@@ -47,7 +48,7 @@ def place(event: Events, verdicts: Verdicts, detector: Detector) -> Placement:
     points, drift = np.column_stack([hits[axis] for axis in "xyz"]), np.full(len(hits), np.nan)
     true_points = points
     rows, track, kept = _fitted_hits(event, found)
-    if detector.reduced:
+    if kind_of(detector).finder == "spirals":
         tracks = _spirals(event.tracks, found, points[rows[kept]], track[kept])
         particles = _spirals(event.particles, true, points, verdicts.hit_true)
     else:
@@ -57,10 +58,9 @@ def place(event: Events, verdicts: Verdicts, detector: Detector) -> Placement:
         points = _on_wires(spots, np.where(np.isnan(z), true_z, z), detector)
         true_points = _on_wires(spots, np.where(np.isnan(true_z), z, true_z), detector)
         drift = _drift_radii(event, spots, rows, detector)
-    if len(detector.layers):
-        centre = np.array(detector.description.source.centre)
-        tracks = _or_joined(tracks, points, verdicts.hit_found, centre)
-        particles = _or_joined(particles, points, verdicts.hit_true, centre)
+    centre, is_point = np.array(detector.description.source.centre), hits["subdetector"] == POINT
+    tracks = _or_joined(tracks, points, np.where(is_point, verdicts.hit_found, -1), centre)
+    particles = _or_joined(particles, points, np.where(is_point, verdicts.hit_true, -1), centre)
     return Placement(points, true_points, drift, tracks, particles)
 
 
@@ -122,7 +122,7 @@ def _fitted_curves(
     along = through_hits(along, curves, own["origin"][point])
 
     z = np.full(len(spots), np.nan)
-    if len(detector.wires) and len(curves):
+    if spots["on_wire"].any() and len(curves):
         # Curve k spans 2k to 2k + 1 of one scale, so that one interpolation serves them all.
         entry, scale = curves["entry"][curves.offsets[:-1]], 2 * curves["entry"] + fraction
         reached, drawn = np.clip(places / lengths[owner].clip(1e-9), 0, 1), np.isin(track, entry)
@@ -147,7 +147,7 @@ def _in_order(
     walked, arcs = np.zeros(len(order)), np.zeros(len(order))
     arcs_in_order(first, hits[order], offsets, helix_field(detector), walked)
     arcs[order] = walked
-    if not len(detector.wires):
+    if not hits["on_wire"].any():
         arcs = by_z_if_steep(arcs, first[owner], hits["origin"][:, 2])
     return arcs[: len(track)], arcs[len(track) :]
 

@@ -11,6 +11,7 @@ import numpy as np
 
 import hitweave.models
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import require_wires
 from hitweave.errors import InputError
 from hitweave.evaluation.comparison import Conditions, Performance, WireComparison, WireRow
 from hitweave.evaluation.evaluate import WireTally
@@ -58,8 +59,7 @@ class Scans:
                 raise InputError(
                     f"The fraction of dead wires must be from 0 to 1, and not {fraction:g}."
                 )
-            if not len(detector.wires):
-                raise InputError(f"The detector '{detector.name}' has no wires that could be dead.")
+            require_wires(detector, "A scan of dead wires")
             if self.seed < 0:
                 raise InputError("The seed cannot be negative.")
             thinned = partial(with_dead_wires, batches, detector, fraction, self.seed)

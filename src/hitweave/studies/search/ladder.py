@@ -10,10 +10,11 @@ from pydantic import Field, ValidationError, model_validator
 
 from hitweave.detectors.detector import Detector, build_detector, load_detector
 from hitweave.detectors.reduced import Reduced
+from hitweave.detectors.requirements import reduced_of
 from hitweave.detectors.settings import Settings, first_fault
 from hitweave.errors import InputError
 from hitweave.events.events import Events
-from hitweave.pipeline.detector_kinds import has_only_barrels_and_discs
+from hitweave.pipeline.detector_kinds import has_only_barrels_and_discs, kind_of
 from hitweave.pipeline.finders import LEARNED
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.learned.samples import ParticlePool
@@ -71,10 +72,9 @@ def detector_of(level: Level, ladder: Path) -> Detector:
         raise InputError(f"{where}: the networks need barrels or discs, unlike '{detector.name}'.")
     if not level.reduced:
         return detector
-    if detector.reduced is None:
-        raise InputError(f"{where}: '{detector.name}' has no [reduced] table to change.")
+    given = reduced_of(detector, f"{where}: '{detector.name}' has no [reduced] table to change.")
     try:
-        reduced = Reduced.model_validate(detector.reduced.model_dump() | level.reduced)
+        reduced = Reduced.model_validate(given.model_dump() | level.reduced)
     except ValidationError as error:
         raise InputError(f"{where}: {first_fault(error, 'reduced')}.") from None
     return build_detector(detector.description.model_copy(update={"reduced": reduced}))
@@ -82,7 +82,7 @@ def detector_of(level: Level, ladder: Path) -> Detector:
 
 def level_events(level: Level, detector: Detector, count: int, first: int, seed: int) -> Events:
     """Simulated particles with their part of the noise, dealt into events of the level's size."""
-    random, parts, size = np.random.default_rng([seed, first]), [], 200 if detector.reduced else 1
+    random, parts, size = np.random.default_rng([seed, first]), [], kind_of(detector).search_batch
     for start in itertools.count(first, size):
         parts.append(
             labelled(simulate_events(detector, events=range(start, start + size), seed=seed))

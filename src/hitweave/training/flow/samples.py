@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import calorimeter_of
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
@@ -15,7 +16,6 @@ from hitweave.flow.calorimeter_units import require_units
 from hitweave.flow.clustering import varied
 from hitweave.flow.jets import jets_without_pileup
 from hitweave.flow.learned.nodes import nodes_of
-from hitweave.flow.surfaces import calorimeter_of
 from hitweave.pipeline.flow import STYLES, has_objects
 from hitweave.pipeline.flow_inputs import FlowInputs
 from hitweave.pipeline.simulated import completed

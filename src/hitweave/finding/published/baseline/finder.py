@@ -3,6 +3,7 @@
 import numpy as np
 
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.requirements import require_wires
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
@@ -25,10 +26,7 @@ _ON_SEGMENT, _ALONE = -0.1, -1.5  # the log of the probability that a particle m
 
 class Baseline:
     def __init__(self, detector: Detector) -> None:
-        if not len(detector.wires):
-            raise InputError(
-                f"The {NAME} needs wires, and the detector '{detector.name}' has none."
-            )
+        require_wires(detector, f"The {NAME}")
 
     def find(self, events: Events, detector: Detector) -> Array:
         events = standard_amplitudes(events)

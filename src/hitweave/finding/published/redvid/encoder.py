@@ -13,7 +13,14 @@ from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection
 from hitweave.finding.network_io import as_matrix, feature_fields
 from hitweave.finding.published.design import Design
-from hitweave.finding.published.redvid.parameters import PARAMETERS, extent, points_of, turn_range
+from hitweave.finding.published.redvid.parameters import (
+    HELIX,
+    LINE,
+    PARAMETERS,
+    extent,
+    points_of,
+    track_model,
+)
 from hitweave.finding.sorting import RISING, make_room
 from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.models.card import Features
@@ -33,7 +40,6 @@ PAIR_INPUTS = {
     "errors": PARAMETERS,
 }
 _FEATURE_ROW = np.dtype(feature_fields(*PAIR_FEATURES))
-_LINE, _SPIRAL, _HELIX = range(3)
 _CUT = 30.0  # chi2, for two degrees of freedom
 _SOFT_EDGE = 0.1  # of the range of `turn`: tracks a little outside it are still found
 _TIE = 0.01  # in chi2: of windings that fit equally, the slowest is taken
@@ -80,9 +86,7 @@ class _Setup(NamedTuple):
 def pair_inputs(hits: Collection, detector: Detector, neighbours: int) -> dict[str, Array]:
     """`PAIR_INPUTS`. A hit's first neighbour is itself, and so is the padding after its last."""
     points, (r_most, z_most) = points_of(hits, detector), extent(detector)
-    (least, most), source = turn_range(detector), detector.description.source
-    motion = _HELIX if detector.reduced is None else _SPIRAL if most else _LINE
-    length = z_most if detector.reduced and detector.reduced.dimension == 3 else r_most
+    (motion, least, most, length, _), source = track_model(detector), detector.description.source
     setup = _Setup(least, max(most, 1e-9), source.centre[2], source.spread[2] + _POSITION, length)
     r, z = points["r"], abs(points["z"])
     own = (r / r_most, z / z_most, points["flight"] / length, np.sin(np.arctan2(r, z)))
@@ -135,7 +139,7 @@ def _tables(
 
 @inline
 def _is_near(a: Record, b: Record, motion: int) -> bool:
-    if motion == _HELIX:
+    if motion == HELIX:
         return abs(wrap(a.theta - b.theta)) < 1.0 and abs(a.polar - b.polar) < 2.5
     return (a.polar - b.polar) ** 2 < _CUT * (a.sigma_polar**2 + b.sigma_polar**2)
 
@@ -160,12 +164,12 @@ def _count_support(pairs: Array, count: int, support: Array) -> float:
 def _join(pair: Record, row: int, a: Record, b: Record, motion: int, setup: _Setup) -> None:
     """The estimated azimuth lies on the branch of `a.theta`, so that estimates can be added."""
     pair.row, pair.ambiguity = row, 0.0
-    if motion == _HELIX:
+    if motion == HELIX:
         _helix(pair, a, b, setup.most_turn, setup.source_z, setup.source_sigma)
     else:
         step = b.polar - a.polar
         pair.polar_pull = _mean(pair, 0, a.polar, step, a.sigma_polar, b.sigma_polar)
-        if motion == _LINE:
+        if motion == LINE:
             step = wrap(b.theta - a.theta)
             pair.theta_pull = _mean(pair, 1, a.theta, step, a.sigma_theta, b.sigma_theta)
             pair.estimate[2], pair.error[2] = 0.0, 1.0

@@ -5,6 +5,7 @@ gains in a unit of flight. A parameter that a type of track lacks is 0. See `doc
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,7 @@ POINT = np.dtype(
     [(name, "f8") for name in ("r", "theta", "z", "polar", "flight", "sigma_polar", "sigma_theta")]
     + [("layer", "i8")]
 )
+LINE, SPIRAL, HELIX = range(3)
 _FINEST = 1e-3  # the error that is assumed of hits without smearing
 _SILICON = (0.01, 0.004, 0.02)  # typical errors of eta, azimuth and q/pT in 1/GeV
 
@@ -69,7 +71,7 @@ def points_of(hits: Collection, detector: Detector) -> Array:
     sigma_z = np.hypot(hit[2] * on_barrel, origin[2])
     flat = reduced.dimension == 2
     points["flight"] = np.maximum(r if flat else abs(z), _FINEST)
-    slip = turn_range(detector)[1] * (sigma_r if flat else sigma_z)
+    slip = track_model(detector).most_turn * (sigma_r if flat else sigma_z)
     points["sigma_theta"] = np.hypot(math.hypot(hit[1], origin[1]), slip)
     if reduced.track_type == UNIFORM:
         z = np.copysign(extent(detector)[1], z)
@@ -103,30 +105,37 @@ def _of_spirals(particles: Collection, reduced: Reduced, z_most: float) -> tuple
     return polar, none, d / abs(a if flat else b)
 
 
-def turn_range(detector: Detector) -> tuple[float, float]:
-    """The least and greatest size of `turn`. In a field, the greatest is that at 0.3 GeV."""
+class TrackModel(NamedTuple):
+    motion: int
+    least_turn: float
+    most_turn: float  # in a field, that at 0.3 GeV
+    length: float  # of the detector, along the tracks
+    resolutions: Array
+
+
+def track_model(detector: Detector) -> TrackModel:
+    (r_most, z_most), bend = extent(detector), abs(_bend(detector))
+    if detector.reduced is None:
+        return TrackModel(HELIX, 0.0, bend / 0.3, r_most, np.multiply(_SILICON, [1, 1, bend or 1]))
     reduced = detector.reduced
-    if reduced is None:
-        return 0.0, abs(_bend(detector)) / 0.3
-    return (
-        (0.0, 0.0) if reduced.track_type == LINEAR else (1 / reduced.pitch[1], 1 / reduced.pitch[0])
-    )
+    sigma_r, sigma_theta, _ = np.maximum(reduced.hit_smearing, _FINEST)
+    length = z_most if reduced.dimension == 3 else r_most
+    errors = np.array([sigma_r / length, sigma_theta / 2, sigma_theta / length])
+    if reduced.track_type == LINEAR:
+        return TrackModel(LINE, 0.0, 0.0, length, errors)
+    return TrackModel(SPIRAL, 1 / reduced.pitch[1], 1 / reduced.pitch[0], length, errors)
 
 
 def resolutions(detector: Detector) -> Array:
     """About how well one track gives each parameter: the unit of distances between tracks."""
-    if detector.reduced is None:
-        return np.multiply(_SILICON, [1, 1, abs(_bend(detector)) or 1.0])
-    sigma_r, sigma_theta, _ = np.maximum(detector.reduced.hit_smearing, _FINEST)
-    length = extent(detector)[int(detector.reduced.dimension == 3)]
-    return np.array([sigma_r / length, sigma_theta / 2, sigma_theta / length])
+    return track_model(detector).resolutions
 
 
 def residuals(points: Array, parameters: Array, detector: Detector) -> Array:
     """How far each point lies from its own row's track, in polar and theta, in its errors."""
     polar, azimuth, turn = parameters.T
     turned = turn * points["flight"]
-    if detector.reduced is None:
+    if track_model(detector).motion == HELIX:
         turned = np.arcsin(turned.clip(-1, 1))
     along = wrapped(points["theta"] - azimuth - turned) / points["sigma_theta"]
     return np.stack([(points["polar"] - polar) / points["sigma_polar"], along], axis=1)
