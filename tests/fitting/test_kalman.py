@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hitweave.fitting.kalman import TRACK_STATE, run_filter, run_smoother
+from hitweave.fitting.kalman import TRACK_STATE, run_filter, run_smoother, smooth_start
 
 
 def random_sites(rng, n):
@@ -53,6 +53,8 @@ def test_filter_and_smoother_equal_one_big_least_squares_fit(seed, n):
     assert sites["state"].ravel() == pytest.approx(mean + gain @ residual, **close)
     posterior = covariance - gain @ rows @ covariance
     assert sites["covariance"][-1] == pytest.approx(posterior[-5:, -5:], **close)
+    smooth_start(sites, prior, start := np.empty((5, 5)), np.empty((5, 5)))
+    assert start == pytest.approx(posterior[:5, :5], **close)
     left_out = measured - weight @ residual / np.diag(weight)
     assert sites["expected"][used] == pytest.approx(left_out, **close)
     assert sites["expected_variance"][used] == pytest.approx(

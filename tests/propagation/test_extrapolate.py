@@ -1,6 +1,8 @@
 """Extrapolation, against SciPy's tracks, finite differences, ACTS and simulated truth."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from field_maps import ACROSS, ALONG, flown, mapped, planes, solenoid, toroid, write_map
 
@@ -166,19 +168,26 @@ def stack(folder, field):
 @pytest.mark.parametrize("field", [(0, 0, 0), (0, 1, 0), (0, 0, 2)])
 def test_errors_are_honest_at_the_source_and_at_a_later_plane(tmp_path, field):
     events = hitweave.simulate(detector=stack(tmp_path, field), events=25, seed=3)
-    result = hitweave.reconstruct(events, tmp_path / "out.parquet", groups="truth", mass="muon")
-    last = hitweave.extrapolate(result, Plane((0, 0, 600)), start="last")
-    assert np.isnan(np.stack(last["covariance"].to_numpy())).all()
-    assert np.isnan(last["pz"].to_numpy()).all() == (not any(field))
-    for z, tracks in ((0, result), (600, tmp_path / "out.parquet")):
-        there = hitweave.extrapolate(tracks, Plane((0, 0, z)))
-        assert len(there) == result.n_tracks and np.mean(there["reached"].to_numpy()) > 0.97
-        covariance = np.stack(there["covariance"].to_numpy())
+    table = events.to_arrow()
+    hits = pa.Table.from_struct_array(table["hits"].combine_chunks().flatten()).to_pandas()
+    hits["event_id"] = np.repeat(table["event_id"], pc.list_value_length(table["hits"]))
+    hits["track_id"], is_later = hits["particle_id"], hits["z"] > 550
+    given, out = tmp_path / "groups.csv", tmp_path / "out.parquet"
+    hits.loc[~is_later, ["event_id", "hit_id", "track_id"]].to_csv(given, index=False)
+    result = hitweave.reconstruct(events, out, groups=given, mass="muon")
+    for z, tracks, hit_variance in ((0, result, 0), (600, out, 0.005**2)):
+        there = hitweave.extrapolate(tracks, Plane((0, 0, z))).to_pandas()
+        assert len(there) == result.n_tracks and there["reached"].mean() > 0.97
+        there = there[there["reached"]]
+        assert (there["from_last"] == (z > 0)).all()
+        assert there["pz"].isna().all() == (not any(field))
+        there = there.merge(hits[is_later], on=["event_id", "track_id"], suffixes=("", "_hit"))
+        covariance = np.stack(there["covariance"])
         for name, variance in (("x", covariance[:, 0]), ("y", covariance[:, 6])):
-            pulls = (there[name].to_numpy() - (last[name].to_numpy() if z else 0)) / variance**0.5
-            # Forwards, the errors take no credit for the later hits.
-            low = 0.1 if z else 0.85
-            assert low < np.ptp(np.nanquantile(pulls, (0.1587, 0.8413))) / 2 < 1.15
+            miss = there[name] - (there[f"{name}_hit"] if z else 0)
+            pulls = miss / (variance + hit_variance) ** 0.5
+            low = 0.5 if z and field[2] else 0.85  # along the field, the momentum is a guess
+            assert low < np.ptp(np.quantile(pulls, (0.1587, 0.8413))) / 2 < 1.15
 
 
 def test_each_track_may_have_its_own_point_and_bad_requests_are_refused():

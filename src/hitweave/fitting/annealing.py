@@ -28,7 +28,7 @@ DAF_MEASUREMENT = np.dtype(
 
 TEMPERATURES, MOST_ROUNDS = (4.0, 1.0, 1.0), 12
 # A hit keeps half its weight at the chi2 of probability 0.001, for one and for two rows.
-_CUTS = (10.83, 13.82)
+OUTLIER_CHI2 = (10.83, 13.82)
 _GROSS = 2.5  # times that cut: the chi2, over the temperature, of a gross outlier
 _STILL = 0.15  # a change of weight that is not worth another round
 _SURE = 2 * math.log(_STILL / (1 - _STILL))
@@ -67,7 +67,7 @@ def _chi2(state: Record, measurement: Record) -> tuple[float, float]:
 def _weights(state: Record, measurement: Record, temperature: float) -> tuple[float, float]:
     left, right = _chi2(state, measurement)
     left, right = math.exp(-0.5 * left / temperature), math.exp(-0.5 * right / temperature)
-    total = left + right + math.exp(-0.5 * _CUTS[state.n_rows - 1])
+    total = left + right + math.exp(-0.5 * OUTLIER_CHI2[state.n_rows - 1])
     return left / total, right / total
 
 
@@ -92,7 +92,7 @@ def reweigh(states: Array, measurements: Array, temperature: float) -> bool:
     for i in range(len(states)):
         if measurements[i].left + measurements[i].right > 0.5:
             chi2 = min(_chi2(states[i], measurements[i]))
-            used = max(used, chi2 / (_GROSS * _CUTS[states[i].n_rows - 1]))
+            used = max(used, chi2 / (_GROSS * OUTLIER_CHI2[states[i].n_rows - 1]))
     for i in range(len(states)):
         measurements[i].left, measurements[i].right = _weights(states[i], measurements[i], used)
     return used == temperature
@@ -103,7 +103,7 @@ def settled(states: Array, measurements: Array) -> bool:
     """Whether the last temperature would leave every weight nearly as it is."""
     for i in range(len(states)):
         state, measurement = states[i], measurements[i]
-        excess = _chi2(state, measurement)[0] - _CUTS[state.n_rows - 1]
+        excess = _chi2(state, measurement)[0] - OUTLIER_CHI2[state.n_rows - 1]
         if measurement.left == 1 and excess < _SURE and not measurement.two_sided:
             continue
         left, right = _weights(state, measurement, 1.0)

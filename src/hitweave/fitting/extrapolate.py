@@ -7,12 +7,14 @@ import numpy as np
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import nearest_layer
 from hitweave.events.collection import Array, Collection
-from hitweave.events.schema import FITTED
+from hitweave.events.schema import BAD_SEED, FITTED
 from hitweave.fitting.medium import field_frame, medium_of
 from hitweave.fitting.tracks import helices_of_states, to_detector
 from hitweave.physics.helix import HIGHEST_PT
 from hitweave.propagation.extrapolation import ARRIVAL, extrapolate_states, for_extrapolation
 from hitweave.propagation.targets import Target, target_records
+
+_SAME_CROSSING = 0.9  # the cosine between the directions of two arrivals
 
 
 class TrackStates(NamedTuple):
@@ -34,12 +36,10 @@ def extrapolate_tracks(
 ) -> Collection:
     """A row for each track, all NaN unless it `reached` the target. `docs/propagation.md` has more.
 
-    The state at the last hit has no covariance, so nor has what is extrapolated `from_last`.
+    They leave from their first hits, or `from_last`.
     """
     states, frame = track_states(tracks, detector, from_last), field_frame(detector)
     arrivals = arrivals_at(states, target_records(to, len(tracks)), detector)
-    if from_last:
-        arrivals["covariance"] = np.nan
     columns = arrival_columns(arrivals, states, frame)
     helix = arrivals["helix"]
     columns |= named_vectors("", to_detector(helix[:, :3], frame))
@@ -47,6 +47,20 @@ def extrapolate_tracks(
     columns |= named_vectors("direction_", heading) | {"path": arrivals["path"].copy()}
     keys = {"track_id": tracks["track_id"], "reached": np.isfinite(arrivals["path"])}
     return Collection(tracks.offsets, keys | columns)
+
+
+def from_nearer_end(tracks: Collection, detector: Detector, to: Target) -> Collection:
+    """As `extrapolate_tracks`, with each track's better result, and whether that is `from_last`."""
+    first = extrapolate_tracks(tracks, detector, to)
+    ahead = ~(first["path"] <= 0) & np.isfinite(tracks["last_covariance"][:, 0])
+    status = np.where(ahead, tracks["status"], BAD_SEED)  # the others take no time
+    last = extrapolate_tracks(tracks.with_columns(status=status), detector, to, True)
+    # A track that curls may meet the target again, in another direction.
+    cosine = (_vectors(first, "direction_") * _vectors(last, "direction_")).sum(axis=1)
+    nearer = (np.abs(last["path"]) < first["path"]) & (cosine > _SAME_CROSSING)
+    chosen = np.where(first["reached"], nearer, last["path"] >= 0)
+    columns = {k: np.where(chosen, last[k].T, first[k].T).T for k in first.columns}
+    return Collection(tracks.offsets, columns | {"from_last": chosen})
 
 
 def track_states(tracks: Collection, detector: Detector, from_last: bool = False) -> TrackStates:
@@ -58,7 +72,7 @@ def track_states(tracks: Collection, detector: Detector, from_last: bool = False
         momentum[line] = assumed * _vectors(tracks, end + "direction_")[line]
     charge = np.where(line, size, tracks["charge"])
     helices = helices_of_states(position, momentum, charge, field_frame(detector))
-    covariance = tracks["covariance"].reshape(-1, 5, 5).copy()
+    covariance = tracks[end + "covariance"].reshape(-1, 5, 5).copy()
     covariance[line, 4, :] = covariance[line, :, 4] = 0.0
     known = (tracks["status"] == FITTED) & np.isfinite(helices @ np.ones(7))
     layers = nearest_layer(detector.layers, *position.T.copy())

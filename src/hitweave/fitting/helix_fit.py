@@ -20,7 +20,7 @@ from hitweave.fitting.annealing import (
     settled,
     time_residual,
 )
-from hitweave.fitting.kalman import TRACK_STATE
+from hitweave.fitting.kalman import TRACK_STATE, smooth_start
 from hitweave.fitting.linearise import linearise
 from hitweave.fitting.measurements import is_timed
 from hitweave.fitting.paths import helix_of, is_sane, keep_helix
@@ -38,6 +38,7 @@ FIT = np.dtype(
         ("first", "f8", 7),
         ("last", "f8", 7),
         ("covariance", "f8", (5, 5)),
+        ("last_covariance", "f8", (5, 5)),
         *[(name, "f8") for name in ("chi2", "ndf")],
         ("time", "f8"),  # ns after `t0`, by the track's wires alone
         ("time_weight", "f8"),  # its inverse variance; 0 with no wire
@@ -159,8 +160,10 @@ def _fit(
         gradient, fit.time_weight = time_residual(states, measurements)
         fit.time = t0 + gradient / max(fit.time_weight, 1e-9)
     scale = max(fit.chi2 / max(fit.ndf, 1.0), 1.0) if has_wires else 1.0
+    smooth_start(states, prior, fit.last_covariance, spare[0].noise)
     for i in range(5):
         set_row(fit.covariance, i, scaled(row_of(covariance, i), scale))
+        set_row(fit.last_covariance, i, scaled(row_of(fit.last_covariance, i), scale))
         if i < parameters and not covariance[i, i] > 0:
             return DIVERGED
     return FITTED if ndf > -0.5 else TOO_FEW_HITS

@@ -105,6 +105,26 @@ def run_smoother(states: Array, information: Array) -> None:
                 adjoint = _step_back(state.transport, False, adjoint, information)
 
 
+@inner
+def smooth_start(states: Array, prior: Vector, covariance: Array, cross: Array) -> None:
+    """After `run_filter`: the covariance of the first state, given all rows. `cross` is scratch.
+
+    This is the fixed-point smoother. `run_smoother` would lose the digits of a loose prior.
+    """
+    set_diagonal(covariance, prior)
+    set_diagonal(cross, prior)  # row j: of the first state's parameter j with the present state
+    for i in range(len(states)):
+        state = states[i]
+        for j in range(5 if i > 0 else 0):
+            set_row(cross, j, transported(state.transport, row_of(cross, j)))
+        for k in range(state.n_rows):
+            spread, gain = transported(cross, row_of(state.rows, k)), row_of(state.gain, k)
+            for j in range(5):
+                share = -spread[j] * state.precision[k]
+                set_row(covariance, j, added(row_of(covariance, j), spread, share))
+                set_row(cross, j, added(row_of(cross, j), gain, -spread[j]))
+
+
 @inline
 def _step_back(jacobian: Array, dense: bool, adjoint: Vector, information: Array) -> Vector:
     half = (

@@ -174,8 +174,7 @@ def _is_no_worse(new: Array, old: Array) -> Array:
 
 
 def _turn_back(fits: Array, medium: Medium, frame: Array) -> None:
-    for end in ("last", "first"):  # the covariance is that of the first
-        helices, covariances = fits[end].copy(), fits["covariance"].copy()
+    for end, covariance in (("first", "covariance"), ("last", "last_covariance")):
+        helices, covariances = fits[end].copy(), fits[covariance].copy()
         reframe(helices, covariances, frame, medium)
-        fits[end] = helices
-    fits["covariance"] = covariances
+        fits[end], fits[covariance] = helices, covariances

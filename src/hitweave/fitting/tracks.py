@@ -31,12 +31,12 @@ def track_columns(fits: Array, medium: Medium, momenta: bool = True) -> dict[str
             columns |= {f"{prefix}direction_{axis}": direction[k] for k, axis in enumerate("xyz")}
         momentum = np.where(bent, momentum, np.nan)
         columns |= {f"{prefix}p{axis}": momentum[k] for k, axis in enumerate("xyz")}
-    covariance = fits["covariance"].copy()
-    covariance[~bent, 4, :] = covariance[~bent, :, 4] = np.nan
+        covariance = fits[prefix + "covariance"].copy()
+        covariance[~bent, 4, :] = covariance[~bent, :, 4] = covariance[~fitted] = np.nan
+        columns[prefix + "covariance"] = covariance.reshape(-1, 25)
     charge = np.copysign(medium.charge, fits["first"][:, 6])
     return columns | {
         "charge": np.where(bent, charge, 0).astype(np.int8),
-        "covariance": np.ascontiguousarray(or_nan(covariance.reshape(-1, 25))),
         "mass": np.full(len(fits), medium.mass),
         "chi2": or_nan(fits["chi2"]),
         "ndf": or_nan(fits["ndf"]),

@@ -56,6 +56,7 @@ COLLECTIONS: dict[str, Layout] = {
 # What tracks may have beside the columns of `events/schema.py`.
 FURTHER_TRACK_COLUMNS: dict[str, Any] = {
     **_floats(*TRACK_EXTRAS),
+    "last_covariance": (np.float64, 25),
     **_floats("d0", "z0", "phi0", "tan_lambda", "q_over_pt"),
     "perigee_covariance": (np.float64, 25),
     **_floats("perigee_px", "perigee_py", "perigee_pz"),

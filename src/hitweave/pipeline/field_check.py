@@ -13,12 +13,12 @@ from hitweave.detectors.layers import is_stack
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.schema import FITTED
+from hitweave.fitting.annealing import OUTLIER_CHI2
 from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.pipeline.layer_check import check_layers
 from hitweave.pipeline.reconstruct import Reconstruction
 
 _SECTOR_HITS, _MOST_HITS = 6000, 60_000  # taken from one event, and in all
-_OUTLIER_CHI2 = 13.82  # what a point costs that the fit leaves out
 _MOST_OF_A_TRACK = 10.0  # chi2, so that no single track decides
 SIGNIFICANT = 6.0  # chi2: one field is twenty times as likely as the other
 CLEAR = 25.0  # chi2: beyond what an imperfect description of the material can give
@@ -88,7 +88,7 @@ def _chi2(events: Events, scale: Array) -> Array:
     tracks, hits = events.tracks, events.track_hits
     assert tracks is not None and hits is not None
     outliers = np.bincount(hits.group, 1 - hits["weight"], len(tracks))
-    chi2 = scale * tracks["chi2"] + _OUTLIER_CHI2 * outliers
+    chi2 = scale * tracks["chi2"] + OUTLIER_CHI2[1] * outliers
     return np.where(tracks["status"] == FITTED, chi2, np.nan)
 
 
