@@ -1,7 +1,7 @@
-"""Jets of the generalised kt algorithm for e+e- collisions, with p = -1.
+"""Jets, by the algorithms of the kt family.
 
-FastJet calls it ee_genkt, and a test holds this to it. FastJet is under the GPL, so it cannot be
-required.
+Their definitions are FastJet's, and tests hold them to it. FastJet is under the GPL, so it cannot
+be required.
 """
 
 import math
@@ -9,82 +9,61 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.indexing import pick
+from hitweave.flow.jet_definition import DURHAM, JetDefinition
 from hitweave.flow.kinematics import cartesian, polar
-from hitweave.jit.kernel import inner, kernel
+from hitweave.flow.recombination import RULE, recombine
 
 RADIUS, LOWEST_PT = 0.4, 5.0  # radians, GeV: as in MLPF's studies of CLD and CLIC
+USUAL = JetDefinition.parse("ee-anti-kt", radius=RADIUS, min_pt=LOWEST_PT)
 
 
-def find_jets(particles: Collection) -> tuple[Collection, Array]:
+def find_jets(particles: Collection, definition: JetDefinition = USUAL) -> tuple[Collection, Array]:
     """The jets by falling pt, and each particle's jet within its event, or -1."""
-    vectors = cartesian(particles)
-    root = _cluster(vectors, particles.offsets, 1 - math.cos(RADIUS))
-    pt, group = np.hypot(vectors[:, 0], vectors[:, 1]), particles.group
-    kept = np.flatnonzero((root == np.arange(len(root))) & (pt >= LOWEST_PT))
-    kept = kept[np.lexsort([-pt[kept], group[kept]])]
-    counts = np.bincount(group[kept], minlength=len(particles.offsets) - 1)
-    jets = Collection(offsets_of(counts), polar(vectors[kept]))
-    number = np.full(len(root), -1)
+    jets, jet = cluster(cartesian(particles), particles.offsets, definition)
+    return Collection(jets.offsets, polar(jets["vector"])), jet
+
+
+def cluster(vectors: Array, offsets: Array, definition: JetDefinition) -> tuple[Collection, Array]:
+    """As `find_jets`, from and to a `vector` of px, py, pz, energy. One with a NaN is in no jet."""
+    given = Collection(offsets, {"row": np.arange(len(vectors))})
+    sound = given.take(np.flatnonzero(np.isfinite(vectors.sum(axis=1))))
+    sums, group = np.ascontiguousarray(vectors[sound["row"]], np.float64), sound.group
+    rules = _rules(definition)
+    limits = _limits(
+        definition, rules["reach"][0], np.bincount(group, sums[:, 3], len(offsets) - 1)
+    )
+    root = recombine(sums, sound.offsets, rules, limits)
+    kept = np.flatnonzero(root == np.arange(len(root)))
+    made = polar(sums[kept])
+    passes = (made["pt"] >= definition.min_pt) & (made["energy"] >= definition.min_energy)
+    passes &= np.abs(made["eta"]) <= definition.max_eta
+    kept = kept[passes][np.lexsort([-made["pt"][passes], group[kept[passes]]])]
+    counts = np.bincount(group[kept], minlength=len(offsets) - 1)
+    jets = Collection(offsets_of(counts), {"vector": sums[kept]})
+    number, jet = np.full(len(root), -1), np.full(len(vectors), -1)
     number[kept] = jets.place
-    return jets, number[root]
+    jet[sound["row"]] = pick(number, root, -1)
+    return jets, jet
 
 
-@kernel
-def _cluster(vectors: Array, offsets: Array, reach: float) -> Array:
-    """The row that ends up with each particle's jet. `vectors` become the sums."""
-    n = len(vectors)
-    root, nearest, active = np.arange(n), np.empty(n, np.int64), np.ones(n, np.bool_)
-    axes, angle = np.empty((n, 3)), np.empty(n)
-    for event in range(len(offsets) - 1):
-        start, stop = offsets[event], offsets[event + 1]
-        for i in range(start, stop):
-            _aim(axes[i], vectors[i])
-        for i in range(start, stop):
-            nearest[i], angle[i] = _nearest(axes, active, i, start, stop, reach)
-        for _ in range(stop - start):
-            # The harder of the closest pair is always the one whose own distance is least.
-            best, least = -1, np.inf
-            for i in range(start, stop):
-                if active[i] and (best < 0 or angle[i] < least * vectors[i, 3] ** 2):
-                    best, least = i, angle[i] / vectors[i, 3] ** 2
-            gone = nearest[best]  # itself, if it has no neighbour: it is a jet
-            active[gone], root[gone] = False, best
-            if gone != best:
-                for k in range(4):
-                    vectors[best, k] += vectors[gone, k]
-                _aim(axes[best], vectors[best])
-            for i in range(start, stop):
-                if active[i] and (i == best or nearest[i] == best or nearest[i] == gone):
-                    nearest[i], angle[i] = _nearest(axes, active, i, start, stop, reach)
-                elif active[i] and active[best] and _apart(axes, i, best) < angle[i]:
-                    nearest[i], angle[i] = best, _apart(axes, i, best)
-    for i in range(n):
-        while root[root[i]] != root[i]:
-            root[i] = root[root[i]]
-    return root
+def _rules(definition: JetDefinition) -> Array:
+    # Durham's beam lies beyond every angle.
+    radius = 2 * math.pi if definition.algorithm == DURHAM else definition.radius
+    reach = radius**2
+    if definition.is_ee:
+        reach = 1 - math.cos(radius) if radius <= math.pi else 3 + math.cos(radius)
+    exclusive = (definition.n_jets, definition.y_cut, definition.d_cut) != (None, None, None)
+    fewest = definition.n_jets or (1 if definition.algorithm == DURHAM else 0)
+    return np.array([(definition.is_ee, exclusive, definition.power, radius, reach, fewest)], RULE)
 
 
-@inner
-def _aim(axis: Array, vector: Array) -> None:
-    size = math.sqrt(vector[0] ** 2 + vector[1] ** 2 + vector[2] ** 2)
-    for k in range(3):
-        axis[k] = vector[k] / size
-
-
-@inner
-def _apart(axes: Array, i: int, j: int) -> float:
-    return 1 - axes[i, 0] * axes[j, 0] - axes[i, 1] * axes[j, 1] - axes[i, 2] * axes[j, 2]
-
-
-@inner
-def _nearest(
-    axes: Array, active: Array, i: int, start: int, stop: int, reach: float
-) -> tuple[int, float]:
-    nearest, least = i, reach
-    for j in range(start, stop):
-        if active[j] and j != i and _apart(axes, i, j) < least:
-            nearest, least = j, _apart(axes, i, j)
-    return nearest, least
+def _limits(definition: JetDefinition, reach: float, visible_energy: Array) -> Array:
+    """For each event, the cut on the distance, times the factor by which that is normalised."""
+    cut = np.full(len(visible_energy), np.inf if definition.d_cut is None else definition.d_cut)
+    if definition.y_cut is not None:
+        cut = definition.y_cut * visible_energy.astype(np.float64) ** 2
+    return cut * (0.5 if definition.algorithm == DURHAM else reach)
 
 
 def is_pileup(particles: Collection) -> Array:
