@@ -28,6 +28,7 @@ from hitweave.formats.mlpf.parquet import write_parquet
 from hitweave.formats.mlpf.tfds import write_dataset
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
+from hitweave.pipeline.analysis import Analysis, with_chosen_jets
 
 EVENTS, MLPF, TFDS = FORMATS = ("events", "mlpf", "tfds")
 
@@ -40,6 +41,7 @@ def convert(
     representation: str | None = None,
     version: str | None = None,
     sample: str | None = None,
+    jets: str | None = None,
     detector: str | Path | None = None,
     calibration: str | Path | None = None,
     field: float | None = None,
@@ -54,16 +56,19 @@ def convert(
     "events" is Parquet or ROOT, by the name of `out`; without `out` it stays in memory. For "tfds",
     `out` is the data folder, and `sample` goes into the data set's name. `representation` is
     "objects" or "hits": by default "mlpf" holds all that the input has, and "tfds" the objects.
+    `jets` makes a reconstruction's jets anew, with a definition as in `reconstruct`.
     """
-    _check_options(out, format, representation=representation, version=version, sample=sample)
+    given = {"representation": representation, "version": version, "sample": sample, "jets": jets}
+    _check_options(out, format, given)
     opened = open_inputs(inputs, detector, calibration, None, field)
     if skip_bad_events:
         opened = without_bad_events(opened, events, scheduler)
     metadata = run_metadata(opened.setup, opened.detector, None, events=events)
+    metadata["options"] |= Analysis.of(opened.detector, None, jets=jets).options()
     metadata |= skipped_events(opened)
     if format == EVENTS:
         options: dict[str, Any] = {"threads": threads, "scheduler": scheduler, "progress": progress}
-        return produce(opened, events, _as_tables, out, metadata, **options)
+        return produce(opened, events, partial(_as_tables, jets), out, metadata, **options)
     assert out is not None
     choice = _Choice(format, representation, version or DEFAULT_VERSION)
     make = partial(_as_mlpf, choice, threads, iter if scheduler is None else list)
@@ -72,11 +77,15 @@ def convert(
         return _save(pieces, Path(out), choice, sample or "sample", opened, metadata, progress)
 
 
-def _check_options(out: str | Path | None, format: str, **of_mlpf: str | None) -> None:
+def _check_options(out: str | Path | None, format: str, options: dict[str, str | None]) -> None:
     if format not in FORMATS:
         raise InputError(f"The format is one of {', '.join(FORMATS)}, not '{format}'.")
-    unused = {EVENTS: list(of_mlpf), MLPF: ["sample"], TFDS: []}[format]
-    if given := [name for name in unused if of_mlpf[name] is not None]:
+    unused = {
+        EVENTS: ["representation", "version", "sample"],
+        MLPF: ["sample", "jets"],
+        TFDS: ["jets"],
+    }[format]
+    if given := [name for name in unused if options[name] is not None]:
         raise InputError(
             f"The format '{format}' has no {given[0]}, so choose another with --format."
         )
@@ -88,8 +97,10 @@ def _check_options(out: str | Path | None, format: str, **of_mlpf: str | None) -
         raise InputError(f"{out}: the name of MLPF's Parquet file must end in .parquet.")
 
 
-def _as_tables(detector: Detector, stack: ExitStack) -> Callable[[StoredEvents], pa.Table]:
-    return lambda batch: to_arrow(batch, batch)
+def _as_tables(
+    jets: str | None, detector: Detector, stack: ExitStack
+) -> Callable[[StoredEvents], pa.Table]:
+    return lambda batch: to_arrow(with_chosen_jets(batch, detector, jets), batch)
 
 
 class _Choice(NamedTuple):

@@ -24,6 +24,7 @@ def reconstruct(
     flow_inputs: str | None = None,
     mass: str = "pion",
     perigee: Sequence[float] | str | None = None,
+    jets: str | None = None,
     calibration: str | Path | None = None,
     field: float | None = None,
     events: Selection = None,
@@ -44,11 +45,12 @@ def reconstruct(
     many) or a range of event ids. `field`, in tesla, is a uniform one in place of the detector's.
     `scheduler` is the address of a Dask scheduler, or a Client. `skip_bad_events` leaves out and
     lists the faulty events of EDM4hep files and of MLPF's data. `perigee` is the point x, y, z that
-    the tracks' perigee parameters refer to, in place of the beam line.
+    the tracks' perigee parameters refer to, in place of the beam line. `jets`, such as
+    "durham,n_jets=2", defines the jets of the particles, or else of the tracks.
     """
     opened = open_inputs(inputs, detector, calibration, model, field)
     if skip_bad_events:
         opened = without_bad_events(opened, events, scheduler)
-    analysis = Analysis.of(opened.detector, perigee)
+    analysis = Analysis.of(opened.detector, perigee, jets=jets)
     job = Job(opened, model, groups, mass, refine, flow_inputs, device, scheduler, analysis)
     return job.run(out, events=events, threads=threads, batch_hits=batch_hits, progress=progress)

@@ -45,6 +45,14 @@ SkipBadEvents = Annotated[
     bool,
     Option("--skip-bad-events", help="Leave out and list faulty events of EDM4hep or MLPF data."),
 ]
+Jets = Annotated[
+    str | None,
+    Option(
+        metavar="ALGORITHM[,KEY=VALUE...]",
+        help="Jets of the particles, or else of the tracks, such as durham,n_jets=2 or"
+        " anti-kt,radius=0.4,min_pt=20.",
+    ),
+]
 Threads = Annotated[int, Option(help="How many batches of events to work on at once.")]
 Device = Annotated[str, Option(metavar="cpu|cuda", help="Where the networks run.")]
 Scheduler = Annotated[

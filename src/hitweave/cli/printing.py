@@ -37,7 +37,9 @@ def print_result(result: "Result", as_json: bool) -> None:
     tracks = f", {result.n_tracks:,} tracks" if "model" in result.metadata["options"] else ""
     if result.n_candidates is not None:
         tracks = tracks * (result.n_tracks > 0)
-        tracks += f", {result.n_candidates:,} candidates, {result.n_jets or 0:,} jets"
+        tracks += f", {result.n_candidates:,} candidates"
+    if result.n_jets is not None:
+        tracks += f", {result.n_jets:,} jets"
     metadata = result.metadata
     field = f", field {metadata['field']}" if metadata.get("field") else ""
     print(

@@ -18,6 +18,7 @@ from hitweave.formats.arrow import no_events
 from hitweave.formats.authorship import RECONSTRUCT, command_of, is_submission
 from hitweave.formats.event_file import file_metadata
 from hitweave.formats.flow_columns import has_flow
+from hitweave.formats.nested import has_fields
 from hitweave.formats.root_file import root_table
 from hitweave.formats.vectors import to_awkward
 from hitweave.formats.write import is_root_output, same_columns, write_events
@@ -141,7 +142,8 @@ def save(
 
 
 def _counts(table: pa.Table) -> dict[str, int]:
-    names = ("hits", "tracks", *(("candidates", "jets") if has_flow(table.schema) else ()))
+    names = ["hits", "tracks", *(("candidates", "jets") if has_flow(table.schema) else ())]
+    names += ["jets"] * has_fields(table.schema, "jets", ["constituents"])
     held = (name for name in names if name in table.schema.names)
     return {"events": len(table), **{name: int(_lengths(table, name).sum()) for name in held}}
 

@@ -7,6 +7,8 @@ to a neighbour that has since gone is still a lower bound, so it is renewed only
 """
 
 import math
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
@@ -41,6 +43,8 @@ _ALONG_BEAM = 1e5  # FastJet's rapidity for a particle with no transverse mass
 _TILED_RAPIDITY = 5.0  # the outermost tiles take all beyond
 _SMALLEST_SQUARE = 1e-300  # GeV^2: a negative power of less would overflow
 _HEAVIEST = 1e300
+# Indices of two widths would make Numba compile each function twice.
+_wide = cast(Callable[[Any], int], np.int64)
 
 
 @kernel
@@ -57,7 +61,7 @@ def recombine(vectors: Array, offsets: Array, rules: Array, limits: Array) -> Ar
         columns = 1 if rule.ee or across < 4 else int(across)
         span = math.pi if rule.ee else 2 * _TILED_RAPIDITY
         rows = max(1, int(across * span / (2 * math.pi)))
-        tiles = np.empty((rows, columns), _TILE)
+        tiles: Array = np.empty((rows, columns), _TILE)
         for tile in tiles.ravel():
             tile.head, tile.widest = -1, 0.0
         work = (np.empty(n, _PSEUDOJET), tiles, np.empty(2 * n), np.empty(2 * n, np.int32))
@@ -87,8 +91,8 @@ def _one_event(
         _enter(i, vectors[i], rule, jets, tiles)
         _search(i, rule, jets, tiles, least, winner)
     while left > rule.n_jets and least[1] < np.inf:
-        i = np.int64(winner[1])
-        j = np.int64(jets[i].nearest)
+        i = _wide(winner[1])
+        j = _wide(jets[i].nearest)
         if j != i and jets[j].changes != jets[i].seen:
             _search(i, rule, jets, tiles, least, winner)
             continue
@@ -162,7 +166,7 @@ def _search(i: int, rule: Record, jets: Array, tiles: Array, least: Array, winne
         beside = b + math.pi - width * max(column, jet.column) if right else 0.0
         if not ee and below**2 + beside**2 > max(closest, tile.widest):
             continue
-        j, widest = np.int64(tile.head), 0.0
+        j, widest = _wide(tile.head), 0.0
         while j >= 0:
             other = jets[j]
             if ee:  # 1 - cos
@@ -177,7 +181,7 @@ def _search(i: int, rule: Record, jets: Array, tiles: Array, least: Array, winne
                     other.nearest, other.seen, other.separation = i, jet.changes, apart
                     _rank(j, other.weight * apart, least, winner)
                 widest = max(widest, other.separation)
-            j = np.int64(other.next)
+            j = _wide(other.next)
         tile.widest = widest
     jet.nearest, jet.seen, jet.separation = nearest, jets[nearest].changes, closest
     own = tiles[jet.row, jet.column]
@@ -191,7 +195,7 @@ def _rank(i: int, distance: float, least: Array, winner: Array) -> None:
     node = len(least) // 2 + i
     least[node] = distance
     while node > 1:
-        best = node ^ np.int64(least[node ^ 1] < least[node])
+        best = node ^ _wide(least[node ^ 1] < least[node])
         node >>= 1
         if least[node] == least[best] and winner[node] == winner[best]:
             break

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from hitweave.events.collection import Collection, offsets_of
+from hitweave.events.flow import MOMENTUM
 from hitweave.events.schema import TRACK_EXTRAS
 from hitweave.formats.nested import (
     as_array,
@@ -40,6 +41,7 @@ def _floats(*names: str) -> dict[str, Any]:
 _VERTEX = _floats(*"xyz") | {"covariance": (np.float64, 9)} | _floats("chi2", "ndf")
 # Outputs hold these, later commands read them, and a new reconstruction removes them.
 COLLECTIONS: dict[str, Layout] = {
+    "jets": Layout(MOMENTUM, {"constituents": np.int64}),
     "vertices": Layout(
         _VERTEX | _floats("sum_pt2", "time", "sigma_t"),
         {"track_id": np.int64, "track_weight": np.float64},
@@ -90,7 +92,12 @@ def read_collections(rows: Rows) -> dict[str, Collection]:
 
 
 def collection_columns(flow: Mapping[str, Collection]) -> dict[str, pa.Array]:
-    return {name: _column(name, flow) for name in COLLECTIONS if name in flow}
+    """Jets without constituents, as release 0.1.0 wrote them, are left to `flow_columns.py`."""
+    return {name: _column(name, flow) for name in COLLECTIONS if _is_whole(name, flow)}
+
+
+def _is_whole(name: str, flow: Mapping[str, Collection]) -> bool:
+    return name in flow and all(list_name(name, k) in flow for k in COLLECTIONS[name].lists)
 
 
 def _column(name: str, flow: Mapping[str, Collection]) -> pa.Array:

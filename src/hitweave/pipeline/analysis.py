@@ -1,4 +1,4 @@
-"""What an analysis takes from fitted tracks: their perigees."""
+"""What an analysis takes from fitted tracks: their perigees, and jets."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -8,6 +8,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.fitting.perigee import reference_point, with_perigees
+from hitweave.flow.jet_definition import JetDefinition
 
 
 @dataclass(frozen=True)
@@ -15,21 +16,46 @@ class Analysis:
     """Call it with a batch of reconstructed events."""
 
     perigee: str | None = None  # the reference point as "x,y,z", if the user gave one
+    jets: str | None = None  # their definition, unless they are particle flow's usual ones
 
     @classmethod
-    def of(cls, detector: Detector, perigee: Sequence[float] | str | None) -> Self:
+    def of(
+        cls, detector: Detector, perigee: Sequence[float] | str | None, *, jets: str | None = None
+    ) -> Self:
         """From a user's options, which it checks."""
         if perigee is not None and detector.reduced:
             raise InputError(f"Tracks of the reduced detector '{detector.name}' have no perigee.")
         point = reference_point(perigee, detector)
-        return cls(None if perigee is None else ",".join(map(str, point.tolist())))
+        if jets is not None:
+            JetDefinition.parse(jets)
+        return cls(None if perigee is None else ",".join(map(str, point.tolist())), jets=jets)
 
     def options(self) -> dict[str, Any]:
         """Those that are not the default, for the metadata."""
         return {name: value for name, value in asdict(self).items() if value}
 
     def __call__(self, events: Events, detector: Detector) -> Events:
+        return with_chosen_jets(self._of_tracks(events, detector), detector, self.jets)
+
+    def _of_tracks(self, events: Events, detector: Detector) -> Events:
         if events.tracks is None or detector.reduced:
             return events
         point = reference_point(self.perigee, detector)
         return replace(events, tracks=with_perigees(events.tracks, detector, point))
+
+
+def with_chosen_jets(events: Events, detector: Detector, definition: str | None) -> Events:
+    if definition is None:
+        return events
+    from hitweave.pipeline.jets import with_jets  # tracking starts sooner without it
+
+    if not detector.measures_momentum and "candidates" not in events.flow:
+        raise InputError(f"Jets need momenta, which the detector '{detector.name}' does not give.")
+    return with_jets(with_missing_perigees(events, detector), JetDefinition.parse(definition))
+
+
+def with_missing_perigees(events: Events, detector: Detector) -> Events:
+    """The tracks of release 0.1.0, and of other programs, come without."""
+    if events.tracks is None or "d0" in events.tracks:
+        return events
+    return Analysis()(events, detector)

@@ -14,13 +14,14 @@ from hitweave.events.events import Events
 from hitweave.events.flow import HELICES, OTHER
 from hitweave.flow.calorimeter_units import require_units
 from hitweave.flow.clustering import CHAIN, FINE
-from hitweave.flow.jets import find_jets, without_pileup
+from hitweave.flow.jets import without_pileup
 from hitweave.flow.kinematics import missing_momentum
 from hitweave.flow.learned.model import LearnedFlow
 from hitweave.flow.learned.nodes import INPUTS
 from hitweave.flow.rules import apply_rules
 from hitweave.models.folder import RULES, load_model, require_device
 from hitweave.pipeline.flow_inputs import FlowInputs
+from hitweave.pipeline.jets import with_jets
 
 STYLES = {"chain": CHAIN, "hits": FINE}
 _SURE_CLUSTER, _SURE_TRACK = 2.0, 50  # GeV in cells, and tracker hits
@@ -61,10 +62,10 @@ class FlowReconstruction:
     def __call__(self, events: Events, groups: None = None) -> Events:
         require_units(events, calorimeter_of(self.detector))
         if self.inputs is not None or "cells" not in events.flow:
-            return with_jets(self._from(events, self.inputs or "objects"))
+            return with_sums(self._from(events, self.inputs or "objects"))
         if not has_objects(events):
-            return with_jets(self._from(events, self.raw))
-        return with_jets(self._mended(self._from(events, "objects")))
+            return with_sums(self._from(events, self.raw))
+        return with_sums(self._mended(self._from(events, "objects")))
 
     def _from(self, events: Events, inputs: str) -> Events:
         if inputs == "objects":
@@ -118,7 +119,7 @@ def _lacks_objects(events: Events) -> Array:
     )
 
 
-def with_jets(events: Events) -> Events:
+def with_sums(events: Events) -> Events:
     """Jets and missing momentum leave out the candidates that are probably pile-up."""
     candidates = without_pileup(events.flow["candidates"])
-    return events.with_flow(jets=find_jets(candidates)[0], met=missing_momentum(candidates))
+    return with_jets(events).with_flow(met=missing_momentum(candidates))

@@ -11,6 +11,7 @@ from hitweave.cli.options import (
     Events,
     Field,
     Inputs,
+    Jets,
     Json,
     Scheduler,
     SkipBadEvents,
@@ -48,6 +49,7 @@ def convert(
     sample: Annotated[
         str | None, Option(metavar="NAME", help="The middle of a TFDS name: cld_edm_NAME_pf.")
     ] = None,
+    jets: Jets = None,
     detector: Detector = None,
     calibration: Calibration = None,
     field: Field = None,
@@ -67,6 +69,7 @@ def convert(
             version=version,
             sample=sample,
             detector=detector,
+            jets=jets,
             calibration=calibration,
             field=field,
             events=selection(events),

@@ -67,6 +67,8 @@ def _as_shown(event: Events, detector: Detector) -> tuple[Events, str]:
     require_points(event, "the display")
     hits = aligned(event.hits, detector)
     flow = {name: rows for name, rows in event.flow.items() if not is_result(name)}
+    if flow and "jets" in event.flow:
+        flow["jets"] = event.flow["jets"]
     if flow and not kind_of(detector).particle_flow:
         raise InputError(f"{event.source} is of particle flow: name a detector with a calorimeter.")
     if not has_particles(event):
