@@ -8,7 +8,14 @@ from hitweave.detectors.detector import load_detector
 from hitweave.events.collection import Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.flow import DEPOSIT, LABELS, SINGLE, STORED
-from hitweave.events.schema import POINT, POINT_MEASUREMENTS, SVD, TRACK_HITS, TRACKS
+from hitweave.events.schema import (
+    POINT,
+    POINT_MEASUREMENTS,
+    SVD,
+    TRACK_HIT_EXTRAS,
+    TRACK_HITS,
+    TRACKS,
+)
 from hitweave.formats.read import read_events
 
 
@@ -102,7 +109,9 @@ def events(hit_table, particle_table, saved, read):
     tracks = {name: np.arange(4).astype(dtype) for name, dtype in TRACKS.items()}
     tracks["covariance"] = np.arange(100.0).reshape(4, 25)
     tracks["px"][1] = tracks["covariance"][1] = np.nan
-    track_hits = {name: np.arange(9).astype(dtype) for name, dtype in TRACK_HITS.items()}
+    track_hits = {
+        name: np.arange(9).astype(dtype) for name, dtype in (TRACK_HITS | TRACK_HIT_EXTRAS).items()
+    }
     return replace(
         events,
         hits=events.hits.with_columns(track_id=np.arange(40) % 3 - 1),

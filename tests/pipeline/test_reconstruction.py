@@ -5,7 +5,15 @@ import pytest
 
 from hitweave.errors import InputError
 from hitweave.evaluation.evaluate import evaluate_events
-from hitweave.events.schema import FITTED, MEASUREMENTS, PXD, TOO_FEW_HITS, TRACK_HITS, TRACKS
+from hitweave.events.schema import (
+    FITTED,
+    MEASUREMENTS,
+    PXD,
+    TOO_FEW_HITS,
+    TRACK_HIT_EXTRAS,
+    TRACK_HITS,
+    TRACKS,
+)
 from hitweave.pipeline.calibrate import calibrate, dead_wires
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.simulation.response import Response
@@ -71,7 +79,10 @@ def test_groups_keep_their_ids_and_all_their_hits(belle2, events):
         hits["track_id"] == np.where(hits["particle_id"] > 0, hits["particle_id"] + 2**60, -1)
     ).all()
     assert len(result.track_hits) == (particle_id > 0).sum()
-    for collection, schema in ((result.tracks, TRACKS), (result.track_hits, TRACK_HITS)):
+    for collection, schema in (
+        (result.tracks, TRACKS),
+        (result.track_hits, TRACK_HITS | TRACK_HIT_EXTRAS),
+    ):
         assert {name: values.dtype.type for name, values in collection.columns.items()} == schema
     overall = evaluate_events([result], belle2).to_dict()["overall"]
     assert overall["resolutions"]["pt_long"]["value"] < 0.007

@@ -65,5 +65,5 @@ def _in_full(calibration: Calibration, detector: Detector) -> str:
     """As TOML in which each layer's constants stand even if they are zero."""
     if kind_of(detector).calibration != "alignment":
         return calibration.to_toml()
-    alignment = calibration.model_dump(include={"alignment"})
+    alignment = calibration.model_dump(include={"alignment"}, exclude_none=True)
     return tomli_w.dumps(calibration.model_dump(exclude_defaults=True) | alignment)

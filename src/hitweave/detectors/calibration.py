@@ -33,11 +33,17 @@ class DriftRelation(Settings):
 
 
 class Alignment(Settings):
-    """A layer's hits are turned about its centre, from u towards v, and then shifted."""
+    """A layer's hits are turned about its centre, from u towards v, then tilted and shifted.
+
+    For the hits of a `module`, that module's entry takes the place of the layer's.
+    """
 
     layer: NonNegativeInt  # its place in the description, from 0
+    module: int | None = None
     shift: tuple[float, float] = (0.0, 0.0)  # along u and v
     turn: Annotated[float, Field(ge=-0.5, le=0.5)] = 0.0  # radians
+    height: float = 0.0  # the shift along its normal
+    tilt: tuple[float, float] = (0.0, 0.0)  # radians, about u and v
 
 
 class Calibration(Settings):
@@ -47,14 +53,16 @@ class Calibration(Settings):
     dead_wires: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = ()  # layer, wire
     drift: tuple[DriftRelation, ...] = ()
     alignment: tuple[Alignment, ...] = ()
+    # Layer, column and row. None if they have not been looked for.
+    hot_pixels: tuple[tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt], ...] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         firsts = [relation.first_layer for relation in self.drift]
         if firsts[:1] not in ([], [0]) or firsts != sorted(set(firsts)):
             raise ValueError("the drift relations' first_layer must start at 0 and rise")
-        if len({entry.layer for entry in self.alignment}) < len(self.alignment):
-            raise ValueError("a layer can have only one alignment")
+        if len({(entry.layer, entry.module) for entry in self.alignment}) < len(self.alignment):
+            raise ValueError("a layer or a module can have only one alignment")
         return self
 
     def relation_of(self, layer: Array) -> Array:

@@ -103,6 +103,18 @@ class Layer(Settings):
     stereo: Annotated[float, Field(ge=-math.pi, le=math.pi)] = 0.0
     length: NonNegativeFloat = 0.0
     offset: float = 0.0
+    turn: Annotated[float, Field(ge=-math.tau, le=math.tau)] = 0.0  # of a plane, from u towards v
+    plane: int | None = None  # its number in a table of raw pixels; by default, its place
+    cluster_time: PositiveFloat | None = None  # ns between neighbouring pixels of one cluster
+    under_test: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pitch_may_give_resolution(cls, given: Any) -> Any:
+        pitch = given.get("pitch") if isinstance(given, dict) else None
+        if not isinstance(pitch, int | float | list | tuple) or "resolution" in given:
+            return given
+        return {"resolution": (np.broadcast_to(pitch, 2).astype(float) / 12**0.5).tolist(), **given}
 
     @field_validator("resolution", "pitch", mode="before")
     @classmethod
@@ -114,6 +126,8 @@ class Layer(Settings):
         shape = self.record()[0]
         if self.kind == "point" and (self.stereo or self.length or self.offset):
             raise ValueError("stereo, length and offset are for the kinds strip and wire")
+        if shape != PLANE and (self.turn or self.under_test or self.plane is not None):
+            raise ValueError("turn, plane and under_test are for planes")
         if self.kind == "strip" and not self.length:
             raise ValueError("strips need a length")
         if self.kind == "wire" and (
@@ -142,7 +156,9 @@ class Layer(Settings):
                 return (DISC, 0.0, (0, 0, z), *np.eye(3), -math.pi, math.pi, low, high)
             case None, None, (*centre,), (width, length) if any(self.normal):
                 extent = (-width / 2, width / 2, -length / 2, length / 2)
-                return (PLANE, 0.0, centre, *plane_axes(self.normal), *extent)
+                u, v, normal = plane_axes(self.normal)
+                cos, sin = math.cos(self.turn), math.sin(self.turn)
+                return (PLANE, 0.0, centre, cos * u + sin * v, cos * v - sin * u, normal, *extent)
         raise ValueError(
             "a layer needs a radius and a rising range of z, or the reverse, or a centre and a size"
         )

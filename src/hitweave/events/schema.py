@@ -87,3 +87,5 @@ TRACK_HITS = {
     "residual_error": np.float64,  # of the measurement and the prediction together
     "drift_time": np.float64,  # after flight and wire delay; NaN on a sensor
 }
+# Files of release 0.1.0 lack these. They are NaN for a strip or a wire.
+TRACK_HIT_EXTRAS = dict.fromkeys(("residual_v", "residual_v_error"), np.float64)

@@ -47,6 +47,7 @@ FIT = np.dtype(
 FITTED_HIT = np.dtype(
     [
         *[(name, "f8") for name in ("weight", "residual", "residual_error", "drift_time")],
+        *[(name, "f8") for name in ("residual_v", "residual_v_error")],
         ("side", "i8"),
     ]
 )
@@ -79,6 +80,7 @@ def _fit_all(steps: Array, offsets: Array, hits: Array, medium: Medium) -> tuple
         for i in range(start, offsets[track + 1]):
             result = fitted_hits[i]
             result.residual = result.residual_error = result.drift_time = np.nan
+            result.residual_v = result.residual_v_error = np.nan
         # Hits that the path never reached come last.
         while start + n < offsets[track + 1] and steps[start + n].reached:
             n += 1
@@ -197,6 +199,9 @@ def _report(state: Record, measurement: Record, result: Record) -> None:
     result.weight, result.drift_time = measurement.left + measurement.right, measurement.time
     result.residual_error = math.sqrt(measurement.variance[0] + state.expected_variance[0])
     result.residual = -miss
+    if state.n_rows == 2:
+        result.residual_v = measurement.centre[1] - state.expected[1]
+        result.residual_v_error = math.sqrt(measurement.variance[1] + state.expected_variance[1])
     if measurement.two_sided:
         result.side = 1 if miss > 0 else -1
         result.residual = measurement.radius - abs(miss)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.events.schema import FITTED, TRACK_HITS
+from hitweave.events.schema import FITTED, TRACK_HIT_EXTRAS, TRACK_HITS
 from hitweave.physics.field import NO_FIELD
 from hitweave.physics.helix import HIGHEST_PT
 from hitweave.propagation.medium import Medium
@@ -51,9 +51,8 @@ def time_columns(fits: Array) -> dict[str, Array]:
 
 
 def track_hit_columns(fitted_hits: Array) -> dict[str, Array]:
-    return {
-        name: fitted_hits[name].astype(TRACK_HITS[name]) for name in TRACK_HITS if name != "hit_id"
-    }
+    schema = TRACK_HITS | TRACK_HIT_EXTRAS
+    return {name: fitted_hits[name].astype(t) for name, t in schema.items() if name != "hit_id"}
 
 
 def _has_field_free_part(medium: Medium) -> bool:

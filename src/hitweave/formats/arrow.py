@@ -18,6 +18,7 @@ from hitweave.events.schema import (
     SIZE_COLUMNS,
     STRIP_COLUMNS,
     SUBDETECTORS,
+    TRACK_HIT_EXTRAS,
     TRACK_HITS,
     TRACKS,
     TRUE_STATE,
@@ -75,7 +76,8 @@ def _beside(ours: dict[str, pa.Array], theirs: dict[str, pa.Array]) -> dict[str,
 def no_events() -> pa.Table:
     """The columns of reconstructed events, with no rows."""
     hits, particles, tracks, track_hits = (
-        Collection.empty(0, columns) for columns in (HITS, PARTICLES, TRACKS, TRACK_HITS)
+        Collection.empty(0, columns)
+        for columns in (HITS, PARTICLES, TRACKS, TRACK_HITS | TRACK_HIT_EXTRAS)
     )
     hits = hits.only(["hit_id", "track_id", *MEASUREMENTS, "particle_id"])
     tracks = tracks.with_columns(covariance=np.zeros((0, 25)))
@@ -108,7 +110,8 @@ def _tracks(tracks: Collection, track_hits: Collection) -> dict[str, pa.Array]:
     columns = {name: as_column(tracks[name], dtype) for name, dtype in schema.items()}
     columns |= {k: as_column(tracks[k], t) for k, t in FURTHER_TRACK_COLUMNS.items() if k in tracks}
     columns["status"] = pa.array(FIT_STATUSES).take(columns["status"])
-    for name, dtype in hit_schema.items():
+    extras = {name: dtype for name, dtype in TRACK_HIT_EXTRAS.items() if name in track_hits}
+    for name, dtype in {**hit_schema, **extras}.items():
         columns[TRACK_HIT_LISTS[name]] = as_lists(
             track_hits.offsets, as_array(track_hits[name], dtype)
         )

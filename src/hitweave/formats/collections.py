@@ -54,6 +54,13 @@ COLLECTIONS: dict[str, Layout] = {
         | _floats("flight", "flight_error", "cos_pointing"),
         {"track_id": np.int64} | _floats("track_px", "track_py", "track_pz"),
     ),
+    # Where each track crosses each plane under test, and the nearest hit there.
+    "intercepts": Layout(
+        dict.fromkeys(("track_id", "layer"), np.int64)
+        | _floats(*"xyz", "u", "v", "sigma_u", "sigma_v")
+        | {"hit_id": np.int64}
+        | _floats("residual_u", "residual_v")
+    ),
 }
 # What tracks may have beside the columns of `events/schema.py`.
 FURTHER_TRACK_COLUMNS: dict[str, Any] = {

@@ -19,6 +19,7 @@ from hitweave.events.flow import DEPOSIT, LABELS, STORED
 from hitweave.events.schema import (
     FIT_STATUSES,
     SHAPE_COLUMNS,
+    TRACK_HIT_EXTRAS,
     TRACK_HITS,
     TRUE_STATE,
 )
@@ -37,7 +38,7 @@ from hitweave.formats.table import Table
 FORMAT_VERSION = 1
 METADATA_KEY = b"hitweave"
 # A track's struct has a list for each column of its ordered hits.
-TRACK_HIT_LISTS = {name: name if name == "hit_id" else f"hit_{name}" for name in TRACK_HITS}
+TRACK_HIT_LISTS = {k: k if k == "hit_id" else f"hit_{k}" for k in TRACK_HITS | TRACK_HIT_EXTRAS}
 
 _COLUMNS = ("source", "event_id", "t0", "fitted_t0", "hits", "particles", "tracks")
 
@@ -180,6 +181,10 @@ def _tracks(rows: Rows) -> tuple[Collection, Collection]:
             columns[name] = results(rows, name, dtype)
     columns |= {
         k: results(rows, k, dtype) for k, dtype in FURTHER_TRACK_COLUMNS.items() if k in rows
+    }
+    hit_schema = {
+        **hit_schema,
+        **{k: t for k, t in TRACK_HIT_EXTRAS.items() if TRACK_HIT_LISTS[k] in rows},
     }
     lists = {name: result_lists(rows, TRACK_HIT_LISTS[name], t) for name, t in hit_schema.items()}
     offsets = lists["hit_id"][0]
