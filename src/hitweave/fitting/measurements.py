@@ -163,7 +163,7 @@ def nearest_on_hit(hit: Record, x: float, y: float, z: float) -> tuple[float, fl
 
 
 @inline
-def _normal(hit: Record) -> tuple[float, float, float]:
+def normal_of(hit: Record) -> tuple[float, float, float]:
     u, v = hit.u, hit.v
     return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
 
@@ -171,7 +171,7 @@ def _normal(hit: Record) -> tuple[float, float, float]:
 @inline
 def _gap_to_plane(helix: Helix, hit: Record) -> tuple[float, float]:
     """The straight transverse path to a hit's plane, and how squarely the track faces it."""
-    nx, ny, nz = _normal(hit)
+    nx, ny, nz = normal_of(hit)
     facing = nx * helix.cos_phi + ny * helix.sin_phi + nz * helix.tan_lambda
     facing = math.copysign(max(abs(facing), 0.02), facing)
     height = (
@@ -245,7 +245,7 @@ def wire_row(helix: Helix, hit: Record, field: float) -> tuple[float, Vector]:
 def plane_row(helix: Helix, hit: Record, axis: Array) -> tuple[float, Vector]:
     """How far along `axis` a hit lies from where the track meets its plane, with derivatives."""
     c, s = helix.cos_phi, helix.sin_phi
-    nx, ny, nz = _normal(hit)
+    nx, ny, nz = normal_of(hit)
     rest, facing = _gap_to_plane(helix, hit)
     slide = axis[0] * c + axis[1] * s + axis[2] * helix.tan_lambda
     offset = (

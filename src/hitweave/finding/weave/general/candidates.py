@@ -1,0 +1,219 @@
+"""From seeds to track candidates, each with its odds against being a chance pattern of hits.
+
+A seed is followed outwards, filtered back, and followed inwards through its own hits and beyond.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hitweave.events.collection import Array
+from hitweave.finding.weave.general.ckf import Workspace, add_hit, begin, follow, workspace
+from hitweave.finding.weave.general.source import Source, log_prior, perigee_of
+from hitweave.finding.weave.general.surroundings import EventHits
+from hitweave.finding.weave.general.update import go_to_hit, scatter, start_at, take, weigh
+from hitweave.fitting.kalman import update
+from hitweave.fitting.paths import STEP, helix_of, is_sane, keep_helix
+from hitweave.jit.kernel import Record, inner, kernel
+from hitweave.physics.helix import turned_round
+from hitweave.propagation.helical import helix_jacobian
+from hitweave.propagation.matrices import row_of
+from hitweave.propagation.medium import Medium
+from hitweave.propagation.propagator import local_field
+
+FIRM_SCORE = 20.0  # from which a track's hits are no longer offered to others
+_RESTART = 4.0  # times the sigmas at the far end, to start the filter back with
+_LEAST_SEED_GAIN = -9.0  # of one hit
+_TRIED_ENOUGH = 3  # candidates with a hit, after which it starts no more
+
+
+class Seeds(NamedTuple):
+    """Short paths, likeliest first. Only a path's first step needs a helix, which may be rough."""
+
+    offsets: Array
+    steps: Array
+    # The sigma in mm of the impact parameter, if the helix rests on it; else infinite.
+    impact: float
+    least_gain: float  # that following outwards must bring
+
+
+class Candidates(NamedTuple):
+    offsets: Array
+    steps: Array  # in order of flight; `gain` is what the score loses without the hit
+    scores: Array  # the logarithm of the odds
+
+
+@kernel
+def candidates_of(
+    seeds: Seeds, event: EventHits, taken: Array, source: Source, medium: Medium
+) -> Candidates:
+    """`taken` marks the hits that are firmly on other tracks."""
+    n_seeds, work = len(seeds.offsets) - 1, workspace(len(event.hits))
+    offsets, scores = np.zeros(n_seeds + 1, np.int64), np.empty(n_seeds)
+    steps, outward = np.empty(2 * len(event.hits) + len(work.trail), STEP), np.empty_like(work.trail)
+    best, tried = np.full(len(event.hits), -1), np.zeros(len(event.hits), np.int64)
+    log_tracks, n = _log_expected_tracks(event.hits), 0
+    for k in range(n_seeds):
+        seed = seeds.steps[seeds.offsets[k] : seeds.offsets[k + 1]]
+        if _is_known(seed, best, tried, scores):
+            continue
+        last, score = _trace(seed, seeds, event, taken, source, medium, outward, work)
+        if not score + log_tracks > 0:
+            continue
+        if offsets[n] + len(work.trail) > len(steps):
+            steps = np.concatenate((steps, steps))
+        scores[n], stop = score + log_tracks, _write(last, work.trail, steps, offsets[n])
+        for step in steps[offsets[n] : stop]:
+            tried[step.hit] += 1
+            if best[step.hit] < 0 or scores[best[step.hit]] < scores[n]:
+                best[step.hit] = n
+        n += 1
+        offsets[n] = stop
+    return Candidates(offsets[: n + 1], steps[: offsets[n]], scores[:n])
+
+
+@inner
+def _log_expected_tracks(hits: Array) -> float:
+    tracks = 0.3
+    for hit in hits:
+        tracks += 0.01 if hit.on_wire else 0.04 * hit.n_rows
+    return math.log(tracks)
+
+
+@inner
+def _is_known(seed: Array, best: Array, tried: Array, scores: Array) -> bool:
+    """Whether following it would most likely give a track that has been found."""
+    on_one, on_firm, often = 0, 0, 0
+    for step in seed:
+        track = best[step.hit]
+        on_one += track >= 0 and track == best[seed[len(seed) // 2].hit]
+        on_firm += track >= 0 and scores[track] > FIRM_SCORE
+        often += tried[step.hit] >= _TRIED_ENOUGH
+    return on_one == len(seed) or 2 * on_firm > len(seed) or 2 * often > len(seed)
+
+
+@inner
+def _trace(
+    seed: Array,
+    seeds: Seeds,
+    event: EventHits,
+    taken: Array,
+    source: Source,
+    medium: Medium,
+    outward: Array,
+    work: Workspace,
+) -> tuple[int, float]:
+    """Gives the innermost hit's place in the trail, and the score for one expected track."""
+    branch = begin(work, event.cell)
+    if not _filter_seed(seed, seeds.impact, branch, event, source, medium, work):
+        return -1, -np.inf
+    seed_end, seed_score = branch.last, branch.score
+    entry, outer_cost = follow(event, taken, medium, 1.0, np.inf, work)
+    if work.trail[entry].score - outer_cost - seed_score < seeds.least_gain:
+        return -1, -np.inf
+    n = 0
+    while entry >= seed_end:
+        outward[n], entry, n = work.trail[entry], work.trail[entry].parent, n + 1
+
+    branch = begin(work, event.cell)
+    log_start = _filter_back(outward[:n], branch, event, medium, work)
+    if not math.isfinite(branch.score):
+        return -1, -np.inf
+    start = helix_of(seed[0].helix)
+    perigee, limit = perigee_of(start, source, medium.field), np.inf
+    # Two tracks from the source can be back to back.
+    near = 5 * source.width - 0.03 * perigee.arc
+    if abs(perigee.d0) < near < np.inf and abs(perigee.z0) < 4 * source.length + near:
+        limit = outward[0].step.arc - perigee.arc
+    entry, inner_cost = follow(event, taken, medium, -1.0, limit, work)
+    end, bounds = work.trail[entry], event.tree.nodes[0]
+    size = max(bounds.high[0] - bounds.low[0], bounds.high[1] - bounds.low[1], 10.0)
+    first = turned_round(helix_of(end.step.helix))
+    prior = log_prior(end.variances, first, source, size, medium.field, medium.mass)
+    return entry, end.score - inner_cost - outer_cost - log_start + prior
+
+
+@inner
+def _filter_seed(
+    seed: Array,
+    impact: float,
+    branch: Record,
+    event: EventHits,
+    source: Source,
+    medium: Medium,
+    work: Workspace,
+) -> bool:
+    state, helix, step = branch.state, helix_of(seed[0].helix), work.steps[0]
+    secant = math.sqrt(1 + helix.tan_lambda**2)
+    sigmas = (3.0, 30.0 * secant, 0.1 * secant, 0.2 * secant**2, 1.0 + 0.5 * abs(helix.q_over_pt))
+    start_at(state, helix, sigmas, medium)
+    if math.isfinite(impact) and medium.field:
+        helix_jacobian(helix, perigee_of(helix, source, medium.field).arc, medium.field, step.transport)
+        update(state.covariance, row_of(step.transport, 0), impact**2)
+    for i in range(len(seed)):
+        guess = seed[i].arc - seed[max(i - 1, 0)].arc
+        if not _take_next(branch, seed[i], guess, 1.0, event, medium, work) > _LEAST_SEED_GAIN:
+            return False
+    return True
+
+
+@inner
+def _filter_back(
+    path: Array, branch: Record, event: EventHits, medium: Medium, work: Workspace
+) -> float:
+    """Take these hits, outermost first. Gives the log density of the start, which the score counts."""
+    variances, log_start = path[0].variances, 0.0
+    for k in range(5 if medium.field else 4):
+        log_start -= 0.5 * math.log(2 * math.pi * _RESTART**2 * variances[k])
+    sigmas = (
+        _RESTART * math.sqrt(variances[0]),
+        _RESTART * math.sqrt(variances[1]),
+        _RESTART * math.sqrt(variances[2]),
+        _RESTART * math.sqrt(variances[3]),
+        _RESTART * math.sqrt(variances[4]),
+    )
+    start_at(branch.state, turned_round(helix_of(path[0].step.helix)), sigmas, medium)
+    for i in range(len(path)):
+        step, outer = path[i].step, path[max(i - 1, 0)]
+        step.side = -step.side
+        branch.score -= outer.holes * (i > 0)
+        _take_next(branch, step, outer.step.arc - step.arc, -1.0, event, medium, work)
+        added = work.trail[branch.last].step
+        added.gain = max(added.gain, step.gain)
+    return log_start
+
+
+@inner
+def _take_next(
+    branch: Record,
+    step: Record,
+    guess: float,
+    sense: float,
+    event: EventHits,
+    medium: Medium,
+    work: Workspace,
+) -> float:
+    state, hit = branch.state, event.hits[step.hit]
+    go_to_hit(state, guess, hit, medium, work.steps[0])
+    field = local_field(helix_of(state.helix), medium)
+    gain, side, _ = weigh(state, hit, event.surroundings[step.hit].log_density, field)
+    gain -= math.log(branch.spacing) if hit.on_wire else 0.0
+    side = step.side if step.side else side
+    take(state, hit, side, field)
+    scatter(state, hit, sense, medium, work.steps[0])
+    gain = max(gain, _LEAST_SEED_GAIN) if is_sane(helix_of(state.helix)) else -np.inf
+    add_hit(branch, step.hit, side, gain, event, work)
+    return gain
+
+
+@inner
+def _write(entry: int, trail: Array, steps: Array, n: int) -> int:
+    """Add the path that was followed inwards to `steps`, the right way round. Gives their number."""
+    first_arc = trail[entry].step.arc
+    while entry >= 0:
+        steps[n], step = trail[entry].step, steps[n]
+        step.arc, step.side, step.gain = first_arc - step.arc, -step.side, max(step.gain, 1.0)
+        keep_helix(step.helix, turned_round(helix_of(step.helix)))
+        entry, n = trail[entry].parent, n + 1
+    return n

@@ -1,0 +1,71 @@
+"""Where tracks are expected to come from: the prior of a track's parameters."""
+
+import math
+from typing import NamedTuple
+
+from hitweave.events.collection import Array
+from hitweave.jit.kernel import inline, inner
+from hitweave.physics.helix import Helix, advance, arc_to_point, momentum
+from hitweave.physics.material import scattering_variance
+from hitweave.physics.vectors import Vector
+from hitweave.propagation.parameters import to_detector
+
+_PROMPT, _DISPLACED, _ANYWHERE = 0.75, 0.22, 0.03  # the shares of tracks
+_USUAL_Q_OVER_PT, _ETA_RANGE = 2.5, 7.0  # 1/GeV; units of pseudorapidity
+_BEAM_PIPE = 0.01  # radiation lengths
+
+
+class Source(NamedTuple):
+    """A luminous region along the z axis of its own frame, which is the field's if there is one."""
+
+    turn: Array  # rows are the axes of the tracks' frame, in this one
+    centre: Vector
+    width: float  # mm, as a sigma; infinite if tracks have no common source
+    length: float
+
+
+class Perigee(NamedTuple):
+    arc: float  # the transverse path to it, in the track's frame
+    d0: float
+    z0: float  # from the source's centre
+    tan_lambda: float  # in the source's frame
+
+
+@inner
+def perigee_of(helix: Helix, source: Source, field: float) -> Perigee:
+    x, y, z = to_detector((helix.x, helix.y, helix.z), source.turn)
+    c, s, dip = to_detector((helix.cos_phi, helix.sin_phi, helix.tan_lambda), source.turn)
+    size = max(math.hypot(c, s), 1e-9)
+    x, y, z = x - source.centre[0], y - source.centre[1], z - source.centre[2]
+    own = Helix(x, y, z, c / size, s / size, dip / size, helix.q_over_pt)
+    arc = arc_to_point(own, 0.0, 0.0, field)
+    own = advance(own, arc, field)
+    return Perigee(arc / size, own.y * own.cos_phi - own.x * own.sin_phi, own.z, own.tan_lambda)
+
+
+@inner
+def log_prior(variances: Array, helix: Helix, source: Source, size: float, field: float, mass: float) -> float:
+    """The density in the five parameters of a track that starts here, in a detector of this size."""
+    perigee = perigee_of(helix, source, field)
+    own_secant2, secant2 = 1 + helix.tan_lambda**2, 1 + perigee.tan_lambda**2
+    path = abs(perigee.arc) * math.sqrt(own_secant2)
+    angle2 = variances[2] / own_secant2 + scattering_variance(momentum(helix), mass, _BEAM_PIPE)
+    place = 1 / size**2
+    if math.isfinite(source.width):
+        blur2, radius = variances[0] + angle2 * path**2, path / math.sqrt(secant2)
+        prompt = student(perigee.d0, source.width**2 + blur2)
+        prompt *= student(perigee.z0, source.length**2 + blur2 * secant2)
+        displaced = student(perigee.d0, source.width**2 + blur2 + (0.15 * radius) ** 2)
+        displaced *= student(perigee.z0, source.length**2 + blur2 * secant2 + (0.25 * path) ** 2)
+        place = _ANYWHERE * place + _PROMPT * prompt + _DISPLACED * displaced
+    density = place / (2 * math.pi * _ETA_RANGE * math.sqrt(secant2)) * (secant2 / own_secant2) ** 2
+    if field:
+        density *= student(helix.q_over_pt, _USUAL_Q_OVER_PT**2)
+    return math.log(density)
+
+
+@inline
+def student(x: float, scale2: float) -> float:
+    """Student's density with two degrees of freedom, whose tails forgive a wrong scale."""
+    spread = 2 * scale2 + x * x
+    return scale2 / (spread * math.sqrt(spread))

@@ -1,0 +1,169 @@
+"""What the neighbours of a hit say: how likely a chance hit is there, and how far its sensor goes.
+
+They stand in for a geometry. A track that crosses a sensor among other tracks' hits, and finds none
+of its own, has a hole; where no hit is near, nothing is known, and nothing is held against it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hitweave.events.collection import Array
+from hitweave.finding.weave.general.tree import BOX, Tree, tree_of
+from hitweave.fitting.measurements import line_direction, normal_of
+from hitweave.jit.kernel import Record, inline, inner, kernel
+from hitweave.physics.vectors import Vector, cross, dot, moved, norm, scaled, vector
+
+SURROUNDINGS = np.dtype(
+    [
+        # Of chance hits: per mm2 of a point's sensor, per mm across strips, and for wires, of the
+        # tangents to their drift circles per mm2.
+        ("log_density", "f8"),
+        ("reach", "f8"),  # mm around the hit in which there is taken to be sensor; a wire's cell
+        ("depth", "f8"),  # mm along the normal within which staggered sensors are one layer
+    ]
+)
+_NEIGHBOURS, _NEAREST = 12, 4  # that give the density on a large and on a small scale
+_LONELY = 300.0  # mm to the neighbours that a hit does not have
+_DEPTH, _RELATIVE_DEPTH = 2.0, 0.07  # mm, and per mm from the source along the normal
+_RELATIVE_REACH = 0.15  # per mm from the source
+_FLAT = 0.03  # the variance of neighbours across their plane, over the lesser one within it
+_CELLS_A_BOX, _HASH_SIZE = 8.0, 4093  # wires are counted in cubes of this many cells
+_PIECE_WIDTH, _MOST_PIECES = 6.0, 24  # cells across the box of a piece of a wire; pieces of one
+
+
+class EventHits(NamedTuple):
+    """One event's hits, ready to be searched."""
+
+    hits: Array  # MEASUREMENT
+    surroundings: Array
+    tree: Tree
+    cell: float  # mm: the width of a wire's cell
+
+
+def prepared(hits: Array, bare: Array, source: Vector) -> EventHits:
+    """`bare` marks the points with no axes of their own, which get their neighbours' plane."""
+    hits, surroundings = hits.copy(), np.zeros(len(hits), SURROUNDINGS)
+    on_wire, n_rows = hits["on_wire"], hits["n_rows"]
+    for rows in (np.flatnonzero(n_rows == 2), np.flatnonzero((n_rows == 1) & ~on_wire)):
+        if len(rows):
+            _around_sensors(hits, rows, _neighbours(hits["origin"][rows]), bare, source, surroundings)
+    cell = cell_width(hits["radius"][on_wire], hits["sigma_u"][on_wire])
+    _around_wires(hits, cell, surroundings)
+    return EventHits(hits, surroundings, tree_of(_boxes(hits, surroundings)), cell)
+
+
+def cell_width(drift: Array, sigma: Array) -> float:
+    """Drift distances fill half a cell evenly, and a wire with none has the error of a whole one."""
+    return max(4 * float(drift.mean()), math.sqrt(12) * float(sigma.mean())) if len(drift) else 1.0
+
+
+def _neighbours(points: Array) -> Array:
+    """Nearest first, from the point itself on."""
+    from scipy.spatial import KDTree  # slow to import
+
+    n = min(_NEIGHBOURS + 1, len(points))
+    return KDTree(points, balanced_tree=False).query(points, n)[1].reshape(len(points), n)
+
+
+@kernel
+def _around_sensors(
+    hits: Array, rows: Array, neighbours: Array, bare: Array, source: Vector, surroundings: Array
+) -> None:
+    offsets = np.empty((neighbours.shape[1], 3))
+    for i in range(len(rows)):
+        hit, around = hits[rows[i]], surroundings[rows[i]]
+        for j in range(len(offsets)):
+            for k in range(3):
+                offsets[j, k] = hits[rows[neighbours[i, j]]].origin[k] - hit.origin[k]
+        has_plane = not bare[rows[i]] or _turn_to_plane(hit, offsets)
+        normal, outward = normal_of(hit), moved(vector(hit.origin), source, -1.0)
+        around.depth = _DEPTH + _RELATIVE_DEPTH * abs(dot(outward, normal))
+        density, count, distance = 0.0, 0, _LONELY
+        for j in range(1, _NEIGHBOURS + 1):
+            distance = max(distance, _LONELY)
+            if j < len(offsets):
+                distance = max(norm(vector(offsets[j])), 3 * hit.sigma_u)
+                in_layer = abs(dot(vector(offsets[j]), normal)) < around.depth
+                count += in_layer or not has_plane
+                if j <= _NEAREST and in_layer and has_plane:
+                    around.reach = min(distance, _RELATIVE_REACH * norm(outward))
+            if j in (_NEAREST, _NEIGHBOURS):
+                density += 0.5 * max(count - 1, 0.5) / _room(hit, distance)
+        around.log_density = math.log(density)
+
+
+@inline
+def _room(hit: Record, distance: float) -> float:
+    """The area within a distance of a point, or the width of strips that would fill it."""
+    area = math.pi * distance**2
+    return area if hit.n_rows == 2 else max(area / (hit.z_high - hit.z_low), 2 * distance)
+
+
+@inner
+def _turn_to_plane(hit: Record, offsets: Array) -> bool:
+    """Give a point the plane of its neighbours, if they have one, with u as near as it can stay."""
+    if len(offsets) <= _NEIGHBOURS:
+        return False
+    a = b = c = (0.0, 0.0, 0.0)  # the rows of their second moments
+    for j in range(len(offsets)):
+        d = vector(offsets[j])
+        a, b, c = moved(a, d, d[0]), moved(b, d, d[1]), moved(c, d, d[2])
+    # The adjugate has the normal as its leading eigenvector.
+    rows = cross(b, c), cross(c, a), cross(a, b)
+    minors, trace = rows[0][0] + rows[1][1] + rows[2][2], a[0] + b[1] + c[2]
+    if not (minors > 0.02 * trace**2 and dot(a, rows[0]) * trace < _FLAT * minors**2):
+        return False
+    normal = rows[0] if rows[0][0] > max(rows[1][1], rows[2][2]) else rows[1 + (rows[2][2] > rows[1][1])]
+    normal = dot(rows[0], normal), dot(rows[1], normal), dot(rows[2], normal)
+    v = cross(normal, vector(hit.u))
+    if not norm(v) > 0.3 * norm(normal):
+        return False
+    u = cross(v, normal)
+    hit.u[0], hit.u[1], hit.u[2] = scaled(u, 1 / norm(u))
+    hit.v[0], hit.v[1], hit.v[2] = scaled(v, 1 / norm(v))
+    return True
+
+
+@kernel
+def _around_wires(hits: Array, cell: float, surroundings: Array) -> None:
+    side, counts = _CELLS_A_BOX * cell, np.zeros(_HASH_SIZE + len(hits), np.int32)
+    cubes = np.zeros(len(hits), np.int64)
+    for i in range(len(hits)):
+        if hits[i].on_wire:
+            for k in range(3):
+                cubes[i] = cubes[i] * 1_000_003 + round(hits[i].origin[k] / side)
+            cubes[i] %= len(counts)
+            counts[cubes[i]] += 1
+    for i in range(len(hits)):
+        if hits[i].on_wire:
+            surroundings[i].log_density = math.log(2 * (counts[cubes[i]] + 1) / side**2)
+            surroundings[i].reach = cell
+
+
+@kernel
+def _boxes(hits: Array, surroundings: Array) -> Array:
+    """A slanted wire is cut into pieces, or its box would hold much of the chamber."""
+    pieces = np.zeros(len(hits), np.int64)
+    for i in range(len(hits)):
+        hit = hits[i]
+        pieces[i] = hit.n_rows > 0
+        if hit.on_wire:
+            x, y, z = abs(hit.u[0]), abs(hit.u[1]), abs(hit.u[2])
+            width = (hit.z_high - hit.z_low) * (x + y + z - max(x, y, z))
+            pieces[i] += min(int(width / (_PIECE_WIDTH * surroundings[i].reach)), _MOST_PIECES)
+    boxes, n = np.empty(pieces.sum(), BOX), 0
+    for i in range(len(hits)):
+        hit, reach = hits[i], surroundings[i].reach
+        axis, half = line_direction(hit), 0.5 * (hit.z_high - hit.z_low) / max(pieces[i], 1)
+        across_u, across_v = reach + 3 * hit.sigma_u, (hit.n_rows == 2) * (reach + 3 * hit.sigma_v)
+        for piece in range(pieces[i]):
+            boxes[n].item = i
+            for k in range(3):
+                middle = hit.origin[k] + (hit.z_low + (2 * piece + 1) * half) * axis[k]
+                size = math.hypot(across_u * hit.u[k], across_v * hit.v[k])
+                size = half * abs(axis[k]) + (hit.radius + 3 * hit.sigma_u if hit.on_wire else size)
+                boxes[n].low[k], boxes[n].high[k] = middle - size, middle + size
+            n += 1
+    return boxes
