@@ -226,6 +226,16 @@ class Source(Settings):
         return self
 
 
+class Region(Settings):
+    """Sensors within ranges of the distance from the z axis and of z, whatever their outlines."""
+
+    radius: tuple[NonNegativeFloat, PositiveFloat]
+    z: tuple[float, float]
+    shape: Literal["barrel", "disc"] | None = None  # which way a point with no axes faces
+    resolution: tuple[PositiveFloat, PositiveFloat] | None = None
+    radiation_lengths: NonNegativeFloat | None = None
+
+
 class Measurements(Settings):
     """For the hits of a measurement table that lie on no layer.
 
@@ -237,6 +247,7 @@ class Measurements(Settings):
     wire_resolution: PositiveFloat = 0.1
     sensor_radiation_lengths: NonNegativeFloat = 0.0
     wire_radiation_lengths: NonNegativeFloat = 0.0
+    regions: tuple[Region, ...] = ()  # the first that holds a sensor's hit overrules the above
 
 
 # The keys of a description that name files, of which an output may hold a copy.

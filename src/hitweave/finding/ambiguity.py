@@ -14,7 +14,7 @@ class Selection(NamedTuple):
 
     max_shared: float = 1.0  # the fraction of its hits that it may lose
     min_hits: int = 0  # that must remain, if it loses any
-    min_score: float = -math.inf  # the sum of their gains
+    min_score: float = -math.inf  # the sum of their gains, and of its prior if there are any
 
 
 class Resolved(NamedTuple):
@@ -25,7 +25,12 @@ class Resolved(NamedTuple):
 
 @kernel
 def resolve_ambiguities(
-    order: Array, offsets: Array, steps: Array, owner: Array, selection: Selection
+    order: Array,
+    offsets: Array,
+    steps: Array,
+    owner: Array,
+    selection: Selection,
+    priors: Array | None = None,
 ) -> Resolved:
     """Accept candidates in this order, each with the hits that are still free.
 
@@ -36,6 +41,8 @@ def resolve_ambiguities(
     kept, n, n_kept = np.empty(len(steps), steps.dtype), 0, 0
     for k in order:
         path, free, score = steps[offsets[k] : offsets[k + 1]], 0, 0.0
+        if priors is not None:
+            score = priors[k]
         for i in range(len(path)):
             if owner[path[i].hit] < 0:
                 free, score = free + 1, score + path[i].gain

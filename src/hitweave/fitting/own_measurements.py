@@ -1,7 +1,10 @@
 """Measurements from what the hits say of themselves, and from the description where they do not."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from hitweave.detectors.description import Measurements, Region
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
@@ -30,8 +33,13 @@ def complete(measurements: Array, hits: Collection, detector: Detector, frame: A
     u, v = (_in_frame(np.stack([own(axis + k) for k in "xyz"], 1), frame) for axis in "uv")
     has_axes = np.isfinite(v[:, 0])
     free = ~has_axes & ~on_layer
+    in_region = _of_regions(defaults, hits)
     source = frame @ detector.description.source.centre
     u[free], v[free] = _facing(measurements["origin"][free] - source)
+    for shape in ("barrel", "disc"):
+        rows = np.flatnonzero(free & (in_region["shape"] == shape))
+        axes = _axes_on(shape, hits["x"][rows], hits["y"][rows])
+        u[rows], v[rows] = (_in_frame(axis, frame) for axis in axes)
     v = _unit(v)
     u = np.where(on_wire[:, None], v, _unit(u - np.vecdot(u, v)[:, None] * v))
     for name, axis in (("u", u), ("v", v)):
@@ -39,15 +47,20 @@ def complete(measurements: Array, hits: Collection, detector: Detector, frame: A
 
     radius, resolution = _drift(own("drift_distance"), own("drift_time"), on_wire, detector)
     usual = np.select(
-        [on_strip, on_wire], [defaults.strip_resolution, resolution], defaults.point_resolution
+        [on_wire, in_region["sigma_u"] > 0, on_strip],
+        [resolution, in_region["sigma_u"], defaults.strip_resolution],
+        defaults.point_resolution,
     )
     half_length = own("half_length", np.where(on_wire, _WIRE_HALF_LENGTH, _STRIP_HALF_LENGTH))
     half_length = np.where(is_line, half_length, 0.0)
     sigma_u = own("sigma_u", np.where(on_layer, measurements["sigma_u"], usual))
-    sigma_v = own("sigma_v", np.where(on_layer, measurements["sigma_v"], sigma_u))
+    usual_v = np.where(
+        (in_region["sigma_v"] > 0) & np.isnan(own("sigma_u")), in_region["sigma_v"], sigma_u
+    )
+    sigma_v = own("sigma_v", np.where(on_layer, measurements["sigma_v"], usual_v))
     # Where layers are described, a bare point that lies on none of them is noise.
     is_noise = ~on_layer & np.isnan(own("sigma_u")) & (len(detector.layers) > 0)
-    material = np.where(on_wire, defaults.wire_radiation_lengths, defaults.sensor_radiation_lengths)
+    material = np.where(on_wire, defaults.wire_radiation_lengths, in_region["material"])
     for name, values in {
         "on_wire": on_wire,
         "n_rows": np.select([is_line, is_noise], [1, 0], 2),
@@ -61,6 +74,36 @@ def complete(measurements: Array, hits: Collection, detector: Detector, frame: A
         "excitation": _EXCITATION,
     }.items():
         measurements[name] = values
+
+
+def region_of(regions: Sequence[Region], hits: Collection) -> Array:
+    """The first region that holds each hit, or -1."""
+    found, radius, z = np.full(len(hits), -1), np.hypot(hits["x"], hits["y"]), hits["z"]
+    for k, region in reversed(list(enumerate(regions))):
+        (inner, outer), (low, high) = region.radius, region.z
+        found[(inner <= radius) & (radius <= outer) & (low <= z) & (z <= high)] = k
+    return found
+
+
+def _of_regions(defaults: Measurements, hits: Collection) -> Array:
+    """For each hit, what its region says. A resolution is 0 where none is given."""
+    usual = defaults.sensor_radiation_lengths
+    rows = [
+        (
+            r.shape or "",
+            *(r.resolution or (0, 0)),
+            usual if r.radiation_lengths is None else r.radiation_lengths,
+        )
+        for r in defaults.regions
+    ]
+    fields = [("shape", "U6"), ("sigma_u", "f8"), ("sigma_v", "f8"), ("material", "f8")]
+    return np.array([*rows, ("", 0, 0, usual)], fields)[region_of(defaults.regions, hits)]
+
+
+def _axes_on(shape: str, x: Array, y: Array) -> tuple[Array, Array]:
+    """Along the azimuth, and along z on a barrel or outwards on a disc."""
+    u, along_z = _facing(np.stack([x, y, np.zeros_like(x)], 1))
+    return u, along_z if shape == "barrel" else np.cross(u, along_z)
 
 
 def _with_modules(hits: Collection, detector: Detector) -> Collection:

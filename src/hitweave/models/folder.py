@@ -25,7 +25,8 @@ _NO_CUDA = (
 )
 RULES = "flow-rules"
 FLOW_KINDS = ("flow", "flow-set")
-_WITHOUT_WEIGHTS = ("baseline", "weave-spiral", RULES)
+GENERAL = "weave-general"
+_WITHOUT_WEIGHTS = ("baseline", "weave-spiral", GENERAL, RULES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +96,13 @@ def _differences(structure: Structure, detector: Detector) -> list[str]:
     return structure.differences(structure_of(detector))
 
 
-def shipped_for(name: str | Path, detector: Detector) -> str | Path:
-    """`weave` means the shipped model for the detector's layers of points, or else TrackML's."""
+def shipped_for(name: str | Path, detector: Detector, otherwise: str = GENERAL) -> str | Path:
+    """`weave` means the shipped model for the detector's layers of points, if there is one."""
     if name != "weave":
         return name
     structure = structure_of(detector)
     suited = (k for k, own in _weaves().items() if not own.differences(structure))
-    return next(suited, "weave-trackml")
+    return next(suited, otherwise)
 
 
 @cache

@@ -21,7 +21,7 @@ from hitweave.finding.published.baseline import finder as baseline
 from hitweave.finding.spirals import finder as spiral
 from hitweave.finding.weave.hit_led.finder import Weave
 from hitweave.finding.weave.layer_led.finder import KIND, LayeredWeave
-from hitweave.models.folder import Model, load_model, require_device, shipped_for
+from hitweave.models.folder import GENERAL, Model, load_model, require_device, shipped_for
 from hitweave.models.survey_folder import surveyed_description
 from hitweave.pipeline.detector_kinds import kind_of
 
@@ -55,6 +55,10 @@ def load_finder(name: str | Path, detector: Detector, device: str = "cpu") -> tu
     if name == baseline.NAME:
         return baseline.Baseline(detector), baseline.NAME
     shipped = shipped_for(name, detector) if kind_of(detector).finder == "layer-led" else name
+    if shipped == GENERAL:
+        from hitweave.finding.weave.general.finder import GeneralWeave  # others start sooner
+
+        return GeneralWeave(detector), GENERAL
     model = load_model(shipped, [baseline.NAME], device)
     model.require({}, detector)
     if place := (LEARNED | GRAVNET).get(model.card.kind):

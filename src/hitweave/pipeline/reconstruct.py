@@ -21,14 +21,13 @@ from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import medium_of
 from hitweave.fitting.tracks import time_columns, track_columns, track_hit_columns
+from hitweave.models.folder import GENERAL
 from hitweave.physics.hypothesis import mass_and_charge
 from hitweave.pipeline.duplicate_hits import without_duplicates
 from hitweave.pipeline.event_time import at_fitted_times
 from hitweave.pipeline.finders import UsersFinder, load_finder, names_users_finder
 from hitweave.pipeline.layer_check import check_layers
 from hitweave.propagation.medium import Medium
-
-_OWN_GROUPS = "give the tracks with --groups, or a finder of your own with --model module:Class"
 
 
 class Reconstruction:
@@ -50,11 +49,6 @@ class Reconstruction:
                 "These hits come with no detector, so give their field with --field TESLA (0 for"
                 " none), or their description with -d."
             )
-        if not (detector.has_channels or len(detector.layers)) and (refine or _is_shipped(model)):
-            raise InputError(
-                "The shipped finders search only points on described layers, and the detector"
-                f" '{detector.name}' has none, so {_OWN_GROUPS}."
-            )
         self.detector, self.mass, self.medium = detector, mass, medium_of(detector, *hypothesis)
         self.finder: Finder | None = None
         self.model_hash: str | None = None
@@ -74,9 +68,12 @@ class Reconstruction:
             raise InputError(
                 "With --groups, --refine takes only a weave model, as no other would run."
             )
-        searches = groups is None and not isinstance(self.finder, UsersFinder)
-        if searches or self.refiner:
-            require_points(events, "the shipped finders", _OWN_GROUPS)
+        if (
+            groups is None
+            and self.model_hash != GENERAL
+            and not isinstance(self.finder, UsersFinder)
+        ):
+            require_points(events, "this model", f"use --model {GENERAL}")
         order = measured_order(events.hits)
         measured = events.hits.take(order)
         events = replace(events, hits=aligned(measured, self.detector))

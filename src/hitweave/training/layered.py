@@ -60,7 +60,7 @@ def train_layered(
     seconds = budget.seconds_left - _SAVING_SECONDS
     if not described:
         seconds = min(seconds, _BASE_SECONDS + sum(map(len, samples.known)) / _HITS_A_SECOND)
-    start = start_from and shipped_for(start_from, detector)
+    start = start_from and shipped_for(start_from, detector, "weave-trackml")
     return train(
         task,
         detector,

@@ -51,7 +51,10 @@ def candidates_of(
     """`taken` marks the hits that are firmly on other tracks."""
     n_seeds, work = len(seeds.offsets) - 1, workspace(len(event.hits))
     offsets, scores = np.zeros(n_seeds + 1, np.int64), np.empty(n_seeds)
-    steps, outward = np.empty(2 * len(event.hits) + len(work.trail), STEP), np.empty_like(work.trail)
+    steps, outward = (
+        np.empty(2 * len(event.hits) + len(work.trail), STEP),
+        np.empty_like(work.trail),
+    )
     best, tried = np.full(len(event.hits), -1), np.zeros(len(event.hits), np.int64)
     log_tracks, n = _log_expected_tracks(event.hits), 0
     for k in range(n_seeds):
@@ -149,7 +152,9 @@ def _filter_seed(
     sigmas = (3.0, 30.0 * secant, 0.1 * secant, 0.2 * secant**2, 1.0 + 0.5 * abs(helix.q_over_pt))
     start_at(state, helix, sigmas, medium)
     if math.isfinite(impact) and medium.field:
-        helix_jacobian(helix, perigee_of(helix, source, medium.field).arc, medium.field, step.transport)
+        helix_jacobian(
+            helix, perigee_of(helix, source, medium.field).arc, medium.field, step.transport
+        )
         update(state.covariance, row_of(step.transport, 0), impact**2)
     for i in range(len(seed)):
         guess = seed[i].arc - seed[max(i - 1, 0)].arc
@@ -162,7 +167,7 @@ def _filter_seed(
 def _filter_back(
     path: Array, branch: Record, event: EventHits, medium: Medium, work: Workspace
 ) -> float:
-    """Take these hits, outermost first. Gives the log density of the start, which the score counts."""
+    """Take these hits, outermost first. Gives the log density of the start, which is no prior."""
     variances, log_start = path[0].variances, 0.0
     for k in range(5 if medium.field else 4):
         log_start -= 0.5 * math.log(2 * math.pi * _RESTART**2 * variances[k])
@@ -209,11 +214,11 @@ def _take_next(
 
 @inner
 def _write(entry: int, trail: Array, steps: Array, n: int) -> int:
-    """Add the path that was followed inwards to `steps`, the right way round. Gives their number."""
+    """Add the path that was followed inwards to `steps`, the right way round, and count them."""
     first_arc = trail[entry].step.arc
     while entry >= 0:
         steps[n], step = trail[entry].step, steps[n]
-        step.arc, step.side, step.gain = first_arc - step.arc, -step.side, max(step.gain, 1.0)
+        step.arc, step.side, step.gain = first_arc - step.arc, -step.side, max(step.gain, 1.0) + 1
         keep_helix(step.helix, turned_round(helix_of(step.helix)))
         entry, n = trail[entry].parent, n + 1
     return n

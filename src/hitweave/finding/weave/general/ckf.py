@@ -102,7 +102,9 @@ def begin(work: Workspace, cell: float) -> Record:
 
 
 @inner
-def add_hit(branch: Record, row: int, side: int, gain: float, event: EventHits, work: Workspace) -> None:
+def add_hit(
+    branch: Record, row: int, side: int, gain: float, event: EventHits, work: Workspace
+) -> None:
     """Note a hit that the branch's state has just taken."""
     n, state = work.counters[_TRAIL_LENGTH], branch.state
     entry, step, hit = work.trail[n], work.trail[n].step, event.hits[row]
@@ -111,7 +113,9 @@ def add_hit(branch: Record, row: int, side: int, gain: float, event: EventHits, 
         branch.stride = max(state.arc - before.arc, 0.5 * branch.stride)
         if hit.on_wire and event.hits[before.hit].on_wire:
             gap = across_wire(helix_of(state.helix), hit) * abs(state.arc - before.arc)
-            branch.spacing += 0.15 * (min(max(gap, 0.5 * event.cell), 3 * branch.spacing) - branch.spacing)
+            branch.spacing += 0.15 * (
+                min(max(gap, 0.5 * event.cell), 3 * branch.spacing) - branch.spacing
+            )
     branch.score += gain
     entry.parent, entry.score, entry.holes = branch.last, branch.score, branch.missed
     step.hit, step.side, step.arc, step.gain = row, side, state.arc, gain
@@ -227,7 +231,9 @@ def _branch_out(
                 # Sides that are this close are one measurement.
                 margin = margin if hit.radius > hit.sigma_u else np.inf
                 side, gain = (-side, gain - margin) if other_side else (side, gain)
-                is_sure |= gain > _SURE_WIRE and child.state.covariance[0, 0] < (0.05 * event.cell) ** 2
+                is_sure |= (
+                    gain > _SURE_WIRE and child.state.covariance[0, 0] < (0.05 * event.cell) ** 2
+                )
                 gap = _gap_cost(child, hit, event, work.trail)
                 gain, child.missed = gain - math.log(child.spacing), child.missed + gap
                 child.score -= gap
@@ -295,7 +301,10 @@ def _next_crossings(
         across = math.sqrt(covariance[0, 0]) + math.sqrt(covariance[2, 2]) * low
         longest = math.sqrt(8 * max(_SAGITTA, across) / bend)
         high = min(low + min(length, longest, _LONGEST_TURN / bend), stop)
-        across += math.sqrt(covariance[2, 2]) * (high - low) + math.sqrt(covariance[4, 4]) * per_q * high**2
+        across += (
+            math.sqrt(covariance[2, 2]) * (high - low)
+            + math.sqrt(covariance[4, 4]) * per_q * high**2
+        )
         along = math.sqrt(covariance[1, 1]) + math.sqrt(covariance[3, 3]) * high
         if n == 0 and (_ROAD * across > _WIDEST_ROAD or bend * low > _LONGEST_GAP):
             break
@@ -362,7 +371,11 @@ def _examine(
     if hit.on_wire:
         distance, per = wire_row(helix, hit, field)
         miss = abs(abs(distance) - hit.radius)
-        width += _ROAD * abs(per[1]) * math.sqrt(state.covariance[1, 1] + state.covariance[3, 3] * crossing.arc**2)
+        width += (
+            _ROAD
+            * abs(per[1])
+            * math.sqrt(state.covariance[1, 1] + state.covariance[3, 3] * crossing.arc**2)
+        )
         crossing.depth = min(0.5 * width, event.cell) / across_wire(helix, hit)
     else:
         miss, along = abs(plane_row(helix, hit, hit.u)[0]), abs(plane_row(helix, hit, hit.v)[0])

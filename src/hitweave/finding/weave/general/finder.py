@@ -1,23 +1,26 @@
 """The rounds of the search: the plainest tracks first, and last those from anywhere."""
 
 import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from hitweave.detectors.detector import Detector
-from hitweave.events.collection import Array, offsets_of
+from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.finding.finder import Found
-from hitweave.finding.weave.general.candidates import FIRM_SCORE, Candidates, candidates_of
+from hitweave.finding.groups import paths_of_groups
+from hitweave.finding.weave.general.candidates import FIRM_SCORE, Candidates, Seeds, candidates_of
 from hitweave.finding.weave.general.seeding import Round, seeds_of
 from hitweave.finding.weave.general.selection import joined, select
-from hitweave.finding.weave.general.source import Source
+from hitweave.finding.weave.general.source import Source, source_of
 from hitweave.finding.weave.general.space_points import space_points
-from hitweave.finding.weave.general.surroundings import prepared
+from hitweave.finding.weave.general.surroundings import EventHits, prepared
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import medium_of
 from hitweave.physics.units import PION_MASS
-from hitweave.propagation.medium import Medium
 
 ROUNDS = (
     Round(3, 0.8, 1.0, 2, 2.0),
@@ -36,65 +39,84 @@ STRAIGHT_ROUNDS = (
     Round(3, 1.0, 40.0, 2, -3.5),
     Round(3, 2.0, math.inf, 2, -3.5),
 )
+_GROUP_SEED = 6  # hits of a given group that start its track
 
-
-def find_in_event(hits: Array, bare: Array, source: Source, medium: Medium, log=None) -> Candidates:
-    event = prepared(hits, bare, medium.source)
-    points, taken = space_points(event, source), np.zeros(len(hits) + 1, bool)
-    material = float(hits["radiation_lengths"].max(initial=0))
-    pool = tracks = joined([])
-    for round_ in ROUNDS if medium.field else STRAIGHT_ROUNDS:
-        if math.isinf(source.width) and math.isfinite(round_.impact):
-            continue
-        free = points[~taken[points["hits"]].any(axis=1)]
-        seeds = seeds_of(free, round_, source, medium.field, material)
-        if log: log("seeds", len(free), len(seeds.offsets) - 1)
-        pool = joined([pool, candidates_of(seeds, event, taken, source, medium)])
-        tracks = select(pool, len(hits))
-        taken[:] = False
-        taken[tracks.steps["hit"][np.repeat(tracks.scores > FIRM_SCORE, np.diff(tracks.offsets))]] = True
-        if log: log(round_, len(pool.scores), tracks)
-    return tracks
-
-
-NAME = "weave-general"
-_USUAL_SOURCE = (1.0, 150.0)  # mm across and along the beam, for a description that gives none
-_LEAST_SOURCE = (0.05, 2.0)
-WIDEST_SOURCE = 30.0  # mm: beyond this, tracks are taken to come from anywhere
+# Gives the seeds of each round of one event, from the mask of the hits that are taken by then.
+Seeding = Callable[[EventHits, Array], Iterable[Seeds]]
 
 
 class GeneralWeave:
-    log = None
+    def __init__(self, detector: Detector, rounds: slice = slice(None)) -> None:
+        self.medium = medium_of(detector, PION_MASS)
+        self.source: Source = source_of(detector.description.source, self.medium)
+        self.rounds = [
+            round_
+            for round_ in (ROUNDS if self.medium.field else STRAIGHT_ROUNDS)[rounds]
+            if math.isfinite(self.source.width) or math.isinf(round_.impact)
+        ]
 
     def find(self, events: Events, detector: Detector) -> Found:
-        medium, hits = medium_of(detector, PION_MASS), searched_hits(events, detector)
-        source, offsets = source_of(detector, medium), events.hits.offsets
-        bare = (hits["layer"] < 0) & np.isnan(events.hits.columns.get("vx", np.nan))
-        found = []
-        for start, stop in zip(offsets[:-1], offsets[1:]):
-            found.append(find_in_event(hits[start:stop], bare[start:stop], source, medium, self.log))
+        return _found(self.tracks(events, detector))
+
+    def refine(self, events: Events, detector: Detector, labels: Array) -> Found:
+        hits = measurements_of(events, detector)
+        paths = paths_of_groups(labels, events.hits, hits, self.medium)
+        seedings = (partial(_of_groups, paths, events.hits, k) for k in range(len(events)))
+        return _found(self.tracks(events, detector, seedings))
+
+    def tracks(
+        self, events: Events, detector: Detector, seedings: Iterator[Seeding] | None = None
+    ) -> list[Candidates]:
+        """Each event's, with the rows of the batch's hits."""
+        hits, found = _with_material(measurements_of(events, detector), detector), []
+        for k, (start, stop) in enumerate(pairwise(events.hits.offsets)):
+            event = prepared(hits[start:stop], events.hits.slice(k, k + 1), self.medium.source)
+            found.append(self._search(event, next(seedings) if seedings else self._seeds))
             found[-1].steps["hit"] += start
-        counts, tracks = [len(own.scores) for own in found], joined(found)
-        self.scores = tracks.scores
-        by_event = offsets_of(np.array(counts, np.int64))
-        track_id = np.arange(len(tracks.scores)) - np.repeat(by_event[:-1], counts)
-        return Found(by_event, track_id, tracks.offsets, tracks.steps)
+        return found
+
+    def _search(self, event: EventHits, seeding: Seeding) -> Candidates:
+        pool = tracks = joined([])
+        taken = np.zeros(len(event.hits), bool)
+        for seeds in seeding(event, taken):
+            new = candidates_of(seeds, event, taken, self.source, self.medium)
+            if len(new.scores):
+                pool = joined([pool, new])
+                tracks = select(pool, len(taken))
+                firm = np.repeat(tracks.scores > FIRM_SCORE, np.diff(tracks.offsets))
+                taken[:] = False
+                taken[tracks.steps["hit"][firm]] = True
+        return tracks
+
+    def _seeds(self, event: EventHits, taken: Array) -> Iterator[Seeds]:
+        points = space_points(event, self.source)
+        material = float(event.hits["radiation_lengths"].max(initial=0))
+        for round_ in self.rounds:
+            free = points[~(taken[points["hits"]] & (points["hits"] >= 0)).any(axis=1)]
+            if len(free) >= round_.n_points:
+                yield seeds_of(free, round_, self.source, self.medium.field, material)
 
 
-def searched_hits(events: Events, detector: Detector) -> Array:
+def _of_groups(paths: Found, hits: Collection, event: int, *_: object) -> list[Seeds]:
+    offsets = paths.step_offsets[paths.offsets[event] : paths.offsets[event + 1] + 1]
+    steps = paths.steps[offsets[0] : offsets[-1]].copy()
+    steps["hit"] -= hits.offsets[event]
+    group = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    used = steps["reached"] & (np.arange(len(steps)) + offsets[0] - offsets[group] < _GROUP_SEED)
+    counts = np.bincount(group[used])
+    return [Seeds(offsets_of(counts[counts > 0]), steps[used], math.inf, -math.inf)]
+
+
+def _with_material(hits: Array, detector: Detector) -> Array:
     """Measurements that all carry their own material."""
-    hits = measurements_of(events, detector)
     on_layer = hits["layer"] >= 0
     for name in ("radiation_lengths", "electrons", "excitation"):
         hits[name][on_layer] = detector.layers[name][hits["layer"][on_layer]]
     return hits
 
 
-def source_of(detector: Detector, medium: Medium) -> Source:
-    described = detector.description.source
-    own_frame = medium.frame if medium.field else np.eye(3)
-    x, y, z = np.abs(own_frame) @ described.spread
-    width, length = np.maximum((max(x, y), z), _LEAST_SOURCE) if x or y or z else _USUAL_SOURCE
-    centre = tuple((own_frame @ described.centre).tolist())
-    width = math.inf if width > WIDEST_SOURCE else width
-    return Source(own_frame @ medium.frame.T, centre, float(width), float(length))
+def _found(by_event: list[Candidates]) -> Found:
+    counts, tracks = np.array([len(own.scores) for own in by_event], np.int64), joined(by_event)
+    offsets = offsets_of(counts)
+    track_id = np.arange(len(tracks.scores)) - np.repeat(offsets[:-1], counts)
+    return Found(offsets, track_id, tracks.offsets, tracks.steps)

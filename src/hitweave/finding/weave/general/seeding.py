@@ -114,7 +114,7 @@ def _best_for_each(
 
 @inline
 def _swing(distance: float, bend: float, impact: float) -> float:
-    """The most azimuth that a track gains on its way to this distance from the axis, but for a constant."""
+    """The most azimuth that a track has gained at this distance from the axis, plus a constant."""
     return math.asin(min(0.5 * bend * distance, 1.0)) - math.asin(min(impact / distance, 1.0))
 
 
@@ -132,8 +132,13 @@ def _doublets(
     """The points further out, or further in if `way` is -1, on a track from the source."""
     point, sectors, n = points[middle], index.n_sectors, 0
     r, z = max(point.radius, _LEAST_RADIUS), point.position[2]
-    bend, impact = BENDING * abs(field) / round_.momentum, round_.impact + _SOURCE_SIGMAS * source.width
-    length = _SOURCE_SIGMAS * source.length + impact * (2 + abs(z) / r) + 3 * norm(vector(point.blur))
+    bend, impact = (
+        BENDING * abs(field) / round_.momentum,
+        round_.impact + _SOURCE_SIGMAS * source.width,
+    )
+    length = (
+        _SOURCE_SIGMAS * source.length + impact * (2 + abs(z) / r) + 3 * norm(vector(point.blur))
+    )
     swing, ring = _swing(r, bend, impact), int(math.log(r / _LEAST_RADIUS) / math.log(_RING_RATIO))
     while 0 <= ring < (len(index.starts) - 1) // sectors and n < len(doublets):
         edge = _LEAST_RADIUS * _RING_RATIO ** (ring + (way > 0))  # the far one
@@ -148,7 +153,10 @@ def _doublets(
         shortest = max(way * (near - r), 0.0) / r
         longest = math.sqrt((edge - r) ** 2 + edge * r * turn**2) / r
         down, up = way * z - length, way * z + length
-        z_low, z_high = z + min(down * shortest, down * longest), z + max(up * shortest, up * longest)
+        z_low, z_high = (
+            z + min(down * shortest, down * longest),
+            z + max(up * shortest, up * longest),
+        )
         low = math.floor(((point.phi - turn) / (2 * math.pi) + 0.5) * sectors)
         high = math.floor(((point.phi + turn) / (2 * math.pi) + 0.5) * sectors)
         for sector in range(low, min(high + 1, low + sectors)):
@@ -164,10 +172,14 @@ def _doublets(
                     continue
                 chord2 = (there.radius - r) ** 2 + there.radius * r * apart**2
                 rise = way * (index.z[other] - z) * r
-                if abs(z * math.sqrt(chord2) - rise) > length * math.sqrt(chord2) + 0.1 * bend * r * abs(rise):
+                if abs(z * math.sqrt(chord2) - rise) > length * math.sqrt(
+                    chord2
+                ) + 0.1 * bend * r * abs(rise):
                     continue
                 # The turn grows nearly in proportion within a ring.
-                if (apart - 0.003) * abs(edge - r) * min(edge, r) > 1.3 * turn * abs(there.radius - r) * max(min(there.radius, r), min(edge, r)):
+                if (apart - 0.003) * abs(edge - r) * min(edge, r) > 1.3 * turn * abs(
+                    there.radius - r
+                ) * max(min(there.radius, r), min(edge, r)):
                     continue
                 doublets[n].point = other
                 n += _link(point, there, float(way), doublets[n])
@@ -180,7 +192,10 @@ def _link(middle: Record, other: Record, way: float, doublet: Record) -> bool:
     length, chord = norm(apart), max(radius(apart), 1e-9)
     if length < max(_SHORTEST, _SHORTEST_SHARE * middle.radius):
         return False
-    if min(abs(dot(apart, vector(middle.normal))), abs(dot(apart, vector(other.normal)))) < _GRAZING * length:
+    if (
+        min(abs(dot(apart, vector(middle.normal))), abs(dot(apart, vector(other.normal))))
+        < _GRAZING * length
+    ):
         return False
     doublet.x, doublet.y = way * apart[0] / chord, way * apart[1] / chord
     doublet.length, doublet.chord, doublet.theta = length, chord, math.atan2(chord, way * apart[2])
@@ -219,7 +234,9 @@ def _best_doublets(
     for doublet in doublets:
         # The miss of the source by the chord, which is put down to the impact or to bending.
         miss, far = x * doublet.y - y * doublet.x, points[doublet.point].radius
-        spread2 = (0.5 * round_.impact) ** 2 + (0.25 * BENDING * field / round_.momentum * point.radius * far) ** 2
+        spread2 = (0.5 * round_.impact) ** 2 + (
+            0.25 * BENDING * field / round_.momentum * point.radius * far
+        ) ** 2
         z0 = z - point.radius / math.tan(doublet.theta)
         length2 = source.length**2 + round_.impact**2 * (1 + (z / point.radius) ** 2)
         density = student(miss, spread2) * student(z0, length2) / doublet.length**2
@@ -243,7 +260,11 @@ def _best_triplets(
     x, y, _ = vector(point.position)
     most_bend, widest, shortest, longest = BENDING * abs(field) / round_.momentum, 0.0, np.inf, 0.0
     for b in outward:
-        widest, shortest, longest = max(widest, b.variance), min(shortest, b.length), max(longest, b.chord)
+        widest, shortest, longest = (
+            max(widest, b.variance),
+            min(shortest, b.length),
+            max(longest, b.chord),
+        )
     for a in inward:
         sin_theta, cos_theta = a.chord / a.length, math.cos(a.theta)
         own = _variance_across(point, a, cos_theta)
@@ -252,7 +273,10 @@ def _best_triplets(
         scattering = scattering_variance(momentum, 0.0, 1.5 * material / cosine)
         # A chord is steeper than its arc.
         steeper = sin_theta * cos_theta / 24
-        window = math.sqrt(_LARGEST_CHI2 * (scattering + a.variance + widest + own * (1 / a.length + 1 / shortest) ** 2))
+        window = math.sqrt(
+            _LARGEST_CHI2
+            * (scattering + a.variance + widest + own * (1 / a.length + 1 / shortest) ** 2)
+        )
         window += abs(steeper) * (most_bend * max(a.chord, longest)) ** 2
         for b in outward[np.searchsorted(thetas, a.theta - window) :]:
             if b.theta > a.theta + window:
@@ -289,14 +313,18 @@ def _best_triplets(
 
 
 @kernel
-def _paths(seeds: Array, points: Array, round_: Round, source: Source, field: float) -> tuple[Array, Array]:
+def _paths(
+    seeds: Array, points: Array, round_: Round, source: Source, field: float
+) -> tuple[Array, Array]:
     offsets, steps, n = np.zeros(len(seeds) + 1, np.int64), np.zeros(6 * len(seeds), STEP), 0
     places = np.empty((3, 3))
     for k in range(len(seeds)):
         own = seeds[k].points[: round_.n_points]
         places[0, 0], places[0, 1], places[0, 2] = to_frame(source.centre, source.turn)
         for i in range(len(own)):
-            place = to_frame(moved(vector(points[own[i]].position), source.centre, 1.0), source.turn)
+            place = to_frame(
+                moved(vector(points[own[i]].position), source.centre, 1.0), source.turn
+            )
             places[i - len(own), 0], places[i - len(own), 1], places[i - len(own), 2] = place
         first = places[-len(own)]
         helix = through_points(places[0] if field else first, places[1], places[2], field)

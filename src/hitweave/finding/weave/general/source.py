@@ -3,16 +3,23 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
+from hitweave.detectors.description import Source as DescribedSource
 from hitweave.events.collection import Array
 from hitweave.jit.kernel import inline, inner
 from hitweave.physics.helix import Helix, advance, arc_to_point, momentum
 from hitweave.physics.material import scattering_variance
 from hitweave.physics.vectors import Vector
+from hitweave.propagation.medium import Medium
 from hitweave.propagation.parameters import to_detector
 
 _PROMPT, _DISPLACED, _ANYWHERE = 0.75, 0.22, 0.03  # the shares of tracks
 _USUAL_Q_OVER_PT, _ETA_RANGE = 2.5, 7.0  # 1/GeV; units of pseudorapidity
 _BEAM_PIPE = 0.01  # radiation lengths
+_USUAL_SOURCE = (1.0, 150.0)  # mm across and along the beam, for a description that gives none
+_LEAST_SOURCE = (0.05, 2.0)
+WIDEST_SOURCE = 30.0  # mm: beyond this, tracks are taken to come from anywhere
 
 
 class Source(NamedTuple):
@@ -31,6 +38,15 @@ class Perigee(NamedTuple):
     tan_lambda: float  # in the source's frame
 
 
+def source_of(described: DescribedSource, medium: Medium) -> Source:
+    own_frame = medium.frame if medium.field else np.eye(3)
+    x, y, z = np.abs(own_frame) @ described.spread
+    width, length = np.maximum((max(x, y), z), _LEAST_SOURCE) if x or y or z else _USUAL_SOURCE
+    centre = tuple((own_frame @ described.centre).tolist())
+    width = math.inf if width > WIDEST_SOURCE else width
+    return Source(own_frame @ medium.frame.T, centre, float(width), float(length))
+
+
 @inner
 def perigee_of(helix: Helix, source: Source, field: float) -> Perigee:
     x, y, z = to_detector((helix.x, helix.y, helix.z), source.turn)
@@ -44,8 +60,10 @@ def perigee_of(helix: Helix, source: Source, field: float) -> Perigee:
 
 
 @inner
-def log_prior(variances: Array, helix: Helix, source: Source, size: float, field: float, mass: float) -> float:
-    """The density in the five parameters of a track that starts here, in a detector of this size."""
+def log_prior(
+    variances: Array, helix: Helix, source: Source, size: float, field: float, mass: float
+) -> float:
+    """The density in the five parameters of a track that starts here. `size` is the detector's."""
     perigee = perigee_of(helix, source, field)
     own_secant2, secant2 = 1 + helix.tan_lambda**2, 1 + perigee.tan_lambda**2
     path = abs(perigee.arc) * math.sqrt(own_secant2)

@@ -73,7 +73,9 @@ def _cross(
     parallax = _INCIDENCE_SIGMA * shift * norm(heading)
     sigma = math.sqrt(inner_.sigma_u**2 + outer.sigma_u**2 + parallax**2) / abs(stereo)
     position = moved(middle, vector(inner_.v), along)
-    on_outer = dot(moved(moved(position, heading, shift), vector(outer.origin), -1.0), vector(outer.v))
+    on_outer = dot(
+        moved(moved(position, heading, shift), vector(outer.origin), -1.0), vector(outer.v)
+    )
     if max(abs(along) - inner_.z_high, abs(on_outer) - outer.z_high) > 2 * sigma:
         return False
     along = min(max(along, inner_.z_low), inner_.z_high)
@@ -85,7 +87,9 @@ def _cross(
 def _fill(point: Record, hit: Record, position: Vector, sigma_v: float, source: Source) -> None:
     position = moved(to_detector(position, source.turn), source.centre, -1.0)
     point.position[0], point.position[1], point.position[2] = position
-    point.blur[0], point.blur[1], point.blur[2] = to_detector(scaled(vector(hit.v), sigma_v), source.turn)
+    point.blur[0], point.blur[1], point.blur[2] = to_detector(
+        scaled(vector(hit.v), sigma_v), source.turn
+    )
     point.normal[0], point.normal[1], point.normal[2] = to_detector(normal_of(hit), source.turn)
     point.radius, point.phi = radius(position), math.atan2(position[1], position[0])
     point.sigma = hit.sigma_u

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hitweave.events.collection import Array
+from hitweave.events.collection import Array, Collection
 from hitweave.finding.weave.general.tree import BOX, Tree, tree_of
 from hitweave.fitting.measurements import line_direction, normal_of
 from hitweave.jit.kernel import Record, inline, inner, kernel
@@ -42,20 +42,23 @@ class EventHits(NamedTuple):
     cell: float  # mm: the width of a wire's cell
 
 
-def prepared(hits: Array, bare: Array, source: Vector) -> EventHits:
-    """`bare` marks the points with no axes of their own, which get their neighbours' plane."""
+def prepared(hits: Array, columns: Collection, source: Vector) -> EventHits:
+    """From an event's measurements and its table. A bare point gets its neighbours' plane."""
+    bare = (hits["layer"] < 0) & np.isnan(columns.columns.get("vx", np.nan))
     hits, surroundings = hits.copy(), np.zeros(len(hits), SURROUNDINGS)
     on_wire, n_rows = hits["on_wire"], hits["n_rows"]
     for rows in (np.flatnonzero(n_rows == 2), np.flatnonzero((n_rows == 1) & ~on_wire)):
         if len(rows):
-            _around_sensors(hits, rows, _neighbours(hits["origin"][rows]), bare, source, surroundings)
+            _around_sensors(
+                hits, rows, _neighbours(hits["origin"][rows]), bare, source, surroundings
+            )
     cell = cell_width(hits["radius"][on_wire], hits["sigma_u"][on_wire])
     _around_wires(hits, cell, surroundings)
     return EventHits(hits, surroundings, tree_of(_boxes(hits, surroundings)), cell)
 
 
 def cell_width(drift: Array, sigma: Array) -> float:
-    """Drift distances fill half a cell evenly, and a wire with none has the error of a whole one."""
+    """Drift distances fill half a cell evenly. A wire with none has the error of a whole cell."""
     return max(4 * float(drift.mean()), math.sqrt(12) * float(sigma.mean())) if len(drift) else 1.0
 
 
@@ -115,7 +118,9 @@ def _turn_to_plane(hit: Record, offsets: Array) -> bool:
     minors, trace = rows[0][0] + rows[1][1] + rows[2][2], a[0] + b[1] + c[2]
     if not (minors > 0.02 * trace**2 and dot(a, rows[0]) * trace < _FLAT * minors**2):
         return False
-    normal = rows[0] if rows[0][0] > max(rows[1][1], rows[2][2]) else rows[1 + (rows[2][2] > rows[1][1])]
+    normal = (
+        rows[0] if rows[0][0] > max(rows[1][1], rows[2][2]) else rows[1 + (rows[2][2] > rows[1][1])]
+    )
     normal = dot(rows[0], normal), dot(rows[1], normal), dot(rows[2], normal)
     v = cross(normal, vector(hit.u))
     if not norm(v) > 0.3 * norm(normal):

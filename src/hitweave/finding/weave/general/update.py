@@ -39,7 +39,9 @@ class Weight(NamedTuple):
 
 
 @inner
-def propagate_state(before: Record, arc: float, medium: Medium, after: Record, step: Record) -> None:
+def propagate_state(
+    before: Record, arc: float, medium: Medium, after: Record, step: Record
+) -> None:
     """Go `arc` further, through no known material. `step` is a scratch `TRANSPORT`."""
     helix = helix_of(before.helix)
     field = local_field(helix, medium)
@@ -166,6 +168,8 @@ def go_to_hit(state: Record, guess: float, hit: Record, medium: Medium, step: Re
 def start_at(state: Record, helix: Helix, sigmas: tuple[float, ...], medium: Medium) -> None:
     """With no field, q/pT only stands for the momentum that scattering is assumed to have."""
     u, z, phi, dip, q = sigmas
-    set_diagonal(state.covariance, (u * u, z * z, phi * phi, dip * dip, q * q * (medium.field != 0)))
+    set_diagonal(
+        state.covariance, (u * u, z * z, phi * phi, dip * dip, q * q * (medium.field != 0))
+    )
     keep_helix(state.helix, helix)
     state.arc = 0.0
