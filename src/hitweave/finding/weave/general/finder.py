@@ -22,7 +22,7 @@ from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import medium_of
 from hitweave.physics.units import PION_MASS
 
-ROUNDS = (
+ROUNDS: tuple[Round, ...] = (
     Round(3, 0.8, 1.0, 2, 2.0),
     Round(3, 0.25, 2.0, 2, 0.0),
     Round(3, 0.07, 4.0, 2, -3.5),
@@ -31,7 +31,7 @@ ROUNDS = (
     Round(2, 0.4, 100.0, 6, 4.0, 1.5),
     Round(3, 0.05, math.inf, 2, -3.5),
 )
-STRAIGHT_ROUNDS = (
+STRAIGHT_ROUNDS: tuple[Round, ...] = (
     Round(3, 8.0, 1.0, 2, 0.0),
     Round(3, 2.0, 1.0, 2, -3.5),
     Round(3, 0.5, 4.0, 2, -3.5),
