@@ -65,3 +65,30 @@ def write_edm4hep(path, events, reference_data, encodings=None):
                 "metadata", {"GPStringKeys": ak.Array(keys), "GPStringValues": ak.Array(values)}
             )
     return path
+
+
+def write_rntuple(path, events, reference_data):
+    """The same as RNTuples, in which a member is a field within its collection's."""
+
+    def nested(columns):
+        if "" in columns:
+            return columns[""]
+        members = {}
+        for name, values in columns.items():
+            members.setdefault(name.partition(".")[0], {})[name.partition(".")[2]] = values
+        return ak.zip({name: nested(own) for name, own in members.items()}, depth_limit=1)
+
+    def lists(name):
+        own = [k for k in events[0] if k.startswith(f"{name}.")]
+        columns = {k.partition(".")[2]: np.concatenate([e[k] for e in events]) for k in own}
+        return ak.unflatten(nested(columns), [len(event[own[0]]) for event in events])
+
+    names, ids = _read(reference_data / REAL)[1]
+    info = ak.zip({"name": names, "collectionID": np.array(ids, np.uint32)}, depth_limit=1)
+    collections = dict.fromkeys(name.partition(".")[0] for name in events[0])
+    with uproot.recreate(path) as file:
+        file.mkrntuple("events", {name: lists(name) for name in collections})
+        file.mkrntuple(
+            "podio_metadata", {"events___CollectionTypeInfo": ak.unflatten(info, len(info))}
+        )
+    return path

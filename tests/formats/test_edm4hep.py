@@ -2,13 +2,21 @@ import re
 
 import numpy as np
 import pytest
-from edm4hep_files import REAL, collection_id, emptied, real_event, without, write_edm4hep
+from edm4hep_files import (
+    REAL,
+    collection_id,
+    emptied,
+    real_event,
+    without,
+    write_edm4hep,
+    write_rntuple,
+)
 
 import hitweave
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.execution.inputs import open_inputs
-from hitweave.formats.edm4hep import read as reader
+from hitweave.formats.edm4hep import podio
 from hitweave.formats.edm4hep.podio import open_podio
 from hitweave.formats.read import read_events
 
@@ -96,7 +104,7 @@ def test_each_release_reads_the_same(spelled, event, written, real):
 
 
 def test_events_that_lack_tracks_clusters_or_everything(event, written, real, monkeypatch):
-    monkeypatch.setattr(reader, "_CHUNK", 2)
+    monkeypatch.setattr(podio, "_CHUNK", 2)
     no_tracks = emptied(event, "SiTracks|PandoraPFOs")
     path = written(emptied(event, "."), event, no_tracks, emptied(event, "Pandora"), event)
     events = read(path)
@@ -139,6 +147,13 @@ def test_pandoras_collections_count_as_absent_if_empty_in_the_whole_file(event, 
 def test_tracks_without_their_links_give_no_wrong_targets(event, written, caplog):
     assert "targets" not in read(written(without(event, "SiTracksMCTruthLink"))).flow
     assert "lacks SiTracksMCTruthLink" in caplog.text
+
+
+def test_an_rntuple_gives_the_same_events(real, event, reference_data, tmp_path):
+    path = write_rntuple(tmp_path / "events.root", [emptied(event, "."), event], reference_data)
+    both = read(path)
+    assert both.hits.counts.tolist() == [0, 315] and both.flow.keys() == real.flow.keys()
+    assert_same(both.slice(1, 2), real)
 
 
 def test_the_delphes_file_is_refused_by_its_collections(reference_data):

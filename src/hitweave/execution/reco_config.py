@@ -76,7 +76,8 @@ class RecoConfig:
         groups_of, finds_particles = self.given_groups(stack), self.is_flow
 
         def table(read: StoredEvents) -> pa.Table:
-            if not len(read.hits) and len(read.flow.get("helices", ())) and not finds_particles:
+            has_tracks = len(read.flow.get("helices", ())) or len(read.tracks or ())
+            if not len(read.hits) and has_tracks and not finds_particles:
                 raise InputError(f"{read.source} has tracks, but no tracker hits to find them in.")
             groups = groups_of(read) if groups_of else None
             events = reconstruction(unreconstructed(read), groups)

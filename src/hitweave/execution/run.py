@@ -26,6 +26,7 @@ from hitweave.formats.arrow import no_events
 from hitweave.formats.atomic import check_target, replace_output
 from hitweave.formats.authorship import command_of, is_submission
 from hitweave.formats.dataset import check_folder, names_folder, write_dataset
+from hitweave.formats.edm4hep.write import is_edm4hep_output
 from hitweave.formats.write import (
     check_output,
     is_root_output,
@@ -64,6 +65,10 @@ class Run:
             in_parts, out, command = names_folder(out), Path(out), command_of(self.metadata)
             files = [*self.inputs.event_files, *self.also_read]
             _check_output(out, in_parts, [*self.inputs.files, *files], command)
+            if is_edm4hep_output(out):
+                from hitweave.pipeline.edm4hep_export import export_for  # others start sooner
+
+                self.write = partial(write_events, export=export_for(self.inputs.detector))
             stamps = [*map(identity.stamp, files)]
             journal = stack.enter_context(open_journal(out))
             totals = Totals(self.metadata, self.review)

@@ -37,7 +37,7 @@ def implied_setup(source: Table | Folder) -> Setup:
                 f"{source.path} holds data of {source.detector}, which no command takes, though"
                 " Python's read_events reads it."
             )
-        return Setup(source.detector)
+        return Setup(source.detector, field=source.tesla)
     if isinstance(source, Folder):
         return Setup(trackml.DETECTOR)
     found = format_of(source)

@@ -25,6 +25,7 @@ from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 
 SHIPPED = ("cld", "clic")
+UNDESCRIBED = "undescribed"  # the shipped detector that leaves everything to the hits
 BENDING = 3e-4  # GeV for each tesla and mm of radius, rounded as in MLPF's data sets
 
 _FIELD_TOLERANCE = 0.05
@@ -38,6 +39,7 @@ class FlowSource(Table, ABC):
     detector: str | None  # where the file leaves no doubt
     n_entries: int
     skipped: Sequence[int] = field(default=(), kw_only=True)  # as if the file did not have them
+    tesla: float | None = field(default=None, kw_only=True)  # a field that the file states
 
     @classmethod
     def of(cls, path: Path, *fields: Any) -> Self:

@@ -14,6 +14,7 @@ from hitweave.formats.dataset import dataset_table, is_dataset
 from hitweave.formats.edm4hep.read import ROOT_MAGIC, edm4hep_source
 from hitweave.formats.event_file import is_event_file, read_event_file
 from hitweave.formats.flat import read_flat
+from hitweave.formats.flow_source import UNDESCRIBED
 from hitweave.formats.measurement_table import describes_its_hits
 from hitweave.formats.mlpf.parquet import is_mlpf
 from hitweave.formats.mlpf.read import parquet_source, tfds_source
@@ -23,8 +24,6 @@ from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import PARQUET_MAGIC, Table, parquet_table, reading
 from hitweave.formats.text import text_table
-
-UNDESCRIBED = "undescribed"  # the shipped detector that leaves everything to the hits
 
 
 class FileType(NamedTuple):

@@ -25,7 +25,7 @@ from hitweave.formats.nested import is_list
 from hitweave.formats.rows import NUMPY_DTYPES
 from hitweave.formats.table import Table
 
-TREE = "events"
+TREE, TREE_BESIDE_PODIO = "events", "hitweave_events"  # podio has the first name for itself
 _SCHEMA = "hitweave_schema"  # Arrow's, in base 64: it tells how the branches were nested
 # A TTree has no arrays of strings. These become their index, and any other text its bytes.
 _WORDS = {"hits_subdetector": SUBDETECTORS, "tracks_status": FIT_STATUSES}
@@ -40,40 +40,53 @@ class _Level(NamedTuple):
 
 
 def write_root(path: Path, tables: Iterable[pa.Table], metadata: Mapping[str, Any]) -> None:
-    """Each table becomes a basket of every branch. There is at least one."""
+    with created_root(path) as file:
+        write_tree(file, TREE, tables, metadata)
+
+
+@contextmanager
+def created_root(path: Path) -> Iterator[Any]:
     import uproot
 
     with path.open("w+b") as sink, uproot.recreate(sink, compression=uproot.ZSTD(1)) as file:
-        tree = None
-        for table in tables:
-            branches, counters = _branches(table)
-            if tree is None:
-                types = {name: values.type.content for name, values in branches.items()}
-                tree = file.mktree(TREE, types, counter_name=counters.__getitem__)
-            if len(table):
-                tree.extend(branches)
-        schema = table.schema.with_metadata(file_metadata(metadata))
-        for key, text in schema.metadata.items():
-            file[key.decode()] = text.decode()
-        file["hitweave_words"] = json.dumps(_WORDS)
-        file[_SCHEMA] = b64encode(schema.serialize()).decode()
+        yield file
+
+
+def write_tree(
+    file: Any, name: str, tables: Iterable[pa.Table], metadata: Mapping[str, Any]
+) -> None:
+    """Each table becomes a basket of every branch. There is at least one."""
+    tree = None
+    for table in tables:
+        branches, counters = _branches(table)
+        if tree is None:
+            types = {key: values.type.content for key, values in branches.items()}
+            tree = file.mktree(name, types, counter_name=counters.__getitem__)
+        if len(table):
+            tree.extend(branches)
+    schema = table.schema.with_metadata(file_metadata(metadata))
+    for key, text in schema.metadata.items():
+        file[key.decode()] = text.decode()
+    file["hitweave_words"] = json.dumps(_WORDS)
+    file[_SCHEMA] = b64encode(schema.serialize()).decode()
 
 
 def is_own_root(path: Path) -> bool:
-    """Whether `write_root` made this ROOT file."""
+    """Whether this ROOT file has a tree that `write_tree` made."""
     with _opened(path) as file:
         return _SCHEMA in file
 
 
 def root_table(path: Path) -> Table:
-    """What `write_root` wrote, except that a missing value stays NaN or -1."""
+    """What `write_tree` wrote, except that a missing value stays NaN or -1."""
     with _opened(path) as file:
         schema = pa.ipc.read_schema(pa.py_buffer(b64decode(file[_SCHEMA])))
 
     def chunks(names: Sequence[str]) -> Iterator[pa.Table]:
         wanted = list(_branches(schema.empty_table().select(names))[0])
         with _opened(path) as file:
-            for branches in file[TREE].iterate(filter_name=wanted, step_size=_STEP, how=dict):
+            tree = file[TREE_BESIDE_PODIO if TREE_BESIDE_PODIO in file else TREE]
+            for branches in tree.iterate(filter_name=wanted, step_size=_STEP, how=dict):
                 columns = [_column(_name(k), schema.field(k).type, branches) for k in names]
                 yield pa.table(columns, names=names)
 

@@ -1,4 +1,4 @@
-"""Write events, given as Arrow tables, to an event file, a ROOT file or a submission."""
+"""Write events, given as Arrow tables, to an event file, a ROOT file, EDM4hep or a submission."""
 
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,6 +15,7 @@ from hitweave.errors import InputError
 from hitweave.extras import require
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.authorship import RECONSTRUCT, command_of, is_submission
+from hitweave.formats.edm4hep.write import Export, write_edm4hep
 from hitweave.formats.event_file import file_metadata
 from hitweave.formats.groups import submitted_ids
 from hitweave.formats.ids import IdSet
@@ -51,17 +52,24 @@ def check_output(path: Path) -> None:
 
 
 def write_events(
-    path: Path, tables: Iterable[pa.Table], metadata: Mapping[str, Any], inputs: Iterable[Path] = ()
+    path: Path,
+    tables: Iterable[pa.Table],
+    metadata: Mapping[str, Any],
+    inputs: Iterable[Path] = (),
+    export: Export | None = None,
 ) -> None:
     """`tables` come from `to_arrow`, and there is at least one. No file in `inputs` is replaced.
 
     `metadata` is stored after the last table is drawn, so it can gain figures of the whole run.
+    With an `export`, the file is EDM4hep.
     """
     check_output(path)
     command = RECONSTRUCT if is_submission(path) else command_of(metadata)
     with atomic_output(path, inputs, command) as partial:
         if is_submission(path):
             _write_submission(partial, tables)
+        elif export is not None:
+            write_edm4hep(partial, _gathered(same_columns(tables), BASKET_BYTES), metadata, export)
         elif is_root_output(path):
             write_root(partial, _gathered(same_columns(tables), BASKET_BYTES), metadata)
         else:

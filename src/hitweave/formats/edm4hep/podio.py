@@ -1,4 +1,4 @@
-"""podio's layout of collections in a ROOT tree, as its releases since 2021 have written it."""
+"""podio's layout of collections in a TTree or an RNTuple, in all its releases since 2021."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +15,8 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.indexing import ranges, rows_at
 from hitweave.extras import require
 from hitweave.formats.bad_event import BadEvent
+from hitweave.formats.edm4hep.datatypes import ENCODING
+from hitweave.formats.flow_source import runs
 
 # Where the names and ids of the collections stand: the tree, and the start of both branches' paths.
 _ID_TABLES = (
@@ -22,9 +24,14 @@ _ID_TABLES = (
     ("podio_metadata", "events___idTable", "m_names", "m_collectionIDs"),
     ("metadata", "CollectionIDs", "m_names", "m_collectionIDs"),
 )
-# The keys and the values of the text parameters in the tree `metadata`, now and until 2024.
-_PARAMETERS = (("GPStringKeys", "GPStringValues"), ("_stringMap.first", "_stringMap.second"))
-_ENCODING = "__CellIDEncoding"
+# The keys and the values of the parameters in the frame `metadata`. The last are until 2024.
+_PARAMETERS = (
+    ("GPFloatKeys", "GPFloatValues"),
+    ("GPStringKeys", "GPStringValues"),
+    ("_stringMap.first", "_stringMap.second"),
+)
+_CHUNK = 32  # entries read at once: uproot costs as much for each call as for several events
+_CLUSTER_CACHE = "100 MB"  # an RNTuple is unpacked a cluster at a time, which is many chunks
 # A relation's earlier names. The oldest files number each collection's relations.
 _FORMERLY = {
     "from": ("rec", 0),
@@ -46,11 +53,22 @@ class PodioFile:
     branches: Mapping[str, Any]  # by their own names, such as "MCParticles.PDG"
     collections: frozenset[str]
     names: Mapping[int, str]  # of the collections, by their ids
-    encodings: Mapping[str, str]  # of the collections' cell ids
+    parameters: Mapping[str, Any]  # of the whole file: the first value of each
     lock: Lock = field(default_factory=Lock)  # a worker's threads share the file's position
 
     def __contains__(self, collection: str) -> bool:
         return collection in self.collections
+
+    @property
+    def encodings(self) -> dict[str, str]:
+        """Those of the collections' cell ids."""
+        stated = ((k, v) for k, v in self.parameters.items() if k.endswith(ENCODING) and v)
+        return {key.removesuffix(ENCODING): str(value) for key, value in stated}
+
+    def with_members(self, *members: str) -> list[str]:
+        """The collections that have all of these."""
+        having = (c for c in self.collections if all(f"{c}.{m}" in self.branches for m in members))
+        return sorted(having)
 
     def first_of(self, *collections: str) -> str:
         """The one of these names that the file uses."""
@@ -95,32 +113,50 @@ def _opened(path: Path, *stamp: int) -> PodioFile:
     with reading_root(path):
         options = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
         file = uproot.open(path, array_cache=None, **options)
-        if "events" not in file or not isinstance(tree := file["events"], uproot.TTree):
-            raise InputError(f"{path} has no TTree named 'events', as an EDM4hep file must have.")
+        if file.classnames(cycle=False).get("events") not in ("TTree", "ROOT::RNTuple"):
+            raise InputError(
+                f"{path} has no TTree or RNTuple named 'events', as an EDM4hep file must have."
+            )
+        if not isinstance(tree := file["events"], uproot.TTree):
+            file.file.array_cache = _CLUSTER_CACHE
         branches = _branches(tree)
         collections = frozenset(name.partition(".")[0] for name in branches)
         names = _collection_names(file)
         if "MCParticle" not in collections:  # conversions from LCIO link to it by its name there
             names |= {i: "MCParticles" for i, name in names.items() if name == "MCParticle"}
-        return PodioFile(path, tree.num_entries, branches, collections, names, _encodings(file))
+        return PodioFile(path, tree.num_entries, branches, collections, names, _parameters(file))
 
 
 def _branches(tree: Any) -> dict[str, Any]:
-    return {b.name.rpartition("/")[2]: b for b in tree.itervalues(recursive=True)}
+    """Only a TTree puts an array's length after its name."""
+    if tree.classname != "TTree":
+        return {field.path: field for field in tree.itervalues(recursive=True)}
+    named = ((b.name.rpartition("/")[2], b) for b in tree.itervalues(recursive=True))
+    return {name.partition("[")[0]: branch for name, branch in named}
+
+
+def _values(branch: Any, start: int, stop: int) -> tuple[Array, Array]:
+    """The items of these entries, and their offsets."""
+    if hasattr(branch, "num_baskets"):  # a TTree's is read faster without awkward
+        lists = branch.array(entry_start=start, entry_stop=stop, library="np")
+        return np.concatenate(lists), offsets_of(np.array([*map(len, lists)]))
+    lists = branch.array(entry_start=start, entry_stop=stop).layout.to_ListOffsetArray64(True)
+    offsets = np.asarray(lists.offsets)
+    return lists.content[: offsets[-1]].to_backend_array(), offsets
 
 
 def _items(branch: Any) -> list[Any]:
     return [item for entry in branch.array(library="np") for item in _listed(entry)]
 
 
-def _encodings(file: Any) -> dict[str, str]:
+def _parameters(file: Any) -> dict[str, Any]:
     branches = _branches(file["metadata"]) if "metadata" in file else {}
+    found: dict[str, Any] = {}
     for names in _PARAMETERS:
         if all(name in branches for name in names):
             pairs = zip(*(_items(branches[name]) for name in names), strict=True)
-            stated = ((key, _listed(values)) for key, values in pairs if key.endswith(_ENCODING))
-            return {key.removesuffix(_ENCODING): str(v[0]) for key, v in stated if v and v[0]}
-    return {}
+            found |= {str(key): first for key, values in pairs for first in _listed(values)[:1]}
+    return found
 
 
 def _collection_names(file: Any) -> dict[int, str]:
@@ -159,12 +195,11 @@ class Entries:
                 raise InputError(
                     f"{self.file.path}: the branch '{collection}.{member}' is missing."
                 )
-            if offsets is not None and not offsets[-1]:
+            if offsets is not None and not offsets[-1] and hasattr(branch, "num_baskets"):
                 values = np.zeros(0, branch.interpretation.content.to_dtype)
             else:
                 with self.file.lock, reading_root(self.file.path):
-                    lists = branch.array(entry_start=self.start, entry_stop=self.stop, library="np")
-                    values, own = np.concatenate(lists), offsets_of(np.array([*map(len, lists)]))
+                    values, own = _values(branch, self.start, self.stop)
                 if offsets is not None and (own != offsets).any():
                     self.refuse(np.arange(len(self)), (own != offsets)[1:], f"{collection} is torn")
                 offsets = own
@@ -226,3 +261,7 @@ class Entries:
     def refuse(self, group: Array, bad: Array, problem: str) -> None:
         if bad.any():
             raise BadEvent.of(self.file.path, self.start + group[bad.argmax()], problem)
+
+
+def chunks_of(file: PodioFile, wanted: Array) -> Iterator[Entries]:
+    return (Entries(file, start, stop) for start, stop in runs(wanted, _CHUNK))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.flow import CELLS, RAW_TRUTH
 from hitweave.formats.edm4hep import truth
+from hitweave.formats.edm4hep.datatypes import AUTHOR, FIELD
 from hitweave.formats.edm4hep.deposits import TRACKERS, calorimeter_cells, tracker_hits
 from hitweave.formats.edm4hep.objects import (
     PANDORA_CLUSTERS,
@@ -20,16 +22,18 @@ from hitweave.formats.edm4hep.objects import (
     read_helices,
     read_reference,
 )
-from hitweave.formats.edm4hep.podio import Entries, PodioFile, open_podio
+from hitweave.formats.edm4hep.podio import Entries, PodioFile, chunks_of, open_podio
+from hitweave.formats.edm4hep.tracker_hits import hit_collections
+from hitweave.formats.edm4hep.tracking import TrackingSource
 from hitweave.formats.edm4hep.tracks import track_collections
 from hitweave.formats.flow_source import (
+    UNDESCRIBED,
     FlowSource,
     check_barrel,
     check_field,
     detector_of_barrel,
     flow_detector,
     in_batches,
-    runs,
     space_points,
 )
 from hitweave.formats.selection import Selection
@@ -39,7 +43,6 @@ ROOT_MAGIC = b"root"
 
 _NEEDED = ("ECALBarrel", "ECALEndcap", "HCALBarrel", "HCALEndcap")
 _TRACKS = ("SiTracks_Refitted", "SiTracks")  # the best first
-_CHUNK = 32  # entries read at once: uproot costs as much for each call as for several events
 
 
 class Edm4hepSource(FlowSource):
@@ -48,32 +51,37 @@ class Edm4hepSource(FlowSource):
     ) -> Iterator[StoredEvents]:
         file, detector = open_podio(self.path), flow_detector(self, detector)
         has_truth = _has_truth(file, tracks := _tracks_of(file))
-        for entries in _chunks(file, self.wanted(events)):
+        for entries in chunks_of(file, self.wanted(events)):
             yield from in_batches(_events(entries, detector, tracks, has_truth), batch_hits)
 
 
-def edm4hep_source(path: Path) -> Edm4hepSource:
+def edm4hep_source(path: Path) -> FlowSource:
     file = open_podio(path)
+    if _is_of_tracker(file):
+        source = TrackingSource.of(path, UNDESCRIBED, file.n_entries, _tracks_of(file))
+        return replace(source, tesla=float(t) if (t := file.parameters.get(FIELD)) else None)
     if any(name not in file for name in _NEEDED):
         missing = [name for name in (*_NEEDED, _TRACKS[0], PANDORA_CLUSTERS) if name not in file]
         raise InputError(
             f"{path} lacks the collections {', '.join(missing)}, which particle flow takes from"
             " the full simulation of CLD or CLIC."
         )
-    chunks = _chunks(file, np.arange(file.n_entries))
+    chunks = chunks_of(file, np.arange(file.n_entries))
     barrels = (part.unchecked("ECALBarrel", x="position.x", y="position.y") for part in chunks)
     radius = next(filter(len, map(_radius, barrels)), None)
     detector = None if radius is None else detector_of_barrel(radius)
     return Edm4hepSource.of(path, detector, file.n_entries)
 
 
+def _is_of_tracker(file: PodioFile) -> bool:
+    """Another program's calorimeter hits or clusters are there for particle flow."""
+    has_calorimeter = file.with_members("energy", "position.x") and AUTHOR not in file.parameters
+    return bool(track_collections(file) or hit_collections(file)) and not has_calorimeter
+
+
 def _radius(cells: Collection) -> Array:
     radius = np.hypot(cells["x"], cells["y"])
     return np.asarray(radius[np.isfinite(radius)])
-
-
-def _chunks(file: PodioFile, wanted: Array) -> Iterator[Entries]:
-    return (Entries(file, start, stop) for start, stop in runs(wanted, _CHUNK))
 
 
 @lru_cache(maxsize=2)
@@ -92,7 +100,7 @@ def _tracks_of(file: PodioFile) -> str | None:
                 " are its final tracks."
             )
         chosen = next(iter(filled + usual + names), None)
-    if chosen not in (None, _TRACKS[0]):
+    if chosen not in (None, _TRACKS[0]) and not (len(names) == 1 and _is_of_tracker(file)):
         logging.getLogger("hitweave").info("%s: the tracks are those of %s.", file.path, chosen)
     return chosen
 
@@ -100,7 +108,7 @@ def _tracks_of(file: PodioFile) -> str | None:
 def _referred_to(file: PodioFile) -> set[str]:
     """The tracks that Pandora's particles are made of, or else those that the truth is for."""
     for relation in ((PANDORA_PARTICLES, "tracks"), (truth.TRACK_LINKS, "from")):
-        chunks = _chunks(file, np.arange(file.n_entries)) if file.has_relation(*relation) else ()
+        chunks = chunks_of(file, np.arange(file.n_entries)) if file.has_relation(*relation) else ()
         for entries in chunks:
             if names := {name for name, _ in entries.by_target(entries.pointers(*relation))}:
                 return names
@@ -128,7 +136,7 @@ def _pandora_is_hollow(file: PodioFile) -> bool:
 
 @lru_cache(maxsize=16)  # each share of a run asks, and a no takes reading to the end
 def _has_any(file: PodioFile, collection: str, member: str) -> bool:
-    chunks = _chunks(file, np.arange(file.n_entries)) if collection in file else ()
+    chunks = chunks_of(file, np.arange(file.n_entries)) if collection in file else ()
     return any(len(entries.unchecked(collection, value=member)) for entries in chunks)
 
 

@@ -9,7 +9,7 @@ from hitweave.formats.edm4hep.podio import Entries, PodioFile
 
 
 def track_collections(file: PodioFile) -> list[str]:
-    return sorted(c for c in file.collections if f"{c}.trackStates_begin" in file.branches)
+    return file.with_members("trackStates_begin")
 
 
 def track_places(entries: Entries, collection: str, relation: str, tracks: str) -> Collection:
