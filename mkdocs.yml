@@ -26,6 +26,7 @@ nav:
       - Commands: commands.md
       - Python: api.md
       - File formats: formats.md
+      - EDM4hep: edm4hep.md
       - Particle flow's files and targets: flow-data.md
       - Units and conventions: conventions.md
       - Detectors: detectors.md

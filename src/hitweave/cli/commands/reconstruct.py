@@ -30,7 +30,8 @@ def reconstruct(
             "--output",
             "-o",
             metavar="PATH",
-            help="Events as .parquet, .root or a FOLDER/ of parts, or each hit's track as .csv.",
+            help="Events as .parquet, .root, .edm4hep.root or a FOLDER/ of parts,"
+            " or each hit's track as .csv.",
         ),
     ],
     detector: Detector = None,
