@@ -9,8 +9,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 demo: .venv/core-installed
 	$(BIN)/hitweave demo
 
+# A file's tests stay in one process, so its fixtures are made once.
 test: .venv/all-installed
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
 lint: .venv/all-installed
 	$(BIN)/ruff check .
@@ -93,7 +94,8 @@ $(BIN)/python:
 	$(BIN)/python -m compileall -q src
 	touch $@
 
+# Most of these libraries' 20,000 modules are never imported, so they are not compiled.
 .venv/all-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev]'
+	$(INSTALL) '.[dev]' --no-compile
 	$(BIN)/python -m compileall -q src
 	touch $@ .venv/core-installed
