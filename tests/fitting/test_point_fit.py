@@ -2,19 +2,16 @@
 
 import numpy as np
 import pytest
+from point_tracks import fit
 from reference import described_field, trajectory
 
 from hitweave.detectors.description import Description
 from hitweave.detectors.detector import build_detector
-from hitweave.detectors.layers import nearest_layer
-from hitweave.events.collection import Collection, offsets_of
-from hitweave.events.events import Events
-from hitweave.events.schema import FITTED, POINT
+from hitweave.events.schema import FITTED
 from hitweave.fitting.kalman import TRACK_STATE
 from hitweave.fitting.medium import medium_of
 from hitweave.physics.helix import advance, from_momentum, offset_from, steepened
 from hitweave.physics.units import PION_MASS
-from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.propagation.helical import mean_field
 from hitweave.propagation.propagator import propagate
 
@@ -37,17 +34,6 @@ def planes(*zs):
 
 def discs(*zs):
     return [{"radius": (0, 2000), "z": float(z)} for z in zs]
-
-
-def fit(detector, points):
-    """One track an event, from an array of [event, hit, axis]."""
-    x, y, z = points.reshape(-1, 3).T.copy()
-    columns = {"hit_id": np.arange(len(x)), "x": x, "y": y, "z": z}
-    columns |= {"layer": nearest_layer(detector.layers, x, y, z)}
-    columns |= {"subdetector": np.full(len(x), POINT, np.int8)}
-    hits = Collection(offsets_of(np.full(len(points), points.shape[1])), columns)
-    events = Events("test", np.arange(len(points)), np.zeros(len(points)), hits)
-    return Reconstruction(detector, None)(events, np.zeros(len(x), int))
 
 
 def crossings(detector, momentum, n_events):

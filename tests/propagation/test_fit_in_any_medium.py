@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from field_maps import ACROSS, ALONG, flown, mapped, planes, solenoid, toroid, write_map
+from point_tracks import fit
 
 import hitweave.detectors
 from hitweave.detectors.description import Description
 from hitweave.detectors.detector import build_detector, load_detector
-from hitweave.detectors.layers import nearest_layer
-from hitweave.events.collection import Collection, offsets_of
-from hitweave.events.events import Events
-from hitweave.events.schema import FITTED, POINT
+from hitweave.events.collection import Collection
+from hitweave.events.schema import FITTED
 from hitweave.fitting.medium import medium_of
 from hitweave.physics.helix import from_momentum, momentum
 from hitweave.physics.units import MASSES, PION_MASS
@@ -32,17 +31,6 @@ def described(layers, field=(0, 0, 0), **settings):
 
 def barrels(*radii, **material):
     return [{"radius": r, "z": (-900, 900), "resolution": (0.01, 0.01), **material} for r in radii]
-
-
-def fit(detector, points, mass="pion"):
-    """One track an event, from an array of [event, hit, axis]."""
-    x, y, z = points.reshape(-1, 3).T.copy()
-    columns = {"hit_id": np.arange(len(x)), "x": x, "y": y, "z": z}
-    columns |= {"layer": nearest_layer(detector.layers, x, y, z)}
-    columns |= {"subdetector": np.full(len(x), POINT, np.int8)}
-    hits = Collection(offsets_of(np.full(len(points), points.shape[1])), columns)
-    events = Events("test", np.arange(len(points)), np.zeros(len(points)), hits)
-    return Reconstruction(detector, None, mass)(events, np.zeros(len(x), int))
 
 
 def momenta(rows):

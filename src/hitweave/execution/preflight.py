@@ -60,9 +60,10 @@ def preflight(
             if calibration := better_alignment(start.batches(), reconstruction, model):
                 copy = {"calibration": calibration.name, "calibration_copy": calibration.to_toml()}
                 inputs = _with_setup(inputs, **copy)
-                reconstruction = Reconstruction(inputs.detector, model)
                 findings["notes"].append(_ALIGNED)
             for name, batches in _other_inputs(inputs, events):
+                if reconstruction.detector is not inputs.detector:
+                    reconstruction = Reconstruction(inputs.detector, model)
                 if better_alignment(batches, reconstruction, model):
                     raise InputError(f"{name} has its planes in other places, {_RUN_APART}")
     return inputs, findings

@@ -3,7 +3,7 @@
 Simulations of one detector differ in this, and their files do not say which they had.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,11 +14,13 @@ from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.schema import FITTED
 from hitweave.fitting.annealing import OUTLIER_CHI2
+from hitweave.formats.grouping import batches as cut
 from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.pipeline.layer_check import check_layers
 from hitweave.pipeline.reconstruct import Reconstruction
 
 _SECTOR_HITS, _MOST_HITS = 6000, 60_000  # taken from one event, and in all
+_PIECE_HITS = 3000
 _MOST_OF_A_TRACK = 10.0  # chi2, so that no single track decides
 SIGNIFICANT = 6.0  # chi2: one field is twenty times as likely as the other
 CLEAR = 25.0  # chi2: beyond what an imperfect description of the material can give
@@ -43,8 +45,7 @@ def gain_of_uniform(
     uniform = replace(described, field_profile=described.field_profile[:0])
     fits = [Reconstruction(one, None, reconstruction.mass) for one in (described, uniform)]
     total, n_hits = 0.0, 0
-    for events in map(unreconstructed, batches):
-        check_layers(events, described)  # a sector would show less of what is wrong
+    for events in _pieces(batches, described):
         rows = _sector(events)
         groups = groups_of(events)[rows] if groups_of else None
         sectors = replace(events, hits=events.hits.take(rows))
@@ -65,6 +66,14 @@ def gain_of_uniform(
             if abs(total) >= _DECISIVE or n_hits >= _MOST_HITS:
                 return total
     return total
+
+
+def _pieces(batches: Iterable[Events], detector: Detector) -> Iterator[Events]:
+    """A few events at a time, since the first of a batch mostly decide."""
+    for events in map(unreconstructed, batches):
+        check_layers(events, detector)  # a sector would show less of what is wrong
+        for own in cut(events.hits.counts, _PIECE_HITS):
+            yield events.slice(own.start, own.stop)
 
 
 def _sector(events: Events) -> Array:
