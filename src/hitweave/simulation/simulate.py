@@ -22,6 +22,7 @@ from hitweave.simulation.cells import cell_deposits
 from hitweave.simulation.generators import generator_named
 from hitweave.simulation.layers import POINT_HIT, Noise, as_read, layer_hits
 from hitweave.simulation.lines import MEASURED_HIT, with_lines
+from hitweave.simulation.modules import with_modules
 from hitweave.simulation.processes import LAYER_PROCESSES, WIRE_PROCESSES
 from hitweave.simulation.records import HIT, PARTICLE
 from hitweave.simulation.reduced import reduced_events
@@ -169,6 +170,7 @@ class _LayerSimulator(_Simulator):
         processes = LAYER_PROCESSES._replace(hard=options.hard, decays=source.decays_in_flight)
         particles, steps = transport(rng, given, world, processes)
         hits = layer_hits(rng, steps, world.layers, tilts, noise)
+        hits = with_modules(rng, hits, steps, world.layers, self.detector.modules)
         if description.has_lines:
             hits = with_lines(rng, hits, self.detector)
         return as_read(hits, world.layers), particles

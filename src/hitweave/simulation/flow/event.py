@@ -33,6 +33,7 @@ from hitweave.simulation.flow.readout import (
 from hitweave.simulation.flow.tracker import cross_tracker, tracker_of
 from hitweave.simulation.hadrons import TRACED
 from hitweave.simulation.layers import POINT_HIT, Noise, as_read, layer_hits
+from hitweave.simulation.modules import with_modules
 from hitweave.simulation.processes import FLOW_PROCESSES
 from hitweave.simulation.response import varied_layers
 
@@ -88,7 +89,8 @@ class FlowSimulator:
         layers, field, noise = world.layers, world.field[2], detector.description.source.noise
         particles, steps, arrivals = cross_tracker(rng, given, world, self.processes)
         noise_model = Noise(level * noise / (1 - noise), self.areas, _FOLLOWING)
-        hits = as_read(layer_hits(rng, steps, layers, self.tilts, noise_model), layers)
+        hits = layer_hits(rng, steps, layers, self.tilts, noise_model)
+        hits = as_read(with_modules(rng, hits, steps, layers, detector.modules), layers)
         hits = hits[hits["layer"] >= 0]  # a grazing track may pass the edge of a deep layer
         deposits = hit_deposits(rng, hits, particles, layers, self.names)
         flight = np.lexsort((hits["true_time"], hits["particle_id"]))
