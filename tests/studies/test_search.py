@@ -271,7 +271,7 @@ def test_another_ladder_or_detector_does_not_resume(resumed, tmp_path):
     [
         ('"unet"', '"weave"', {}, "kinds are among"),
         ("[3, 3]", "[4, 3]", {}, "tracks is a range"),
-        ("depths", "depth", {}, "depth: Extra inputs"),
+        ("depths", "depth", {}, "depth: there is no such key"),
         ("efficiency = 1.0", "noise = 2", {}, "level 'three': reduced.noise"),
         ("circles.toml", "belle2", {}, "need barrels or discs"),
         ("circles.toml", "trackml", {}, r"no \[reduced\] table"),
