@@ -7,7 +7,7 @@ import pytest
 
 from hitweave.errors import InputError
 from hitweave.events.events import Events
-from hitweave.events.schema import CDC, MEASUREMENTS, PARTICLES, PXD, SVD
+from hitweave.events.schema import CDC, MEASUREMENTS, PARENTS, PARTICLES, PXD, SVD
 from hitweave.physics.units import LIGHT_SPEED, PION_MASS, PROTON_MASS
 from hitweave.simulation import pythia
 from hitweave.simulation.generators import GENERATORS, v0
@@ -38,7 +38,7 @@ def test_batching_does_not_change_events(belle2, generator):
 def test_columns_follow_the_schema(mixed):
     hits = mixed.hits
     assert {k: hits[k].dtype for k in MEASUREMENTS} == MEASUREMENTS
-    assert {k: v.dtype for k, v in mixed.particles.columns.items()} == PARTICLES
+    assert {k: v.dtype for k, v in mixed.particles.columns.items()} == PARTICLES | PARENTS
     users = {"wire": [CDC], "tot": [CDC], "ladder": [SVD, PXD], "cluster_u": [SVD]}
     for name, subdetectors in users.items():
         np.testing.assert_array_equal(hits[name] >= 0, np.isin(hits["subdetector"], subdetectors))

@@ -59,6 +59,8 @@ PARTICLES = {
     **dict.fromkeys(("charge", "vx", "vy", "vz", "px", "py", "pz"), np.float64),
     "primary": np.bool_,
 }
+# Particles may have these too; 0 is none, or unknown. A parent that left no hit is not listed.
+PARENTS = dict.fromkeys(("parent_id", "parent_pdg"), np.int64)
 
 FIT_STATUSES = ("fitted", "too_few_hits", "bad_seed", "diverged")
 FITTED, TOO_FEW_HITS, BAD_SEED, DIVERGED = range(4)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hitweave.events.schema import PARTICLES, TRACK_HITS, TRACKS
+from hitweave.events.schema import PARENTS, PARTICLES, TRACK_HITS, TRACKS
 
 # r, theta and z are each const + coeff * t, for t from 0 on. A line has no azimuthal_coeff.
 CONSTS = ("radial_const", "azimuthal_const", "pitch_const")
@@ -23,7 +23,9 @@ SPIRAL_TRACK_HITS = {k: TRACK_HITS[k] for k in ("hit_id", "weight", "residual", 
 
 
 def particle_schema(columns: Any) -> Mapping[str, Any]:
-    return SPIRAL_PARTICLES if COEFFS[0] in columns else PARTICLES
+    if COEFFS[0] in columns:
+        return SPIRAL_PARTICLES
+    return PARTICLES | {name: dtype for name, dtype in PARENTS.items() if name in columns}
 
 
 def track_schemas(columns: Any) -> tuple[Mapping[str, Any], Mapping[str, Any]]:

@@ -8,10 +8,12 @@ import pyarrow as pa
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.indexing import pick
 from hitweave.events.schema import (
     CDC,
     MEASUREMENTS,
     OPTIONAL,
+    PARENTS,
     PARTICLES,
     POINT_COLUMNS,
     STRIP_COLUMNS,
@@ -22,7 +24,7 @@ from hitweave.events.schema import (
 from hitweave.events.spirals import particle_schema
 from hitweave.formats.parts import KINEMATICS
 from hitweave.formats.points import has_plain_points, read_points, takes_points
-from hitweave.formats.rows import Rows, order_by_id
+from hitweave.formats.rows import Rows, find_rows, order_by_id
 from hitweave.formats.stored import unknown_columns
 
 # In one event. Finding needs 7 kB a wire hit, and time as the square of a sensor's points.
@@ -89,7 +91,7 @@ def _read_wires_and_strips(rows: Rows, detector: Detector) -> Collection:
 
 def read_particles(rows: Rows) -> Collection:
     """In order of id. Without `pdg` the kind is 0, unknown; without `primary` all are."""
-    schema = particle_schema(rows)
+    schema = {k: dtype for k, dtype in particle_schema(rows).items() if k not in PARENTS}
     columns = {
         "particle_id": rows.ids("particle_id"),
         "pdg": rows.numbers("pdg", np.int64) if "pdg" in rows else np.zeros(len(rows), np.int64),
@@ -97,7 +99,31 @@ def read_particles(rows: Rows) -> Collection:
     }
     columns |= {k: rows.numbers(k, dtype) for k, dtype in schema.items() if k not in columns}
     order = order_by_id(rows.group, columns["particle_id"])
-    return Collection(rows.offsets, {name: columns[name][order] for name in schema})
+    columns = {name: columns[name] for name in schema}
+    if "pdg" in columns:
+        columns |= _parents(rows, columns["particle_id"], columns["pdg"])
+    return Collection(rows.offsets, {name: values[order] for name, values in columns.items()})
+
+
+def _parents(rows: Rows, particle_id: Array, pdg: Array) -> dict[str, Array]:
+    """An empty cell is no parent. Without `parent_pdg`, a listed parent gives its own."""
+    parents = {}
+    for name in parent_columns(rows.table.schema):
+        if name in rows:
+            given = rows.parse(name)[1]
+            parents[name] = np.where(given, rows.numbers(name, np.int64, given), 0)
+        else:
+            listed = find_rows(rows.group, parents["parent_id"], rows.group, particle_id)
+            parents[name] = pick(pdg, listed, 0)
+    return parents
+
+
+def parent_columns(schema: pa.Schema) -> dict[str, type]:
+    """Those that particles get from such a table. Lists of parents are carried along unread."""
+    given = {field.name: field.type for field in schema if field.name in PARENTS}
+    if any(map(pa.types.is_nested, given.values())):
+        return {}
+    return {k: dtype for k, dtype in PARENTS.items() if k in given or "parent_id" in given}
 
 
 def unread_of_particles(rows: Rows, read: Iterable[str]) -> pa.Table:

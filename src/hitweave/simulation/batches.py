@@ -6,7 +6,7 @@ from numpy.random import Generator, SeedSequence, default_rng
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.records import joined
-from hitweave.events.schema import PARTICLES
+from hitweave.events.schema import PARENTS, PARTICLES
 
 
 def stream_of(seed: int, event: int) -> Generator:
@@ -20,12 +20,27 @@ def pair_keys(event: Array, particle_id: Array) -> Array:
 
 def events_of(source: str, numbers: range, hits: Collection, particles: Collection) -> Events:
     """Number the hits, and keep the particles that have one."""
-    hits, particles = hits.with_columns(hit_id=hits.place), particles.only(list(PARTICLES))
+    hits = hits.with_columns(hit_id=hits.place)
+    particles = _with_parent_ids(particles).only([*PARTICLES, *PARENTS])
     signal = np.flatnonzero(hits["particle_id"])
     seen = pair_keys(hits.group[signal], hits["particle_id"][signal])
     with_hit = np.isin(pair_keys(particles.group, particles["particle_id"]), seen)
     particles = particles.take(np.flatnonzero(with_hit))
     return Events(source, np.array(numbers, np.int64), np.zeros(len(numbers)), hits, particles)
+
+
+def _with_parent_ids(particles: Collection) -> Collection:
+    """Parents that decayed in the generator get the ids after their event's last particle."""
+    rows = np.flatnonzero(particles["parent_id"] < 0)
+    event, parent_id = particles.group[rows], particles["parent_id"].copy()
+    last_id = np.zeros(len(particles.counts), np.int64)
+    np.maximum.at(last_id, particles.group, particles["particle_id"])
+    # Each overlaid collision numbers its own parents, so the place tells those apart.
+    number = np.unique(pair_keys(event, -parent_id[rows]), return_inverse=True)[1]
+    keys = pair_keys(number, particles["vz"][rows])
+    _, first, parent = np.unique(keys, return_index=True, return_inverse=True)
+    parent_id[rows] = last_id[event] + 1 + parent - np.searchsorted(event[first], event)
+    return particles.with_columns(parent_id=parent_id)
 
 
 def collection_of(parts: list[Array], dtype: np.dtype) -> Collection:

@@ -137,7 +137,10 @@ def add_v0(
     first, second = sign * (PION if pdg == K_SHORT else PROTON), -sign * PION
     share = two_body_decay(rng, momentum, mass, properties(first)[0], properties(second)[0])
     n = add_particle(particles, n, first, vertex, share, time)
-    return add_particle(particles, n, second, vertex, moved(momentum, share, -1.0), time)
+    n = add_particle(particles, n, second, vertex, moved(momentum, share, -1.0), time)
+    for row in (n - 2, n - 1):
+        particles[row].parent_id, particles[row].parent_pdg = -n, pdg
+    return n
 
 
 @kernel

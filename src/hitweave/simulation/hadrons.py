@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from hitweave.events.collection import Array
-from hitweave.events.schema import PARTICLES
+from hitweave.events.schema import PARENTS, PARTICLES
 from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.physics.units import PROTON_MASS
 from hitweave.physics.vectors import Vector, moved, norm, scaled
@@ -26,7 +26,7 @@ from hitweave.simulation.vectors import deflected, isotropic
 # `parent` is a row, or -1 for the generator's. `status` holds EDM4hep's simulator bits.
 TRACED = np.dtype(
     [
-        *PARTICLES.items(),
+        *(PARTICLES | PARENTS).items(),
         *[(name, "f8") for name in ("mass", "time", "ispu")],
         *[(name, "i8") for name in ("parent", "status")],
     ],

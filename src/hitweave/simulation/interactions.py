@@ -96,4 +96,6 @@ def add_photons(
     first = two_body_decay(rng, momentum, properties(NEUTRAL_PION)[0], 0.0, 0.0)
     create(born[n], PHOTON, at, first, time)
     create(born[n + 1], PHOTON, at, moved(momentum, first, -1.0), time)
+    for photon in born[n : n + 2]:
+        photon.parent_id, photon.parent_pdg = -(n + 2), NEUTRAL_PION
     return n + 2

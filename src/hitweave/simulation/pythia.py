@@ -51,9 +51,8 @@ def final_particles(
                 pythia.event.reset()
                 pythia.event.append(*start)
             if pythia.next():
-                return np.array(
-                    [_row(p) for p in pythia.event.particles() if p.isFinal()], PARTICLE
-                )
+                record = pythia.event.particles()
+                return np.array([_row(p, record) for p in record if p.isFinal()], PARTICLE)
     raise RuntimeError("Pythia cannot make an event.")
 
 
@@ -65,7 +64,15 @@ def bbbar(rng: Generator) -> Array:
     return final
 
 
-def _row(p: Any) -> tuple[float, ...]:
+def _row(p: Any, record: list[Any]) -> tuple[float, ...]:
     vertex, momentum = (p.xProd(), p.yProd(), p.zProd()), (p.px(), p.py(), p.pz())
     time = p.tProd() / LIGHT_SPEED
-    return 0, p.id(), p.charge(), *vertex, *momentum, True, p.m0(), time
+    return 0, p.id(), p.charge(), *vertex, *momentum, True, *_parent(p, record), p.m0(), time
+
+
+def _parent(p: Any, record: list[Any]) -> tuple[int, int]:
+    """A particle that radiates or recoils is copied, and is not its own parent."""
+    row = p.mother1()
+    while row and record[row].id() == p.id():
+        row = record[row].mother1()
+    return (-row, record[row].id()) if row else (0, 0)

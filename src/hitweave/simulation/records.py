@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.events.schema import MEASUREMENTS, PARTICLES
+from hitweave.events.schema import MEASUREMENTS, PARENTS, PARTICLES
 from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import arc_terms
 from hitweave.physics.material import energy_loss
@@ -24,7 +24,8 @@ def _floats(*names: str) -> list[tuple[str, str]]:
     return [(name, "f8") for name in names]
 
 
-PARTICLE = np.dtype([*PARTICLES.items(), *_floats("mass", "time")], align=True)
+# A parent that decayed in the generator has no id yet, and a negative number stands in for it.
+PARTICLE = np.dtype([*(PARTICLES | PARENTS).items(), *_floats("mass", "time")], align=True)
 # An exact piece of helix. Its unit direction turns about (wx, wy, wz), in radians per mm.
 STEP = np.dtype(
     [

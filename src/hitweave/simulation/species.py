@@ -44,8 +44,9 @@ def properties(pdg: int) -> tuple[float, float, float]:
 
 @inner
 def create(particle: Record, pdg: int, vertex: Vector, momentum: Vector, time: float) -> None:
-    """Fill in all but a particle's id and whether it is a primary."""
+    """Fill in all but a particle's id and whether it is a primary. It has no parent yet."""
     particle.pdg, particle.time = pdg, time
+    particle.parent_id = particle.parent_pdg = 0
     particle.mass, particle.charge, _ = properties(pdg)
     particle.vx, particle.vy, particle.vz = vertex
     particle.px, particle.py, particle.pz = momentum

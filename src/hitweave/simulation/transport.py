@@ -120,6 +120,7 @@ def transport(
         n, n_steps, _ = follow(rng, particles[i], particles, n, steps, n_steps, world, processes)
         for child in particles[first_child:n]:
             child.primary, child.particle_id = False, 0
+            child.parent_id, child.parent_pdg = particles[i].particle_id, particles[i].pdg
             if norm((child.px, child.py, child.pz)) > _OWN_ID:
                 last_id += 1
                 child.particle_id = last_id

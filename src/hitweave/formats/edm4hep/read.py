@@ -166,7 +166,7 @@ def _events(
         links = truth.read_hit_links(entries, generated, tracker)
         flow["hit_links"] = links.only(list(RAW_TRUTH["hit_links"]))
         if all(name in file for part in tracker.parts for name in TRACKERS[part]):
-            hits, particles = truth.tracking_truth(entries, generated, links, hits)
+            hits, particles = truth.tracking_truth(entries, generated, flow["lineage"], links, hits)
     return StoredEvents(
         file.path.name, event_id, np.zeros(len(entries)), hits, particles, flow=flow
     )

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from hitweave.events.collection import Collection
+from hitweave.events.collection import Array, Collection
 from hitweave.events.flow import RAW_TRUTH
-from hitweave.events.indexing import pick
-from hitweave.events.schema import PARTICLES
+from hitweave.events.indexing import first_of_each, pick, rows_at
+from hitweave.events.schema import PARENTS, PARTICLES
 from hitweave.formats.edm4hep.deposits import TRACKERS, Deposits, is_left_out
 from hitweave.formats.edm4hep.objects import MOMENTA
 from hitweave.formats.edm4hep.podio import Entries, PodioFile
@@ -95,7 +95,11 @@ def read_hit_links(entries: Entries, generated: Collection, hits: Deposits) -> C
 
 
 def tracking_truth(
-    entries: Entries, generated: Collection, links: Collection, hits: Collection
+    entries: Entries,
+    generated: Collection,
+    lineage: Collection,
+    links: Collection,
+    hits: Collection,
 ) -> tuple[Collection, Collection]:
     """The hits with their `particle_id`, which counts the event's MCParticles from 1, and those."""
     links = links.take(np.flatnonzero(links["direct"]))
@@ -105,6 +109,16 @@ def tracking_truth(
         **entries.read(SIMULATED, **{f"v{axis}": f"vertex.{axis}" for axis in "xyz"}).columns,
         particle_id=generated.place + 1,
         primary=generated["simulator_status"] & _MADE_IN_SIMULATION == 0,
+        **_parents(generated, lineage),
     )
     seen = np.unique(generated.offsets[links.group] + links["particle"])
-    return hits.with_columns(particle_id=particle_id), particles.only(list(PARTICLES)).take(seen)
+    particles = particles.only([*PARTICLES, *PARENTS]).take(seen)
+    return hits.with_columns(particle_id=particle_id), particles
+
+
+def _parents(generated: Collection, lineage: Collection) -> dict[str, Array]:
+    """Of several parents, the one that comes first in the record."""
+    child = rows_at(generated, lineage.group, lineage["child"])
+    place = pick(lineage["parent"], first_of_each(child, len(generated), lineage["parent"]), -1)
+    row = rows_at(generated, generated.group, place)
+    return {"parent_id": place + 1, "parent_pdg": pick(generated["pdg"], row, 0)}

@@ -70,6 +70,7 @@ def cross_tracker(
         particle.status |= status | (OVERLAY if particle.ispu else 0)
         for child in particles[first:n]:
             child.parent, child.ispu = i, particle.ispu
+            child.parent_id, child.parent_pdg = particle.particle_id, particle.pdg
             child.status = SIMULATED | (PARENT_LIVES if abs(particle.pdg) == ELECTRON else 0)
         i += 1
     return particles[:n], steps[:n_steps], arrivals[:n_arrivals]
