@@ -9,9 +9,11 @@ if TYPE_CHECKING:
     from hitweave.api.calibrate import calibrate
     from hitweave.api.compare import compare
     from hitweave.api.convert import convert
+    from hitweave.api.dataset import dataset
     from hitweave.api.demo import demo
     from hitweave.api.evaluate import evaluate
     from hitweave.api.extrapolate import extrapolate
+    from hitweave.api.load_detector import load_detector
     from hitweave.api.pileup import pileup
     from hitweave.api.reconstruct import reconstruct
     from hitweave.api.regress import regress
@@ -38,9 +40,11 @@ __all__ = [
     "calibrate",
     "compare",
     "convert",
+    "dataset",
     "demo",
     "evaluate",
     "extrapolate",
+    "load_detector",
     "pileup",
     "reconstruct",
     "regress",

@@ -1,6 +1,8 @@
 """Optional dependencies."""
 
+from importlib import import_module
 from importlib.util import find_spec
+from types import ModuleType
 
 from hitweave.errors import InputError
 
@@ -13,6 +15,13 @@ def require(extra: str, *modules: str) -> None:
         raise InputError(
             f"This needs {missing[0]}: in hitweave's folder, pip install '.[{extra}]'."
         )
+
+
+def require_library(name: str) -> ModuleType:
+    """One that belongs to no extra, because only those who use it anyway can ask for it."""
+    if find_spec(name) is None:
+        raise InputError(f"This needs {name}: pip install {name}.")
+    return import_module(name)
 
 
 def has_acts() -> bool:

@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 from hitweave.api.pileup import FIELD, check_pileup
 from hitweave.api.pileup import pileup as make_pileup
 from hitweave.errors import InputError
-from hitweave.execution.inputs import open_inputs
+from hitweave.execution.inputs import Input, open_inputs
 from hitweave.execution.job import Job
+from hitweave.execution.objects import AnyCalibration, AnyDetector, is_name
 from hitweave.formats.selection import Selection
 from hitweave.formats.trackml import DETECTOR
 from hitweave.pipeline.detector_kinds import kind_of
@@ -28,11 +29,11 @@ _BENCHMARKS: dict[str, Callable[..., Benchmark | PointBenchmark]] = {
 
 
 def bench(
-    path: str | Path | None = None,
+    path: Input | None = None,
     *,
-    detector: str | Path | None = None,
+    detector: AnyDetector | None = None,
     model: str | Path = "shipped:weave",
-    calibration: str | Path | None = None,
+    calibration: AnyCalibration | None = None,
     field: float | None = None,
     events: Selection = None,
     repeats: int = 3,
@@ -46,9 +47,13 @@ def bench(
     """
     if repeats < 1:
         raise InputError(f"The number of repeats must be 1 or more, not {repeats}.")
+    if not is_name(model):
+        raise InputError(
+            "A benchmark also times new processes, so name the finder as module:Class."
+        )
     run = _Run(detector, model, calibration, field, events, repeats)
     if not (pileup or scan or (path is None and detector == DETECTOR)):
-        return run.on_simulation() if path is None else run.on_file(path, str(path))
+        return run.on_simulation() if path is None else run.on_input(path)
 
     if path is not None or detector not in (None, DETECTOR):
         raise InputError(f"--pileup and --scan make their own events, for the detector {DETECTOR}.")
@@ -71,9 +76,9 @@ def bench(
 
 @dataclass(frozen=True)
 class _Run:
-    detector: str | Path | None
+    detector: AnyDetector | None
     model: str | Path
-    calibration: str | Path | None
+    calibration: AnyCalibration | None
     field: float | None
     events: Selection
     repeats: int
@@ -91,6 +96,22 @@ class _Run:
                 events=wanted,
             )
             return self.on_file(path, f"simulated {made.metadata['options']['generator']} events")
+
+    def on_input(self, given: Input) -> Benchmark | PointBenchmark:
+        """Reading is part of what is timed, so what is in memory goes into an event file first."""
+        from hitweave.api.convert import convert
+
+        if is_name(given) and all(
+            v is None or is_name(v) for v in (self.detector, self.calibration)
+        ):
+            return self.on_file(given, str(given))
+        with TemporaryDirectory(prefix="hitweave-") as folder:
+            opened = open_inputs(given, self.detector, self.calibration, self.model, self.field)
+            convert(
+                opened.sources, path := Path(folder, "events.parquet"), detector=opened.detector
+            )
+            run = replace(self, detector=None, calibration=None, field=None)
+            return run.on_file(path, str(given) if is_name(given) else "<table>")
 
     def on_pileup(self, mean: float) -> PointBenchmark:
         logging.getLogger("hitweave").info("Making and timing events at pile-up %g.", mean)

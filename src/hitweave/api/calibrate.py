@@ -12,6 +12,7 @@ from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.execution.inputs import Input, open_inputs
+from hitweave.execution.objects import AnyCalibration, AnyDetector
 from hitweave.execution.preflight import with_field_of_hits
 from hitweave.execution.shipped import named_model
 from hitweave.formats.atomic import atomic_output
@@ -19,6 +20,7 @@ from hitweave.formats.selection import Selection
 from hitweave.pipeline.calibrate import calibrate as calibrate_batches
 from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.pipeline.detector_kinds import kind_of
+from hitweave.pipeline.users_finders import AnyModel
 
 _log = logging.getLogger("hitweave")
 
@@ -27,9 +29,9 @@ def calibrate(
     inputs: Input | Sequence[Input],
     out: str | Path | None = None,
     *,
-    detector: str | Path | None = None,
-    model: str | Path = "shipped:weave",
-    calibration: str | Path | None = None,
+    detector: AnyDetector | None = None,
+    model: AnyModel = "shipped:weave",
+    calibration: AnyCalibration | None = None,
     field: float | None = None,
     name: str | None = None,
     events: Selection = None,

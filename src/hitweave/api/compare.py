@@ -1,7 +1,8 @@
 """Grade and time finders, or kinds of particle flow, on the same events."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,17 @@ import numpy as np
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.evaluation.comparison import FlowComparison, PointComparison, WireComparison
-from hitweave.execution.inputs import Input, choose_setup, load_setup, open_inputs
+from hitweave.execution.inputs import Input, choose_setup, load_setup, open_inputs, trained_for
+from hitweave.execution.locating import listed
+from hitweave.execution.objects import AnyCalibration, AnyDetector, is_name
 from hitweave.execution.preflight import with_field_of_hits
-from hitweave.execution.shipped import SHIPPED, named_model
+from hitweave.execution.shipped import named_model
+from hitweave.formats.defaults import Setup
 from hitweave.formats.selection import Selection
-from hitweave.models.folder import is_flow
+from hitweave.models.folder import is_flow, users_folder
 from hitweave.pipeline.detector_kinds import kind_of
+from hitweave.pipeline.finders import is_weave
+from hitweave.pipeline.users_finders import AnyModel, NamedFinder
 from hitweave.reporting.reports import Outputs, report_files
 from hitweave.studies.comparisons import points, wires
 from hitweave.studies.comparisons.sets import Batches, Simulated, read, set_of_each
@@ -25,15 +31,15 @@ def compare(
     inputs: Input | Sequence[Input] = (),
     out: Outputs = None,
     *,
-    detector: str | Path | None = None,
-    models: str | Path | Sequence[str | Path] = (),
+    detector: AnyDetector | None = None,
+    models: AnyModel | Sequence[AnyModel] | Mapping[str, AnyModel] = (),
     generators: str | Sequence[str] = (),
-    refine: bool = False,
+    refine: bool | str | Path = False,
     flow_inputs: str | None = None,
     background: float | Sequence[float] = (),
     dead_wires: float | Sequence[float] = (),
     plot: str | Path | None = None,
-    calibration: str | Path | None = None,
+    calibration: AnyCalibration | None = None,
     field: float | None = None,
     events: Selection = None,
     seed: int = 0,
@@ -44,16 +50,25 @@ def compare(
     paper's Table 1, and with `detector="cld"` the kinds of particle flow. For wires and strips,
     `refine` adds each finder as weave refines it, and `background` and `dead_wires` are the points
     of two scans. `out` names a page (.html), the figures (.json) or both, and `plot` a picture.
+    A model may be a finder object, and a dict of models gives them their names in the report.
     """
-    sources, names = _listed(inputs), _listed(generators)
-    chosen = [named_model(model) for model in _listed(models)]
+    sources, names = listed(inputs), _listed(generators)
+    entered = _by_name(models)
+    chosen = list(entered.values())
+    refiner = named_model(refine) if is_name(refine) else next(filter(is_weave, chosen), None)
+    # As in `reconstruct`, a model folder brings its detector.
+    trained = refiner or next(filter(users_folder, chosen), None)
     if sources and names:
         raise InputError("A comparison takes input files or generators, and not both.")
-    opened = open_inputs(sources, detector, calibration, field=field) if sources else None
+    opened = open_inputs(sources, detector, calibration, trained, field) if sources else None
     opened = opened and with_field_of_hits(opened, events)
     usual = "cld" if any(map(is_flow, chosen)) else "redvid"
-    setup = choose_setup(detector or SHIPPED + usual, calibration, field=field)
-    loaded = opened.detector if opened else load_setup(setup)
+    if opened:
+        loaded = opened.detector
+    else:
+        folder = users_folder(trained) if detector is None else None
+        implied = trained_for(folder) if folder else Setup(usual)
+        loaded = load_setup(choose_setup(detector, calibration, implied, field))
     scans = wires.Scans(_listed(background), _listed(dead_wires), seed)
     of_points = kind_of(loaded).matching == "points"
     if of_points and (scans.background or scans.dead_wires):
@@ -62,16 +77,23 @@ def compare(
         )
     run: Callable[[dict[str, Batches]], PointComparison | WireComparison | FlowComparison]
     generate: Callable[[], list[str]]
-    if _compares_flow(loaded, chosen, flow_inputs, refine):
+    if _compares_flow(loaded, chosen, flow_inputs, bool(refine)):
         from hitweave.studies.comparisons import flow
 
-        run = partial(flow.compare_flow, loaded, models=chosen, inputs=flow_inputs)
+        run = partial(flow.compare_flow, loaded, models=entered, inputs=flow_inputs)
         generate = flow.usual_generators
     elif of_points:
-        run = partial(points.compare_points, loaded, models=chosen)
+        run = partial(points.compare_points, loaded, models=entered, refiner=refiner)
         generate = partial(points.usual_generators, loaded)
     else:
-        run = partial(wires.compare_wires, loaded, models=chosen, refine=refine, scans=scans)
+        run = partial(
+            wires.compare_wires,
+            loaded,
+            models=entered,
+            refine=bool(refine),
+            scans=scans,
+            refiner=refiner,
+        )
         generate = wires.usual_generators
 
     sets: dict[str, Batches]
@@ -85,6 +107,21 @@ def compare(
     with report_files(out, plot, [*files, *(opened.files if opened else ())]) as save:
         save(comparison := run(sets))
     return comparison
+
+
+def _by_name(models: Any) -> dict[str, str]:
+    """An object is shown under the name of its class, with a number if another has that too."""
+    if isinstance(models, Mapping):
+        return {str(name): named_model(model) for name, model in models.items()}
+    entered: dict[str, str] = {}
+    for model in map(named_model, _listed(models)):
+        name = str(model)
+        if isinstance(model, NamedFinder):
+            name = name[:-1].partition(":")[2]
+            names = chain([name], (f"{name} {number}" for number in count(2)))
+            name = next(free for free in names if free not in entered)
+        entered[name] = model
+    return entered
 
 
 def _compares_flow(

@@ -13,6 +13,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.execution.inputs import Input, Inputs, open_inputs, run_metadata
+from hitweave.execution.objects import AnyCalibration, AnyDetector
 from hitweave.execution.result import Progress, Result
 from hitweave.execution.runner import gather, produce
 from hitweave.execution.scheduler import Scheduler
@@ -42,8 +43,8 @@ def convert(
     version: str | None = None,
     sample: str | None = None,
     jets: str | None = None,
-    detector: str | Path | None = None,
-    calibration: str | Path | None = None,
+    detector: AnyDetector | None = None,
+    calibration: AnyCalibration | None = None,
     field: float | None = None,
     events: Selection = None,
     skip_bad_events: bool = False,

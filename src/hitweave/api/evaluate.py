@@ -9,8 +9,6 @@ from functools import partial, reduce
 from pathlib import Path
 from threading import Lock
 
-import pyarrow as pa
-
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.evaluation.grades import (
@@ -23,6 +21,7 @@ from hitweave.evaluation.grades import (
 from hitweave.events.events import Events
 from hitweave.execution.inputs import Input, Inputs, open_inputs
 from hitweave.execution.locating import sources_of
+from hitweave.execution.objects import AnyCalibration, AnyDetector, is_name
 from hitweave.execution.result import Progress
 from hitweave.execution.runner import gather
 from hitweave.execution.scheduler import Scheduler
@@ -30,7 +29,7 @@ from hitweave.execution.skipping import without_bad_events
 from hitweave.execution.threads import ordered_map
 from hitweave.formats.groups import open_groups
 from hitweave.formats.labels import has_only_labels, has_tracks, needs_no_detector, read_labelled
-from hitweave.formats.opening import Source, open_source, open_table
+from hitweave.formats.opening import Source, is_in_memory, open_source, open_table
 from hitweave.formats.selection import Selection
 from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.reporting.reports import Outputs, report_files
@@ -44,8 +43,8 @@ def evaluate(
     *,
     groups: Input | None = None,
     matching: str | None = None,
-    detector: str | Path | None = None,
-    calibration: str | Path | None = None,
+    detector: AnyDetector | None = None,
+    calibration: AnyCalibration | None = None,
     events: Selection = None,
     skip_bad_events: bool = False,
     plot: str | Path | None = None,
@@ -57,7 +56,8 @@ def evaluate(
 
     Particles are graded by MLPF's rules, space points by TrackML's, and wires by Belle II's.
     `matching` names another rule for tracks: "belle2" or "double-majority".
-    `groups` is another program's table of `event_id, hit_id, track_id`, for the hits in `inputs`.
+    `groups` is another program's table of `event_id, hit_id, track_id`, or a label for each row of
+    `inputs`.
     `out` names a page (.html), the figures (.json) or both, and `plot` a picture.
     """
     if matching not in (None, *TALLIES):
@@ -66,12 +66,12 @@ def evaluate(
     opened = open_inputs(hits, detector, calibration)
     if skip_bad_events:
         opened = without_bad_events(opened, events, scheduler)
-    if isinstance(answer, str | Path):
-        answer = opened.fetch(answer)
-        if scheduler is not None and opened.downloads.holds(answer):
+    if answer is not None:
+        if len(opened.sources) > 1:
+            raise InputError("A table of tracks can be graded against one input only.")
+        answer = opened.groups(answer)
+        if scheduler is not None and isinstance(answer, Path) and opened.downloads.holds(answer):
             raise InputError("On a scheduler, the table of tracks must be a file that workers see.")
-    if answer is not None and len(opened.sources) > 1:
-        raise InputError("A table of tracks can be graded against one input only.")
     tables = [open_source(source) for source in opened.sources]
     # Unless its user names a detector, a table of points is graded by its labels alone.
     bare = all(map(needs_no_detector if detector is None else has_only_labels, tables))
@@ -113,12 +113,12 @@ def evaluate(
 
 def _hits_and_answer(
     inputs: Input | Sequence[Input], groups: Input | None
-) -> tuple[list[Source], Source | None]:
+) -> tuple[list[Source], Input | None]:
     """A table of tracks with no truth may also stand among the inputs."""
     given = sources_of(inputs)
-    hits, answers = [], [] if groups is None else sources_of(groups)
+    hits, answers = [], [] if groups is None else [groups]
     for source in given:
-        is_table = isinstance(source, pa.Table) or os.path.isfile(str(source))
+        is_table = is_in_memory(source) or os.path.isfile(str(source))
         table = open_source(source) if is_table else None
         if has_tracks(table) and "particle_id" not in table:
             answers.append(source)
@@ -135,7 +135,7 @@ def _hits_and_answer(
 
 
 def _own_tracks(source: Source) -> Source:
-    return Path(source).absolute() if isinstance(source, str | Path) else source
+    return Path(source).absolute() if is_name(source) else open_table(source).held
 
 
 def _grader(

@@ -1,7 +1,6 @@
 """Extrapolate the tracks of a reconstruction."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +9,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.execution.inputs import Input, open_inputs
+from hitweave.execution.objects import AnyCalibration, AnyDetector
 from hitweave.fitting.extrapolate import extrapolate_tracks, from_nearer_end
 from hitweave.formats.selection import Selection
 from hitweave.propagation.targets import Target
@@ -20,8 +20,8 @@ def extrapolate(
     to: Target,
     *,
     start: str = "nearer",
-    detector: str | Path | None = None,
-    calibration: str | Path | None = None,
+    detector: AnyDetector | None = None,
+    calibration: AnyCalibration | None = None,
     events: Selection = None,
 ) -> pa.Table:
     """Each track's state and covariance at a `Point`, a `Line`, a `Plane` or a `Cylinder`.

@@ -11,6 +11,7 @@ from hitweave.detectors.alignment import aligned
 from hitweave.errors import InputError
 from hitweave.events.schema import OBSERVED
 from hitweave.execution.inputs import Input, open_inputs
+from hitweave.execution.objects import AnyDetector
 from hitweave.execution.shipped import named_model
 from hitweave.finding.published.redvid.encreg import EncReg
 from hitweave.finding.published.redvid.parameters import PARAMETERS
@@ -29,7 +30,7 @@ _SCHEMA = pa.schema(
 def regress(
     inputs: Input | Sequence[Input],
     *,
-    detector: str | Path | None = None,
+    detector: AnyDetector | None = None,
     model: str | Path = "shipped:encreg",
     events: Selection = None,
 ) -> pa.Table:

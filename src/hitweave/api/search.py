@@ -10,9 +10,11 @@ from hitweave.api.train import require_training
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.evaluation.search import Search, Trial, beats
+from hitweave.execution.locating import listed
 from hitweave.execution.shipped import named_model
 from hitweave.formats.atomic import check_target
 from hitweave.pipeline.finders import load_finder
+from hitweave.pipeline.users_finders import AnyModel
 from hitweave.reporting.reports import report_files
 from hitweave.studies.search.folder import REPORTS, claim
 from hitweave.studies.search.ladder import SHIPPED_LADDER, Ladder, detector_of
@@ -30,7 +32,7 @@ def search(
     ladder: str | Path | None = None,
     designs: int = 16,
     rounds: int = 1,
-    finders: str | Path | Sequence[str | Path] = (),
+    finders: AnyModel | Sequence[AnyModel] = (),
     top_only: bool = False,
     seed: int = 0,
 ) -> Search:
@@ -51,7 +53,7 @@ def search(
     if top_only:
         steps = steps.model_copy(update={"levels": steps.levels[-1:] * len(steps.levels)})
     detectors = {level.model_dump_json(): detector_of(level, path) for level in steps.levels}
-    given = list(map(named_model, [finders] if isinstance(finders, str | Path) else finders))
+    given = list(map(named_model, listed(finders)))
     for finder in given:
         load_finder(finder, detectors[steps.levels[-1].model_dump_json()])
     require_training("optuna")

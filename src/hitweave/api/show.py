@@ -12,6 +12,7 @@ from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import TRACKS
 from hitweave.execution.inputs import Input, Inputs, open_inputs
+from hitweave.execution.objects import AnyCalibration, AnyDetector
 from hitweave.execution.result import Progress
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.groups import open_groups
@@ -34,9 +35,9 @@ def show(
     *,
     events: Selection = None,
     worst: int | None = None,
-    groups: str | Path | None = None,
-    detector: str | Path | None = None,
-    calibration: str | Path | None = None,
+    groups: Input | None = None,
+    detector: AnyDetector | None = None,
+    calibration: AnyCalibration | None = None,
     light: bool = False,
     progress: Progress | None = None,
 ) -> Display:
@@ -60,8 +61,8 @@ def show(
     usual = events is None and worst is None
     if usual:
         events = _USUAL_EVENTS if suffix == PAGE else 1
-    table = None if groups is None else opened.fetch(groups)
-    read = [*opened.files, *filter(None, [table])]
+    table = None if groups is None else opened.groups(groups)
+    read = [*opened.files, *([table] if isinstance(table, Path) else [])]
     output = nullcontext() if path is None else atomic_output(path, read)
     with output as partial, closing(_batches(opened, table, events)) as batches:
         if worst is None:

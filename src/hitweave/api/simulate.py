@@ -14,6 +14,7 @@ from hitweave.detectors.requirements import reduced_of
 from hitweave.errors import InputError
 from hitweave.execution.chunks import Piece
 from hitweave.execution.inputs import Inputs, choose_setup, load_setup, run_metadata
+from hitweave.execution.objects import AnyCalibration, AnyDetector
 from hitweave.execution.result import Progress, Result
 from hitweave.execution.run import Run
 from hitweave.execution.scheduler import Scheduler
@@ -33,14 +34,14 @@ _BATCH_EVENTS, _BATCH_PARTICLES = 32, 4000
 def simulate(
     out: str | Path | None = None,
     *,
-    detector: str | Path | None = None,
+    detector: AnyDetector | None = None,
     generator: str | None = None,
     events: int | range = 100,
     seed: int = 0,
     background: float = 1.0,
     pileup: float | None = None,
     vary: bool = False,
-    calibration: str | Path | None = None,
+    calibration: AnyCalibration | None = None,
     field: float | None = None,
     threads: int = 1,
     scheduler: Scheduler = None,

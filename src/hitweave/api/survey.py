@@ -7,6 +7,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.execution.inputs import Input, open_inputs
 from hitweave.execution.learning import learned
+from hitweave.execution.objects import AnyCalibration
 from hitweave.formats.registry import UNDESCRIBED
 from hitweave.models.survey_folder import require_replaceable, write_survey
 
@@ -16,7 +17,7 @@ def survey(
     out: str | Path | None = None,
     *,
     field: float,
-    calibration: str | Path | None = None,
+    calibration: AnyCalibration | None = None,
 ) -> Detector:
     """Learn the detector from hits alone, as `reconstruct` does when it is given none.
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from hitweave.detectors.detector import Detector, load_detector
 from hitweave.errors import InputError
-from hitweave.execution.inputs import choose_setup, load_setup, open_inputs, trained_for
-from hitweave.execution.locating import locate
+from hitweave.execution.inputs import Input, choose_setup, load_setup, open_inputs, trained_for
+from hitweave.execution.locating import listed, locate
+from hitweave.execution.objects import AnyCalibration, AnyDetector, is_name
 from hitweave.execution.shipped import SHIPPED, is_shipped_detector, named_model
 from hitweave.extras import require
 from hitweave.formats.defaults import implied_setup
@@ -33,11 +34,11 @@ def train(
     *,
     minutes: float = 10,
     steps: int | None = None,
-    detector: str | Path | None = None,
-    calibration: str | Path | None = None,
+    detector: AnyDetector | None = None,
+    calibration: AnyCalibration | None = None,
     field: float | None = None,
     field_integral: float | None = None,
-    data: str | Path | Sequence[str | Path] = (),
+    data: Input | Sequence[Input] = (),
     events: Selection = None,
     start_from: str | Path | None = None,
     preset: str | None = None,
@@ -68,9 +69,10 @@ def train(
     if out is None and folder.exists():
         raise InputError(f"{folder} exists: give it with -o to resume or replace it, or another.")
     start_from = None if start_from is None else named_model(start_from)
-    found = locate(data) if data else None  # it holds the copies of URLs
-    files = [Path(str(source)) for source in found.sources] if found else []
-    inputs = [*files, *(Path(name) for name in (detector, calibration) if name)]
+    given = listed(data)
+    found = locate(given) if given else None  # it holds the copies of URLs and of tables
+    files = found.as_files() if found else []
+    inputs = [*files, *(Path(name) for name in (detector, calibration) if name and is_name(name))]
     request = Request(
         kind, minutes, files, events, start_from, calibration, field, preset, seed, steps, inputs
     )
@@ -87,7 +89,7 @@ def require_training(*more: str) -> None:
     require("train", *_EXTRA, *more)
 
 
-def _weave(request: Request, named: str | Path | None, out: Path, budget: Budget) -> None:
+def _weave(request: Request, named: AnyDetector | None, out: Path, budget: Budget) -> None:
     detector = _detector(request, named)
     finder = "layer-led" if detector is None else kind_of(detector).finder
     if detector is not None and finder == "spirals":
@@ -106,7 +108,7 @@ def _weave(request: Request, named: str | Path | None, out: Path, budget: Budget
         raise InputError(f"A model for space points has no part '{kind}': train 'weave'.")
 
 
-def _published(request: Request, named: str | Path | None, out: Path, budget: Budget) -> None:
+def _published(request: Request, named: AnyDetector | None, out: Path, budget: Budget) -> None:
     kind, start_from = request.kind, request.start_from
     if kind in LEARNED and not request.data and named is None:
         usual = trained_for(load_model(start_from).folder).detector if start_from else "redvid"
@@ -123,7 +125,7 @@ def _published(request: Request, named: str | Path | None, out: Path, budget: Bu
     run(design, detector, out, budget=budget, **_options(request, detector))
 
 
-def _flow(request: Request, named: str | Path | None, out: Path, budget: Budget) -> None:
+def _flow(request: Request, named: AnyDetector | None, out: Path, budget: Budget) -> None:
     calibration, start_from, field = request.calibration, request.start_from, request.field
     both = not request.data and (named, calibration, field) == (None, None, None)
     if both and (tuned := users_folder(start_from)):
@@ -163,13 +165,13 @@ def _options(request: Request, detector: Detector | None) -> dict[str, Any]:
     }
 
 
-def _described_detector(request: Request, named: str | Path | None) -> Detector:
+def _described_detector(request: Request, named: AnyDetector | None) -> Detector:
     if (detector := _detector(request, named)) is None:
         raise InputError(f"{request.kind} needs the detector of these hits, so name it with -d.")
     return detector
 
 
-def _detector(request: Request, named: str | Path | None) -> Detector | None:
+def _detector(request: Request, named: AnyDetector | None) -> Detector | None:
     """None for plain space points, of which nothing says where they were measured."""
     calibration, field, tuned = request.calibration, request.field, users_folder(request.start_from)
     if not request.data:

@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from hitweave.errors import InputError
 from hitweave.execution.inputs import Input, Inputs, open_inputs
+from hitweave.execution.objects import AnyDetector
 from hitweave.execution.result import Progress
 from hitweave.execution.skipping import skipped_events, without_bad_events
 from hitweave.flow.contract import fullest_layouts, records_of
@@ -42,7 +42,7 @@ class Validation:
 def validate(
     inputs: Input | Sequence[Input],
     *,
-    detector: str | Path | None = None,
+    detector: AnyDetector | None = None,
     field: float | None = None,
     events: Selection = None,
     skip_bad_events: bool = False,

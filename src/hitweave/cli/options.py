@@ -37,6 +37,10 @@ Model = Annotated[
     str,
     Option(metavar="NAME|PATH", help="weave, baseline, a model folder, or your own module:Class."),
 ]
+RefineWith = Annotated[
+    str | None,
+    Option(metavar="PATH", help="Refine with this weave model, trained for the detector."),
+]
 Events = Annotated[
     str | None,
     Option(metavar="N|A:B", help="The first N events, or those with ids from A to B, without B."),

@@ -48,6 +48,7 @@ class Detector:
     description: Description
     field_map: FieldMap | None = None  # with one, `field` and `field_profile` approximate it
     modules_file: Path | None = None
+    folder: Path = Path()  # where the files that the description names lie
 
     @cached_property
     def modules(self) -> Modules | None:
@@ -205,6 +206,7 @@ def build_detector(
         description=_with_source_upstream(description, layers),
         field_map=field_map,
         modules_file=folder / description.modules if description.modules else None,
+        folder=folder.absolute(),
     )
 
 

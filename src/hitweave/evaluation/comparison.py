@@ -87,7 +87,7 @@ class PointRow:
     finder: str
     kind: str | None  # of a network
     alone: PointPerformance
-    refined: PointPerformance  # with `--refine`; the time includes the finder's
+    refined: PointPerformance | None  # with `--refine`, if it can; the time includes the finder's
     accuracies: dict[str, float]
     published: dict[str, float]  # for that kind, on the authors' set of that size
 

@@ -36,16 +36,14 @@ def content(path: Path) -> str:
 
 def tables_of(setup: Setup, detector: Detector) -> list[Path]:
     """The tables that a user's description names."""
-    if not (folder := Path(setup.detector or "").parent).is_absolute():
-        return []
-    description = detector.description
+    folder, description = Path(setup.detector or "").parent, detector.description
     names = (
         description.wire_layers,
         description.sensors,
         description.modules,
         description.field_map,
     )
-    return [folder / name for name in names if name]
+    return [path for name in names if name and (path := folder / name).is_absolute()]
 
 
 def described_detector(setup: Setup, detector: Detector) -> str:

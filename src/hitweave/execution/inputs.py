@@ -6,13 +6,25 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.execution.identity import tables_of
-from hitweave.execution.locating import Input, locate
+from hitweave.execution.labelling import Given, groups_table
+from hitweave.execution.locating import Input, locate, sources_of, with_true_targets
 from hitweave.execution.naming import Label, relabelled, renamed_sources, short_paths
+from hitweave.execution.objects import (
+    AnyCalibration,
+    AnyDetector,
+    is_name,
+    setup_of_object,
+    with_calibration,
+)
+from hitweave.execution.result import Result
 from hitweave.execution.shipped import (
     is_shipped_detector,
     named_calibration,
@@ -21,12 +33,14 @@ from hitweave.execution.shipped import (
 )
 from hitweave.execution.stored_setup import is_detector_of, load_copies, stored, without_folder
 from hitweave.execution.urls import Downloads, is_url, without_secrets
+from hitweave.formats.authorship import is_submission
 from hitweave.formats.defaults import Setup, implied_setup
 from hitweave.formats.duplicates import without_duplicates
 from hitweave.formats.flat import particles_file
 from hitweave.formats.folder import Folder
+from hitweave.formats.frames import is_table
 from hitweave.formats.ids import IdSet
-from hitweave.formats.opening import Source, files_of, gathered, open_source
+from hitweave.formats.opening import Source, files_of, gathered, open_source, open_table
 from hitweave.formats.points import has_plain_points
 from hitweave.formats.read import BATCH_HITS, read_events
 from hitweave.formats.registry import EVENT_FILE, UNDESCRIBED, format_of
@@ -71,6 +85,24 @@ class Inputs:
         if len(found) > 1:
             raise InputError(f"{without_secrets(str(name))} must name one file.")
         return found[0].absolute()
+
+    def groups(self, given: Input) -> Path | pa.Table:
+        """A file or a table of `event_id, hit_id, track_id`, from that or from each row's label."""
+        if is_name(given):
+            return self.fetch(given)
+        if isinstance(given, Result) and given.path and is_submission(given.path):
+            return given.path.absolute()
+        if isinstance(given, list | tuple) and len(given) == 1 and not np.isscalar(given[0]):
+            return self.groups(given[0])
+        if isinstance(given, Result):
+            return given.to_arrow("hits").select(["event_id", "hit_id", "track_id"])
+        if not (is_table(given) or isinstance(given, Table)):
+            return groups_table(given, self.sources[0])
+        (table,) = sources_of(given)
+        return open_table(table).held
+
+    def as_given(self) -> tuple[Given, ...]:
+        return tuple(Given.of(source, label) for source, label in self.labelled())
 
     def skipped_in(self, source: Source) -> Mapping[int, str]:
         return self.skipped.get(str(source), {}) if isinstance(source, Path) else {}
@@ -143,17 +175,13 @@ def prepared(batch: StoredEvents, label: Label) -> StoredEvents:
     """A batch as it was read, under its label and with the targets that its truth gives."""
     if label is not None:
         batch = replace(batch, source=relabelled(batch.source, label))
-    if "generated" not in batch.flow:
-        return batch
-    from hitweave.flow.targets import with_targets  # tracking starts sooner without it
-
-    return cast(StoredEvents, with_targets(batch))
+    return with_true_targets(batch)
 
 
 def open_inputs(
     inputs: Input | Sequence[Input],
-    detector: str | Path | None,
-    calibration: str | Path | None,
+    detector: AnyDetector | None,
+    calibration: AnyCalibration | None,
     model: str | Path | None = None,
     field: float | None = None,
 ) -> Inputs:
@@ -185,15 +213,19 @@ def _undescribed_if_points(source: Source, implied: Setup) -> Setup:
 
 
 def choose_setup(
-    detector: str | Path | None,
-    calibration: str | Path | None,
+    detector: AnyDetector | None,
+    calibration: AnyCalibration | None,
     implied: Setup | None = None,
     field: float | None = None,
 ) -> Setup:
     setup = implied or Setup()
-    if detector or not setup.detector:
+    if not isinstance(detector, str | Path | None):
+        setup = setup_of_object(detector)  # it brings its own calibration and field
+    elif detector or not setup.detector:
         setup = _with_detector(setup, named_detector(detector) if detector else DEFAULT_DETECTOR)
-    if calibration:
+    if not isinstance(calibration, str | Path | None):
+        setup = with_calibration(setup, calibration)
+    elif calibration:
         named = named_calibration(calibration, str(setup.detector))
         setup = setup._replace(calibration=named, calibration_copy=None)
     return setup if field is None else setup._replace(field=float(field))

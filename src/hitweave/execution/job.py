@@ -4,7 +4,10 @@ import logging
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
+
+import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
@@ -12,9 +15,10 @@ from hitweave.evaluation.diagnosis import diagnosis
 from hitweave.evaluation.run_quality import RunQuality
 from hitweave.execution import identity
 from hitweave.execution.chunks import chunks_of
-from hitweave.execution.inputs import Inputs, run_metadata
+from hitweave.execution.inputs import Input, Inputs, run_metadata
 from hitweave.execution.learning import with_learned_detector
 from hitweave.execution.lookahead import Lookahead
+from hitweave.execution.objects import is_name
 from hitweave.execution.preflight import preflight
 from hitweave.execution.reco_config import (
     TRUTH,
@@ -27,14 +31,17 @@ from hitweave.execution.reco_config import (
 from hitweave.execution.result import Progress, Result
 from hitweave.execution.runner import produce
 from hitweave.execution.scheduler import Scheduler
+from hitweave.execution.shipped import named_model
 from hitweave.execution.skipping import skipped_events
 from hitweave.execution.urls import without_secrets
 from hitweave.formats.authorship import is_submission
 from hitweave.formats.read import BATCH_HITS
 from hitweave.formats.selection import Selection
+from hitweave.formats.table import IN_MEMORY
 from hitweave.models.folder import is_flow
 from hitweave.pipeline.analysis import Analysis
 from hitweave.pipeline.detector_kinds import kind_of
+from hitweave.pipeline.users_finders import NamedFinder
 
 
 class Job:
@@ -44,30 +51,32 @@ class Job:
         self,
         inputs: Inputs,
         model: str | Path | None = None,
-        groups: str | Path | None = None,
+        groups: Input | None = None,
         mass: str = "pion",
-        refine: bool = False,
+        refine: bool | str | Path = False,
         flow_inputs: str | None = None,
         device: str = "cpu",
         scheduler: Scheduler = None,
         analysis: Analysis | None = None,
     ) -> None:
-        model = chosen_model(model, inputs.detector, groups is not None, refine, flow_inputs)
-        if model == "weave":
+        refine = named_model(refine) if is_name(refine) else bool(refine)
+        if model is None and isinstance(refine, str):
+            model, refine = refine, True
+        model = chosen_model(model, inputs.detector, groups is not None, bool(refine), flow_inputs)
+        if model == "weave" or refine:
             inputs = with_learned_detector(inputs)
         self.inputs, self.scheduler = inputs, scheduler
         self.options: dict[str, Any] = {"model": model, "inputs": flow_inputs}
         if model is None or not is_flow(model):
-            shown = groups and without_secrets(str(groups))
-            self.options = {"model": model, "groups": shown, "refine": refine, "mass": mass}
+            shown = {"model": model and str(model), "groups": _shown(groups)}
+            self.options = shown | {"refine": refine, "mass": mass}
         analysis = analysis or Analysis()
         self.options |= analysis.options()
-        self.tables = [] if groups is None or groups == TRUTH else [inputs.fetch(groups)]
-        if self.tables and len(inputs.sources) > 1:
-            raise InputError(f"{self.options['groups']} can give the groups of one input only.")
+        given = _given(groups, inputs)
+        self.tables = [given] if isinstance(given, Path) else []
         if scheduler is not None and any(map(inputs.downloads.holds, self.tables)):
             raise InputError("With a scheduler, --groups must be a file that the workers can see.")
-        given = str(self.tables[0]) if self.tables else None if groups is None else TRUTH
+        given = str(given) if self.tables else given
         self.config = RecoConfig(model, given, mass, refine, flow_inputs, device, analysis)
         self.reconstruction = self._load(self.config, inputs.detector)
 
@@ -97,12 +106,19 @@ class Job:
             inputs.setup, inputs.detector, model_hash, **self.options, events=events
         )
         metadata |= skipped_events(inputs)
-        module = users_module(model_hash) if out or self.scheduler else None
+        is_object = isinstance(config.model, NamedFinder)
+        module = users_module(model_hash) if (out or self.scheduler) and not is_object else None
         code = identity.users_code(module) if module else {}
         state = identity.state_of(reconstruction.finder) if module else None
+        if is_object or isinstance(config.groups, pa.Table):
+            state = token_hex()  # nothing tells whether it has changed, so no run resumes
+        if refiner := getattr(config.refine and reconstruction.refiner, "model", None):
+            state = f"{state} {refiner.hash}"
         make = partial(config.step, reconstruction)
         if self.scheduler is not None:
             config = replace(config, model=config.model and from_anywhere(config.model))
+            if isinstance(config.refine, str):
+                config = replace(config, refine=from_anywhere(config.refine))
             root = identity.import_root(module) if module else None
             make = partial(on_worker, config, model_hash, root, code)
         return produce(
@@ -120,6 +136,21 @@ class Job:
             also_read=self.tables,
             depends_on=(config.device, code, state),
         )
+
+
+def _shown(groups: Input | None) -> str | None:
+    if groups is None:
+        return None
+    return without_secrets(str(groups)) if is_name(groups) else IN_MEMORY
+
+
+def _given(groups: Input | None, inputs: Inputs) -> Any:
+    """None, `TRUTH`, a file or a table."""
+    if groups is None or (isinstance(groups, str) and groups == TRUTH):
+        return groups
+    if len(inputs.sources) > 1:
+        raise InputError(f"{_shown(groups)} can give the groups of one input only.")
+    return inputs.groups(groups)
 
 
 def _reviewed(

@@ -40,7 +40,7 @@ def preflight(
     # A user's finder may keep a state, so it sees each event once, and takes part in no trial.
     is_users = users_module(reconstruction.model_hash) is not None
     # A calibration that the user names stands, and so do the groups that they give.
-    is_given = inputs.setup.calibration or config.groups or is_users
+    is_given = inputs.setup.calibration or config.groups is not None or is_users
     with inputs.downloads.naming_urls(), ExitStack() as stack:
         if may_be_uniform(detector):
             gain = 0.0

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
+from hitweave.evaluation.track_truth import with_matched_particles
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.execution import identity
@@ -47,9 +48,9 @@ class RecoConfig:
     """How to reconstruct, in names and paths."""
 
     model: str | None
-    groups: str | None
+    groups: str | pa.Table | None
     mass: str
-    refine: bool
+    refine: bool | str  # or the weave model that is to refine
     flow_inputs: str | None
     device: str
     analysis: Analysis
@@ -69,7 +70,7 @@ class RecoConfig:
     def given_groups(self, stack: ExitStack) -> Callable[[Events], Array] | None:
         if self.groups is None:
             return None
-        true = self.groups == TRUTH
+        true = isinstance(self.groups, str) and self.groups == TRUTH
         return true_groups if true else stack.enter_context(open_groups(self.groups))
 
     def step(self, reconstruction: Any, detector: Detector, stack: ExitStack) -> Step:
@@ -83,7 +84,7 @@ class RecoConfig:
             events = reconstruction(unreconstructed(read), groups)
             if self.submitted:
                 return _submitted(to_arrow(events, read))
-            return to_arrow(self.analysis(events, detector), read)
+            return to_arrow(with_matched_particles(self.analysis(events, detector)), read)
 
         return table
 
@@ -107,7 +108,7 @@ def chosen_model(
         if named and model != "weave" and not users_folder(model):
             raise InputError("--groups takes the place of --model, so give only one.")
         return None
-    return str(model)
+    return model
 
 
 def from_anywhere(model: str) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,11 +12,15 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from hitweave.errors import InputError
 from hitweave.evaluation.run_quality import QualityTally, RunQuality
 from hitweave.events.collection import Array
+from hitweave.execution.labelling import Given, labels_of
+from hitweave.extras import require_library
 from hitweave.formats.arrow import no_events
 from hitweave.formats.authorship import RECONSTRUCT, command_of, is_submission
 from hitweave.formats.event_file import file_metadata
+from hitweave.formats.flat_tables import flat_table, needed_for
 from hitweave.formats.flow_columns import has_flow
 from hitweave.formats.nested import has_fields
 from hitweave.formats.root_file import root_table
@@ -41,14 +45,53 @@ class Result:
     delimiter: str = field(default=",", repr=False)  # of a text file
     n_candidates: int | None = None  # None, unless there was particle flow
     n_jets: int | None = None
+    inputs: Sequence[Given] = field(default=(), repr=False, compare=False)
 
     @property
     def quality(self) -> RunQuality | None:
         """None, unless the events were reconstructed."""
         return RunQuality(**self.metadata["quality"]) if "quality" in self.metadata else None
 
-    def to_arrow(self) -> pa.Table:
-        """All of the output. `.to_pandas()` takes it from there."""
+    def to_arrow(self, name: str | None = None) -> pa.Table:
+        """All of the output, with a row for each event; or the flat table of this `name`.
+
+        That is "tracks", "hits", "particles", "vertices", "jets", "events" or any other collection.
+        """
+        return self._stored() if name is None else flat_table(self._events(name), name)
+
+    def to_pandas(self, name: str | None = None) -> Any:
+        """What `to_arrow` gives, as a pandas frame."""
+        require_library("pandas")
+        return self.to_arrow(name).to_pandas()
+
+    def to_polars(self, name: str | None = None) -> Any:
+        """What `to_arrow` gives, as a Polars frame."""
+        return require_library("polars").from_arrow(self.to_arrow(name))
+
+    def labels(self, rows: Any = None) -> Any:
+        """The `track_id` of each row of the input, in its order; -1 for a hit on no track.
+
+        A frame gets a Series, with its index, and several inputs get a list. `rows` are any other
+        table or file of these hits. Rows of events that the run left out get -1 too.
+        """
+        if rows is None and not self.inputs:
+            raise InputError("Only `reconstruct` remembers its input, so name the rows to label.")
+        events = self._events("hits")
+        if rows is not None:
+            own = (given for given in self.inputs if given.item is rows)
+            return labels_of(events, next(own, Given(rows, is_input=False)))
+        labels = [labels_of(events, given) for given in self.inputs]
+        return labels if len(labels) > 1 else labels[0]
+
+    def _events(self, name: str) -> pa.Table:
+        """At least the columns that the flat table of this name needs."""
+        if self.path is not None and is_submission(self.path):
+            raise InputError(f"{self.path} is one flat table already, which to_arrow() reads.")
+        if self.path is None or self.path.suffix.lower() != ".parquet":
+            return self._stored()
+        return pq.read_table(self.path, columns=needed_for(name, pq.read_schema(self.path).names))
+
+    def _stored(self) -> pa.Table:
         if self.path is None:
             return self.table
         if is_submission(self.path):
@@ -119,8 +162,8 @@ class Totals:
 
     def result(self, path: Path | None, table: pa.Table | None = None) -> Result:
         n = self.counts
-        flow = {"n_candidates": n.get("candidates"), "n_jets": n.get("jets")}
-        return Result(path, n["events"], n["hits"], n["tracks"], self.metadata, table, ",", **flow)
+        flow = n.get("candidates"), n.get("jets")
+        return Result(path, n["events"], n["hits"], n["tracks"], self.metadata, table, ",", *flow)
 
 
 def save(

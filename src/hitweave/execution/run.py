@@ -1,7 +1,6 @@
 """Take chunks of events through a step and into an output, from where an earlier run stopped."""
 
 import logging
-import pickle
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
@@ -27,6 +26,7 @@ from hitweave.formats.atomic import check_target, replace_output
 from hitweave.formats.authorship import command_of, is_submission
 from hitweave.formats.dataset import check_folder, names_folder, write_dataset
 from hitweave.formats.edm4hep.write import is_edm4hep_output
+from hitweave.formats.opening import is_in_memory
 from hitweave.formats.write import (
     check_output,
     is_root_output,
@@ -97,9 +97,11 @@ class Run:
             return replace(result, path=out)
 
     def worker_config(self) -> WorkerConfig:
+        import cloudpickle  # it comes with Dask, and sends a finder that a notebook defines
+
         setup = self.inputs.setup
         described = identity.described_detector(setup, self.inputs.detector)
-        return WorkerConfig(setup, described, pickle.dumps(self.make), self.threads)
+        return WorkerConfig(setup, described, cloudpickle.dumps(self.make), self.threads)
 
     def for_workers(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         for chunk in chunks:
@@ -146,7 +148,7 @@ class Run:
     ) -> list[Path]:
         """The parts that an earlier run has finished. Their `suffix` tells their format."""
         inputs = self.inputs
-        in_memory = any(isinstance(source, pa.Table) for source in inputs.sources)
+        in_memory = any(map(is_in_memory, inputs.sources))
         fingerprint = identity.digest(
             token_hex() if in_memory else [inputs.downloads.shown(str(s)) for s in inputs.sources],
             [(identity.content if inputs.downloads.holds(f) else identity.stamp)(f) for f in files],

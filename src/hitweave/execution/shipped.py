@@ -9,13 +9,16 @@ from pathlib import Path
 from hitweave import detectors
 from hitweave.errors import InputError
 from hitweave.models.folder import shipped_names, users_folder
+from hitweave.pipeline.users_finders import AnyModel, NamedFinder, as_name
 
 SHIPPED = "shipped:"  # before a name, it passes over any file or folder
 _DETECTORS = Path(detectors.__file__).parent
 
 
-def named_model(model: str | Path) -> str:
+def named_model(model: AnyModel) -> str:
     """A `Path` is always a folder: it cannot hold the dot of `./weave`."""
+    if isinstance(model := as_name(model), NamedFinder):
+        return model
     name = str(model)
     if isinstance(model, Path):
         return os.path.join(".", name) if name in shipped_names() or ":" in name else name

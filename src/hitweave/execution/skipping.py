@@ -14,13 +14,22 @@ from hitweave.execution.inputs import Inputs, load_setup
 from hitweave.execution.scheduler import Scheduler, cluster_map
 from hitweave.formats.defaults import Setup
 from hitweave.formats.flow_source import FlowSource
-from hitweave.formats.opening import open_source
+from hitweave.formats.opening import is_in_memory, open_source
 from hitweave.formats.selection import Selection
 
 
 def without_bad_events(inputs: Inputs, events: Selection, scheduler: Scheduler = None) -> Inputs:
     """A number of `events` counts the sound ones."""
     paths = [source for source in inputs.sources if isinstance(source, Path)]
+    with inputs.downloads.naming_urls():
+        others = [s for s in inputs.sources if not isinstance(open_source(s), FlowSource)]
+    if others:
+        name = "a table" if is_in_memory(others[0]) else inputs.downloads.shown(str(others[0]))
+        logging.getLogger("hitweave").warning(
+            "--skip-bad-events does not apply to %s, where a bad event still stops the run: it is"
+            " for EDM4hep files and MLPF's data.",
+            name if len(others) == 1 else f"{name} and {len(others) - 1} more",
+        )
     scan, skipped = partial(_scan, inputs.setup), {}
     with inputs.downloads.naming_urls():
         if scheduler is None or isinstance(events, int) or any(map(inputs.downloads.holds, paths)):

@@ -8,7 +8,8 @@ import tomllib
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import tomli_w
 
@@ -17,8 +18,12 @@ from hitweave.detectors.detector import Detector, load_detector
 from hitweave.errors import InputError
 from hitweave.formats.defaults import Setup
 
+Copy: TypeAlias = tuple[tuple[str, str], ...]  # the texts of a description and its tables, by key
+
 _DESCRIPTION = "description"
 _LARGEST_COPY = 1 << 20  # bytes; every part of an output repeats its metadata
+# The folder of a detector that was loaded from copies is gone, so these stand for it.
+COPIED_FROM = WeakKeyDictionary[Detector, Setup]()
 
 
 def without_folder(name: Any) -> Any:
@@ -30,7 +35,11 @@ def without_folder(name: Any) -> Any:
 def stored(setup: Setup, detector: Detector) -> Setup:
     """The setup with copies in place of paths. `detector` is what it loads."""
     if os.path.isabs(setup.detector or ""):
-        setup = setup._replace(detector_copy=_copy_of(Path(str(setup.detector))))
+        path = Path(str(setup.detector))
+        description = tomllib.loads(path.read_text("utf-8-sig"))
+        setup = setup._replace(detector_copy=copy_of(description, path.parent))
+    if setup.detector_copy:
+        setup = setup._replace(detector_copy=_without_paths(setup.detector_copy))
     if setup.calibration and (setup.detector_copy or os.path.isabs(setup.calibration)):
         setup = setup._replace(calibration_copy=detector.calibration.to_toml())
     return setup._replace(
@@ -48,16 +57,29 @@ def setup_of(detector: Detector) -> Setup:
     )
 
 
-def _copy_of(path: Path) -> tuple[tuple[str, str], ...]:
-    """The description loses its comments, and each file that it names is called by its key."""
-    description, texts = tomllib.loads(path.read_text("utf-8-sig")), {}
-    if "modules" in description:  # too large to copy, and only a fit needs it
-        description["modules"] = without_folder(description["modules"])
-    for key in description.keys() & FILE_KEYS:
-        file, description[key] = path.parent / description[key], key
-        if file.is_file() and file.stat().st_size <= _LARGEST_COPY:
-            texts[key] = file.read_text("utf-8-sig", "replace")
+def copy_of(description: dict[str, Any], folder: Path) -> Copy:
+    """Each small file that it names is copied, and called by its key. Others get their full path.
+
+    Modules are never copied: they are many, and only a fit needs them.
+    """
+    description, texts = dict(description), {}
+    for key in description.keys() & {*FILE_KEYS, "modules"}:
+        file = (folder / description[key]).absolute()
+        description[key] = str(file)
+        if key in FILE_KEYS and file.is_file() and file.stat().st_size <= _LARGEST_COPY:
+            description[key], texts[key] = key, file.read_text("utf-8-sig", "replace")
     return tuple(sorted((texts | {_DESCRIPTION: tomli_w.dumps(description)}).items()))
+
+
+def _without_paths(copy: Copy) -> Copy:
+    texts = dict(copy)
+    if _DESCRIPTION not in texts:
+        return copy
+    description = tomllib.loads(texts[_DESCRIPTION])
+    description |= {key: key for key in description.keys() & FILE_KEYS}
+    if "modules" in description:
+        description["modules"] = without_folder(description["modules"])
+    return tuple((texts | {_DESCRIPTION: tomli_w.dumps(description)}).items())
 
 
 def is_detector_of(setup: Setup, detector: str) -> bool:
@@ -86,7 +108,9 @@ def _load(setup: Setup) -> Detector:
             calibration = str(folder / "calibration.toml")
             Path(calibration).write_text(setup.calibration_copy, "utf-8")
         try:
-            return load_detector(detector, calibration, setup.field)
+            loaded = load_detector(detector, calibration, setup.field)
+            COPIED_FROM[loaded] = setup
+            return loaded
         except InputError as error:
             if name not in str(error):
                 raise

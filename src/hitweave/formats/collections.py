@@ -70,6 +70,7 @@ FURTHER_TRACK_COLUMNS: dict[str, Any] = {
     "perigee_covariance": (np.float64, 25),
     **_floats("perigee_px", "perigee_py", "perigee_pz"),
     **_floats("reference_x", "reference_y", "reference_z"),
+    "particle_id": np.int64,  # the true particle that it matches
 }
 
 

@@ -6,11 +6,10 @@ from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
-import pyarrow as pa
-
 from hitweave.formats.flat import particles_file
 from hitweave.formats.folder import Folder
-from hitweave.formats.opening import Source, files_of
+from hitweave.formats.opening import Source, files_of, is_in_memory
+from hitweave.formats.table import Table
 
 
 def file_id(path: Path) -> Hashable:
@@ -33,7 +32,7 @@ def without_duplicates(sources: Sequence[Source]) -> list[Source]:
     for number, source in enumerate(sources):
         is_own = [reader[key] == number for key in _keys(source)]
         if not all(is_own):
-            name = "A table" if isinstance(source, pa.Table) else source
+            name = "A table" if is_in_memory(source) else source
             logging.getLogger("hitweave").info("%s repeats another input, which counts once.", name)
         if isinstance(source, Folder):
             source = replace(source, events=dict(compress(source.events.items(), is_own)))
@@ -59,4 +58,5 @@ def _keys(source: Source) -> Iterator[Hashable]:
     elif isinstance(source, Path):
         yield from map(file_id, files_of(source))
     else:
-        yield id(source)
+        held = (source.frame, source.held) if isinstance(source, Table) else (source,)
+        yield id(next(one for one in held if one is not None))

@@ -14,6 +14,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.schema import PARTICLES
 from hitweave.formats.grouping import grouped
 from hitweave.formats.hits import (
+    parent_columns,
     particles_on_hits,
     read_hits,
     read_particles,
@@ -48,16 +49,18 @@ def particles_names(hits_name: str) -> list[str]:
 def read_flat(
     table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
-    truth = particles_file(table.path)
-    others = partial(unread_of_particles, read=["event_id", *PARTICLES])
+    file = particles_file(table.path)
+    truth = open_table(file) if file else table.particles
+    columns = PARTICLES | (parent_columns(truth.schema) if truth else {})
+    others = partial(unread_of_particles, read=["event_id", *columns])
     with (
         grouped(table, "event_id", hit_limit(detector)) as hits,
-        lookup(open_table(truth), read_particles, PARTICLES, others)
-        if truth
-        else nullcontext() as particles,
+        lookup(truth, read_particles, columns, others) if truth else nullcontext() as particles,
     ):
+        empty = np.array(table.empty_events, np.int64)
         if particles is not None:
-            hits = hits.with_empty(particles.events_outside(hits.ids()))
+            empty = np.union1d(empty, particles.events_outside(hits.ids()))
+        hits = hits.with_empty(empty)
         for rows in hits.rows(batch_hits, events):
             checked = read_hits(rows, detector, t0 := event_times(rows))
             unknown = {"hits": unread_columns(rows, checked, detector, ["event_id", "t0"])}

@@ -16,7 +16,7 @@ from hitweave.formats.ids import IdSet
 from hitweave.formats.points import MAX_POINTS
 from hitweave.formats.rows import Rows, event_ids
 from hitweave.formats.selection import Selection, check_size, selected
-from hitweave.formats.sorting import sorted_copy
+from hitweave.formats.sorting import sorted_copy, sorted_in_memory
 from hitweave.formats.table import Table
 
 INDEX_EVENTS = 32_768  # how many entries of an index are in memory at a time
@@ -106,8 +106,12 @@ def grouped(
         index = stack.enter_context(SpooledTemporaryFile(INDEX_EVENTS * _ENTRY.itemsize))
         found = _index(table, key, index, limit)
         if found is None or (rising and not found.rising):
-            folder = stack.enter_context(TemporaryDirectory(prefix="hitweave-"))
-            found = _index(sorted_copy(table, key, Path(folder)), key, index, limit)
+            if table.held is None:
+                folder = stack.enter_context(TemporaryDirectory(prefix="hitweave-"))
+                table = sorted_copy(table, key, Path(folder))
+            else:
+                table = sorted_in_memory(table, key)
+            found = _index(table, key, index, limit)
         assert found is not None
         yield found
 

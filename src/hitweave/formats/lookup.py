@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from tempfile import TemporaryFile
+from tempfile import SpooledTemporaryFile
 from threading import Lock
 from typing import IO, Any
 
@@ -18,6 +18,7 @@ from hitweave.formats.rows import Rows
 from hitweave.formats.table import Table
 
 BLOCK_ROWS = 8192
+_IN_MEMORY = 1 << 20  # bytes, below which no file is opened
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def lookup(
     first_id, offsets = [], [0]
     none = np.zeros(0, np.int64)
     no_others = read_others(Rows(table.path, table.schema.empty_table(), none, np.zeros(1, int)))
-    with TemporaryFile() as file:
+    with SpooledTemporaryFile(_IN_MEMORY) as file:
         with grouped(table, "event_id", rising=True) as events:
             for rows in events.rows(BLOCK_ROWS):
                 collection = read(rows)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, offsets_of
@@ -14,6 +15,15 @@ from hitweave.formats.rows import Rows, is_valid
 
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def lengths_of(lists: pa.Array) -> Array:
+    """A null list has no items."""
+    return np.asarray(pc.list_value_length(lists).fill_null(0), np.int64)
+
+
+def flat_fields(structs: pa.Array) -> dict[str, pa.Array]:
+    return dict(zip(structs.type.names, structs.flatten(), strict=True))
 
 
 def has_fields(schema: pa.Schema, name: str, fields: Iterable[str], only: bool = False) -> bool:

@@ -14,9 +14,13 @@ from hitweave.formats.mlpf.tfds import INFO, description_in, open_dataset
 from hitweave.formats.table import Table, memory_table
 from hitweave.formats.text import column_names
 
-Source: TypeAlias = str | Path | pa.Table | Folder
+Source: TypeAlias = str | Path | pa.Table | Table | Folder  # a `Table` is one in memory
 
 _GEOMETRY = ("detectors", "layer-volumes", "surface-grids")  # tables that lie among the events
+
+
+def is_in_memory(source: Source) -> bool:
+    return isinstance(source, pa.Table | Table)
 
 
 def open_source(source: Source) -> Table | Folder:
@@ -27,6 +31,8 @@ def open_source(source: Source) -> Table | Folder:
 def open_table(source: Source) -> Table:
     from hitweave.formats.registry import file_type  # its readers import this module
 
+    if isinstance(source, Table):
+        return source
     if isinstance(source, pa.Table):
         return memory_table(source)
     path = Path(str(source))

@@ -1,4 +1,4 @@
-"""Sort a table by event, on disk."""
+"""Sort a table by event: on disk, unless it is in memory already."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,6 +12,19 @@ from hitweave.formats.rows import event_ids
 from hitweave.formats.table import CHUNK_ROWS, Table, reading
 
 _MEMORY = "128MB"
+
+
+def sorted_in_memory(table: Table, key: str) -> Table:
+    """As `sorted_copy`. Rows are gathered a chunk at a time, so no second copy is held."""
+    assert table.held is not None
+    whole = table.held.combine_chunks()  # or `take` would join them anew for each chunk
+    order = np.argsort(event_ids(table.path, whole, key, 0), kind="stable")
+
+    def chunks(wanted: Sequence[str]) -> Iterator[pa.Table]:
+        for start in range(0, len(order), CHUNK_ROWS):
+            yield whole.select(wanted).take(order[start : start + CHUNK_ROWS])
+
+    return replace(table, chunks=chunks, held=None)
 
 
 def sorted_copy(table: Table, key: str, folder: Path) -> Table:

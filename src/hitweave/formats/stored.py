@@ -15,6 +15,14 @@ class StoredEvents(Events):
 
     unknown: Mapping[str, pa.Table] = field(default_factory=dict)
 
+    def slice(self, start: int, stop: int) -> Self:
+        stop, unknown = min(stop, len(self)), {}
+        for name, table in self.unknown.items():
+            rows = None if name == "events" else self.flow.get(name, getattr(self, name, None))
+            first, last = (start, stop) if rows is None else rows.offsets[[start, stop]]
+            unknown[name] = table.slice(first, last - first)
+        return replace(super().slice(start, stop), unknown=unknown)
+
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         """With the unknown columns that all the parts have."""

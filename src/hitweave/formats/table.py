@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from isal import isal_zlib
 from hitweave.errors import InputError
 
 PARQUET_MAGIC = b"PAR1"
+IN_MEMORY = "<table>"  # in place of a file's name
 CHUNK_ROWS = 32_768
 _MAX_VALUES = 10_000_000
 
@@ -28,6 +29,10 @@ class Table:
     path: Path
     schema: pa.Schema
     chunks: Callable[[Sequence[str]], Iterator[pa.Table]]
+    held: pa.Table | None = field(default=None, kw_only=True)  # all of it, if it is in memory
+    frame: Any = field(default=None, kw_only=True)  # the user's own object, to shape labels by
+    particles: "Table | None" = field(default=None, kw_only=True)  # the truth of such hits
+    empty_events: Sequence[int] = field(default=(), kw_only=True)  # ids that no row has
 
     def __contains__(self, name: object) -> bool:
         return name in self.schema.names
@@ -71,8 +76,8 @@ def memory_table(table: pa.Table) -> Table:
         for batch in table.select(names).to_batches(CHUNK_ROWS):
             yield pa.Table.from_batches([batch])
 
-    path = Path("<table>")
-    return Table(path, named_schema(path, table.schema), chunks)
+    path = Path(IN_MEMORY)
+    return Table(path, named_schema(path, table.schema), chunks, held=table)
 
 
 def parquet_table(

@@ -1,12 +1,15 @@
-"""Arrow tables as awkward arrays, in which whatever has a momentum is a `vector`."""
+"""Arrow tables as awkward arrays, in which whatever has a momentum is a `vector`, and back."""
 
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from hitweave.events.collection import offsets_of
+from hitweave.errors import InputError
+from hitweave.events.collection import Array, offsets_of
 from hitweave.extras import require
+from hitweave.formats.event_file import METADATA_KEY
+from hitweave.formats.nested import as_lists, flat_fields, is_list, lengths_of
 
 _MOMENTA = (("px", "py", "pz"), ("pt", "eta", "phi"))
 _FOURTH = ("energy", "mass")
@@ -21,9 +24,56 @@ def to_awkward(table: pa.Table) -> Any:
 
     # A hit is a place, whatever else a user's columns say of it.
     columns = [_layout(table[k].combine_chunks(), k != "hits") for k in table.column_names]
+    stored = (table.schema.metadata or {}).get(METADATA_KEY)
     return ak.Array(
-        ak.contents.RecordArray(columns, table.column_names, len(table)), behavior=behavior
+        ak.contents.RecordArray(columns, table.column_names, len(table)),
+        behavior=behavior,
+        attrs={METADATA_KEY.decode(): stored.decode()} if stored else None,
     )
+
+
+def from_awkward(array: Any) -> pa.Table:
+    """Records, or lists of them, which are then called `hits`. It undoes `to_awkward`."""
+    import awkward as ak
+
+    if not array.fields:
+        raise InputError("An awkward array needs named fields, such as x, y and z.")
+    items = ak.to_arrow(array, extensionarray=False)
+    columns = {"hits": items} if is_list(items.type) else flat_fields(items)
+    if "source" in columns:
+        columns = {name: _without_vectors(column) for name, column in columns.items()}
+    stored = array.attrs.get(METADATA_KEY.decode())
+    return pa.table(columns, metadata={METADATA_KEY: stored} if stored else None)
+
+
+def like_awkward(array: Any, values: Array) -> Any:
+    """A value for each hit of the array, in lists for its events if it has those."""
+    import awkward as ak
+
+    hits = next((array[k] for k in ("hits", "hit_id", "x", "wire") if k in array.fields), array)
+    return (
+        ak.unflatten(values, ak.fill_none(ak.num(hits), 0)) if hits.ndim > 1 else ak.Array(values)
+    )
+
+
+def _without_vectors(items: pa.Array) -> pa.Array:
+    """With the types and names of the event file."""
+    if is_list(items.type) and not items.null_count:
+        return as_lists(offsets_of(lengths_of(items)), _without_vectors(items.flatten()))
+    if pa.types.is_large_string(items.type):
+        return items.cast(pa.string())
+    if not pa.types.is_struct(items.type):
+        return items
+    fields = flat_fields(items)
+    if any(fields.keys() >= {*names} for names in _MOMENTA):
+        fields = {
+            k[:-1] if k[:-1] in _RESERVED and k[-1] == "_" else k: v for k, v in fields.items()
+        }
+        if "perigee_px" in fields:
+            fields.pop("perigee", None)
+        if "position" in fields and pa.types.is_struct(fields["position"].type):
+            fields |= flat_fields(fields.pop("position"))
+    return pa.StructArray.from_arrays([*map(_without_vectors, fields.values())], [*fields])
 
 
 def _layout(items: pa.Array, moves: bool) -> Any:

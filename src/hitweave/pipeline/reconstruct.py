@@ -25,8 +25,9 @@ from hitweave.models.folder import GENERAL
 from hitweave.physics.hypothesis import mass_and_charge
 from hitweave.pipeline.duplicate_hits import without_duplicates
 from hitweave.pipeline.event_time import at_fitted_times
-from hitweave.pipeline.finders import UsersFinder, load_finder, names_users_finder
+from hitweave.pipeline.finders import load_finder, load_refiner
 from hitweave.pipeline.layer_check import check_layers
+from hitweave.pipeline.users_finders import UsersFinder, names_users_finder
 from hitweave.propagation.medium import Medium
 
 
@@ -38,7 +39,7 @@ class Reconstruction:
         detector: Detector,
         model: str | Path | None = "weave",
         mass: str = "pion",
-        refine: bool = False,
+        refine: bool | str | Path = False,
         device: str = "cpu",
     ) -> None:
         hypothesis = mass_and_charge(mass)
@@ -57,10 +58,10 @@ class Reconstruction:
         self.refiner: Refiner | None = None
         if refine:
             # A weave model refines with its own weights, which may be the only ones that suit.
-            own = isinstance(self.finder, Refiner)
-            weave = self.finder if own else load_finder("weave", detector, device)[0]
-            assert isinstance(weave, Refiner)
-            self.refiner = weave
+            if refine is True and isinstance(self.finder, Refiner):
+                self.refiner = self.finder
+            else:
+                self.refiner = load_refiner(None if refine is True else refine, detector, device)
 
     def __call__(self, events: Events, groups: Array | None = None) -> Events:
         """Find tracks, unless `groups` gives each hit's (-1 for none), and fit them."""

@@ -122,6 +122,8 @@ def _point_table(rows: Sequence[PointRow]) -> Table:
     for row in rows:
         (score, ms), refined = (
             (plus_minus(side.score, side.error, ".4f"), f"{side.ms_per_event:.2f}")
+            if side
+            else ("", "")
             for side in (row.alone, row.refined)
         )
         table.append(
@@ -144,7 +146,9 @@ def _point_charts(rows: Sequence[PointRow]) -> Iterator[Chart]:
     look, name = looks(row.finder for row in rows), rows[0].set
     both: dict[Look, PointPerformance] = {}
     for row in rows:
-        both |= {look[row.finder]: row.alone, _refined(look[row.finder]): row.refined}
+        both[look[row.finder]] = row.alone
+        if row.refined:
+            both[_refined(look[row.finder])] = row.refined
     figures: dict[str, Callable[[PointPerformance], Rate | Estimate]] = {
         "TrackML score": lambda one: (one.score, one.error),
         "Efficiency": lambda one: one.efficiency,

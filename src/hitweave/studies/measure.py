@@ -15,8 +15,10 @@ from hitweave.evaluation.majority import match_majorities
 from hitweave.evaluation.score import event_scores
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.finding.finder import Found
+from hitweave.finding.finder import Found, Refiner
+from hitweave.pipeline.finders import load_refiner
 from hitweave.pipeline.reconstruct import Reconstruction
+from hitweave.pipeline.users_finders import UsersFinder
 
 Done = TypeVar("Done")
 # Gives each of its results, with the CPU seconds that it took.
@@ -47,10 +49,18 @@ def mean_score(found: Events, detector: Detector) -> tuple[float, float | None]:
 class FinderEntry:
     """A finder alone and then, if asked, refined. It finds once, and that time counts for both."""
 
-    def __init__(self, detector: Detector, model: str | Path, refine: bool) -> None:
-        last = Reconstruction(detector, model, refine=refine)
+    def __init__(
+        self, detector: Detector, model: str | Path, refine: bool, refiner: str | None = None
+    ) -> None:
+        """A weave model refines its own tracks, and `refiner`, if named, those of any other."""
+        last = Reconstruction(detector, model)
+        if refine:
+            own = last.finder
+            last.refiner = own if isinstance(own, Refiner) else load_refiner(refiner, detector)
         assert last.finder is not None
-        self.finder, last.finder = last.finder, self
+        # A user's finder stays behind its checks, which also let it take strips and wires.
+        holder: Any = last.finder if isinstance(last.finder, UsersFinder) else last
+        self.finder, holder.finder = holder.finder, self
         alone = copy(last)
         alone.refiner = None
         self._reconstructions = [alone, *[last] * refine]

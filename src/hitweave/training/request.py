@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.detector import Detector
 from hitweave.formats.selection import Selection
 
@@ -16,7 +17,7 @@ class Request:
     data: Sequence[Path] = ()
     events: Selection = None
     start_from: str | Path | None = None
-    calibration: str | Path | None = None
+    calibration: str | Path | Calibration | None = None
     field: float | None = None
     preset: str | None = None
     seed: int = 0
@@ -26,12 +27,15 @@ class Request:
 
     def command(self, detector: Detector | None) -> str:
         """For the card, without the user's folders."""
-        events = self.events
+        events, given = self.events, self.calibration
         options = [
             ("-d", detector and detector.name),
             ("--preset", self.preset),
             *(("--data", path.name) for path in self.data),
-            ("--calibration", self.calibration and Path(self.calibration).name),
+            (
+                "--calibration",
+                (Path(given) if isinstance(given, str) else given).name if given else None,
+            ),
             ("--field", None if self.field is None else f"{self.field:g}"),
             ("--field-integral", self.field_integral),
             ("--events", f"{events.start}:{events.stop}" if isinstance(events, range) else events),

@@ -11,6 +11,7 @@ from hitweave.cli.options import (
     Field,
     Json,
     Plot,
+    RefineWith,
     Reports,
     Seed,
     selection,
@@ -47,6 +48,7 @@ def compare(
     refine: Annotated[
         bool, Option("--refine", help="Add each finder as weave refines it. On layers, always.")
     ] = False,
+    refine_with: RefineWith = None,
     flow_inputs: Annotated[
         str | None,
         Option("--inputs", metavar="objects|hits|chain", help="What particle flow starts from."),
@@ -73,7 +75,7 @@ def compare(
         detector=detector,
         models=model or (),
         generators=generator or (),
-        refine=refine,
+        refine=refine_with or refine,
         flow_inputs=flow_inputs,
         background=background or (),
         dead_wires=dead_wires or (),

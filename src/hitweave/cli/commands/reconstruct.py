@@ -14,6 +14,7 @@ from hitweave.cli.options import (
     Inputs,
     Jets,
     Json,
+    RefineWith,
     Scheduler,
     SkipBadEvents,
     Threads,
@@ -50,6 +51,7 @@ def reconstruct(
     refine: Annotated[
         bool, Option("--refine", help="Let weave follow and resolve the groups anew.")
     ] = False,
+    refine_with: RefineWith = None,
     flow_inputs: Annotated[
         str | None,
         Option(
@@ -82,7 +84,7 @@ def reconstruct(
             detector=detector,
             model=model,
             groups=groups,
-            refine=refine,
+            refine=refine_with or refine,
             flow_inputs=flow_inputs,
             mass=mass,
             perigee=perigee,

@@ -1,11 +1,10 @@
 """Compare kinds of particle flow."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
@@ -24,7 +23,7 @@ _log = logging.getLogger("hitweave")
 def compare_flow(
     detector: Detector,
     sets: Mapping[str, Batches],
-    models: Sequence[str | Path],
+    models: Mapping[str, str],
     inputs: str | None,
 ) -> FlowComparison:
     came_with = {}
@@ -34,10 +33,10 @@ def compare_flow(
             raise InputError(f"{name} has no truth to compare with: it needs targets.")
         came_with[name] = "reference" in flow and not isinstance(batches, Simulated)
     entries: dict[str, Entry] = {}
-    for model in models or (*FLOW_KINDS, RULES):
+    for label, model in (models or {kind: kind for kind in (*FLOW_KINDS, RULES)}).items():
         # The rules need tracks and clusters, so from raw hits they take our own.
         own = "chain" if (model, inputs) == (RULES, "hits") else inputs
-        entries[str(model)] = partial(_reconstructed, FlowReconstruction(detector, model, own))
+        entries[label] = partial(_reconstructed, FlowReconstruction(detector, model, own))
     rows = []
     for name, batches in sets.items():
         entered = entries | ({"reference": _reference} if came_with[name] else {})

@@ -69,9 +69,10 @@ class Scans:
 def compare_wires(
     detector: Detector,
     sets: Mapping[str, Batches],
-    models: Sequence[str | Path],
+    models: Mapping[str, str],
     refine: bool,
     scans: Scans,
+    refiner: str | None = None,
 ) -> WireComparison:
     points = [(name, *point) for name in sets for point in scans.points(sets[name], detector)]
     for name, _, _, batches in points:
@@ -81,8 +82,8 @@ def compare_wires(
                 f"{name} has no truth to compare with: it needs a particle_id on each hit,"
                 " and a table of particles."
             )
-    finders = models or usual_finders(detector)
-    entries = {str(model): FinderEntry(detector, model, refine) for model in finders}
+    finders = models or {name: name for name in usual_finders(detector)}
+    entries = {k: FinderEntry(detector, model, refine, refiner) for k, model in finders.items()}
     comparison, done = Comparison(entries, WireTally, detector), {}
     rows: list[WireRow] = []
     for name, scan, conditions, batches in points:

@@ -131,7 +131,7 @@ class TrialRunner:
                 visits.append(LevelResult(score=measured.score, error=measured.error))
             except InputError as error:
                 visits.append(LevelResult(failure=str(error)))
-        return Trial(name=finder, visits=tuple(visits), final=final)
+        return Trial(name=str(finder), visits=tuple(visits), final=final)
 
     def _final(self, finder: str | Path) -> Measured:
         return measure(Reconstruction(self.levels[-1].detector, finder), self.levels[-1].final)
