@@ -245,6 +245,7 @@ class Measurements(Settings):
     point_resolution: PositiveFloat = 0.1
     strip_resolution: PositiveFloat = 0.1
     wire_resolution: PositiveFloat = 0.1
+    time_resolution: PositiveFloat | None = None  # ns; without it, a time with no error is unused
     sensor_radiation_lengths: NonNegativeFloat = 0.0
     wire_radiation_lengths: NonNegativeFloat = 0.0
     regions: tuple[Region, ...] = ()  # the first that holds a sensor's hit overrules the above

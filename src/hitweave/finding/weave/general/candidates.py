@@ -9,10 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.finding.weave.general.ckf import Workspace, add_hit, begin, follow, workspace
+from hitweave.finding.weave.general.branches import Workspace, add_hit, begin, workspace
+from hitweave.finding.weave.general.ckf import follow
 from hitweave.finding.weave.general.source import Source, log_prior, perigee_of
 from hitweave.finding.weave.general.surroundings import EventHits
-from hitweave.finding.weave.general.update import go_to_hit, scatter, start_at, take, weigh
+from hitweave.finding.weave.general.update import (
+    go_to_hit,
+    particle_at,
+    scatter,
+    start_at,
+    take,
+    take_time,
+    time_gain,
+    weigh,
+)
 from hitweave.fitting.kalman import update
 from hitweave.fitting.paths import STEP, helix_of, is_sane, keep_helix
 from hitweave.jit.kernel import Record, inner, kernel
@@ -20,10 +30,10 @@ from hitweave.physics.helix import turned_round
 from hitweave.propagation.helical import helix_jacobian
 from hitweave.propagation.matrices import row_of
 from hitweave.propagation.medium import Medium
-from hitweave.propagation.propagator import local_field
 
 FIRM_SCORE = 20.0  # from which a track's hits are no longer offered to others
 _RESTART = 4.0  # times the sigmas at the far end, to start the filter back with
+_FIRST_DROP, _INWARD_DROP = 3.5, 6.0  # of the score, before a search has gained anything
 _LEAST_SEED_GAIN = -9.0  # of one hit
 _TRIED_ENOUGH = 3  # candidates with a hit, after which it starts no more
 
@@ -112,7 +122,7 @@ def _trace(
     if not _filter_seed(seed, seeds.impact, branch, event, source, medium, work):
         return -1, -np.inf
     seed_end, seed_score = branch.last, branch.score
-    entry, outer_cost = follow(event, taken, medium, 1.0, np.inf, work)
+    entry, outer_cost = follow(event, taken, medium, 1.0, np.inf, _FIRST_DROP, work)
     if work.trail[entry].score - outer_cost - seed_score < seeds.least_gain:
         return -1, -np.inf
     n = 0
@@ -129,7 +139,7 @@ def _trace(
     near = 5 * source.width - 0.03 * perigee.arc
     if abs(perigee.d0) < near < np.inf and abs(perigee.z0) < 4 * source.length + near:
         limit = outward[0].step.arc - perigee.arc
-    entry, inner_cost = follow(event, taken, medium, -1.0, limit, work)
+    entry, inner_cost = follow(event, taken, medium, -1.0, limit, _INWARD_DROP, work)
     end, bounds = work.trail[entry], event.tree.nodes[0]
     size = max(bounds.high[0] - bounds.low[0], bounds.high[1] - bounds.low[1], 10.0)
     first = turned_round(helix_of(end.step.helix))
@@ -147,10 +157,10 @@ def _filter_seed(
     medium: Medium,
     work: Workspace,
 ) -> bool:
-    state, helix, step = branch.state, helix_of(seed[0].helix), work.steps[0]
+    state, helix, step = branch.state, helix_of(seed[0].helix), work.scratch[0].step
     secant = math.sqrt(1 + helix.tan_lambda**2)
     sigmas = (3.0, 30.0 * secant, 0.1 * secant, 0.2 * secant**2, 1.0 + 0.5 * abs(helix.q_over_pt))
-    start_at(state, helix, sigmas, medium)
+    start_at(state, helix, sigmas, medium.field)
     if math.isfinite(impact) and medium.field:
         helix_jacobian(
             helix, perigee_of(helix, source, medium.field).arc, medium.field, step.transport
@@ -178,7 +188,7 @@ def _filter_back(
         _RESTART * math.sqrt(variances[3]),
         _RESTART * math.sqrt(variances[4]),
     )
-    start_at(branch.state, turned_round(helix_of(path[0].step.helix)), sigmas, medium)
+    start_at(branch.state, turned_round(helix_of(path[0].step.helix)), sigmas, medium.field)
     for i in range(len(path)):
         step, outer = path[i].step, path[max(i - 1, 0)]
         step.side = -step.side
@@ -199,14 +209,16 @@ def _take_next(
     medium: Medium,
     work: Workspace,
 ) -> float:
-    state, hit = branch.state, event.hits[step.hit]
-    go_to_hit(state, guess, hit, medium, work.steps[0])
-    field = local_field(helix_of(state.helix), medium)
-    gain, side, _ = weigh(state, hit, event.surroundings[step.hit].log_density, field)
+    state, hit, around = branch.state, event.hits[step.hit], event.surroundings[step.hit]
+    particle = particle_at(state, medium)
+    go_to_hit(state, guess, hit, around, particle, work.scratch[0].step)
+    gain, side, _ = weigh(state, hit, around.log_density, particle.field)
+    gain += time_gain(state, around, particle.mass)
     gain -= math.log(branch.spacing) if hit.on_wire else 0.0
     side = step.side if step.side else side
-    take(state, hit, side, field)
-    scatter(state, hit, sense, medium, work.steps[0])
+    take(state, hit, side, particle.field)
+    take_time(state, around)
+    scatter(state, hit, sense, medium, work.scratch[0].step)
     gain = max(gain, _LEAST_SEED_GAIN) if is_sane(helix_of(state.helix)) else -np.inf
     add_hit(branch, step.hit, side, gain, event, work)
     return gain

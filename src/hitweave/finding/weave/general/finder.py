@@ -13,11 +13,12 @@ from hitweave.events.events import Events
 from hitweave.finding.finder import Found
 from hitweave.finding.groups import paths_of_groups
 from hitweave.finding.weave.general.candidates import FIRM_SCORE, Candidates, Seeds, candidates_of
+from hitweave.finding.weave.general.direction import orient
 from hitweave.finding.weave.general.seeding import Round, seeds_of
 from hitweave.finding.weave.general.selection import joined, select
 from hitweave.finding.weave.general.source import Source, source_of
 from hitweave.finding.weave.general.space_points import space_points
-from hitweave.finding.weave.general.surroundings import EventHits, prepared
+from hitweave.finding.weave.general.surroundings import EventHits, prepared, surroundings_of
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import medium_of
 from hitweave.physics.units import PION_MASS
@@ -69,9 +70,11 @@ class GeneralWeave:
     ) -> list[Candidates]:
         """Each event's, with the rows of the batch's hits."""
         hits, found = _with_material(measurements_of(events, detector), detector), []
-        for k, (start, stop) in enumerate(pairwise(events.hits.offsets)):
-            event = prepared(hits[start:stop], events.hits.slice(k, k + 1), self.medium.source)
+        around = surroundings_of(hits, events.hits, detector.description.measurements)
+        for start, stop in pairwise(events.hits.offsets):
+            event = prepared(hits[start:stop], around[start:stop], self.medium.source)
             found.append(self._search(event, next(seedings) if seedings else self._seeds))
+            orient(found[-1], event, self.source, self.medium)
             found[-1].steps["hit"] += start
         return found
 

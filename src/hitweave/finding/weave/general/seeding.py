@@ -15,7 +15,7 @@ from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, arc_to_point
 from hitweave.physics.material import scattering_variance
 from hitweave.physics.units import BENDING
-from hitweave.physics.vectors import dot, moved, norm, radius, vector
+from hitweave.physics.vectors import Vector, dot, moved, norm, radius, vector
 from hitweave.propagation.parameters import to_frame
 
 
@@ -192,15 +192,19 @@ def _link(middle: Record, other: Record, way: float, doublet: Record) -> bool:
     length, chord = norm(apart), max(radius(apart), 1e-9)
     if length < max(_SHORTEST, _SHORTEST_SHARE * middle.radius):
         return False
-    if (
-        min(abs(dot(apart, vector(middle.normal))), abs(dot(apart, vector(other.normal))))
-        < _GRAZING * length
-    ):
+    if min(_facing(middle, apart, length), _facing(other, apart, length)) < _GRAZING:
         return False
     doublet.x, doublet.y = way * apart[0] / chord, way * apart[1] / chord
     doublet.length, doublet.chord, doublet.theta = length, chord, math.atan2(chord, way * apart[2])
     doublet.variance = _variance_across(other, doublet, way * apart[2] / length) / length**2
     return True
+
+
+@inline
+def _facing(point: Record, direction: Vector, length: float) -> float:
+    """The cosine between a direction of this length and a point's normal; 1 if it has none."""
+    normal = vector(point.normal)
+    return abs(dot(direction, normal)) / length if dot(normal, normal) else 1.0
 
 
 @inline
@@ -240,7 +244,8 @@ def _best_doublets(
         z0 = z - point.radius / math.tan(doublet.theta)
         length2 = source.length**2 + round_.impact**2 * (1 + (z / point.radius) ** 2)
         density = student(miss, spread2) * student(z0, length2) / doublet.length**2
-        n = _keep(seeds, n, first, doublet.point, -1, -math.log(density * point.radius**2 + 1e-300))
+        cost = point.log_density + points[doublet.point].log_density
+        n = _keep(seeds, n, first, doublet.point, -1, cost - math.log(density * point.radius**2))
     return n
 
 
@@ -268,7 +273,7 @@ def _best_triplets(
     for a in inward:
         sin_theta, cos_theta = a.chord / a.length, math.cos(a.theta)
         own = _variance_across(point, a, cos_theta)
-        cosine = abs(dot((a.x * sin_theta, a.y * sin_theta, cos_theta), vector(point.normal)))
+        cosine = _facing(point, (a.x * sin_theta, a.y * sin_theta, cos_theta), 1.0)
         momentum = round_.momentum / sin_theta if field else round_.momentum
         scattering = scattering_variance(momentum, 0.0, 1.5 * material / cosine)
         # A chord is steeper than its arc.
@@ -299,6 +304,7 @@ def _best_triplets(
             if chi2 > _LARGEST_CHI2:
                 continue
             cost = 0.5 * chi2 + 0.5 * math.log(variance * (a.length * b.length) ** 2)
+            cost += points[a.point].log_density + points[b.point].log_density
             if math.isfinite(round_.impact):
                 tx, ty = a.x * b.chord + b.x * a.chord, a.y * b.chord + b.y * a.chord
                 d0 = (x * ty - y * tx) / math.hypot(tx, ty) - 0.5 * bend * point.radius**2

@@ -20,7 +20,8 @@ SPACE_POINT = np.dtype(
         ("phi", "f8"),
         ("sigma", "f8"),  # in any direction
         ("blur", "f8", 3),  # the further error along v
-        ("normal", "f8", 3),
+        ("normal", "f8", 3),  # 0 if it is unknown
+        ("log_density", "f8"),  # of such points, per mm2
         ("hits", "i8", 2),  # outwards; the second is -1 for a point
     ]
 )
@@ -40,6 +41,9 @@ def space_points(event: EventHits, source: Source) -> Array:
             points = np.concatenate((points, points))
         if hit.n_rows == 2:
             _fill(points[n], hit, vector(hit.origin), hit.sigma_v, source)
+            if event.surroundings[i].isotropic:
+                points[n].normal[:] = 0
+            points[n].log_density = event.surroundings[i].log_density
             points[n].hits[0], points[n].hits[1], n = i, -1, n + 1
         elif hit.n_rows == 1 and not hit.on_wire:
             start = moved(vector(hit.origin), vector(hit.v), hit.z_low)
@@ -47,6 +51,11 @@ def space_points(event: EventHits, source: Source) -> Array:
             margin = (_WIDEST_GAP, _WIDEST_GAP, _WIDEST_GAP)
             for j in near[: along_chord(event.tree, start, end, margin, near)]:
                 if n < most and _cross(hit, hits[j], i < j, centre, source, points[n]):
+                    stereo = abs(dot(vector(hit.v), vector(hits[j].u)))
+                    densities = (
+                        event.surroundings[i].log_density + event.surroundings[j].log_density
+                    )
+                    points[n].log_density = densities + math.log(stereo)
                     points[n].hits[0], points[n].hits[1], n = i, j, n + 1
     return points[:n]
 

@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hitweave.detectors.description import Measurements
 from hitweave.events.collection import Array, Collection
 from hitweave.finding.weave.general.tree import BOX, Tree, tree_of
 from hitweave.fitting.measurements import line_direction, normal_of
+from hitweave.fitting.own_measurements import region_of
 from hitweave.jit.kernel import Record, inline, inner, kernel
+from hitweave.physics.units import LIGHT_SPEED
 from hitweave.physics.vectors import Vector, cross, dot, moved, norm, scaled, vector
 
 SURROUNDINGS = np.dtype(
@@ -22,6 +25,10 @@ SURROUNDINGS = np.dtype(
         ("log_density", "f8"),
         ("reach", "f8"),  # mm around the hit in which there is taken to be sensor; a wire's cell
         ("depth", "f8"),  # mm along the normal within which staggered sensors are one layer
+        ("isotropic", "i8"),  # 1 for a point whose sensor's plane is unknown
+        ("time", "f8"),
+        ("time_variance", "f8"),  # infinite with no time
+        ("time_density", "f8"),  # of chance hits, per ns
     ]
 )
 _NEIGHBOURS, _NEAREST = 12, 4  # that give the density on a large and on a small scale
@@ -42,16 +49,31 @@ class EventHits(NamedTuple):
     cell: float  # mm: the width of a wire's cell
 
 
-def prepared(hits: Array, columns: Collection, source: Vector) -> EventHits:
-    """From an event's measurements and its table. A bare point gets its neighbours' plane."""
-    bare = (hits["layer"] < 0) & np.isnan(columns.columns.get("vx", np.nan))
-    hits, surroundings = hits.copy(), np.zeros(len(hits), SURROUNDINGS)
+def surroundings_of(hits: Array, columns: Collection, defaults: Measurements) -> Array:
+    """What a batch's table says of its measurements. `prepared` adds the rest."""
+    surroundings, absent = np.zeros(len(hits), SURROUNDINGS), np.full(len(hits), np.nan)
+    shaped = np.array([*(region.shape is not None for region in defaults.regions), False])
+    has_axes = (hits["layer"] >= 0) | np.isfinite(columns.columns.get("vx", absent))
+    surroundings["isotropic"] = ~has_axes & ~shaped[region_of(defaults.regions, columns)]
+    time, sigma = (columns.columns.get(name, absent) for name in ("time", "sigma_t"))
+    sigma = np.where(np.isnan(sigma) & ~hits["on_wire"], defaults.time_resolution or np.nan, sigma)
+    surroundings["time"] = time
+    surroundings["time_variance"] = np.where(np.isfinite(time) & (sigma > 0), sigma**2, np.inf)
+    return surroundings
+
+
+def prepared(hits: Array, surroundings: Array, source: Vector) -> EventHits:
+    """One event's part of these is completed in place. A bare point gets its neighbours' plane."""
+    if len(timed := np.flatnonzero(np.isfinite(surroundings["time_variance"]))):
+        flight = np.linalg.norm(hits["origin"][timed] - source, axis=1) / LIGHT_SPEED
+        own = surroundings[timed]
+        surroundings["time_density"][timed] = _time_density(
+            own["time"] - flight, own["time_variance"]
+        )
     on_wire, n_rows = hits["on_wire"], hits["n_rows"]
     for rows in (np.flatnonzero(n_rows == 2), np.flatnonzero((n_rows == 1) & ~on_wire)):
         if len(rows):
-            _around_sensors(
-                hits, rows, _neighbours(hits["origin"][rows]), bare, source, surroundings
-            )
+            _around_sensors(hits, rows, _neighbours(hits["origin"][rows]), source, surroundings)
     cell = cell_width(hits["radius"][on_wire], hits["sigma_u"][on_wire])
     _around_wires(hits, cell, surroundings)
     return EventHits(hits, surroundings, tree_of(_boxes(hits, surroundings)), cell)
@@ -60,6 +82,15 @@ def prepared(hits: Array, columns: Collection, source: Vector) -> EventHits:
 def cell_width(drift: Array, sigma: Array) -> float:
     """Drift distances fill half a cell evenly. A wire with none has the error of a whole cell."""
     return max(4 * float(drift.mean()), math.sqrt(12) * float(sigma.mean())) if len(drift) else 1.0
+
+
+def _time_density(times: Array, variances: Array) -> Array:
+    """The share of the hits near each time, per ns, halved as `time_gain` tries both ways."""
+    half, in_order = 3 * np.sqrt(variances), np.sort(times)
+    near = np.searchsorted(in_order, times + half, "right") - np.searchsorted(
+        in_order, times - half
+    )
+    return 0.5 * near / (len(times) * 2 * half)
 
 
 def _neighbours(points: Array) -> Array:
@@ -72,7 +103,7 @@ def _neighbours(points: Array) -> Array:
 
 @kernel
 def _around_sensors(
-    hits: Array, rows: Array, neighbours: Array, bare: Array, source: Vector, surroundings: Array
+    hits: Array, rows: Array, neighbours: Array, source: Vector, surroundings: Array
 ) -> None:
     offsets = np.empty((neighbours.shape[1], 3))
     for i in range(len(rows)):
@@ -80,7 +111,8 @@ def _around_sensors(
         for j in range(len(offsets)):
             for k in range(3):
                 offsets[j, k] = hits[rows[neighbours[i, j]]].origin[k] - hit.origin[k]
-        has_plane = not bare[rows[i]] or _turn_to_plane(hit, offsets)
+        has_plane = not around.isotropic or _turn_to_plane(hit, offsets)
+        around.isotropic = not has_plane
         normal, outward = normal_of(hit), moved(vector(hit.origin), source, -1.0)
         around.depth = _DEPTH + _RELATIVE_DEPTH * abs(dot(outward, normal))
         density, count, distance = 0.0, 0, _LONELY

@@ -14,13 +14,22 @@ from hitweave.fitting.paths import helix_of, keep_helix
 from hitweave.jit.kernel import Record, inline, inner
 from hitweave.physics.helix import Helix, advance, momentum, shifted
 from hitweave.physics.material import scattering_variance
+from hitweave.physics.units import LIGHT_SPEED, PROTON_MASS
 from hitweave.propagation.helical import helix_jacobian
 from hitweave.propagation.material import cross_layer
 from hitweave.propagation.matrices import ZERO, added, dot, predict, set_diagonal, times
 from hitweave.propagation.medium import Medium
 from hitweave.propagation.propagator import local_field
 
-STATE = np.dtype([("helix", "f8", 7), ("arc", "f8"), ("covariance", "f8", (5, 5))])
+STATE = np.dtype(
+    [
+        ("helix", "f8", 7),
+        ("arc", "f8"),
+        ("covariance", "f8", (5, 5)),
+        # Of the last hit that had a time. The variance is infinite before there is one.
+        *[(name, "f8") for name in ("time", "time_variance", "time_arc")],
+    ]
+)
 UNLIKELY = -20.0  # the gain of a hit that the track cannot have made
 _EFFICIENCY = 0.93  # with the dead sensors
 _TAIL, _TAIL_VARIANCE = 0.05, 8.0  # the share of residuals in a second Gaussian, and its width
@@ -29,6 +38,7 @@ _OUTLYING = 6.0  # the chi2 beyond which a hit pulls on the track no harder
 _UNSEEN_MATERIAL = 5e-6  # radiation lengths per mm between hits
 _FIELD_VARIANCE = 0.03**2 / 1000  # per mm, of the relative error of a field taken as uniform
 _GRAZING = 0.05  # the cosine of incidence below which a sensor gives no single hit
+_HEAVY, _MISTIMED = 0.2, 0.003  # the shares of kaons and protons, and of hits with a wrong time
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -38,27 +48,49 @@ class Weight(NamedTuple):
     margin: float  # by which the other side's gain is lower
 
 
+class Particle(NamedTuple):
+    """What a step needs of the medium."""
+
+    field: float
+    mass: float
+
+
+@inline
+def particle_at(state: Record, medium: Medium) -> Particle:
+    return Particle(local_field(helix_of(state.helix), medium), medium.mass)
+
+
+@inline
+def face(hit: Record, around: Record, helix: Helix) -> None:
+    """Turn a point whose sensor is unknown towards the track, so that it is the same all round."""
+    if around.isotropic:
+        c, s, cosine = helix.cos_phi, helix.sin_phi, 1 / math.sqrt(1 + helix.tan_lambda**2)
+        sine = helix.tan_lambda * cosine
+        hit.u[0], hit.u[1], hit.u[2] = -s, c, 0.0
+        hit.v[0], hit.v[1], hit.v[2] = -c * sine, -s * sine, cosine
+
+
 @inner
 def propagate_state(
-    before: Record, arc: float, medium: Medium, after: Record, step: Record
+    before: Record, arc: float, particle: Particle, after: Record, step: Record
 ) -> None:
     """Go `arc` further, through no known material. `step` is a scratch `TRANSPORT`."""
-    helix = helix_of(before.helix)
-    field = local_field(helix, medium)
+    helix, field = helix_of(before.helix), particle.field
     helix_jacobian(helix, arc, field, step.transport)
     secant2 = 1 + helix.tan_lambda**2
     path = abs(arc) * math.sqrt(secant2)
-    angle = secant2 * scattering_variance(momentum(helix), medium.mass, _UNSEEN_MATERIAL * path)
+    angle = secant2 * scattering_variance(momentum(helix), particle.mass, _UNSEEN_MATERIAL * path)
     curving = _FIELD_VARIANCE * path * helix.q_over_pt**2 if field else 0.0
     spread = angle * arc * arc / 3
     set_diagonal(step.noise, (spread, spread * secant2, angle, angle * secant2, curving))
     step.noise[2, 0], step.noise[3, 1] = 0.5 * angle * arc, 0.5 * angle * arc * secant2
     predict(before.covariance, step.transport, step.noise, after.covariance)
     keep_helix(after.helix, advance(helix, arc, field))
-    after.arc = before.arc + arc
+    after.arc, after.time, after.time_arc = before.arc + arc, before.time, before.time_arc
+    after.time_variance = before.time_variance
 
 
-@inner
+@inline
 def scatter(state: Record, hit: Record, sense: float, medium: Medium, step: Record) -> None:
     """Cross a hit's material. `sense` is -1 against the particle's flight."""
     helix = helix_of(state.helix)
@@ -155,21 +187,53 @@ def take(state: Record, hit: Record, side: int, field: float) -> None:
     keep_helix(state.helix, shifted(helix, *change))
 
 
-@inner
-def go_to_hit(state: Record, guess: float, hit: Record, medium: Medium, step: Record) -> None:
-    """Propagate in place to a hit that is about `guess` mm of transverse path away."""
+@inline
+def time_gain(state: Record, around: Record, mass: float) -> float:
+    """What a hit's time adds to its gain. The track may fly either way, and be heavier."""
+    variance = state.time_variance + around.time_variance
+    if math.isinf(variance):
+        return 0.0
     helix = helix_of(state.helix)
-    field = local_field(helix, medium)
-    arc = guess + arc_to_hit(advance(helix, guess, field), hit, field)
-    propagate_state(state, arc, medium, state, step)
+    light = abs(state.arc - state.time_arc) * math.sqrt(1 + helix.tan_lambda**2) / LIGHT_SPEED
+    flight = light * math.sqrt(1 + (mass / momentum(helix)) ** 2)
+    late = abs(around.time - state.time) - flight
+    heavy = light * math.sqrt(1 + (PROTON_MASS / momentum(helix)) ** 2) - flight
+    variance += (flight - light) ** 2
+    density = (1 - _HEAVY) * _normal(late, variance) + _HEAVY * _normal(
+        late - 0.6 * heavy, variance + 0.25 * heavy**2
+    )
+    return math.log(0.5 * density / around.time_density + _MISTIMED)
+
+
+@inline
+def _normal(x: float, variance: float) -> float:
+    return math.exp(-0.5 * x * x / variance) / math.sqrt(2 * math.pi * variance)
+
+
+@inline
+def take_time(state: Record, around: Record) -> None:
+    if math.isfinite(around.time_variance):
+        state.time, state.time_variance, state.time_arc = (
+            around.time,
+            around.time_variance,
+            state.arc,
+        )
 
 
 @inner
-def start_at(state: Record, helix: Helix, sigmas: tuple[float, ...], medium: Medium) -> None:
+def go_to_hit(
+    state: Record, guess: float, hit: Record, around: Record, particle: Particle, step: Record
+) -> None:
+    """Propagate in place to a hit that is about `guess` mm of transverse path away."""
+    near = advance(helix_of(state.helix), guess, particle.field)
+    face(hit, around, near)
+    propagate_state(state, guess + arc_to_hit(near, hit, particle.field), particle, state, step)
+
+
+@inner
+def start_at(state: Record, helix: Helix, sigmas: tuple[float, ...], field: float) -> None:
     """With no field, q/pT only stands for the momentum that scattering is assumed to have."""
     u, z, phi, dip, q = sigmas
-    set_diagonal(
-        state.covariance, (u * u, z * z, phi * phi, dip * dip, q * q * (medium.field != 0))
-    )
+    set_diagonal(state.covariance, (u * u, z * z, phi * phi, dip * dip, q * q * (field != 0)))
     keep_helix(state.helix, helix)
-    state.arc = 0.0
+    state.arc, state.time_variance = 0.0, np.inf
