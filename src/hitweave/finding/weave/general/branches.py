@@ -44,7 +44,7 @@ CHOICE = np.dtype([("crossing", "i8"), ("gain", "f8")])
 _MARKS = np.dtype([("met", "i4"), ("taken", "i4"), ("arc", "f8")])
 _SCRATCH = np.dtype(
     [
-        *[(name, "i8") for name in ("searches", "starts", "trail_length")],
+        *[(name, "i8") for name in ("searches", "starts", "trail_length", "effort")],
         ("state", STATE),
         ("step", TRANSPORT),
     ]

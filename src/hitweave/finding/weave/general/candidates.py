@@ -35,6 +35,8 @@ FIRM_SCORE = 20.0  # from which a track's hits are no longer offered to others
 _RESTART = 4.0  # times the sigmas at the far end, to start the filter back with
 _FIRST_DROP, _INWARD_DROP = 3.5, 6.0  # of the score, before a search has gained anything
 _LEAST_SEED_GAIN = -9.0  # of one hit
+# A round ends when its seeds, likeliest first, have led to so many hits and to no good track.
+_PATIENCE, _PATIENCE_A_HIT, _FRUITFUL = 200_000, 15, 12.0
 _TRIED_ENOUGH = 3  # candidates with a hit, after which it starts no more
 
 
@@ -67,8 +69,11 @@ def candidates_of(
     )
     best, tried = np.full(len(event.hits), -1), np.zeros(len(event.hits), np.int64)
     log_tracks, n = _log_expected_tracks(event.hits), 0
+    fruitful, patience = 0, _PATIENCE + _PATIENCE_A_HIT * len(event.hits)
     for k in range(n_seeds):
         seed = seeds.steps[seeds.offsets[k] : seeds.offsets[k + 1]]
+        if work.scratch[0].effort > fruitful + patience:
+            break
         if _is_known(seed, best, tried, scores):
             continue
         last, score = _trace(seed, seeds, event, taken, source, medium, outward, work)
@@ -77,6 +82,8 @@ def candidates_of(
         if offsets[n] + len(work.trail) > len(steps):
             steps = np.concatenate((steps, steps))
         scores[n], stop = score + log_tracks, _write(last, work.trail, steps, offsets[n])
+        if scores[n] > _FRUITFUL:
+            fruitful = work.scratch[0].effort
         for step in steps[offsets[n] : stop]:
             tried[step.hit] += 1
             if best[step.hit] < 0 or scores[best[step.hit]] < scores[n]:
@@ -133,12 +140,12 @@ def _trace(
     log_start = _filter_back(outward[:n], branch, event, medium, work)
     if not math.isfinite(branch.score):
         return -1, -np.inf
-    start = helix_of(seed[0].helix)
-    perigee, limit = perigee_of(start, source, medium.field), np.inf
+    known = turned_round(helix_of(branch.state.helix))
+    perigee, limit = perigee_of(known, source, medium.field), np.inf
     # Two tracks from the source can be back to back.
-    near = 5 * source.width - 0.03 * perigee.arc
+    near = 5 * source.width - 3 * perigee.arc * math.sqrt(branch.state.covariance[2, 2])
     if abs(perigee.d0) < near < np.inf and abs(perigee.z0) < 4 * source.length + near:
-        limit = outward[0].step.arc - perigee.arc
+        limit = branch.state.arc - perigee.arc
     entry, inner_cost = follow(event, taken, medium, -1.0, limit, _INWARD_DROP, work)
     end, bounds = work.trail[entry], event.tree.nodes[0]
     size = max(bounds.high[0] - bounds.low[0], bounds.high[1] - bounds.low[1], 10.0)

@@ -1,21 +1,20 @@
 """The rounds of the search: the plainest tracks first, and last those from anywhere."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
 
 from hitweave.detectors.detector import Detector
-from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.collection import Array, offsets_of
 from hitweave.events.events import Events
 from hitweave.finding.finder import Found
 from hitweave.finding.groups import paths_of_groups
 from hitweave.finding.weave.general.candidates import FIRM_SCORE, Candidates, Seeds, candidates_of
 from hitweave.finding.weave.general.direction import orient
 from hitweave.finding.weave.general.seeding import Round, seeds_of
-from hitweave.finding.weave.general.selection import joined, select
+from hitweave.finding.weave.general.selection import LEAST_SCORE, joined, select
 from hitweave.finding.weave.general.source import Source, source_of
 from hitweave.finding.weave.general.space_points import space_points
 from hitweave.finding.weave.general.surroundings import EventHits, prepared, surroundings_of
@@ -33,22 +32,21 @@ ROUNDS: tuple[Round, ...] = (
     Round(3, 0.05, math.inf, 2, -3.5),
 )
 STRAIGHT_ROUNDS: tuple[Round, ...] = (
-    Round(3, 8.0, 1.0, 2, 0.0),
-    Round(3, 2.0, 1.0, 2, -3.5),
-    Round(3, 0.5, 4.0, 2, -3.5),
-    Round(2, 2.0, 2.0, 3, 3.0),
-    Round(3, 1.0, 40.0, 2, -3.5),
-    Round(3, 2.0, math.inf, 2, -3.5),
+    Round(3, 5.0, 1.0, 2, 0.0),
+    Round(3, 1.5, 1.0, 2, -3.5),
+    Round(3, 0.4, 4.0, 2, -3.5),
+    Round(2, 1.5, 2.0, 3, 3.0),
+    Round(3, 0.7, 40.0, 2, -3.5),
+    Round(3, 1.0, math.inf, 2, -3.5),
 )
 _GROUP_SEED = 6  # hits of a given group that start its track
 
-# Gives the seeds of each round of one event, from the mask of the hits that are taken by then.
-Seeding = Callable[[EventHits, Array], Iterable[Seeds]]
-
 
 class GeneralWeave:
-    def __init__(self, detector: Detector, rounds: slice = slice(None)) -> None:
-        self.medium = medium_of(detector, PION_MASS)
+    def __init__(
+        self, detector: Detector, rounds: slice = slice(None), least_score: float = LEAST_SCORE
+    ) -> None:
+        self.medium, self.least_score = medium_of(detector, PION_MASS), least_score
         self.source: Source = source_of(detector.description.source, self.medium)
         self.rounds = [
             round_
@@ -62,30 +60,35 @@ class GeneralWeave:
     def refine(self, events: Events, detector: Detector, labels: Array) -> Found:
         hits = measurements_of(events, detector)
         paths = paths_of_groups(labels, events.hits, hits, self.medium)
-        seedings = (partial(_of_groups, paths, events.hits, k) for k in range(len(events)))
-        return _found(self.tracks(events, detector, seedings))
+        return _found(self.tracks(events, detector, paths))
+
+    def total_score(self, events: Events, detector: Detector, paths: Found) -> float:
+        """Of the tracks that grow from these, as a log-likelihood of the detector."""
+        return sum(float(own.scores.sum()) for own in self.tracks(events, detector, paths))
 
     def tracks(
-        self, events: Events, detector: Detector, seedings: Iterator[Seeding] | None = None
+        self, events: Events, detector: Detector, paths: Found | None = None
     ) -> list[Candidates]:
-        """Each event's, with the rows of the batch's hits."""
+        """Each event's, with the rows of the batch's hits. Given `paths` are the only seeds."""
         hits, found = _with_material(measurements_of(events, detector), detector), []
         around = surroundings_of(hits, events.hits, detector.description.measurements)
-        for start, stop in pairwise(events.hits.offsets):
+        for k, (start, stop) in enumerate(pairwise(events.hits.offsets)):
             event = prepared(hits[start:stop], around[start:stop], self.medium.source)
-            found.append(self._search(event, next(seedings) if seedings else self._seeds))
+            taken = np.zeros(stop - start, bool)
+            rounds = [_of_paths(paths, k, start)] if paths else self._seeds(event, taken)
+            found.append(self._search(event, taken, rounds))
             orient(found[-1], event, self.source, self.medium)
             found[-1].steps["hit"] += start
         return found
 
-    def _search(self, event: EventHits, seeding: Seeding) -> Candidates:
+    def _search(self, event: EventHits, taken: Array, rounds: Iterable[Seeds]) -> Candidates:
+        """After each round, `taken` marks the hits of firm tracks, which seed no more."""
         pool = tracks = joined([])
-        taken = np.zeros(len(event.hits), bool)
-        for seeds in seeding(event, taken):
+        for seeds in rounds:
             new = candidates_of(seeds, event, taken, self.source, self.medium)
             if len(new.scores):
                 pool = joined([pool, new])
-                tracks = select(pool, len(taken))
+                tracks = select(pool, len(taken), self.least_score)
                 firm = np.repeat(tracks.scores > FIRM_SCORE, np.diff(tracks.offsets))
                 taken[:] = False
                 taken[tracks.steps["hit"][firm]] = True
@@ -100,14 +103,14 @@ class GeneralWeave:
                 yield seeds_of(free, round_, self.source, self.medium.field, material)
 
 
-def _of_groups(paths: Found, hits: Collection, event: int, *_: object) -> list[Seeds]:
+def _of_paths(paths: Found, event: int, first_row: int) -> Seeds:
     offsets = paths.step_offsets[paths.offsets[event] : paths.offsets[event + 1] + 1]
     steps = paths.steps[offsets[0] : offsets[-1]].copy()
-    steps["hit"] -= hits.offsets[event]
+    steps["hit"] -= first_row
     group = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
     used = steps["reached"] & (np.arange(len(steps)) + offsets[0] - offsets[group] < _GROUP_SEED)
     counts = np.bincount(group[used])
-    return [Seeds(offsets_of(counts[counts > 0]), steps[used], math.inf, -math.inf)]
+    return Seeds(offsets_of(counts[counts > 0]), steps[used], math.inf, -math.inf)
 
 
 def _with_material(hits: Array, detector: Detector) -> Array:

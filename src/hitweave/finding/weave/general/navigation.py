@@ -17,7 +17,7 @@ from hitweave.physics.vectors import dot, moved, vector
 
 LEAST_GAIN = -2.5
 _TAKEN_GAIN = -0.7  # at most, for a hit that is firmly another track's
-_ROAD = 4.0  # sigmas
+_ROAD = 3.5  # sigmas
 _SAGITTA, _LONGEST_TURN = 1.5, 0.5  # mm and radians, of one chord
 _WIDEST_ROAD, _LONGEST_GAP = 200.0, 5.5  # mm and radians of turning, at which a search gives up
 _SAME_SENSOR = 0.15  # mm along the normal
@@ -41,7 +41,7 @@ def next_crossings(
     sigma_phi, sigma_dip = math.sqrt(covariance[2, 2]), math.sqrt(covariance[3, 3])
     sigma_bend = math.sqrt(covariance[4, 4]) * bend / max(abs(helix.q_over_pt), 1e-9)
     scratch.searches += 1
-    n, low, length, stop = 0, 0.0, 1.6 * branch.stride + 1 / secant, limit - state.arc
+    n, low, length, stop = 0, 0.0, 1.25 * branch.stride + 1 / secant, limit - state.arc
     first, start = np.inf, (helix.x, helix.y, helix.z)
     while low < stop:
         longest = math.sqrt(8 * max(_SAGITTA, sigma_u + sigma_phi * low) / bend)
@@ -53,7 +53,9 @@ def next_crossings(
         there, middle = advance(helix, high, field), 0.5 * (low + high)
         end, centre = (there.x, there.y, there.z), advance(helix, middle, field)
         margin = (width, width, _ROAD * (sigma_z + sigma_dip * high) + 0.1)
-        for row in work.near[: along_chord(event.tree, start, end, margin, work.near)]:
+        near = work.near[: along_chord(event.tree, start, end, margin, work.near)]
+        scratch.effort += len(near) + 1
+        for row in near:
             if work.marks[row].met == scratch.searches or n == len(crossings):
                 continue
             hit = event.hits[row]
@@ -72,7 +74,7 @@ def next_crossings(
                     first, stop = arc, min(arc + crossing.depth, limit - state.arc)
         if _has_left(there, event.tree.nodes[0], bend):
             break
-        low, start, length = high, end, 2 * length
+        low, start, length = high, end, 1.6 * length
     kept = 0
     for i in range(n):
         if crossings[i].arc <= stop:

@@ -8,7 +8,7 @@ from hitweave.finding.weave.general.candidates import Candidates
 from hitweave.fitting.paths import STEP
 
 LEAST_SCORE = 5.0
-_SELECTION = Selection(max_shared=0.45, min_hits=3, min_score=LEAST_SCORE)
+_MOST_SHARED, _FEWEST_HITS = 0.45, 3
 
 
 def joined(parts: list[Candidates]) -> Candidates:
@@ -19,12 +19,12 @@ def joined(parts: list[Candidates]) -> Candidates:
     )
 
 
-def select(pool: Candidates, n_hits: int) -> Candidates:
+def select(pool: Candidates, n_hits: int, least_score: float) -> Candidates:
     """Best first, each with the score that its own hits leave it."""
     order = np.argsort(-pool.scores, kind="stable")
     prior = pool.scores - np.add.reduceat(pool.steps["gain"], pool.offsets[:-1])
-    owner = np.full(n_hits, -1)
-    kept = resolve_ambiguities(order, pool.offsets, pool.steps, owner, _SELECTION, prior)
+    owner, selection = np.full(n_hits, -1), Selection(_MOST_SHARED, _FEWEST_HITS, least_score)
+    kept = resolve_ambiguities(order, pool.offsets, pool.steps, owner, selection, prior)
     offsets = offsets_of(kept.n_hits)
     track = np.repeat(np.arange(len(kept.n_hits)), kept.n_hits)
     return Candidates(

@@ -7,7 +7,8 @@ import numpy as np
 
 from hitweave.detectors.description import Source as DescribedSource
 from hitweave.events.collection import Array
-from hitweave.jit.kernel import inline, inner
+from hitweave.fitting.paths import helix_of
+from hitweave.jit.kernel import inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, arc_to_point, momentum
 from hitweave.physics.material import scattering_variance
 from hitweave.physics.vectors import Vector
@@ -35,7 +36,7 @@ class Perigee(NamedTuple):
     arc: float  # the transverse path to it, in the track's frame
     d0: float
     z0: float  # from the source's centre
-    tan_lambda: float  # in the source's frame
+    helix: Helix  # there, in the source's frame and from its centre
 
 
 def source_of(described: DescribedSource, medium: Medium) -> Source:
@@ -56,7 +57,17 @@ def perigee_of(helix: Helix, source: Source, field: float) -> Perigee:
     own = Helix(x, y, z, c / size, s / size, dip / size, helix.q_over_pt)
     arc = arc_to_point(own, 0.0, 0.0, field)
     own = advance(own, arc, field)
-    return Perigee(arc / size, own.y * own.cos_phi - own.x * own.sin_phi, own.z, own.tan_lambda)
+    return Perigee(arc / size, own.y * own.cos_phi - own.x * own.sin_phi, own.z, own)
+
+
+@kernel
+def perigees_of(helices: Array, source: Source, field: float) -> Array:
+    """Rows of d0, z0, and the cosine and sine of the azimuth."""
+    rows = np.empty((len(helices), 4))
+    for i in range(len(helices)):
+        _, rows[i, 0], rows[i, 1], helix = perigee_of(helix_of(helices[i]), source, field)
+        rows[i, 2], rows[i, 3] = helix.cos_phi, helix.sin_phi
+    return rows
 
 
 @inner
@@ -65,7 +76,7 @@ def log_prior(
 ) -> float:
     """The density in the five parameters of a track that starts here. `size` is the detector's."""
     perigee = perigee_of(helix, source, field)
-    own_secant2, secant2 = 1 + helix.tan_lambda**2, 1 + perigee.tan_lambda**2
+    own_secant2, secant2 = 1 + helix.tan_lambda**2, 1 + perigee.helix.tan_lambda**2
     path = abs(perigee.arc) * math.sqrt(own_secant2)
     angle2 = variances[2] / own_secant2 + scattering_variance(momentum(helix), mass, _BEAM_PIPE)
     place = 1 / size**2

@@ -1,0 +1,165 @@
+"""Learn a detector from its hits alone: find the sure tracks, and make them likeliest."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from hitweave.calibration.survey.luminous_region import luminous_region
+from hitweave.calibration.survey.survey import survey
+from hitweave.detectors.description import Layer, Region
+from hitweave.detectors.detector import Detector, build_detector
+from hitweave.errors import InputError
+from hitweave.events.events import Events
+from hitweave.events.hit_kinds import bare_points
+from hitweave.events.sample import first_events
+from hitweave.events.schema import STRIP, WIRE
+from hitweave.finding.finder import Found
+from hitweave.finding.weave.general.finder import GeneralWeave
+
+NAME = "surveyed"
+_SAMPLE_HITS, _TUNING_HITS = 60_000, 20_000
+_SURE = 12.0  # the score of a track to learn from
+_FEWEST_TRACKS, _MOST_TUNING_TRACKS = 5, 600
+_FIRST_ROUNDS, _ENOUGH = slice(2), 0.08  # which serve if they put this share of the hits on tracks
+# A point's errors at first, in mm and per mm from the axis: outer sensors are coarser.
+_FIRST_ERRORS, _FIRST_ERRORS_PER_RADIUS = np.array([0.04, 0.04]), np.array([1e-4, 2.5e-3])
+_FIRST_RADII = (0.0, 50.0, 100.0, 200.0, 400.0, 800.0, 1e5)
+_FAR = 1e5  # mm
+_MARGIN, _RELATIVE_MARGIN = 0.5, 0.2  # mm, and per mm of a layer's extent, that its region adds
+# What may be tuned: the factor of one step, and the least and greatest value.
+_RANGES = {
+    "sensor_radiation_lengths": (2.0, 1e-4, 0.2),
+    "wire_radiation_lengths": (4.0, 1e-5, 0.02),
+    "point_resolution": (1.6, 1e-3, 5.0),
+    "strip_resolution": (1.6, 1e-3, 5.0),
+    "wire_resolution": (1.4, 0.01, 2.0),
+    "time_resolution": (2.0, 0.005, 50.0),
+}
+_WORTH_A_STEP = 2.0  # in the sum of the tracks' scores
+
+
+def survey_tracks(events: Events, detector: Detector) -> Detector | None:
+    """None if the hits hold too few sure tracks. `detector` gives the field."""
+    (events,) = first_events([events], _SAMPLE_HITS)
+    are_bare = len(bare_points(events.hits)) == len(events.hits)
+    rough = _with_measurements(detector, regions=_first_regions()) if are_bare else detector
+    tracks = _sure_tracks(events, rough)
+    if len(tracks.track_id) < _FEWEST_TRACKS:
+        return None
+    detector = _with(detector, name=NAME, source=luminous_region(tracks, rough))
+    if are_bare:
+        with suppress(InputError):  # the points lie on no simple surfaces, or tracks are few
+            return _with_surfaces(detector, events, tracks)
+    (events,) = first_events([events], _TUNING_HITS)
+    events = events.slice(0, int(np.searchsorted(tracks.offsets, _MOST_TUNING_TRACKS)))
+    for name in _unknowns(events):
+        detector = _tuned(detector, name, events, tracks)
+    return detector
+
+
+def _first_regions() -> tuple[Region, ...]:
+    return tuple(
+        Region(
+            radius=(inner, outer),
+            z=(-_FAR, _FAR),
+            resolution=(_FIRST_ERRORS + _FIRST_ERRORS_PER_RADIUS * 1.4 * inner).tolist(),
+        )
+        for inner, outer in pairwise(_FIRST_RADII)
+    )
+
+
+def _sure_tracks(events: Events, detector: Detector) -> Found:
+    tracks = GeneralWeave(detector, _FIRST_ROUNDS, _SURE).find(events, detector)
+    if len(tracks.steps) < _ENOUGH * len(events.hits):
+        return GeneralWeave(detector, least_score=_SURE).find(events, detector)
+    return tracks
+
+
+def _with_surfaces(detector: Detector, events: Events, tracks: Found) -> Detector:
+    """Take the tracks as labels. A surface becomes a region, so that no hit is left out."""
+    labels = tracks.labels(len(events.hits)) + 1
+    labelled = replace(events, hits=events.hits.with_columns(particle_id=labels))
+    found = survey(labelled, float(detector.nominal_field[2]), NAME).description
+    if any(found.field[:2]) or not found.field_profile.integral_known:
+        raise InputError("The field is not a solenoid's.")
+    return _with_measurements(
+        _with(detector, field_profile=found.field_profile),
+        regions=tuple(region for layer in found.layers if (region := _region_of(layer))),
+        point_resolution=float(np.median([max(layer.resolution) for layer in found.layers])),
+        sensor_radiation_lengths=float(np.median([k.radiation_lengths for k in found.layers])),
+    )
+
+
+def _region_of(layer: Layer) -> Region | None:
+    """None for a plane that does not face the beam, whose points get their neighbours' plane."""
+
+    def around(middle: float) -> tuple[float, float]:
+        return round(middle - layer.depth - _MARGIN, 2), round(middle + layer.depth + _MARGIN, 2)
+
+    def widened(low: float, high: float, least: float) -> tuple[float, float]:
+        margin = _RELATIVE_MARGIN * (high - low)
+        return round(max(low - margin, least), 1), round(high + margin, 1)
+
+    response: dict[str, Any] = layer.model_dump(include={"resolution", "radiation_lengths"})
+    match layer.radius, layer.z, layer.centre:
+        case float(radius), (low, high), None:
+            return Region(
+                radius=around(radius), z=widened(low, high, -_FAR), shape="barrel", **response
+            )
+        case (low, high), float(z), None:
+            return Region(radius=widened(low, high, 0.0), z=around(z), shape="disc", **response)
+        case None, None, (_, _, z) if abs(layer.normal[2]) == 1:
+            response["resolution"] = (max(layer.resolution),) * 2  # its axes are x and y
+            return Region(radius=(0.0, _FAR), z=around(z), shape="disc", **response)
+    return None
+
+
+def _unknowns(events: Events) -> Iterator[str]:
+    """The settings that some of these hits need."""
+    columns, absent = events.hits.columns, np.full(len(events.hits), np.nan)
+    on_strip, on_wire = (columns.get("kind", absent) == kind for kind in (STRIP, WIRE))
+    no_error = np.isnan(columns.get("sigma_u", absent))
+    timed = np.isfinite(columns.get("time", absent)) & np.isnan(columns.get("sigma_t", absent))
+    needed = {
+        "point_resolution": no_error & ~on_strip & ~on_wire,
+        "strip_resolution": no_error & on_strip,
+        "wire_resolution": no_error & on_wire,
+        "sensor_radiation_lengths": ~on_wire,
+        "wire_radiation_lengths": on_wire,
+        "time_resolution": timed & ~on_wire,
+    }
+    return (name for name, hits in needed.items() if hits.any())
+
+
+def _tuned(detector: Detector, name: str, events: Events, tracks: Found) -> Detector:
+    """Climb to the value with which these tracks, followed anew, have the highest score."""
+
+    def score(value: float) -> float:
+        trial = _with_measurements(detector, **{name: value})
+        return GeneralWeave(trial).total_score(events, trial, tracks)
+
+    factor, least, most = _RANGES[name]
+    start = value = getattr(detector.description.measurements, name) or math.sqrt(least * most)
+    best = score(value)
+    for step in (factor, 1 / factor):
+        while least <= value * step <= most and (new := score(value * step)) > best + _WORTH_A_STEP:
+            value, best = value * step, new
+        if value != start:
+            break
+    return _with_measurements(detector, **{name: float(f"{value:.3g}")})
+
+
+def _with_measurements(detector: Detector, **changes: Any) -> Detector:
+    return _with(
+        detector, measurements=detector.description.measurements.model_copy(update=changes)
+    )
+
+
+def _with(detector: Detector, **changes: Any) -> Detector:
+    description = detector.description.model_copy(update=changes)
+    return replace(build_detector(description), calibration=detector.calibration)
