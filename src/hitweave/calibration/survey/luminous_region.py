@@ -21,7 +21,7 @@ def luminous_region(tracks: Found, detector: Detector) -> Source:
     helices = tracks.steps["helix"][tracks.step_offsets[:-1]]
     centre, source = np.zeros(3), source_of(Source(), medium)
     for _ in range(_ROUNDS):  # of a fit with Cauchy's weights
-        moved = source._replace(centre=tuple(centre.tolist()))
+        moved = source._replace(centre=(centre[0], centre[1], centre[2]))
         d0, z0, cos_phi, sin_phi = perigees_of(helices, moved, medium.field).T
         width = _SIGMAS_A_MEDIAN * np.median(np.abs(d0)) + 1e-3
         weight = 1 / np.hypot(1, d0 / width)
@@ -32,5 +32,5 @@ def luminous_region(tracks: Found, detector: Detector) -> Source:
         length = max(length, _SHORTEST)
     if width > WIDEST_SOURCE:
         centre[:] = 0
-    spread = [float(f"{sigma:.3g}") for sigma in (width, width, length)]
-    return Source(centre=centre.round(3).tolist(), spread=spread)
+    (x, y, z), spread = centre.round(3).tolist(), np.round([width, width, length], 3)
+    return Source(centre=(x, y, z), spread=spread.tolist())
