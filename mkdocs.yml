@@ -14,6 +14,7 @@ nav:
       - Your own detector: your-detector.md
       - How a run checks itself: checks.md
       - Your own finder: your-finder.md
+      - Your own network: your-network.md
       - Particle flow: flow.md
       - Jets: jets.md
       - The event display: show.md
