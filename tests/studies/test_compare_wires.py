@@ -203,3 +203,12 @@ def test_bad_files_leave_no_picture(files, tmp_path):
         with pytest.raises(hitweave.InputError, match=message):
             hitweave.compare(inputs, plot=tmp_path / "picture.png", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_events_that_are_found_again_at_another_time_are_graded_as_in_a_run():
+    events = hitweave.simulate(generator="v0", events=4)
+    hits, particles = events.to_pandas("hits"), events.to_pandas("particles")
+    late = (hits.assign(t0=40.0 * (hits["event_id"] % 2)), particles)
+    expected = hitweave.evaluate(hitweave.reconstruct(late)).overall
+    (row,) = hitweave.compare(late, models="weave").rows
+    assert (row.figures.efficiency, row.figures.purity) == (expected.efficiency, expected.purity)

@@ -64,17 +64,27 @@ class FinderEntry:
         alone = copy(last)
         alone.refiner = None
         self._reconstructions = [alone, *[last] * refine]
-        self._found: tuple[Array | Found, float] | None = None
+        self._found: dict[tuple[bytes, ...], tuple[Array | Found, float]] = {}
+        self._reused = 0.0  # seconds
 
     def find(self, events: Events, detector: Detector) -> Array | Found:
-        self._found = self._found or timed(self.finder.find, events, detector)
-        return self._found[0]
+        """An event of wires whose time is in doubt comes again, alone and with another `t0`."""
+        key: tuple[bytes, ...] = (events.t0.tobytes(), events.hits.offsets.tobytes())
+        if len(events) == 1:
+            key += tuple(values.tobytes() for values in events.hits.columns.values())
+        if key in self._found:
+            self._reused += self._found[key][1]
+        else:
+            self._found[key] = timed(self.finder.find, events, detector)
+        return self._found[key][0]
 
     def __call__(self, batch: Events) -> list[tuple[Events, float]]:
-        self._found = None
-        alone, *refined = (timed(run, batch) for run in self._reconstructions)
-        assert self._found is not None
-        return [alone, *((events, seconds + self._found[1]) for events, seconds in refined)]
+        self._found, results = {}, []
+        for run in self._reconstructions:
+            self._reused = 0.0
+            events, seconds = timed(run, batch)
+            results.append((events, seconds + self._reused))
+        return results
 
 
 class Comparison:
