@@ -33,6 +33,15 @@ def test_tracks_have_the_matches_that_evaluate_counts(result):
     assert particles["n_hits"].sum() == hits["true_pdg"].notna().sum() > 1000
 
 
+def test_a_table_that_goes_back_in_leaves_no_stale_match(result, tmp_path):
+    tables = result.to_pandas("hits"), result.to_pandas("particles")
+    none = np.full(result.n_hits, -1)
+    particles = hitweave.reconstruct(tables, tmp_path / "a.root", groups=none).to_pandas(
+        "particles"
+    )
+    assert particles["track_id"].max() == -1 < particles["input_track_id"].max()
+
+
 def test_points_match_by_double_majority_with_no_table_of_particles():
     hits = hitweave.simulate(detector="redvid", generator="3", events=1).to_pandas("hits")
     truth = hits["particle_id"].to_numpy()

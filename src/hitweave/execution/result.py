@@ -86,7 +86,7 @@ class Result:
     def _events(self, name: str) -> pa.Table:
         """At least the columns that the flat table of this name needs."""
         if self.path is not None and is_submission(self.path):
-            raise InputError(f"{self.path} is one flat table already, which to_arrow() reads.")
+            raise InputError(f"{self.path} holds only one table, which `to_arrow()` reads.")
         if self.path is None or self.path.suffix.lower() != ".parquet":
             return self._stored()
         return pq.read_table(self.path, columns=needed_for(name, pq.read_schema(self.path).names))

@@ -35,7 +35,7 @@ from hitweave.formats.stored import StoredEvents
 
 def to_arrow(events: Events, origin: StoredEvents | None = None) -> pa.Table:
     """A row for each event. `origin` is the same batch as it was read, with its unknown columns."""
-    hits = _beside(_hits(events.hits), _unknown(events, origin, "hits", "hit_id"))
+    hits = beside(_hits(events.hits), _unknown(events, origin, "hits", "hit_id"))
     columns = {
         "source": pa.repeat(events.source, len(events)),
         "event_id": pa.array(events.event_id, pa.int64()),
@@ -47,22 +47,22 @@ def to_arrow(events: Events, origin: StoredEvents | None = None) -> pa.Table:
     if events.tracks is not None and events.track_hits is not None:
         tracks = _tracks(events.tracks, events.track_hits)
         if origin is not None and events.tracks is origin.tracks:  # not made anew
-            tracks = _beside(tracks, _unknown(events, origin, "tracks", "track_id"))
+            tracks = beside(tracks, _unknown(events, origin, "tracks", "track_id"))
         columns["tracks"] = as_structs(events.tracks.offsets, tracks)
     if (particles := events.particles) is not None:
         known = {k: as_array(particles[k], t) for k, t in particle_schema(particles).items()}
         others = _unknown(events, origin, "particles", "particle_id")
-        columns["particles"] = as_structs(particles.offsets, _beside(known, others))
+        columns["particles"] = as_structs(particles.offsets, beside(known, others))
     unknown = {} if origin is None else origin.unknown
     columns |= {k: flow_column(k, events.flow, unknown.get(k)) for k in STORED if k in events.flow}
     columns |= collection_columns(events.flow)
     if "events" in unknown:
         own = unknown["events"]
-        columns = _beside(columns, {name: own[name] for name in own.column_names})
+        columns = beside(columns, {name: own[name] for name in own.column_names})
     return pa.table(columns)
 
 
-def _beside(ours: dict[str, pa.Array], theirs: dict[str, pa.Array]) -> dict[str, pa.Array]:
+def beside(ours: dict[str, pa.Array], theirs: dict[str, pa.Array]) -> dict[str, pa.Array]:
     """Both sets of columns. An input's column whose name is taken gets a prefix."""
     columns = dict(ours)
     for name, column in theirs.items():

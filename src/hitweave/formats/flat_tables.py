@@ -12,12 +12,13 @@ import pyarrow as pa
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.indexing import first_of_each, pick
+from hitweave.formats.arrow import beside
 from hitweave.formats.nested import flat_fields, is_list, lengths_of
 from hitweave.formats.rows import find_rows
 
 EVENTS = "events"
 _KEYS = ("source", "event_id")
-_IDENTITY = ("pdg", "primary", "parent_id", "parent_pdg")  # what a hit is told of its particle
+_IDENTITY = ("pdg", "parent_id", "parent_pdg")  # what a hit is told of its particle
 _AT_PERIGEE = ("perigee_px", "perigee_py", "perigee_pz")
 _VERTEX = ("vx", "vy", "vz")
 
@@ -36,9 +37,11 @@ class _Flat(NamedTuple):
         return find_rows(event, ids, self.event, self.numbers(key))
 
     def gaining(self, columns: dict[str, pa.Array | Array]) -> "_Flat":
-        """A column that is there already stays as it is."""
-        new = {k: pa.array(values) for k, values in columns.items() if k not in self.columns}
-        return self._replace(columns=self.columns | new)
+        """An input's own column of such a name, perhaps from an earlier table, gets a prefix."""
+        new = {k: pa.array(values) for k, values in columns.items()}
+        kept = {k: column for k, column in self.columns.items() if k not in new}
+        theirs = {k: column for k, column in self.columns.items() if k in new}
+        return self._replace(columns=beside(kept | new, theirs))
 
 
 def needed_for(name: str, available: Iterable[str]) -> list[str]:
@@ -55,8 +58,7 @@ def flat_table(events: pa.Table, name: str) -> pa.Table:
         raise InputError(f"These events have no table '{name}', but they have: {names}.")
     rows = _with_truth(name, _rows(events, name), events)
     keys = {key: events[key].take(rows.event) for key in _KEYS}
-    own = {f"input_{k}" if k in keys else k: column for k, column in rows.columns.items()}
-    return pa.table(keys | own)
+    return pa.table(beside(keys, rows.columns))
 
 
 def _collections(schema: pa.Schema) -> list[str]:
