@@ -67,9 +67,9 @@ def _codec(table: pa.Table) -> str | None:
 
 
 def read_part(path: Path) -> Iterator[pa.Table]:
-    """The tables of an Arrow stream."""
+    """The tables of an Arrow stream. Mapping it saves a copy into fresh memory."""
     options = pa.ipc.IpcReadOptions(use_threads=False)
-    with pa.OSFile(str(path)) as file:
+    with pa.memory_map(str(path)) as file:
         for batch in pa.ipc.open_stream(file, options=options):
             yield pa.Table.from_batches([batch])
 

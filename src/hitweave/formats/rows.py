@@ -20,6 +20,7 @@ NUMPY_DTYPES = {
     pa.from_numpy_dtype(dtype): dtype
     for dtype in map(np.dtype, ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"))
 }
+_DTYPE_OF_ID = {kind.id: dtype for kind, dtype in NUMPY_DTYPES.items()}  # a type is slow to hash
 
 _MINUS = "\N{MINUS SIGN}"  # as spreadsheets write it in some locales
 _A_FEW = 5
@@ -83,6 +84,8 @@ class Rows:
         """A fresh array. Rows that are not `used` get -1 or NaN, whatever the file has there."""
         if np.dtype(dtype).kind == "b" and name in self:
             return self.flags(name)
+        if used is None and (sound := self._as_stored(name, dtype)) is not None:
+            return sound
         blank = np.nan if np.dtype(dtype).kind == "f" else -1
         used = np.ones(len(self), bool) if used is None else used
         if not (n_used := np.count_nonzero(used)):
@@ -102,6 +105,17 @@ class Rows:
         if (padded := padded_with_zeros(result, values.dtype.kind == "f")) is not None:
             self.refuse(padded, name, _ROUNDED)
         return result
+
+    def _as_stored(self, name: str, dtype: Any) -> Array | None:
+        """A copy of a column that has this type and no fault, as most have; else None."""
+        if name not in self or (column := self.column(name)).null_count:
+            return None
+        if (own := _DTYPE_OF_ID.get(column.type.id)) is None or own != dtype:
+            return None
+        values = _values(column).copy()
+        is_float = own.kind == "f"
+        sound = np.isfinite(values).all() if is_float else padded_with_zeros(values, False) is None
+        return values if sound else None
 
     def flags(self, name: str) -> Array:
         return self.choices(name, _TRUTH_VALUES).astype(bool)
@@ -138,13 +152,10 @@ class Rows:
         column = self.column(name)
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
-        if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        if column.type.id not in _DTYPE_OF_ID:
             column = self._from_text(name, column)
-        # The buffer as it lies: `to_numpy` would turn integers with nulls into floats.
-        dtype = NUMPY_DTYPES[column.type]
-        values = np.frombuffer(column.buffers()[1] or b"", dtype, column.offset + len(column))
-        values, given = values[column.offset :], is_valid(column)
-        return values, given & ~np.isnan(values) if dtype.kind == "f" else given
+        values, given = _values(column), is_valid(column)
+        return values, given & ~np.isnan(values) if values.dtype.kind == "f" else given
 
     def _from_text(self, name: str, column: pa.Array) -> pa.Array:
         if pa.types.is_nested(column.type):
@@ -183,6 +194,12 @@ def event_ids(path: Path, chunk: pa.Table, key: str, n_before: int) -> Array:
     """The column that says which event a row belongs to. `n_before` rows precede these."""
     none = np.zeros(0, np.int64)
     return Rows(path, chunk, none, none, n_before=n_before).numbers(key, np.int64)
+
+
+def _values(column: pa.Array) -> Array:
+    """The buffer as it lies: `to_numpy` would turn integers with nulls into floats."""
+    dtype, start = _DTYPE_OF_ID[column.type.id], column.offset
+    return np.frombuffer(column.buffers()[1] or b"", dtype, start + len(column))[start:]
 
 
 def is_valid(column: pa.Array) -> Array:
