@@ -94,8 +94,7 @@ $(BIN)/python:
 	$(BIN)/python -m compileall -q src
 	touch $@
 
-# Most of these libraries' 20,000 modules are never imported, so they are not compiled.
 .venv/all-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev]' --no-compile
+	$(INSTALL) '.[dev]'
 	$(BIN)/python -m compileall -q src
 	touch $@ .venv/core-installed
