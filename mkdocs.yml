@@ -15,6 +15,7 @@ nav:
       - How a run checks itself: checks.md
       - Your own finder: your-finder.md
       - Your own network: your-network.md
+      - Particle identification: identification.md
       - Particle flow: flow.md
       - Jets: jets.md
       - The event display: show.md

@@ -113,7 +113,10 @@ def test_every_kind_of_report_is_recognised(kind, tmp_path):
 
 def test_a_typed_calibration_is_kept(tmp_path):
     calibration = Calibration(name="a", alignment=(Alignment(layer=0, shift=(0.1, 0.2)),))
-    for derived in (calibration.to_toml(), tomli_w.dumps(calibration.model_dump())):
+    for derived in (
+        calibration.to_toml(),
+        tomli_w.dumps(calibration.model_dump(exclude_none=True)),
+    ):
         (out := tmp_path / "a.toml").write_text(derived)
         check_target(out)
     for text in (f"# From the survey\n{derived}", 'name = "a"\ntime_offset = 2.0\n', "[tool]\n"):

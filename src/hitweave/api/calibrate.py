@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import tomli_w
@@ -11,17 +13,21 @@ from threadpoolctl import threadpool_limits
 from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.execution.inputs import Input, open_inputs
+from hitweave.execution.inputs import Input, Inputs, open_inputs
 from hitweave.execution.objects import AnyCalibration, AnyDetector
 from hitweave.execution.preflight import with_field_of_hits
 from hitweave.execution.shipped import named_model
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.selection import Selection
+from hitweave.identification.charges import has_charges
 from hitweave.pipeline.calibrate import calibrate as calibrate_batches
 from hitweave.pipeline.clear_reconstruction import unreconstructed
+from hitweave.pipeline.dedx_check import dedx_constants
 from hitweave.pipeline.detector_kinds import kind_of
+from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.pipeline.users_finders import AnyModel
 
+_DEDX_TRACKS = 2000
 _log = logging.getLogger("hitweave")
 
 
@@ -55,12 +61,23 @@ def calibrate(
     ):
         batches = map(unreconstructed, opened.batches(events))
         derived = calibrate_batches(batches, opened.detector, name, model)
+        derived = _with_dedx(derived, opened, events, model)
         if partial is not None:
             partial.write_text(_in_full(derived, opened.detector), "utf-8")
-    fitted = {"time_offset", "drift", "alignment"}
+    fitted = {"time_offset", "drift", "alignment", "dedx"}
     if derived.model_dump(include=fitted) == opened.detector.calibration.model_dump(include=fitted):
         _log.warning("No new constants fit other events better, so the old ones are kept.")
     return derived
+
+
+def _with_dedx(
+    calibration: Calibration, inputs: Inputs, events: Selection, model: str | Path
+) -> Calibration:
+    if not any(has_charges(batch.hits) for batch in islice(inputs.batches(events), 1)):
+        return calibration
+    reconstruction = Reconstruction(replace(inputs.detector, calibration=calibration), model)
+    dedx = dedx_constants(inputs.batches(events), reconstruction, n_tracks=_DEDX_TRACKS)
+    return calibration.model_copy(update={"dedx": dedx})
 
 
 def _in_full(calibration: Calibration, detector: Detector) -> str:

@@ -13,6 +13,7 @@ from hitweave.execution.skipping import without_bad_events
 from hitweave.formats.read import BATCH_HITS
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import users_folder
+from hitweave.physics.hypothesis import Masses
 from hitweave.pipeline.analysis import Analysis
 from hitweave.pipeline.users_finders import AnyModel, as_name
 
@@ -26,7 +27,7 @@ def reconstruct(
     groups: Input | None = None,
     refine: bool | str | Path = False,
     flow_inputs: str | None = None,
-    mass: str = "pion",
+    mass: Masses = "pion",
     perigee: Sequence[float] | str | None = None,
     jets: str | None = None,
     calibration: AnyCalibration | None = None,
@@ -52,7 +53,8 @@ def reconstruct(
     `scheduler` is the address of a Dask scheduler, or a Client. `skip_bad_events` leaves out and
     lists the faulty events of EDM4hep files and of MLPF's data. `perigee` is the point x, y, z that
     the tracks' perigee parameters refer to, in place of the beam line. `jets`, such as
-    "durham,n_jets=2", defines the jets of the particles, or else of the tracks.
+    "durham,n_jets=2", defines the jets of the particles, or else of the tracks. `mass` may be
+    several particles: the first gives each track's own state, and the others further fits.
     """
     model = None if model is None else as_name(model)
     described_by = refine if is_name(refine) and not users_folder(model) else model

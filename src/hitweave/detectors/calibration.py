@@ -6,6 +6,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
+from hitweave.detectors.dedx import DedxCalibration
 from hitweave.detectors.settings import Settings
 from hitweave.events.collection import Array
 from hitweave.physics.drift import DRIFT, DRIFT_STEP
@@ -55,6 +56,7 @@ class Calibration(Settings):
     alignment: tuple[Alignment, ...] = ()
     # Layer, column and row. None if they have not been looked for.
     hot_pixels: tuple[tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt], ...] | None = None
+    dedx: DedxCalibration | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -19,7 +19,7 @@ from hitweave.execution.inputs import Input, Inputs, run_metadata
 from hitweave.execution.learning import with_learned_detector
 from hitweave.execution.lookahead import Lookahead
 from hitweave.execution.objects import is_name
-from hitweave.execution.preflight import preflight
+from hitweave.execution.preflight import dedx_of_run, preflight
 from hitweave.execution.reco_config import (
     TRUTH,
     RecoConfig,
@@ -39,6 +39,7 @@ from hitweave.formats.read import BATCH_HITS
 from hitweave.formats.selection import Selection
 from hitweave.formats.table import IN_MEMORY
 from hitweave.models.folder import is_flow
+from hitweave.physics.hypothesis import Masses, hypotheses
 from hitweave.pipeline.analysis import Analysis
 from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.pipeline.users_finders import NamedFinder
@@ -52,13 +53,14 @@ class Job:
         inputs: Inputs,
         model: str | Path | None = None,
         groups: Input | None = None,
-        mass: str = "pion",
+        mass: Masses = "pion",
         refine: bool | str | Path = False,
         flow_inputs: str | None = None,
         device: str = "cpu",
         scheduler: Scheduler = None,
         analysis: Analysis | None = None,
     ) -> None:
+        mass = " ".join(hypotheses(mass))
         refine = named_model(refine) if is_name(refine) else bool(refine)
         if model is None and isinstance(refine, str):
             model, refine = refine, True
@@ -102,6 +104,11 @@ class Job:
         inputs, findings = preflight(self.inputs, events, config, reconstruction, start)
         if inputs is not self.inputs:
             reconstruction = self._load(config, inputs.detector)
+        if dedx := dedx_of_run(inputs, events, config, reconstruction, start):
+            config, findings["dedx"] = (
+                replace(config, dedx=dedx),
+                dedx.model_dump(exclude_none=True),
+            )
         metadata = run_metadata(
             inputs.setup, inputs.detector, model_hash, **self.options, events=events
         )

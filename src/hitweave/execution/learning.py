@@ -49,7 +49,7 @@ def learned(inputs: Inputs) -> Detector:
 
 def sample(inputs: Inputs) -> Events | None:
     """The measurements of the first events, in measured order. None if they have no hits."""
-    with closing(_in_order(inputs)) as stream:
+    with closing(in_order(inputs)) as stream:
         parts = first_events(stream, SAMPLE_HITS)
     if not any(len(part.hits) for part in parts):
         return None
@@ -61,7 +61,7 @@ def sample(inputs: Inputs) -> Events | None:
     return replace(events, hits=hits.with_columns(hit_id=np.arange(len(hits))))
 
 
-def _in_order(inputs: Inputs) -> Generator[Events, None, None]:
+def in_order(inputs: Inputs) -> Generator[Events, None, None]:
     """The events of a flat table come by rising id, whatever the order of its rows."""
     for source in inputs.sources:
         with inputs.downloads.naming_urls():

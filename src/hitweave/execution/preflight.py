@@ -1,23 +1,28 @@
-"""Before a reconstruction, test the field and the alignment on the run's first events."""
+"""Before a reconstruction, test the field, the alignment and dE/dx on the run's first events."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hitweave.detectors.dedx import DedxCalibration
 from hitweave.detectors.layers import is_stack
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.execution.inputs import Inputs, load_setup
+from hitweave.execution.learning import in_order
 from hitweave.execution.lookahead import Lookahead
 from hitweave.execution.reco_config import RecoConfig, users_module
+from hitweave.formats.folder import Folder
 from hitweave.formats.selection import Selection
+from hitweave.identification.charges import has_charges
 from hitweave.pipeline import field_check
 from hitweave.pipeline.alignment_check import better_alignment
+from hitweave.pipeline.dedx_check import confirms, dedx_constants
 from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.pipeline.field_check import CLEAR, SIGNIFICANT, gain_of_uniform, may_be_uniform
 from hitweave.pipeline.reconstruct import Reconstruction
@@ -67,6 +72,33 @@ def preflight(
                 if better_alignment(batches, reconstruction, model):
                     raise InputError(f"{name} has its planes in other places, {_RUN_APART}")
     return inputs, findings
+
+
+def dedx_of_run(
+    inputs: Inputs, events: Selection, config: RecoConfig, reconstruction: Any, start: Lookahead
+) -> DedxCalibration | None:
+    """The calibration's constants, unless the first events refute them. None for no dE/dx."""
+    detector, given = inputs.detector, inputs.detector.calibration.dedx
+    if config.is_flow or config.submitted or detector.reduced:
+        return None
+    if inputs.setup.calibration and given:
+        return given
+    with inputs.downloads.naming_urls(), ExitStack() as stack:
+        if not any(has_charges(batch.hits) for batch in islice(start.batches(), 1)):
+            return given
+        if users_module(reconstruction.model_hash) and config.groups is None:
+            reconstruction = _loaded(inputs, "weave")
+        groups_of = config.given_groups(stack)
+        if reconstruction is None or (
+            given and confirms(start.batches(), reconstruction, groups_of)
+        ):
+            return given
+        # Neither the order of a table's rows nor the choice of events is to change the constants.
+        if groups_of is None and not (events is None and isinstance(inputs.sources[0], Folder)):
+            # A faulty event may be one that the run leaves out.
+            with suppress(InputError), closing(in_order(inputs)) as first:
+                return dedx_constants(first, reconstruction)
+        return dedx_constants(start.batches(), reconstruction, groups_of)
 
 
 def with_field_of_hits(inputs: Inputs, events: Selection, model: str | Path = "weave") -> Inputs:

@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from hitweave.detectors.dedx import DedxCalibration
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.evaluation.track_truth import with_matched_particles
@@ -55,6 +56,7 @@ class RecoConfig:
     device: str
     analysis: Analysis
     submitted: bool = False
+    dedx: DedxCalibration | None = None
 
     @property
     def is_flow(self) -> bool:
@@ -75,6 +77,8 @@ class RecoConfig:
 
     def step(self, reconstruction: Any, detector: Detector, stack: ExitStack) -> Step:
         groups_of, finds_particles = self.given_groups(stack), self.is_flow
+        if self.dedx is not None:
+            reconstruction = reconstruction.identifying(constants=self.dedx)
 
         def table(read: StoredEvents) -> pa.Table:
             has_tracks = len(read.flow.get("helices", ())) or len(read.tracks or ())

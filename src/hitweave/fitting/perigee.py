@@ -14,6 +14,7 @@ from hitweave.propagation.targets import TARGET, TO_LINE
 PERIGEE = ("d0", "z0", "phi", "tan_lambda", "q_over_pt")
 # What a track calls them, since its own momentum and covariance are those at its first hit.
 _STORED_AS = {"phi": "phi0"} | {k: f"perigee_{k}" for k in ("px", "py", "pz", "covariance")}
+PERIGEE_COLUMNS = tuple(({name: name for name in PERIGEE} | _STORED_AS).values())
 
 
 def at_perigee(tracks: Collection, detector: Detector, point: Array | None = None) -> Collection:

@@ -24,7 +24,7 @@ from hitweave.events.schema import (
     TRUE_STATE,
 )
 from hitweave.events.spirals import particle_schema, track_schemas
-from hitweave.formats.collections import FURTHER_TRACK_COLUMNS, collection_columns
+from hitweave.formats.collections import collection_columns, further_track_columns
 from hitweave.formats.event_file import TRACK_HIT_LISTS
 from hitweave.formats.flow_columns import flow_column
 from hitweave.formats.hits import measured_by
@@ -108,7 +108,9 @@ def _hits(hits: Collection) -> dict[str, pa.Array]:
 def _tracks(tracks: Collection, track_hits: Collection) -> dict[str, pa.Array]:
     schema, hit_schema = track_schemas(tracks)
     columns = {name: as_column(tracks[name], dtype) for name, dtype in schema.items()}
-    columns |= {k: as_column(tracks[k], t) for k, t in FURTHER_TRACK_COLUMNS.items() if k in tracks}
+    columns |= {
+        k: as_column(tracks[k], t) for k, t in further_track_columns(tracks.columns).items()
+    }
     columns["status"] = pa.array(FIT_STATUSES).take(columns["status"])
     extras = {name: dtype for name, dtype in TRACK_HIT_EXTRAS.items() if name in track_hits}
     for name, dtype in {**hit_schema, **extras}.items():

@@ -143,5 +143,5 @@ def _is_derived_calibration(path: Path) -> bool:
     """It is laid out exactly as tomli_w does it, which a few typed lines can be by chance."""
     calibration, text = Calibration.read(path), path.read_text("utf-8")
     is_empty = calibration == Calibration(name=calibration.name)
-    has_tables = bool(calibration.drift or calibration.alignment)
+    has_tables = bool(calibration.drift or calibration.alignment or calibration.dedx)
     return (has_tables or is_empty) and tomli_w.dumps(tomllib.loads(text)) == text

@@ -5,7 +5,7 @@ a second collection there, named by `list_name`. That has a row for each item, w
 the `row` that owns it, which counts within the event and never falls.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from hitweave.events.collection import Collection, offsets_of
 from hitweave.events.flow import MOMENTUM
-from hitweave.events.schema import TRACK_EXTRAS
+from hitweave.events.hypotheses import DEDX_COLUMNS, further_fits, prefixed
+from hitweave.events.schema import TRACK_EXTRAS, TRACKS
 from hitweave.formats.nested import (
     as_array,
     as_column,
@@ -71,7 +72,17 @@ FURTHER_TRACK_COLUMNS: dict[str, Any] = {
     **_floats("perigee_px", "perigee_py", "perigee_pz"),
     **_floats("reference_x", "reference_y", "reference_z"),
     "particle_id": np.int64,  # the true particle that it matches
+    **_floats(*DEDX_COLUMNS),
 }
+
+
+def further_track_columns(names: Iterable[str]) -> dict[str, Any]:
+    """The types of those among these names, with the columns of fits with further masses."""
+    present, types = {*names}, dict(FURTHER_TRACK_COLUMNS)
+    of_a_fit = TRACKS | {"covariance": (np.float64, 25)} | FURTHER_TRACK_COLUMNS
+    for fit in sorted(further_fits(present)):
+        types |= prefixed(fit, of_a_fit)
+    return {name: dtype for name, dtype in types.items() if name in present}
 
 
 def list_name(collection: str, column: str) -> str:

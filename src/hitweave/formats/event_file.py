@@ -24,7 +24,7 @@ from hitweave.events.schema import (
     TRUE_STATE,
 )
 from hitweave.events.spirals import track_schemas
-from hitweave.formats.collections import FURTHER_TRACK_COLUMNS, read_collections
+from hitweave.formats.collections import further_track_columns, read_collections
 from hitweave.formats.flow_columns import has_flow, read_flow
 from hitweave.formats.grouping import batches
 from hitweave.formats.hits import read_hits, read_particles, unread_columns, unread_of_particles
@@ -179,9 +179,8 @@ def _tracks(rows: Rows) -> tuple[Collection, Collection]:
             columns[name] = results(rows, name, (dtype, 25))
         elif name not in columns:
             columns[name] = results(rows, name, dtype)
-    columns |= {
-        k: results(rows, k, dtype) for k, dtype in FURTHER_TRACK_COLUMNS.items() if k in rows
-    }
+    further = further_track_columns(rows.table.column_names)
+    columns |= {name: results(rows, name, dtype) for name, dtype in further.items()}
     hit_schema = {
         **hit_schema,
         **{k: t for k, t in TRACK_HIT_EXTRAS.items() if TRACK_HIT_LISTS[k] in rows},

@@ -14,7 +14,7 @@ from hitweave.formats.text import read_numbers
 POINTS = {"hit_id": np.int64, **dict.fromkeys("xyz", np.float64)}
 KINEMATICS = dict.fromkeys(("charge", "vx", "vy", "vz", "px", "py", "pz"), np.float64)
 
-_CELLS = dict.fromkeys(("hit_id", "ch0", "ch1"), np.int64)
+_CELLS = {**dict.fromkeys(("hit_id", "ch0", "ch1"), np.int64), "value": np.float64}
 _MAX_CELLS = 5_000_000
 
 
@@ -53,7 +53,7 @@ def with_truth(hits: Collection, rows: Rows, ids: Array, truth: Mapping[str, Arr
 def with_sizes(
     hits: Collection, path: Path, event_id: int, spelling: Mapping[str, str]
 ) -> Collection:
-    """Each cluster's extent in cells, along both axes of its module."""
+    """Each cluster's extent in cells, along both axes of its module, and its charge."""
     rows = read_part(path, event_id, _CELLS, spelling, _MAX_CELLS)
     # The spare last slot takes the cells of no hit.
     found, sizes = rows_among(rows, rows.numbers("hit_id", np.int64), hits), {}
@@ -65,4 +65,12 @@ def with_sizes(
         np.minimum.at(low, found, values)
         np.maximum.at(high, found, values)
         sizes[name] = np.where(high < 0, -1, high - low + 1)[:-1]
+    if "value" in rows:
+        values, given = rows.parse("value")
+        values = np.where(given, values, np.nan)
+        # Cells that all read 1 have a binary readout, which measures no charge.
+        total, analogue = (
+            np.bincount(found + 1, v, len(hits) + 1)[1:] for v in (values, values != 1)
+        )
+        sizes["charge"] = np.where(analogue > 0, total, np.nan)
     return hits.with_columns(**sizes)

@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
+from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
-from hitweave.fitting.perigee import reference_point, with_perigees
+from hitweave.events.hypotheses import fit_named, further_fits, prefixed
+from hitweave.fitting.perigee import PERIGEE_COLUMNS, reference_point, with_perigees
 from hitweave.flow.jet_definition import JetDefinition
 
 
@@ -41,7 +45,22 @@ class Analysis:
         if events.tracks is None or detector.reduced:
             return events
         point = reference_point(self.perigee, detector)
-        return replace(events, tracks=with_perigees(events.tracks, detector, point))
+        tracks = with_perigees(events.tracks, detector, point)
+        for name in further_fits(tracks.columns):
+            tracks = _with_perigees_of(name, tracks, detector, point)
+        return replace(events, tracks=tracks)
+
+
+def _with_perigees_of(
+    name: str, tracks: Collection, detector: Detector, point: Array
+) -> Collection:
+    """A further fit's own, for the tracks where it has another mass."""
+    rows = np.flatnonzero(tracks[f"{name}_mass"] != tracks["mass"])
+    moved = with_perigees(fit_named(tracks, name).take(rows), detector, point)
+    columns = {key: tracks[key].copy() for key in PERIGEE_COLUMNS}
+    for key, values in columns.items():
+        values[rows] = moved[key]
+    return tracks.with_columns(**prefixed(name, columns))
 
 
 def with_chosen_jets(events: Events, detector: Detector, definition: str | None) -> Events:

@@ -92,6 +92,7 @@ def _with_unfitted(events: Events, added: Collection) -> Collection:
     order = np.argsort(track, kind="stable")
     places = listed.offsets[track[order] + 1]
     values: dict[str, Any] = {"hit_id": added["hit_id"][order], "weight": 0, "side": 0}
+    values["gain_group"] = 0
     return Collection(
         offsets_of(listed.counts + np.bincount(track, minlength=len(tracks))),
         {k: np.insert(v, places, values.get(k, np.nan)) for k, v in listed.columns.items()},

@@ -19,7 +19,7 @@ from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.pipeline.layer_check import check_layers
 from hitweave.pipeline.reconstruct import Reconstruction
 
-_SECTOR_HITS, _MOST_HITS = 6000, 60_000  # taken from one event, and in all
+SECTOR_HITS, _MOST_HITS = 6000, 60_000  # taken from one event, and in all
 _PIECE_HITS = 3000
 _MOST_OF_A_TRACK = 10.0  # chi2, so that no single track decides
 SIGNIFICANT = 6.0  # chi2: one field is twenty times as likely as the other
@@ -46,7 +46,7 @@ def gain_of_uniform(
     fits = [Reconstruction(one, None, reconstruction.mass) for one in (described, uniform)]
     total, n_hits = 0.0, 0
     for events in _pieces(batches, described):
-        rows = _sector(events)
+        rows = sector(events)
         groups = groups_of(events)[rows] if groups_of else None
         sectors = replace(events, hits=events.hits.take(rows))
         if groups is None:
@@ -76,10 +76,10 @@ def _pieces(batches: Iterable[Events], detector: Detector) -> Iterator[Events]:
             yield events.slice(own.start, own.stop)
 
 
-def _sector(events: Events) -> Array:
+def sector(events: Events) -> Array:
     """The rows of a small event, or of as wide a range of azimuth as has so many hits."""
     hits = events.hits
-    half_width = np.pi * _SECTOR_HITS / hits.counts[hits.group]
+    half_width = np.pi * SECTOR_HITS / hits.counts[hits.group]
     return np.flatnonzero(np.abs(np.arctan2(hits["y"], hits["x"])) <= half_width)
 
 

@@ -1,7 +1,9 @@
 """Hits in, fitted tracks out: order, find, fit, attach pixels."""
 
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,10 +24,11 @@ from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import medium_of
 from hitweave.fitting.tracks import time_columns, track_columns, track_hit_columns
 from hitweave.models.folder import GENERAL
-from hitweave.physics.hypothesis import mass_and_charge
+from hitweave.physics.hypothesis import hypotheses, mass_and_charge
 from hitweave.pipeline.duplicate_hits import without_duplicates
 from hitweave.pipeline.event_time import at_fitted_times
 from hitweave.pipeline.finders import load_finder, load_refiner
+from hitweave.pipeline.identify import Fitted, Identification
 from hitweave.pipeline.layer_check import check_layers
 from hitweave.pipeline.users_finders import UsersFinder, names_users_finder
 from hitweave.propagation.medium import Medium
@@ -42,7 +45,8 @@ class Reconstruction:
         refine: bool | str | Path = False,
         device: str = "cpu",
     ) -> None:
-        hypothesis = mass_and_charge(mass)
+        mass, *further = hypotheses(mass)
+        hypothesis, self.identification = mass_and_charge(mass), Identification(detector, further)
         if refine or _is_shipped(model):
             detector.require_field_axis("Track finding")
         if not detector.description.field_known:
@@ -62,6 +66,12 @@ class Reconstruction:
                 self.refiner = self.finder
             else:
                 self.refiner = load_refiner(None if refine is True else refine, detector, device)
+
+    def identifying(self, **changes: Any) -> Self:
+        """The same reconstruction, with these fields of its `Identification` changed."""
+        other = copy(self)
+        other.identification = replace(self.identification, **changes)
+        return other
 
     def __call__(self, events: Events, groups: Array | None = None) -> Events:
         """Find tracks, unless `groups` gives each hit's (-1 for none), and fit them."""
@@ -91,7 +101,8 @@ class Reconstruction:
 
     def find_and_fit(self, events: Events, groups: Array | None = None) -> Events:
         """At the given `t0`, for hits that are aligned and in measured order."""
-        return fit_tracks(events, self._find(events, groups), self.detector, self.medium)
+        found = self._find(events, groups)
+        return fit_tracks(events, found, self.detector, self.medium, self.identification)
 
     def _find(self, events: Events, groups: Array | None) -> Array | Found:
         blind = _blind(events)
@@ -114,7 +125,13 @@ def _blind(events: Events) -> Events:
     return Events("", np.zeros(len(events), np.int64), events.t0, events.hits.only(list(OBSERVED)))
 
 
-def fit_tracks(events: Events, found: Array | Found, detector: Detector, medium: Medium) -> Events:
+def fit_tracks(
+    events: Events,
+    found: Array | Found,
+    detector: Detector,
+    medium: Medium,
+    identify: Identification | None = None,
+) -> Events:
     """Fit paths, or groups given as a label for each hit. Hits must be in measured order."""
     if detector.reduced:
         labels = found.labels(len(events.hits)) if isinstance(found, Found) else found
@@ -126,19 +143,12 @@ def fit_tracks(events: Events, found: Array | Found, detector: Detector, medium:
     found, fits, fitted_hits = attach_pixels(
         found, fits, fitted_hits, hits, measurements, detector, medium
     )
-    rows = found.steps["hit"]
-    return replace(
-        events,
-        hits=hits.with_columns(track_id=found.labels(len(hits))),
-        tracks=Collection(
-            found.offsets,
-            {
-                "track_id": found.track_id,
-                **track_columns(fits, medium, detector.measures_momentum),
-                **time_columns(fits),
-            },
-        ),
-        track_hits=Collection(
-            found.step_offsets, {"hit_id": hits["hit_id"][rows], **track_hit_columns(fitted_hits)}
-        ),
-    )
+    columns = track_columns(fits, medium, detector.measures_momentum) | time_columns(fits)
+    tracks = Collection(found.offsets, {"track_id": found.track_id, **columns})
+    columns = {"hit_id": hits["hit_id"][found.steps["hit"]], **track_hit_columns(fitted_hits)}
+    track_hits = Collection(found.step_offsets, columns)
+    if identify is not None:
+        fitted = Fitted(found, fits, fitted_hits, hits, measurements)
+        tracks, track_hits = identify(tracks, track_hits, fitted, medium)
+    hits = hits.with_columns(track_id=found.labels(len(hits)))
+    return replace(events, hits=hits, tracks=tracks, track_hits=track_hits)

@@ -11,7 +11,7 @@ from hitweave.physics.vectors import Vector, dot, moved, norm, radius
 from hitweave.simulation.records import DEPOSIT, ZERO, along, record_passage
 
 _PIECE = 2.0  # mm across the wires: a step is shared between cells in pieces this long
-_EXCITATION, _PLATEAU = 40e-9, 50.0  # of helium and ethane
+_EXCITATION, _PLATEAU = 40e-9, 200.0  # of helium and ethane
 
 
 @kernel

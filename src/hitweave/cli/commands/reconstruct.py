@@ -61,7 +61,14 @@ def reconstruct(
             " if it has them), raw hits, or our own tracks and clusters.",
         ),
     ] = None,
-    mass: Annotated[str, Option(help="The particle whose mass the fit assumes.")] = "pion",
+    mass: Annotated[
+        list[str] | None,
+        Option(
+            metavar="PARTICLES",
+            help="The particle whose mass the fit assumes. Several, as in pion,kaon, add further"
+            " fits. Default: pion.",
+        ),
+    ] = None,
     perigee: Annotated[
         str | None,
         Option(metavar="X,Y,Z", help="The point that d0 and z0 refer to. Default: the beam line."),
@@ -86,7 +93,7 @@ def reconstruct(
             groups=groups,
             refine=refine_with or refine,
             flow_inputs=flow_inputs,
-            mass=mass,
+            mass=mass or "pion",
             perigee=perigee,
             jets=jets,
             calibration=calibration,

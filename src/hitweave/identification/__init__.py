@@ -1,0 +1,1 @@
+"""Particle identification from the charges that tracks leave in wires and silicon."""
