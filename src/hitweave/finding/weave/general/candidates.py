@@ -9,7 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.finding.weave.general.branches import Workspace, add_hit, begin, workspace
+from hitweave.finding.weave.general.branches import (
+    Workspace,
+    add_hit,
+    arc_through_layer,
+    begin,
+    workspace,
+)
 from hitweave.finding.weave.general.ckf import follow
 from hitweave.finding.weave.general.source import Source, log_prior, perigee_of
 from hitweave.finding.weave.general.surroundings import EventHits
@@ -37,6 +43,7 @@ _FIRST_DROP, _INWARD_DROP = 3.5, 6.0  # of the score, before a search has gained
 _LEAST_SEED_GAIN = -9.0  # of one hit
 # A round ends when its seeds, likeliest first, have led to so many hits and to no good track.
 _PATIENCE, _PATIENCE_A_HIT, _FRUITFUL = 200_000, 15, 12.0
+_FEWEST_LAYERS = 3
 _TRIED_ENOUGH = 3  # candidates with a hit, after which it starts no more
 
 
@@ -68,7 +75,7 @@ def candidates_of(
         np.empty_like(work.trail),
     )
     best, tried = np.full(len(event.hits), -1), np.zeros(len(event.hits), np.int64)
-    log_tracks, n = _log_expected_tracks(event.hits), 0
+    log_tracks, n = math.log(expected_tracks(event.hits)), 0
     fruitful, patience = 0, _PATIENCE + _PATIENCE_A_HIT * len(event.hits)
     for k in range(n_seeds):
         seed = seeds.steps[seeds.offsets[k] : seeds.offsets[k + 1]]
@@ -77,7 +84,7 @@ def candidates_of(
         if _is_known(seed, best, tried, scores):
             continue
         last, score = _trace(seed, seeds, event, taken, source, medium, outward, work)
-        if not score + log_tracks > 0:
+        if not (score + log_tracks > 0 and _crosses_layers(last, work.trail, event)):
             continue
         if offsets[n] + len(work.trail) > len(steps):
             steps = np.concatenate((steps, steps))
@@ -93,12 +100,25 @@ def candidates_of(
     return Candidates(offsets[: n + 1], steps[: offsets[n]], scores[:n])
 
 
-@inner
-def _log_expected_tracks(hits: Array) -> float:
+@kernel
+def expected_tracks(hits: Array) -> float:
     tracks = 0.3
     for hit in hits:
         tracks += 0.01 if hit.on_wire else 0.04 * hit.n_rows
-    return math.log(tracks)
+    return tracks
+
+
+@inner
+def _crosses_layers(entry: int, trail: Array, event: EventHits) -> bool:
+    """Whether a path has hits in three layers, as those where sensors overlap show little."""
+    n, clear = 0, np.inf
+    while entry >= 0 and n < _FEWEST_LAYERS:
+        step = trail[entry].step
+        if step.arc < clear:
+            hit, around = event.hits[step.hit], event.surroundings[step.hit]
+            n, clear = n + 1, step.arc - 0.5 * arc_through_layer(helix_of(step.helix), hit, around)
+        entry = trail[entry].parent
+    return n == _FEWEST_LAYERS
 
 
 @inner

@@ -38,6 +38,7 @@ _DROP_PER_GAIN = 0.4  # a seed that has not proved itself is given up sooner
 HOLE_COST, END_COST = 2.3, 3.0  # the latter is that of stopping short of further sensors
 _SURE_WIRE = 2.5  # the gain of a wire that is taken with no second thought
 _SIDE_MARGIN = 2.5
+_LOOK_ELSEWHERE = 1.5
 
 
 @inner
@@ -156,6 +157,12 @@ def _branch_out(
                 gap = _gap_cost(child, hit, event, work.trail)
                 gain, child.missed = gain - math.log(child.spacing), child.missed + gap
                 child.score -= gap
+            elif around.isotropic:  # such points may fill a volume, and so lie at any distance
+                path = (child.state.arc - work.trail[child.last].step.arc) * math.hypot(
+                    1, child.state.helix[5]
+                )
+                cost = _LOOK_ELSEWHERE * math.log1p(abs(path) / around.spacing)
+                child.score, child.missed = child.score - cost, child.missed + cost
             take(child.state, hit, side, field)
             take_time(child.state, around)
             scatter(child.state, hit, sense, medium, step)

@@ -11,10 +11,16 @@ from hitweave.events.collection import Array, offsets_of
 from hitweave.events.events import Events
 from hitweave.finding.finder import Found
 from hitweave.finding.groups import paths_of_groups
-from hitweave.finding.weave.general.candidates import FIRM_SCORE, Candidates, Seeds, candidates_of
+from hitweave.finding.weave.general.candidates import (
+    FIRM_SCORE,
+    Candidates,
+    Seeds,
+    candidates_of,
+    expected_tracks,
+)
 from hitweave.finding.weave.general.direction import orient
 from hitweave.finding.weave.general.seeding import Round, seeds_of
-from hitweave.finding.weave.general.selection import LEAST_SCORE, joined, select
+from hitweave.finding.weave.general.selection import LEAST_SCORE, added_doubt, joined, select
 from hitweave.finding.weave.general.source import Source, source_of
 from hitweave.finding.weave.general.space_points import space_points
 from hitweave.finding.weave.general.surroundings import EventHits, prepared, surroundings_of
@@ -92,6 +98,8 @@ class GeneralWeave:
                 firm = np.repeat(tracks.scores > FIRM_SCORE, np.diff(tracks.offsets))
                 taken[:] = False
                 taken[tracks.steps["hit"][firm]] = True
+        if doubt := len(tracks.scores) and added_doubt(tracks.scores, expected_tracks(event.hits)):
+            return select(pool, len(taken), max(LEAST_SCORE + doubt, self.least_score))
         return tracks
 
     def _seeds(self, event: EventHits, taken: Array) -> Iterator[Seeds]:

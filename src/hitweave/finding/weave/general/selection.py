@@ -1,14 +1,17 @@
 """Choose the tracks from among the candidates."""
 
+import math
+
 import numpy as np
 
-from hitweave.events.collection import offsets_of
+from hitweave.events.collection import Array, offsets_of
 from hitweave.finding.ambiguity import Selection, resolve_ambiguities
 from hitweave.finding.weave.general.candidates import Candidates
 from hitweave.fitting.paths import STEP
 
 LEAST_SCORE = 5.0
 _MOST_SHARED, _FEWEST_HITS = 0.45, 3
+_BEYOND_DOUBT, _FEW, _DOUBT = 25.0, 0.15, 2.3  # a score; a share of the expected tracks; a factor
 
 
 def joined(parts: list[Candidates]) -> Candidates:
@@ -30,3 +33,9 @@ def select(pool: Candidates, n_hits: int, least_score: float) -> Candidates:
     return Candidates(
         offsets, kept.steps, prior[kept.accepted] + np.bincount(track, kept.steps["gain"])
     )
+
+
+def added_doubt(scores: Array, expected: float) -> float:
+    """What a track needs beyond the least score, in an event whose hits are mostly not on any."""
+    sure = np.count_nonzero(scores > _BEYOND_DOUBT)
+    return _DOUBT * max(math.log(_FEW * expected / (sure + 0.1)), 0.0)

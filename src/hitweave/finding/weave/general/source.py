@@ -45,7 +45,7 @@ def source_of(described: DescribedSource, medium: Medium) -> Source:
     width, length = np.maximum((max(x, y), z), _LEAST_SOURCE) if x or y or z else _USUAL_SOURCE
     centre = tuple((own_frame @ described.centre).tolist())
     width = math.inf if width > WIDEST_SOURCE else width
-    return Source(own_frame @ medium.frame.T, centre, float(width), float(length))
+    return Source(medium.frame @ own_frame.T, centre, float(width), float(length))
 
 
 @inner

@@ -26,6 +26,7 @@ SURROUNDINGS = np.dtype(
         ("reach", "f8"),  # mm around the hit in which there is taken to be sensor; a wire's cell
         ("depth", "f8"),  # mm along the normal within which staggered sensors are one layer
         ("isotropic", "i8"),  # 1 for a point whose sensor's plane is unknown
+        ("spacing", "f8"),  # mm from such a point to its neighbours, in any direction
         ("time", "f8"),
         ("time_variance", "f8"),  # infinite with no time
         ("time_density", "f8"),  # of chance hits, per ns
@@ -34,6 +35,7 @@ SURROUNDINGS = np.dtype(
 _NEIGHBOURS, _NEAREST = 12, 4  # that give the density on a large and on a small scale
 _LONELY = 300.0  # mm to the neighbours that a hit does not have
 _DEPTH, _RELATIVE_DEPTH = 2.0, 0.07  # mm, and per mm from the source along the normal
+_JET = 0.015  # radians from the source, within which many hits are tracks and not noise
 _RELATIVE_REACH = 0.15  # per mm from the source
 _FLAT = 0.03  # the variance of neighbours across their plane, over the lesser one within it
 _CELLS_A_BOX, _HASH_SIZE = 8.0, 4093  # wires are counted in cubes of this many cells
@@ -119,7 +121,7 @@ def _around_sensors(
         for j in range(1, _NEIGHBOURS + 1):
             distance = max(distance, _LONELY)
             if j < len(offsets):
-                distance = max(norm(vector(offsets[j])), 3 * hit.sigma_u)
+                distance = max(norm(vector(offsets[j])), _JET * norm(outward), 3 * hit.sigma_u)
                 in_layer = abs(dot(vector(offsets[j]), normal)) < around.depth
                 count += in_layer or not has_plane
                 if j <= _NEAREST and in_layer and has_plane:
@@ -127,6 +129,9 @@ def _around_sensors(
             if j in (_NEAREST, _NEIGHBOURS):
                 density += 0.5 * max(count - 1, 0.5) / _room(hit, distance)
         around.log_density = math.log(density)
+        if around.isotropic:
+            around.depth = min(around.depth, 0.5 * distance)
+            around.spacing = distance
 
 
 @inline

@@ -31,7 +31,7 @@ STATE = np.dtype(
     ]
 )
 UNLIKELY = -20.0  # the gain of a hit that the track cannot have made
-_EFFICIENCY = 0.93  # with the dead sensors
+_EFFICIENCY = 0.7  # less than any sensor's, or the best of many chance hits would always gain
 _TAIL, _TAIL_VARIANCE = 0.05, 8.0  # the share of residuals in a second Gaussian, and its width
 _LARGEST_CHI2 = 70.0
 _OUTLYING = 6.0  # the chi2 beyond which a hit pulls on the track no harder
