@@ -84,7 +84,10 @@ def _column(values: Any) -> pa.Array | pa.ChunkedArray:
         return sys.modules["awkward"].to_arrow(values, extensionarray=False)
     if is_a(values, "polars", "Series"):
         return values.to_arrow()
-    if is_a(values, "torch", "Tensor"):
+    if is_a(values, "pandas", "Series") and values.dtype != object:
+        # Arrow takes several times as long over a Series as over what it holds.
+        values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    elif is_a(values, "torch", "Tensor"):
         values = values.detach().cpu().numpy()
     if isinstance(values, np.ndarray):
         if values.ndim > 1:
