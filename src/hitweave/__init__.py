@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hitweave.api.pileup import pileup
     from hitweave.api.reconstruct import reconstruct
     from hitweave.api.regress import regress
+    from hitweave.api.scan import scan
     from hitweave.api.search import search
     from hitweave.api.show import show
     from hitweave.api.simulate import simulate
@@ -48,6 +49,7 @@ __all__ = [
     "pileup",
     "reconstruct",
     "regress",
+    "scan",
     "search",
     "show",
     "simulate",

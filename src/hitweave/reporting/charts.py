@@ -85,6 +85,8 @@ def _draw_series(axes: Axes, series: Series) -> None:
     if series.kind == "histogram":
         axes.stairs(y, x, color=style["color"], ls=line)
         axes.errorbar((x[1:] + x[:-1]) / 2, y, series.errors, ls="", lw=0.7, color=style["color"])
+    elif series.kind == "curve":
+        axes.plot(x, y, ls=line, lw=1.2, color=style["color"])
     elif series.kind == "cross":
         axes.plot(x, y, "x", color=style["color"], ms=10)
     else:

@@ -38,7 +38,7 @@ class Series:
     y: Array
     errors: Array | None = None  # the bars' lengths; two rows if they differ below and above
     reach: Array | None = None  # from each point to its bin's two edges
-    kind: Literal["points", "line", "histogram", "cross"] = "points"
+    kind: Literal["points", "line", "curve", "histogram", "cross"] = "points"
     name: str = ""  # written beside the last point
 
 

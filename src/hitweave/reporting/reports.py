@@ -11,10 +11,11 @@ from hitweave.evaluation.evaluate import Evaluation
 from hitweave.evaluation.flow import FlowEvaluation
 from hitweave.evaluation.points import PointEvaluation
 from hitweave.evaluation.reportable import Reportable, notebook_view
+from hitweave.evaluation.scan import Scan
 from hitweave.evaluation.search import Search
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.authorship import PICTURE_METADATA
-from hitweave.reporting import of_finders, of_flow, of_points, of_search, of_wires
+from hitweave.reporting import of_finders, of_flow, of_points, of_scan, of_search, of_wires
 from hitweave.reporting.report import Chart, Report
 from hitweave.reporting.report_page import article, page
 from hitweave.reporting.saving import PAGE, PICTURES, with_suffix_among
@@ -28,6 +29,7 @@ _REPORTS: dict[type, Callable[[Any], Report]] = {
     WireComparison: of_finders.wire_report,
     PointComparison: of_finders.point_report,
     FlowComparison: of_flow.comparison_report,
+    Scan: of_scan.report,
     Search: of_search.report,
 }
 

@@ -36,7 +36,7 @@ _HADRONS = {
     PION: 0.756, KAON: 0.095, PROTON: 0.045, ELECTRON: 0.004, K_SHORT: 0.04, LAMBDA: 0.015,
     PHOTON: 0.045,
 }  # fmt: skip
-_BEAMS = {"electron": ELECTRON, "muon": MUON, "pion": PION, "kaon": KAON, "proton": PROTON}
+BEAMS = {"electron": ELECTRON, "muon": MUON, "pion": PION, "kaon": KAON, "proton": PROTON}
 _LOWEST_PT, _PT_SCALE, _PT_POWER = 0.15, 1.0, 6.5  # dN/dpT is pT (1 + pT / scale) ** -power
 _V0_HARDER = 1.5
 _JETS, _JET_PARTICLES, _JET_PT, _JET_WIDTH, _JET_FLIGHT = 6, 9, 4.0, 0.08, 3.0  # GeV, rad, mm
@@ -95,7 +95,7 @@ class Emitter:
 
     def _species(self, rng: Generator, n: int) -> Array:
         if self.source.species != "hadrons":
-            pdg = np.full(n, _BEAMS[self.source.species])
+            pdg = np.full(n, BEAMS[self.source.species])
         else:
             pdg = rng.choice(list(_HADRONS), n, p=list(_HADRONS.values()))
         return np.where(np.isin(pdg, (K_SHORT, PHOTON)), pdg, pdg * rng.choice((-1, 1), n))
