@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hitweave.api.demo import demo
     from hitweave.api.evaluate import evaluate
     from hitweave.api.extrapolate import extrapolate
+    from hitweave.api.jets import jets
     from hitweave.api.load_detector import load_detector
     from hitweave.api.pileup import pileup
     from hitweave.api.reconstruct import reconstruct
@@ -45,6 +46,7 @@ __all__ = [
     "demo",
     "evaluate",
     "extrapolate",
+    "jets",
     "load_detector",
     "pileup",
     "reconstruct",

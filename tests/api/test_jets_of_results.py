@@ -1,5 +1,6 @@
 import awkward as ak
 import numpy as np
+import pandas as pd
 import pytest
 
 import hitweave
@@ -53,3 +54,40 @@ def test_convert_makes_the_jets_anew(particles):
 def test_jets_need_a_reconstruction(simulated):
     with pytest.raises(InputError, match="has no tracks with momenta"):
         hitweave.convert(simulated, jets="anti-kt")
+
+
+def test_the_function_gives_the_stored_jets_from_every_form_of_a_result(simulated, tmp_path):
+    result = hitweave.reconstruct(simulated, tmp_path / "a.parquet", groups="truth", jets="kt")
+    events = result.to_awkward()
+    for given in (result, result.path, result.to_arrow(), events, events.tracks):
+        found = hitweave.jets(given, "kt").to_awkward()
+        assert found.constituents.to_list() == events.jets.constituents.to_list()
+        np.testing.assert_allclose(ak.flatten(found.pt), ak.flatten(events.jets.pt))
+
+
+def test_a_tables_constituents_are_its_own_rows(tmp_path):
+    """Rows 3 and 0 are 0.2 apart in one event, and row 1 would lie between them."""
+    columns = {"event_id": [7, 2, 7, 7, 7], "pt": [10, 5, 20, 30, np.nan], "eta": [0.0] * 5}
+    frame = pd.DataFrame(columns | {"phi": [0.2, 0.1, 2, 0, 0]})
+    frame.to_csv(tmp_path / "mine.csv", index=False)
+    for given in (frame, tmp_path / "mine.csv"):
+        found = hitweave.jets(given, "anti-kt", radius=0.4).to_arrow().to_pydict()
+        assert found["event_id"] == [2, 7, 7] and found["constituents"] == [[1], [0, 3], [2]]
+        assert found["mass"][1] == pytest.approx(np.sqrt(2 * 300 * (1 - np.cos(0.2))))
+    assert len(hitweave.jets(frame[:0], "anti-kt").to_arrow()) == 0
+    rows = np.array([[3.0, 0, 0, 5], [0, 4, 0, 4]])
+    assert hitweave.jets(rows, "durham,n_jets=1").to_arrow()["mass"][0].as_py() == np.sqrt(56)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"px": [1], "py": [1]}, "'pz' is missing"),
+        ({"x": [1], "y": [1], "z": [1]}, "need the columns px"),
+        ({"px": [1], "py": [1], "pz": [1], "E": [-2]}, "'E' has -2, which is negative"),
+        (np.ones((2, 3)), "px, py, pz, energy"),
+    ],
+)
+def test_bad_particles_are_refused(given, message):
+    with pytest.raises(InputError, match=message):
+        hitweave.jets(given, "anti-kt")

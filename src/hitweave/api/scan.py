@@ -11,6 +11,7 @@ import numpy as np
 from hitweave.errors import InputError
 from hitweave.evaluation.scan import Scan
 from hitweave.execution.inputs import Inputs, choose_setup, load_setup
+from hitweave.execution.objects import AnyDetector
 from hitweave.execution.reco_config import chosen_model
 from hitweave.execution.result import Progress
 from hitweave.execution.stored_setup import without_folder
@@ -25,7 +26,7 @@ _HIGHEST_MOMENTUM = 1e5  # GeV
 
 
 def scan(
-    detectors: str | Path | Sequence[str | Path],
+    detectors: AnyDetector | Sequence[AnyDetector],
     out: Outputs = None,
     *,
     pt: Numbers = None,

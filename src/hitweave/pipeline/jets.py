@@ -5,6 +5,7 @@ import numpy as np
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
+from hitweave.events.vectors import vectors_of
 from hitweave.flow.jet_definition import JetDefinition
 from hitweave.flow.jets import USUAL, cluster, is_pileup
 from hitweave.flow.kinematics import cartesian, polar
@@ -32,7 +33,7 @@ def four_vectors(particles: Collection) -> Collection:
     """
     prefix = "perigee_" if "perigee_px" in particles else ""
     if f"{prefix}px" in particles:
-        momentum = np.stack([particles[f"{prefix}p{axis}"] for axis in "xyz"], axis=1)
+        momentum = vectors_of(particles, f"{prefix}p")
     else:
         momentum = cartesian({**particles.columns, "energy": particles["pt"]})[:, :3]
     energy = particles.columns.get("energy")

@@ -16,9 +16,9 @@ from hitweave.evaluation.tallies import Rate, ResolutionTally
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import FITTED
+from hitweave.events.vectors import vectors_of
 from hitweave.fitting.medium import field_frame
 from hitweave.fitting.perigee import at_perigee
-from hitweave.formats.edm4hep.states import vectors_of
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.propagation.material_budget import radiation_lengths
 from hitweave.simulation.simulate import simulate_particles
@@ -77,6 +77,8 @@ def material_points(label: str, detector: Detector, angles: Sequence[float]) -> 
 def require_scannable(detector: Detector) -> None:
     if detector.reduced:
         raise InputError(f"The reduced detector '{detector.name}' has no particles to scan with.")
+    if not (detector.has_channels or len(detector.layers)):
+        raise InputError(f"The detector '{detector.name}' has no layers or wires to scan.")
 
 
 def _beam_axes(detector: Detector) -> Array:
@@ -147,12 +149,11 @@ def _gun(detector: Detector, shot: Shot, n: int, rng: np.random.Generator) -> Co
 
 
 def _without_later_turns(events: Events, particles: Collection, detector: Detector) -> Events:
-    """Once a curler is on its way back, its hits remain but no longer count as its own."""
+    """After half a turn, a curler's hits remain but no longer count as its own."""
     hits, across = events.hits, field_frame(detector)[:2].T
     own, event = hits["particle_id"] == _SHOT, hits.group
-    place = (vectors_of(hits, "true_") - vectors_of(particles, "v")[event]) @ across
-    heading, first = vectors_of(hits, "true_p") @ across, vectors_of(particles, "p")[event] @ across
-    returns = own & (np.vecdot(place, heading) < 0) & (np.vecdot(first, heading) < 0)
+    chord = (vectors_of(hits, "true_") - vectors_of(particles, "v")[event]) @ across
+    returns = own & (np.vecdot(chord, vectors_of(particles, "p")[event] @ across) < 0)
     turned_at = np.full(len(events), np.inf)
     np.minimum.at(turned_at, event[returns], hits["true_time"][returns])
     labels = np.where(
@@ -167,7 +168,7 @@ def _found(events: Events) -> int:
 
 
 def _errors(events: Events, particles: Collection, detector: Detector) -> tuple[Array, Array]:
-    """For each fitted track, a row of its `ERRORS`, and a row of what its covariance expects.
+    """For each full fit, a row of its `ERRORS`, and a row of what its covariance expects.
 
     A momentum's error is that of the charge over it, which is Gaussian even for stiff tracks.
     """
@@ -190,4 +191,6 @@ def _errors(events: Events, particles: Collection, detector: Detector) -> tuple[
         slope = np.vecdot(slopes @ kept.T, found[:, None]) * (wanted / size**3)[:, None]
         variances.append(np.einsum("ni,nij,nj->n", slope, covariance[:, 2:, 2:], slope))
     variances += [covariance[:, 0, 0], covariance[:, 1, 1]]
-    return np.column_stack([*errors, there["d0"], there["z0"]]), np.sqrt(np.column_stack(variances))
+    whole = np.isfinite(there["q_over_pt" if detector.measures_momentum else "d0"])
+    errors += [there["d0"], there["z0"]]
+    return np.column_stack(errors)[whole], np.sqrt(np.column_stack(variances)[whole])

@@ -8,10 +8,11 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.indexing import pick, rows_at
 from hitweave.events.schema import FITTED, WIRE
+from hitweave.events.vectors import vectors_of
 from hitweave.formats.collections import list_name
 from hitweave.formats.edm4hep import datatypes
 from hitweave.formats.edm4hep.rntuple import Objects, object_ids
-from hitweave.formats.edm4hep.states import helix_states, lower_triangles, track_states, vectors_of
+from hitweave.formats.edm4hep.states import helix_states, lower_triangles, track_states
 from hitweave.formats.edm4hep.tracker_hits import plane_hits, wire_hits
 from hitweave.formats.rows import find_rows
 from hitweave.physics.units import MASSES

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from hitweave.events.collection import Array, Collection
+from hitweave.events.vectors import vectors_of
 from hitweave.formats.edm4hep.datatypes import AT_FIRST_HIT, AT_IP, AT_LAST_HIT
 from hitweave.formats.joining import joined
 from hitweave.physics.units import BENDING
@@ -27,10 +28,6 @@ def symmetric(triangles: Array, size: int) -> Array:
     row, column = np.indices((size, size))
     low, high = np.minimum(row, column), np.maximum(row, column)
     return triangles[:, high * (high + 1) // 2 + low]
-
-
-def vectors_of(rows: Collection, prefix: str = "") -> Array:
-    return np.stack([rows[prefix + axis] for axis in "xyz"], axis=1)
 
 
 def track_states(tracks: Collection, field: float) -> Collection:

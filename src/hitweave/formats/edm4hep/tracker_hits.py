@@ -4,11 +4,12 @@ import numpy as np
 
 from hitweave.events.collection import Array, Collection
 from hitweave.events.schema import STRIP, WIRE
+from hitweave.events.vectors import vectors_of
 from hitweave.formats.edm4hep.datatypes import ONE_DIMENSIONAL, PLANE_HIT, WIRE_HIT
 from hitweave.formats.edm4hep.deposits import POSITION
 from hitweave.formats.edm4hep.podio import Entries, PodioFile
 from hitweave.formats.edm4hep.rntuple import Objects
-from hitweave.formats.edm4hep.states import lower_triangles, vectors_of
+from hitweave.formats.edm4hep.states import lower_triangles
 
 CELL_ID = "layer:-16,element:-48"
 _AXIAL = 1e-9  # rad: a smaller stereo angle does not give the wire an azimuth

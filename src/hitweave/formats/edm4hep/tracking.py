@@ -12,11 +12,12 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.indexing import first_of_each, pick
 from hitweave.events.schema import DIVERGED, FITTED, HIT_KINDS
+from hitweave.events.vectors import vectors_of
 from hitweave.formats.collections import list_name
 from hitweave.formats.edm4hep.datatypes import AT_FIRST_HIT, AT_IP, AT_LAST_HIT, PRIMARY
 from hitweave.formats.edm4hep.deposits import POSITION, Deposits
 from hitweave.formats.edm4hep.podio import Entries, PodioFile, chunks_of, open_podio
-from hitweave.formats.edm4hep.states import from_states, symmetric, vectors_of
+from hitweave.formats.edm4hep.states import from_states, symmetric
 from hitweave.formats.edm4hep.tracker_hits import hit_collections, read_measurements
 from hitweave.formats.edm4hep.tracks import track_places
 from hitweave.formats.flow_source import FlowSource, in_batches
