@@ -17,6 +17,7 @@ from hitweave.events.order import measured_order
 from hitweave.events.schema import OBSERVED
 from hitweave.finding.finder import Finder, Found, Refiner
 from hitweave.finding.groups import paths_of_groups
+from hitweave.finding.outgoing import from_outgoing_silicon
 from hitweave.finding.pixels import attach_pixels
 from hitweave.finding.spirals.groups import fit_groups
 from hitweave.fitting.helix_fit import fit_paths
@@ -139,6 +140,7 @@ def fit_tracks(
     hits, measurements = events.hits, measurements_of(events, detector)
     if not isinstance(found, Found):
         found = paths_of_groups(found, hits, measurements, medium)
+    found = from_outgoing_silicon(found, measurements)
     fits, fitted_hits = fit_paths(found.steps, found.step_offsets, measurements, medium)
     found, fits, fitted_hits = attach_pixels(
         found, fits, fitted_hits, hits, measurements, detector, medium
