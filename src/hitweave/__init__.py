@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hitweave.api.demo import demo
     from hitweave.api.evaluate import evaluate
     from hitweave.api.extrapolate import extrapolate
+    from hitweave.api.fit_vertex import fit_vertex
     from hitweave.api.jets import jets
     from hitweave.api.load_detector import load_detector
     from hitweave.api.pileup import pileup
@@ -46,6 +47,7 @@ __all__ = [
     "demo",
     "evaluate",
     "extrapolate",
+    "fit_vertex",
     "jets",
     "load_detector",
     "pileup",

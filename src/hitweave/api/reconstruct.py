@@ -28,6 +28,7 @@ def reconstruct(
     refine: bool | str | Path = False,
     flow_inputs: str | None = None,
     mass: Masses = "pion",
+    vertices: bool = False,
     perigee: Sequence[float] | str | None = None,
     jets: str | None = None,
     calibration: AnyCalibration | None = None,
@@ -51,7 +52,8 @@ def reconstruct(
     `events` is a number (the first so many) or a range of event ids.
     `field`, in tesla, is a uniform one in place of the detector's.
     `scheduler` is the address of a Dask scheduler, or a Client. `skip_bad_events` leaves out and
-    lists the faulty events of EDM4hep files and of MLPF's data. `perigee` is the point x, y, z that
+    lists the faulty events of EDM4hep files and of MLPF's data.
+    `vertices` adds primary vertices and decays. `perigee` is the point x, y, z that
     the tracks' perigee parameters refer to, in place of the beam line. `jets`, such as
     "durham,n_jets=2", defines the jets of the particles, or else of the tracks. `mass` may be
     several particles: the first gives each track's own state, and the others further fits.
@@ -61,7 +63,7 @@ def reconstruct(
     opened = open_inputs(inputs, detector, calibration, described_by, field)
     if skip_bad_events:
         opened = without_bad_events(opened, events, scheduler)
-    analysis = Analysis.of(opened.detector, perigee, jets=jets)
+    analysis = Analysis.of(opened.detector, perigee, jets=jets, vertices=vertices)
     job = Job(opened, model, groups, mass, refine, flow_inputs, device, scheduler, analysis)
     result = job.run(out, events=events, threads=threads, batch_hits=batch_hits, progress=progress)
     return replace(result, inputs=opened.as_given())

@@ -35,6 +35,7 @@ from hitweave.evaluation.tallies import (
     ResolutionTally,
     Tally,
 )
+from hitweave.evaluation.vertices import VertexFigures
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.indexing import pick
@@ -71,6 +72,7 @@ class Evaluation(Reportable):
     pull_truth: list[str]  # what the five parameters were compared with, in words
     overall: Figures
     binned: dict[str, list[Bin[Figures]]]  # by the name of the axis
+    vertexing: VertexFigures | None = None  # if the events have vertices
 
     def to_arrow(self) -> pa.Table:
         """A row for the whole sample, with `axis` "overall", then a row for each bin."""

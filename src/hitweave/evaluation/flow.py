@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from hitweave.evaluation.flow_sums import SUMS, TRUE_JETS, JetFigures, SumFigure
 from hitweave.evaluation.pairing import RULE
 from hitweave.evaluation.reportable import Reportable
 from hitweave.evaluation.tallies import Rate, Tally
+from hitweave.evaluation.vertices import VertexFigures
 from hitweave.events.events import Events
 from hitweave.events.flow import CLASS_NAMES, MOMENTUM
 
@@ -44,6 +45,9 @@ class FlowEvaluation(Reportable):
     matching: str  # the rules, in words
     candidates: FlowFigures | None
     reference: FlowFigures | None  # Pandora's particles, or in our simulation those of `flow-rules`
+    vertexing: VertexFigures | None = field(
+        default=None, kw_only=True
+    )  # if the events have vertices
 
     @property
     def sides(self) -> dict[str, FlowFigures]:

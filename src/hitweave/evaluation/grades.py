@@ -1,5 +1,6 @@
 """Grade each batch by the rules that suit it, and merge the batches."""
 
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ from hitweave.evaluation.evaluate import Evaluation, WireTally
 from hitweave.evaluation.flow import FlowEvaluation, FlowTally
 from hitweave.evaluation.points import PointEvaluation, PointTally
 from hitweave.evaluation.tallies import Tally
+from hitweave.evaluation.vertices import VertexTally
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 
@@ -23,6 +25,7 @@ TALLIES: dict[str, type[WireTally | PointTally]] = {
 class Grades(Tally):
     def __init__(self) -> None:
         self.tallies: dict[type, Any] = {}
+        self.vertices = VertexTally()
         self.events = self.trackless = 0  # the second counts events with no hit on a track
 
     @classmethod
@@ -34,6 +37,7 @@ class Grades(Tally):
         kind = FlowTally if has_particles(events) else TALLIES[rule] if rule else usual
         grades.tallies[kind], grades.events = kind(), len(events)
         grades.tallies[kind].add(events, detector)
+        grades.vertices = VertexTally(events)
         grades.trackless = len(events) - len(events_with_tracks(events))
         return grades
 
@@ -42,7 +46,8 @@ class Grades(Tally):
         if len(self.tallies) > 1:
             raise InputError("Some inputs hold tracks and others particles: evaluate them apart.")
         tallies = [*self.tallies.values()] or [TALLIES[rule]()]
-        return tallies[0].evaluation(detector)
+        evaluation: AnyEvaluation = tallies[0].evaluation(detector)
+        return replace(evaluation, vertexing=self.vertices.figures())
 
 
 def has_particles(events: Events) -> bool:

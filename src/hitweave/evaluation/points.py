@@ -29,6 +29,7 @@ from hitweave.evaluation.point_fits import FitFigures, FitTally, bends
 from hitweave.evaluation.reportable import Reportable
 from hitweave.evaluation.score import event_scores
 from hitweave.evaluation.tallies import Mean, MeanTally, Rate, RateTally, Tally
+from hitweave.evaluation.vertices import VertexFigures
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.indexing import pick
@@ -64,6 +65,7 @@ class PointEvaluation(Reportable):
     pt_cuts: list[Bin[PointFigures]]  # above each cut
     binned: dict[str, list[Bin[Efficiencies]]]  # by the name of the axis
     fit: FitFigures
+    vertexing: VertexFigures | None = None  # if the events have vertices
 
     @property
     def known_axes(self) -> list[Axis]:

@@ -8,6 +8,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import nearest_layer
 from hitweave.events.collection import Array, Collection
 from hitweave.events.schema import BAD_SEED, FITTED
+from hitweave.events.vectors import named_vectors, vectors_of
 from hitweave.fitting.medium import field_frame, medium_of
 from hitweave.fitting.tracks import helices_of_states, to_detector
 from hitweave.physics.helix import HIGHEST_PT
@@ -56,7 +57,7 @@ def from_nearer_end(tracks: Collection, detector: Detector, to: Target) -> Colle
     status = np.where(ahead, tracks["status"], BAD_SEED)  # the others take no time
     last = extrapolate_tracks(tracks.with_columns(status=status), detector, to, True)
     # A track that curls may meet the target again, in another direction.
-    cosine = (_vectors(first, "direction_") * _vectors(last, "direction_")).sum(axis=1)
+    cosine = (vectors_of(first, "direction_") * vectors_of(last, "direction_")).sum(axis=1)
     nearer = (np.abs(last["path"]) < first["path"]) & (cosine > _SAME_CROSSING)
     chosen = np.where(first["reached"], nearer, last["path"] >= 0)
     columns = {k: np.where(chosen, last[k].T, first[k].T).T for k in first.columns}
@@ -65,11 +66,11 @@ def from_nearer_end(tracks: Collection, detector: Detector, to: Target) -> Colle
 
 def track_states(tracks: Collection, detector: Detector, from_last: bool = False) -> TrackStates:
     end = "last_" if from_last else ""
-    position, momentum = (_vectors(tracks, end + kind) for kind in ("", "p"))
+    position, momentum = (vectors_of(tracks, end + kind) for kind in ("", "p"))
     line, size = tracks["charge"] == 0, np.abs(tracks["charge"]).clip(1)
     if f"{end}direction_x" in tracks:
         assumed = medium_of(detector, 0.0).assumed_momentum
-        momentum[line] = assumed * _vectors(tracks, end + "direction_")[line]
+        momentum[line] = assumed * vectors_of(tracks, end + "direction_")[line]
     charge = np.where(line, size, tracks["charge"])
     helices = helices_of_states(position, momentum, charge, field_frame(detector))
     covariance = tracks[end + "covariance"].reshape(-1, 5, 5).copy()
@@ -113,15 +114,6 @@ def arrival_columns(arrivals: Array, states: TrackStates, frame: Array) -> dict[
         "q_over_pt": q_over_pt,
         "covariance": covariance.reshape(-1, 25),
     }
-
-
-def named_vectors(prefix: str, vectors: Array) -> dict[str, Array]:
-    """Columns from a row of x, one of y and one of z."""
-    return {prefix + axis: np.ascontiguousarray(vectors[k]) for k, axis in enumerate("xyz")}
-
-
-def _vectors(tracks: Collection, prefix: str) -> Array:
-    return np.stack([tracks[prefix + axis] for axis in "xyz"], axis=1, dtype=np.float64)
 
 
 def _numbers(arrivals: Array) -> Array:

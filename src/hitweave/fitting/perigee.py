@@ -20,7 +20,7 @@ PERIGEE_COLUMNS = tuple(({name: name for name in PERIGEE} | _STORED_AS).values()
 def at_perigee(tracks: Collection, detector: Detector, point: Array | None = None) -> Collection:
     """`PERIGEE`, its `covariance` and the momentum there, about `point` or else the origin."""
     states, frame = track_states(tracks, detector), field_frame(detector)
-    lines = lines_along_field(np.zeros(3) if point is None else point, len(tracks), frame)
+    lines = lines_along(frame[2], np.zeros(3) if point is None else point, len(tracks))
     there = arrival_columns(arrivals_at(states, lines, detector), states, frame)
     impact = {"d0": there.pop("u"), "z0": there.pop("v")}
     return Collection(tracks.offsets, {"track_id": tracks["track_id"], **impact, **there})
@@ -35,10 +35,10 @@ def with_perigees(tracks: Collection, detector: Detector, point: Array) -> Colle
     )
 
 
-def lines_along_field(points: Array, n_tracks: int, frame: Array) -> Array:
+def lines_along(axis: Array, points: Array, n_tracks: int) -> Array:
     """A `TARGET` for each track, through one point or through a row of x, y and z for each."""
     lines = np.zeros(n_tracks, TARGET)
-    lines["kind"], lines["point"], lines["axis"] = TO_LINE, points, frame[2]
+    lines["kind"], lines["point"], lines["axis"] = TO_LINE, points, axis
     return lines
 
 

@@ -1,4 +1,4 @@
-"""What an analysis takes from fitted tracks: their perigees, and jets."""
+"""What an analysis takes from fitted tracks: their perigees, vertices and jets."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -21,25 +21,44 @@ class Analysis:
 
     perigee: str | None = None  # the reference point as "x,y,z", if the user gave one
     jets: str | None = None  # their definition, unless they are particle flow's usual ones
+    vertices: bool = False
 
     @classmethod
     def of(
-        cls, detector: Detector, perigee: Sequence[float] | str | None, *, jets: str | None = None
+        cls,
+        detector: Detector,
+        perigee: Sequence[float] | str | None,
+        *,
+        jets: str | None = None,
+        vertices: bool = False,
     ) -> Self:
         """From a user's options, which it checks."""
         if perigee is not None and detector.reduced:
             raise InputError(f"Tracks of the reduced detector '{detector.name}' have no perigee.")
+        if vertices and detector.reduced:
+            raise InputError(
+                f"The reduced detector '{detector.name}' has no track states, so no --vertices."
+            )
         point = reference_point(perigee, detector)
         if jets is not None:
             JetDefinition.parse(jets)
-        return cls(None if perigee is None else ",".join(map(str, point.tolist())), jets=jets)
+        return cls(
+            None if perigee is None else ",".join(map(str, point.tolist())),
+            jets=jets,
+            vertices=vertices,
+        )
 
     def options(self) -> dict[str, Any]:
         """Those that are not the default, for the metadata."""
         return {name: value for name, value in asdict(self).items() if value}
 
     def __call__(self, events: Events, detector: Detector) -> Events:
-        return with_chosen_jets(self._of_tracks(events, detector), detector, self.jets)
+        events = self._of_tracks(events, detector)
+        if self.vertices:
+            from hitweave.pipeline.vertices import with_vertices  # as for jets
+
+            events = with_vertices(events, detector)
+        return with_chosen_jets(events, detector, self.jets)
 
     def _of_tracks(self, events: Events, detector: Detector) -> Events:
         if events.tracks is None or detector.reduced:

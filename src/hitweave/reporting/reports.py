@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,6 +17,7 @@ from hitweave.evaluation.search import Search
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.authorship import PICTURE_METADATA
 from hitweave.reporting import of_finders, of_flow, of_points, of_scan, of_search, of_wires
+from hitweave.reporting.of_vertices import vertex_blocks
 from hitweave.reporting.report import Chart, Report
 from hitweave.reporting.report_page import article, page
 from hitweave.reporting.saving import PAGE, PICTURES, with_suffix_among
@@ -35,7 +37,10 @@ _REPORTS: dict[type, Callable[[Any], Report]] = {
 
 
 def report_of(result: Reportable) -> Report:
-    return _REPORTS[type(result)](result)
+    report = _REPORTS[type(result)](result)
+    if vertexing := getattr(result, "vertexing", None):
+        return replace(report, blocks=[*report.blocks, *vertex_blocks(vertexing)])
+    return report
 
 
 notebook_view.register(Reportable, lambda result: article(report_of(result)))

@@ -69,6 +69,10 @@ def reconstruct(
             " fits. Default: pion.",
         ),
     ] = None,
+    vertices: Annotated[
+        bool,
+        Option("--vertices", help="Add primary vertices, K0S, Lambda and photon conversions."),
+    ] = False,
     perigee: Annotated[
         str | None,
         Option(metavar="X,Y,Z", help="The point that d0 and z0 refer to. Default: the beam line."),
@@ -94,6 +98,7 @@ def reconstruct(
             refine=refine_with or refine,
             flow_inputs=flow_inputs,
             mass=mass or "pion",
+            vertices=vertices,
             perigee=perigee,
             jets=jets,
             calibration=calibration,

@@ -21,6 +21,7 @@ from hitweave.reporting.event.reasons import track_findings
 from hitweave.reporting.event.scene import FOUND, TRUE, Items, Scene
 from hitweave.reporting.event.track_marks import track_marks
 from hitweave.reporting.event.verdicts import is_tracked, judge_candidates, judge_tracks
+from hitweave.reporting.event.vertex_marks import vertex_marks
 
 _OURS = "Reconstruction"
 _COUNTED = ("cells", "clusters", "candidates", "jets", "targets")
@@ -29,15 +30,18 @@ _MOST_CURVES = 1000  # that are shown at first, on both sides together
 
 def scene_of(event: Events, detector: Detector) -> Scene:
     """`event` is a batch of one."""
+    results = event.flow
     event, title = _as_shown(event, detector)
     hits, flow, items = event.hits, event.flow, Items()
     verdicts = judge_tracks(event, detector)
     placed = place(event, verdicts, detector)
     marks = track_marks(event, verdicts, placed, items, plain="candidates" in flow)
+    marks += vertex_marks(results, items)
     findings, graded = list(track_findings(event, verdicts, detector)), verdicts.graded
     counts = {"hits": len(hits)}
     counts |= {"tracks": len(verdicts.found)} if is_tracked(event) else {}
     counts |= {"particles": len(verdicts.true)} if "particle_id" in hits else {}
+    counts |= {name: len(results[name]) for name in ("vertices", "decays") if name in results}
     if flow:
         from hitweave.reporting.event.flow_marks import flow_marks
         from hitweave.reporting.event.flow_reasons import flow_findings

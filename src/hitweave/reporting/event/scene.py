@@ -119,7 +119,7 @@ class Scene:
     @property
     def summary(self) -> str:
         return ", ".join(
-            f"{n:,} {name.removesuffix('s' * (n == 1))}" for name, n in self.counts.items()
+            f"{n:,} {_singular(name) if n == 1 else name}" for name, n in self.counts.items()
         )
 
     @property
@@ -130,6 +130,10 @@ class Scene:
             colour = "frame" if marks.kind == "Detector" else marks.colour
             kinds.setdefault(marks.kind, (colour, []))[1].append(marks.shape)
         return {k: (c, sorted(set(shapes), reverse=True)) for k, (c, shapes) in kinds.items()}
+
+
+def _singular(name: str) -> str:
+    return "vertex" if name == "vertices" else name.removesuffix("s")
 
 
 def parted(curves: Collection, chosen: Array) -> tuple[Array, Array]:

@@ -1,0 +1,1 @@
+"""Primary vertices, decays of neutral particles, and the fit of a vertex to any tracks."""
