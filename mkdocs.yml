@@ -16,6 +16,7 @@ nav:
       - How a run checks itself: checks.md
       - Your own finder: your-finder.md
       - Your own network: your-network.md
+      - Vertices and decays: vertices.md
       - Particle identification: identification.md
       - Particle flow: flow.md
       - Jets: jets.md

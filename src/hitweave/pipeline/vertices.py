@@ -6,6 +6,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
+from hitweave.events.hypotheses import likeliest_fit
 from hitweave.fitting.extrapolate import track_states
 from hitweave.formats.collections import COLLECTIONS, list_name
 from hitweave.vertexing.decays import find_decays
@@ -19,7 +20,7 @@ def with_vertices(events: Events, detector: Detector) -> Events:
             f"--vertices needs tracks that hitweave has fitted, and {events.source} came with its"
             " own: use --inputs hits or chain, or --model weave."
         )
-    states = track_states(tracks, detector)
+    states = track_states(likeliest_fit(tracks), detector)
     primaries = find_primaries(events, states, detector)
     decays = find_decays(tracks, states, primaries, detector)
     return events.with_flow(**_vertices(primaries, tracks), **_decays(decays, tracks))

@@ -4,9 +4,11 @@ import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.hypotheses import LIKELIHOODS, SPECIES, fit_named, further_fits, likeliest_fit
 from hitweave.fitting.extrapolate import TrackStates, track_states
 from hitweave.fitting.medium import field_frame, medium_of
 from hitweave.fitting.tracks import to_detector
+from hitweave.physics.units import MASSES
 from hitweave.vertexing.crossings import meeting_points
 from hitweave.vertexing.fit import VertexFits, fit_vertices, with_mass
 
@@ -14,9 +16,18 @@ from hitweave.vertexing.fit import VertexFits, fit_vertices, with_mass
 def states_with_masses(
     tracks: Collection, rows: Array, masses: Array, detector: Detector
 ) -> TrackStates:
-    """The states of these rows, each from its fit with that mass if it has one."""
-    chosen = Collection(np.array([0, len(rows)]), {k: v[rows] for k, v in tracks.columns.items()})
-    states = track_states(chosen, detector)
+    """The state of each row, from its fit with the nearest mass, or for NaN its likeliest."""
+    columns = {name: values[rows] for name, values in tracks.columns.items()}
+    chosen = Collection(np.array([0, len(rows)]), columns)
+    states = track_states(likeliest_fit(chosen), detector)
+    for fit in (chosen, *(fit_named(chosen, name) for name in further_fits(columns))):
+        if (nearer := np.abs(fit["mass"] - masses) < np.abs(states.mass - masses)).any():
+            other = track_states(fit, detector)
+            nearer &= np.isfinite(other.mass)
+            states = TrackStates._make(
+                np.where(nearer, new.T, old.T).T.copy()
+                for new, old in zip(other, states, strict=True)
+            )
     return states._replace(mass=np.where(np.isnan(states.mass + masses), states.mass, masses))
 
 
@@ -44,4 +55,10 @@ def fit_daughters(
 
 
 def unlikeness(tracks: Collection, rows: Array, masses: Array) -> Array:
-    return np.zeros(rows.shape)
+    """How far the log-likelihood of each row's dE/dx is under the best; 0 if it has none."""
+    values = np.zeros(rows.shape)
+    for species, column in zip(SPECIES, LIKELIHOODS, strict=True):
+        if column in tracks:
+            own = (masses == MASSES[species]) & np.isfinite(tracks[column][rows])
+            values[own] = -tracks[column][rows[own]]
+    return values
