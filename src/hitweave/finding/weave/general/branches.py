@@ -10,7 +10,7 @@ from hitweave.finding.weave.general.surroundings import EventHits
 from hitweave.finding.weave.general.update import STATE
 from hitweave.fitting.measurements import incidence
 from hitweave.fitting.paths import STEP, helix_of
-from hitweave.jit.kernel import Record, inline, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix
 from hitweave.physics.vectors import dot, vector
 from hitweave.propagation.matrices import TRANSPORT
@@ -50,6 +50,10 @@ _SCRATCH = np.dtype(
     ]
 )
 MOST_BRANCHES, MOST_CHOICES, LONGEST_TRAIL, _MOST_NEAR = 5, 3, 20_000, 250
+
+_RECENT = 3  # hits of a branch, which may be those of one layer
+# Most chance hits are other particles'. This share has another just behind it, within this slope.
+_FOLLOWED, _SLOPE_SIGMA = 0.6, 0.3
 
 
 class Workspace(NamedTuple):
@@ -111,6 +115,25 @@ def add_hit(
     branch.clear = state.arc + arc_through_layer(helix, hit, event.surroundings[row])
     work.marks[row].taken, work.marks[row].arc = work.scratch[0].starts, state.arc
     work.scratch[0].trail_length = n + 1
+
+
+@inner
+def log_chance(row: int, arc: float, branch: Record, event: EventHits, trail: Array) -> float:
+    """The density of chance hits here, which is higher just behind a hit of any other particle."""
+    hit, entry, behind = event.hits[row], branch.last, 0.0
+    log_density = event.surroundings[row].log_density
+    for _ in range(0 if hit.on_wire else _RECENT):
+        if entry < 0:
+            break
+        step = trail[entry].step
+        other, entry = event.hits[step.hit], trail[entry].parent
+        variance = (_SLOPE_SIGMA * (arc - step.arc)) ** 2 + hit.sigma_u**2 + other.sigma_u**2
+        variance += (dot(vector(hit.u), vector(other.v)) * other.sigma_v) ** 2
+        density = 1 / math.sqrt(2 * math.pi * variance)
+        if hit.n_rows == 2:
+            density /= math.sqrt(2 * math.pi * (variance + hit.sigma_v**2 + other.sigma_v**2))
+        behind = max(behind, density)
+    return math.log(math.exp(log_density) + _FOLLOWED * behind) if behind else log_density
 
 
 @inline

@@ -14,6 +14,7 @@ from hitweave.finding.weave.general.branches import (
     add_hit,
     arc_through_layer,
     begin,
+    log_chance,
     workspace,
 )
 from hitweave.finding.weave.general.ckf import follow
@@ -32,7 +33,7 @@ from hitweave.finding.weave.general.update import (
 from hitweave.fitting.kalman import update
 from hitweave.fitting.paths import STEP, helix_of, is_sane, keep_helix
 from hitweave.jit.kernel import Record, inner, kernel
-from hitweave.physics.helix import turned_round
+from hitweave.physics.helix import curvature, turned_round
 from hitweave.propagation.helical import helix_jacobian
 from hitweave.propagation.matrices import row_of
 from hitweave.propagation.medium import Medium
@@ -42,8 +43,9 @@ _RESTART = 4.0  # times the sigmas at the far end, to start the filter back with
 _FIRST_DROP, _INWARD_DROP = 3.5, 6.0  # of the score, before a search has gained anything
 _LEAST_SEED_GAIN = -9.0  # of one hit
 # A round ends when its seeds, likeliest first, have led to so many hits and to no good track.
-_PATIENCE, _PATIENCE_A_HIT, _FRUITFUL = 200_000, 15, 12.0
+_PATIENCE, _PATIENCE_A_HIT, _FRUITFUL = 200_000, 25, 12.0
 _FEWEST_LAYERS = 3
+_MOST_BACK, _TURN_BACK = 30, 0.6  # hits and radians, after which the way back starts
 _TRIED_ENOUGH = 3  # candidates with a hit, after which it starts no more
 
 
@@ -71,7 +73,7 @@ def candidates_of(
     n_seeds, work = len(seeds.offsets) - 1, workspace(len(event.hits))
     offsets, scores = np.zeros(n_seeds + 1, np.int64), np.empty(n_seeds)
     steps, outward = (
-        np.empty(2 * len(event.hits) + len(work.trail), STEP),
+        np.empty(2 * len(event.hits) + 2 * len(work.trail), STEP),
         np.empty_like(work.trail),
     )
     best, tried = np.full(len(event.hits), -1), np.zeros(len(event.hits), np.int64)
@@ -83,12 +85,16 @@ def candidates_of(
             break
         if _is_known(seed, best, tried, scores):
             continue
-        last, score = _trace(seed, seeds, event, taken, source, medium, outward, work)
+        last, n_outer, score = _trace(seed, seeds, event, taken, source, medium, outward, work)
         if not (score + log_tracks > 0 and _crosses_layers(last, work.trail, event)):
             continue
-        if offsets[n] + len(work.trail) > len(steps):
+        if offsets[n] + 2 * len(work.trail) > len(steps):
             steps = np.concatenate((steps, steps))
         scores[n], stop = score + log_tracks, _write(last, work.trail, steps, offsets[n])
+        for i in range(n_outer - 1, -1, -1):
+            steps[stop], step = outward[i].step, steps[stop]
+            step.arc = steps[stop - 1].arc + step.arc - outward[i + 1].step.arc
+            step.gain, stop = max(step.gain, 1.0) + 1, stop + 1
         if scores[n] > _FRUITFUL:
             fruitful = work.scratch[0].effort
         for step in steps[offsets[n] : stop]:
@@ -143,23 +149,34 @@ def _trace(
     medium: Medium,
     outward: Array,
     work: Workspace,
-) -> tuple[int, float]:
-    """Gives the innermost hit's place in the trail, and the score for one expected track."""
+) -> tuple[int, int, float]:
+    """Gives the innermost hit's place in the trail, how many of `outward` lie beyond the trail's
+    outermost hit, and the score for one expected track.
+    """
     branch = begin(work, event.cell)
     if not _filter_seed(seed, seeds.impact, branch, event, source, medium, work):
-        return -1, -np.inf
+        return -1, 0, -np.inf
     seed_end, seed_score = branch.last, branch.score
     entry, outer_cost = follow(event, taken, medium, 1.0, np.inf, _FIRST_DROP, work)
     if work.trail[entry].score - outer_cost - seed_score < seeds.least_gain:
-        return -1, -np.inf
+        return -1, 0, -np.inf
     n = 0
-    while entry >= seed_end:
+    while entry >= 0:
         outward[n], entry, n = work.trail[entry], work.trail[entry].parent, n + 1
 
+    # The way back starts early, so that chance hits at the far end cannot spoil it.
+    pivot, first = max(n - seed_end - 2, 0), outward[n - 1].step
+    longest = _TURN_BACK / (
+        abs(curvature(helix_of(outward[pivot].step.helix), medium.field)) + 1e-9
+    )
+    while pivot and n - pivot < _MOST_BACK and outward[pivot - 1].step.arc - first.arc < longest:
+        pivot -= 1
+    beyond = outward[0].score - outward[pivot].score - outer_cost
+    # The seed's hits are sought anew, which replaces a wrong one.
     branch = begin(work, event.cell)
-    log_start = _filter_back(outward[:n], branch, event, medium, work)
+    log_start = _filter_back(outward[pivot : n - seed_end], branch, event, medium, work)
     if not math.isfinite(branch.score):
-        return -1, -np.inf
+        return -1, 0, -np.inf
     known = turned_round(helix_of(branch.state.helix))
     perigee, limit = perigee_of(known, source, medium.field), np.inf
     # Two tracks from the source can be back to back.
@@ -171,7 +188,7 @@ def _trace(
     size = max(bounds.high[0] - bounds.low[0], bounds.high[1] - bounds.low[1], 10.0)
     first = turned_round(helix_of(end.step.helix))
     prior = log_prior(end.variances, first, source, size, medium.field, medium.mass)
-    return entry, end.score - inner_cost - outer_cost - log_start + prior
+    return entry, pivot, end.score + beyond - inner_cost - log_start + prior
 
 
 @inner
@@ -218,7 +235,6 @@ def _filter_back(
     start_at(branch.state, turned_round(helix_of(path[0].step.helix)), sigmas, medium.field)
     for i in range(len(path)):
         step, outer = path[i].step, path[max(i - 1, 0)]
-        step.side = -step.side
         branch.score -= outer.holes * (i > 0)
         _take_next(branch, step, outer.step.arc - step.arc, -1.0, event, medium, work)
         added = work.trail[branch.last].step
@@ -239,10 +255,11 @@ def _take_next(
     state, hit, around = branch.state, event.hits[step.hit], event.surroundings[step.hit]
     particle = particle_at(state, medium)
     go_to_hit(state, guess, hit, around, particle, work.scratch[0].step)
-    gain, side, _ = weigh(state, hit, around.log_density, particle.field)
+    chance = log_chance(step.hit, state.arc, branch, event, work.trail)
+    gain, side, _ = weigh(state, hit, chance, particle.field)
     gain += time_gain(state, around, particle.mass)
     gain -= math.log(branch.spacing) if hit.on_wire else 0.0
-    side = step.side if step.side else side
+    side = int(sense) * step.side if step.side else side
     take(state, hit, side, particle.field)
     take_time(state, around)
     scatter(state, hit, sense, medium, work.scratch[0].step)

@@ -30,15 +30,17 @@ from hitweave.finding.weave.general.update import (
 )
 from hitweave.fitting.paths import helix_of, is_sane
 from hitweave.jit.kernel import Record, inline, inner
+from hitweave.physics.helix import curvature
 from hitweave.propagation.medium import Medium
 
 _BEHIND = 5.0  # by how much score a branch may trail the best that has come as far
 _DROP = 8.0  # and the best so far, before it ends
 _DROP_PER_GAIN = 0.4  # a seed that has not proved itself is given up sooner
-HOLE_COST, END_COST = 2.3, 3.0  # the latter is that of stopping short of further sensors
+HOLE_COST, END_COST = 3.0, 3.0  # the latter is that of stopping short of further sensors
 _SURE_WIRE = 2.5  # the gain of a wire that is taken with no second thought
 _SIDE_MARGIN = 2.5
-_LOOK_ELSEWHERE = 1.5
+_TURNING_COST = 0.7  # per radian between sensors, as few particles go round and round
+_LOOK_ELSEWHERE = 1.5  # per e-fold of the distance to a point that lies on no known surface
 
 
 @inner
@@ -136,6 +138,7 @@ def _branch_out(
                 choices[place].crossing, choices[place].gain = i, crossings[i].gain
                 n_choices = min(n_choices + 1, MOST_CHOICES)
     field, is_sure = particle.field, False
+    survival = _TURNING_COST * abs(curvature(helix_of(branch.state.helix), field))
     for k in range(n_choices):
         crossing = crossings[choices[k].crossing]
         if crossing.gain < choices[0].gain - _BEHIND:
@@ -162,6 +165,9 @@ def _branch_out(
                     1, child.state.helix[5]
                 )
                 cost = _LOOK_ELSEWHERE * math.log1p(abs(path) / around.spacing)
+                child.score, child.missed = child.score - cost, child.missed + cost
+            if not hit.on_wire:
+                cost = survival * (child.state.arc - work.trail[child.last].step.arc)
                 child.score, child.missed = child.score - cost, child.missed + cost
             take(child.state, hit, side, field)
             take_time(child.state, around)

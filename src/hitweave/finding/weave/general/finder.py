@@ -35,6 +35,7 @@ ROUNDS: tuple[Round, ...] = (
     Round(2, 0.4, 2.0, 3, 3.0),
     Round(3, 0.25, 40.0, 2, 0.0),
     Round(2, 0.4, 100.0, 6, 4.0, 1.5),
+    Round(2, 0.3, 300.0, 6, 3.0, 1.5),
     Round(3, 0.05, math.inf, 2, -3.5),
 )
 STRAIGHT_ROUNDS: tuple[Round, ...] = (

@@ -5,7 +5,12 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.finding.weave.general.branches import Workspace, across_wire, arc_through_layer
+from hitweave.finding.weave.general.branches import (
+    Workspace,
+    across_wire,
+    arc_through_layer,
+    log_chance,
+)
 from hitweave.finding.weave.general.surroundings import EventHits
 from hitweave.finding.weave.general.tree import along_chord
 from hitweave.finding.weave.general.update import Particle, face, propagate_state, time_gain, weigh
@@ -16,7 +21,7 @@ from hitweave.physics.helix import Helix, advance, curvature
 from hitweave.physics.vectors import dot, moved, vector
 
 LEAST_GAIN = -2.5
-_TAKEN_GAIN = -0.7  # at most, for a hit that is firmly another track's
+_TAKEN_GAIN = -1.5  # at most, for a hit that is firmly another track's
 _ROAD = 3.5  # sigmas
 _SAGITTA, _LONGEST_TURN = 1.5, 0.5  # mm and radians, of one chord
 _WIDEST_ROAD, _LONGEST_GAP = 200.0, 5.5  # mm and radians of turning, at which a search gives up
@@ -125,7 +130,8 @@ def _examine(
     road = abs(row_u[0]) * margin[0] + abs(row_u[1]) * margin[2] + 6 * hit.sigma_u
     if miss < road and outside <= 0 and _is_new(crossing, branch, event, work):
         propagate_state(state, crossing.arc, particle, scratch.state, scratch.step)
-        gain = weigh(scratch.state, hit, around.log_density, particle.field).gain
+        chance = log_chance(row, scratch.state.arc, branch, event, work.trail)
+        gain = weigh(scratch.state, hit, chance, particle.field).gain
         gain += time_gain(scratch.state, around, particle.mass)
         per_cell = math.log(branch.spacing) if hit.on_wire else 0.0
         if hit.on_wire and gain < per_cell - 1:

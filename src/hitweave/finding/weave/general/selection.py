@@ -9,7 +9,7 @@ from hitweave.finding.ambiguity import Selection, resolve_ambiguities
 from hitweave.finding.weave.general.candidates import Candidates
 from hitweave.fitting.paths import STEP
 
-LEAST_SCORE = 5.0
+LEAST_SCORE = 2.0
 _MOST_SHARED, _FEWEST_HITS = 0.45, 3
 _BEYOND_DOUBT, _FEW, _DOUBT = 25.0, 0.15, 2.3  # a score; a share of the expected tracks; a factor
 

@@ -15,7 +15,7 @@ from hitweave.physics.vectors import Vector
 from hitweave.propagation.medium import Medium
 from hitweave.propagation.parameters import to_detector
 
-_PROMPT, _DISPLACED, _ANYWHERE = 0.75, 0.22, 0.03  # the shares of tracks
+_PROMPT, _DISPLACED, _FAR, _ANYWHERE = 0.65, 0.2, 0.12, 0.03  # the shares of tracks
 _USUAL_Q_OVER_PT, _ETA_RANGE = 2.5, 7.0  # 1/GeV; units of pseudorapidity
 _BEAM_PIPE = 0.01  # radiation lengths
 _USUAL_SOURCE = (1.0, 150.0)  # mm across and along the beam, for a description that gives none
@@ -86,7 +86,10 @@ def log_prior(
         prompt *= student(perigee.z0, source.length**2 + blur2 * secant2)
         displaced = student(perigee.d0, source.width**2 + blur2 + (0.15 * radius) ** 2)
         displaced *= student(perigee.z0, source.length**2 + blur2 * secant2 + (0.25 * path) ** 2)
-        place = _ANYWHERE * place + _PROMPT * prompt + _DISPLACED * displaced
+        # Decays in flight, and tracks that have curled back.
+        far = student(perigee.d0, blur2 + (0.05 * size) ** 2)
+        far *= student(perigee.z0, source.length**2 + blur2 * secant2 + (0.15 * size) ** 2)
+        place = _ANYWHERE * place + _PROMPT * prompt + _DISPLACED * displaced + _FAR * far
     density = place / (2 * math.pi * _ETA_RANGE * math.sqrt(secant2)) * (secant2 / own_secant2) ** 2
     if field:
         density *= student(helix.q_over_pt, _USUAL_Q_OVER_PT**2)

@@ -35,6 +35,7 @@ SURROUNDINGS = np.dtype(
 _NEIGHBOURS, _NEAREST = 12, 4  # that give the density on a large and on a small scale
 _LONELY = 300.0  # mm to the neighbours that a hit does not have
 _DEPTH, _RELATIVE_DEPTH = 2.0, 0.07  # mm, and per mm from the source along the normal
+_THICKNESS = 0.5  # mm
 _JET = 0.015  # radians from the source, within which many hits are tracks and not noise
 _RELATIVE_REACH = 0.15  # per mm from the source
 _FLAT = 0.03  # the variance of neighbours across their plane, over the lesser one within it
@@ -123,7 +124,10 @@ def _around_sensors(
             if j < len(offsets):
                 distance = max(norm(vector(offsets[j])), _JET * norm(outward), 3 * hit.sigma_u)
                 in_layer = abs(dot(vector(offsets[j]), normal)) < around.depth
-                count += in_layer or not has_plane
+                if hit.n_rows == 1:
+                    count += _on_one_surface(hit, hits[rows[neighbours[i, j]]], vector(offsets[j]))
+                else:
+                    count += in_layer or not has_plane
                 if j <= _NEAREST and in_layer and has_plane:
                     around.reach = min(distance, _RELATIVE_REACH * norm(outward))
             if j in (_NEAREST, _NEIGHBOURS):
@@ -132,6 +136,14 @@ def _around_sensors(
         if around.isotropic:
             around.depth = min(around.depth, 0.5 * distance)
             around.spacing = distance
+
+
+@inline
+def _on_one_surface(hit: Record, other: Record, offset: Vector) -> bool:
+    """Whether both lie on one plane or cylinder, which the two sides of a stereo module do not."""
+    own, others = normal_of(hit), normal_of(other)
+    between = moved(own, others, math.copysign(1.0, dot(own, others)))
+    return abs(dot(offset, between)) < 2 * _THICKNESS
 
 
 @inline

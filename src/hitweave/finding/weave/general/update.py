@@ -31,7 +31,8 @@ STATE = np.dtype(
     ]
 )
 UNLIKELY = -20.0  # the gain of a hit that the track cannot have made
-_EFFICIENCY = 0.7  # less than any sensor's, or the best of many chance hits would always gain
+# A wire's is less than any real one, or the best of many chance hits would always gain.
+_LOG_EFFICIENCY, _LOG_WIRE_EFFICIENCY = math.log(0.9), math.log(0.7)
 _TAIL, _TAIL_VARIANCE = 0.05, 8.0  # the share of residuals in a second Gaussian, and its width
 _LARGEST_CHI2 = 70.0
 _OUTLYING = 6.0  # the chi2 beyond which a hit pulls on the track no harder
@@ -113,7 +114,8 @@ def weigh(state: Record, hit: Record, log_density: float, field: float) -> Weigh
         near = _log_likelihood((abs(distance) - hit.radius) ** 2 / variance, variance, 1)
         margin = 2 * abs(distance) * hit.radius / variance
         gain = near + (math.log1p(math.exp(-margin)) if margin < 5 else 0.0) - log_density
-        return Weight(gain + _within_length(state, hit), 1 if distance > 0 else -1, margin)
+        gain += _LOG_WIRE_EFFICIENCY + _within_length(state, hit)
+        return Weight(gain, 1 if distance > 0 else -1, margin)
     if incidence(helix, hit) < _GRAZING:
         return Weight(UNLIKELY, 0, 0.0)
     residual, row = plane_row(helix, hit, hit.u)
@@ -131,7 +133,7 @@ def weigh(state: Record, hit: Record, log_density: float, field: float) -> Weigh
     else:
         variance_v += hit.sigma_v**2
         gain = _log_likelihood(chi2 + along**2 / variance_v, variance * variance_v, 2)
-    return Weight(gain - log_density, 0, 0.0)
+    return Weight(gain + _LOG_EFFICIENCY - log_density, 0, 0.0)
 
 
 @inline
@@ -140,7 +142,7 @@ def _log_likelihood(chi2: float, determinant: float, n_rows: int) -> float:
         return 2 * UNLIKELY
     tail = _TAIL / (_TAIL_VARIANCE if n_rows == 2 else math.sqrt(_TAIL_VARIANCE))
     shape = (1 - _TAIL) * math.exp(-0.5 * chi2) + tail * math.exp(-0.5 / _TAIL_VARIANCE * chi2)
-    return math.log(_EFFICIENCY * shape / math.sqrt(determinant)) - n_rows * _LOG_ROOT_2PI
+    return math.log(shape / math.sqrt(determinant)) - n_rows * _LOG_ROOT_2PI
 
 
 @inline
