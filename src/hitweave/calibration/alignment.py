@@ -9,9 +9,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import bsr_array, csr_array
 
-from hitweave.calibration.linear_fit import LinearModel, centre_and_width, dot, passing
+from hitweave.calibration.linear_fit import (
+    LinearModel,
+    centre_and_width,
+    dot,
+    normal_matrix,
+    passing,
+)
 from hitweave.detectors.alignment import moved
 from hitweave.detectors.description import Source, plane_axes
 from hitweave.detectors.layers import BARREL, PLANE
@@ -22,6 +27,7 @@ _TYPICAL_MOVE = np.array([0.2, 0.2, 0.005])  # shifts along u and v, and the tur
 _RIM = 1.0  # mm: how far a usual turn moves the rim of a large barrel or disc
 _WEAK = 0.25  # a mode whose error is more than this fraction of the usual move
 _SIGNIFICANT = 4.0  # standard deviations: a detector has up to some hundred constants
+MOST_CONSTANTS = 0.5  # if a greater fraction must move, no layer can be taken to be in place
 _NARROW, _PLAUSIBLE = 1.0, 15.0  # a source's size in mm; a move in usual units
 
 
@@ -80,25 +86,31 @@ def align_few(
     matrix, right, scale, scatter, _ = _normal_equations(measured, variances, moves, start)
     matrix, right = matrix / scale, right / scale
     constrained = max((np.linalg.eigvalsh(matrix) > _WEAK**-2).sum(), 1)
-    chosen = np.zeros(moves.size, bool)
-    for _ in range(3 * moves.size):
+    chosen = significant_constants(matrix, right, scatter / scale, np.zeros(moves.size, bool))
+    change = np.zeros(moves.size)
+    change[chosen] = np.linalg.solve(matrix[chosen][:, chosen], right[chosen])
+    return start + change.reshape(-1, 3) * usual_moves(measured.layers), chosen.sum() / constrained
+
+
+def significant_constants(matrix: Array, right: Array, scatter: Array, forced: Array) -> Array:
+    """By stepwise selection in normal equations. `scatter` divides the chi2 that each one saves."""
+    chosen = forced.copy()
+    for _ in range(3 * len(right)):
         covariance = np.linalg.inv(matrix[chosen][:, chosen])
         amounts, links = covariance @ right[chosen], matrix[:, chosen]
         # For each constant, the chi2 that it saves if all the other chosen ones are free too.
         information = matrix.diagonal() - dot(links @ covariance, links)
         saved = (right - links @ amounts) ** 2 / information.clip(1) * (information > 1)
         saved[chosen] = amounts**2 / covariance.diagonal()
-        saved *= scale / scatter
-        worst, best = np.where(chosen, saved, np.inf).argmin(), (saved * ~chosen).argmax()
+        saved = np.where(forced, np.inf, saved / scatter)
+        worst, best = np.where(chosen, saved, np.inf).argmin(), np.where(chosen, 0, saved).argmax()
         if chosen[worst] and saved[worst] < _SIGNIFICANT**2:
             chosen[worst] = False
         elif not chosen[best] and saved[best] > _SIGNIFICANT**2:
             chosen[best] = True
         else:
             break
-    change = np.zeros(moves.size)
-    change[chosen] = np.linalg.solve(matrix[chosen][:, chosen], right[chosen])
-    return start + change.reshape(-1, 3) * usual_moves(measured.layers), chosen.sum() / constrained
+    return chosen
 
 
 def _normal_equations(
@@ -116,16 +128,10 @@ def _normal_equations(
     slopes = dot(across[..., None, :], motions) * (usual * free)[tracks.layer]
     slopes *= tracks.real[..., None]
     columns = np.broadcast_to(3 * tracks.layer[..., None] + np.arange(3), slopes.shape)
-    design = csr_array(
-        (slopes.ravel(), columns.ravel(), np.arange(0, slopes.size + 1, 3)),
-        shape=(slopes.size // 3, moves.size),
-    )
     # Before they are aligned all tracks fit badly, so outliers are judged against the others.
     scale = max(1.0, float(np.median(solution.chi2 / solution.ndf)))
-    weight = replace(solution, chi2=solution.chi2 / scale).weight()[:, None]
-    blocks = (solution.precision * weight[..., None]).reshape(-1, *solution.precision.shape[2:])
-    precision = bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
-    matrix = (design.T @ (precision @ design)).toarray()
+    weight = solution.weight(scale)[:, None]
+    matrix = normal_matrix(slopes, columns, solution.precision * weight[..., None], moves.size)
     of_tracks = np.zeros((len(tracks), *moves.shape))  # their parts of the gradient
     weights = (slopes * (solution.weighted_residual * weight)[..., None]).sum(axis=0)
     np.add.at(of_tracks, (np.arange(len(tracks))[:, None], tracks.layer), weights)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.sparse import bsr_array, csr_array
 
 from hitweave.detectors.layers import BARREL, PLANE
 from hitweave.events.collection import Array
@@ -24,6 +25,12 @@ NO_PROFILE = np.zeros((2, 0))
 
 def dot(a: Array, b: Array) -> Array:
     return np.einsum("...i,...i->...", a, b)
+
+
+def scattering_of(inverse_momentum: Array) -> Array:
+    """The variance of a pion's scattering angle in one radiation length."""
+    inverse = inverse_momentum.clip(max=20.0)
+    return 0.0136**2 * inverse**2 * (1 + (PION_MASS * inverse) ** 2)
 
 
 def sheet_axes(layers: Array, points: Array) -> Array:
@@ -206,9 +213,8 @@ class LinearModel:
         if self.tesla:
             inverse = abs(curvature) * self.reference.cos_dip / (BENDING * abs(self.tesla))
         slant = abs(dot(self.axes[:, :, 2], self.reference.tangent)).clip(0.05)
-        inverse = inverse.clip(max=20.0)
         scatters = self.tracks.real & (np.arange(slant.shape[1]) > 0)  # the first kink is not seen
-        return scatters * 0.0136**2 * inverse**2 * (1 + (PION_MASS * inverse) ** 2) / slant
+        return scatters * scattering_of(inverse) / slant
 
     def solve(self, errors: Array, kinks: Array) -> "Solution":
         """Fit each track, given the variances of its hits in each view and of its kinks."""
@@ -272,9 +278,9 @@ class Solution:
     curvature: Array
     likely_curvature: Array  # its size, with its error added
 
-    def weight(self) -> Array:
-        """Each track's, if chi-square has the tails of Student's t."""
-        return (_TAILS + self.ndf) / (_TAILS + self.chi2)
+    def weight(self, scale: float = 1.0) -> Array:
+        """Each track's, if chi-square over `scale` has the tails of Student's t."""
+        return (_TAILS + self.ndf) / (_TAILS + self.chi2 / scale)
 
     def loss(self) -> Array:
         """What those weights minimise: like chi2, but an outlier counts for little."""
@@ -304,6 +310,23 @@ def passing(model: LinearModel, variances: Array, point: Array, beam: Array) -> 
 
     place = nearest(point)
     return place, unit(place - nearest(point - beam))
+
+
+def normal_matrix(slopes: Array, columns: Array, blocks: Array, size: int) -> Array:
+    """The sum over tracks of design.T @ block @ design.
+
+    A row of a track's design has `slopes` in these `columns`, which are both on the last axis.
+    """
+    width = slopes.shape[-1]
+    design = csr_array(
+        (slopes.ravel(), columns.ravel(), np.arange(0, slopes.size + 1, width)),
+        shape=(slopes.size // width, size),
+        copy=True,
+    )
+    design.eliminate_zeros()
+    blocks = blocks.reshape(-1, *blocks.shape[-2:])
+    diagonal = bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
+    return (design.T @ (diagonal @ design)).toarray()
 
 
 def centre_and_width(values: Array) -> tuple[Array, Array]:

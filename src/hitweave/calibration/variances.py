@@ -1,9 +1,10 @@
 """Each layer's resolution and material, by maximum likelihood."""
 
-import numpy as np
-from scipy.sparse import bsr_array, csr_array
+from collections.abc import Callable
 
-from hitweave.calibration.linear_fit import LinearModel, Solution
+import numpy as np
+
+from hitweave.calibration.linear_fit import LinearModel, Solution, normal_matrix
 from hitweave.events.collection import Array
 from hitweave.physics.matrices import vecmat
 
@@ -29,14 +30,31 @@ def fit_variances(model: LinearModel, start: Array, rounds: int = _ROUNDS) -> Ar
     Layers keep the common value unless their tracks say otherwise. Where tracks give only an
     upper limit, as for resolution under much scattering, the result lies near that limit.
     """
-    logs, n = np.log(start), len(start)
     curvature = model.rough_curvature
+
+    def score_at(variances: Array) -> tuple[Array, Array]:
+        nonlocal curvature
+        solution = model.solve_with(variances, curvature)
+        used, curvature = curvature, solution.likely_curvature
+        return _score(model, solution, variances, used)
+
+    return likeliest_variances(score_at, start, rounds, tied_rounds=3)
+
+
+def likeliest_variances(
+    score_at: Callable[[Array], tuple[Array, Array]],
+    start: Array,
+    rounds: int,
+    tied_rounds: int = 0,
+) -> Array:
+    """The same for any model's `score_and_information`. At first, layers may be held together."""
+    logs, n = np.log(start).clip(_LEAST, _MOST), len(start)
     for round_ in range(rounds):
-        solution = model.solve_with(np.exp(logs), curvature)
-        score, information = _score(model, solution, np.exp(logs), curvature)
-        curvature = solution.likely_curvature
+        score, information = score_at(np.exp(logs))
         apart = logs - np.median(logs, axis=0)
-        stiffness = (_TAILS + 1) / (_TAILS * _ALIKE**2 + apart**2) * (1e3 if round_ < 3 else 1)
+        stiffness = (
+            (_TAILS + 1) / (_TAILS * _ALIKE**2 + apart**2) * (1e3 if round_ < tied_rounds else 1)
+        )
         for k, own in enumerate(stiffness.T):
             tie = np.diag(own) - np.outer(own, own) / own.sum()
             information[k::3, k::3] += tie + 0.3 / n**2
@@ -49,7 +67,7 @@ def fit_variances(model: LinearModel, start: Array, rounds: int = _ROUNDS) -> Ar
         held = ((logs <= _LEAST).ravel() & (score < 0)) | ((logs >= _MOST).ravel() & (score > 0))
         step = np.linalg.solve(information + np.diag(0.05 + 1e9 * held), score).reshape(n, 3)
         before, logs = logs, (logs + step.clip(-1.5, 1.5)).clip(_LEAST, _MOST)
-        if round_ >= 3 and abs(logs - before).max() < 0.05:
+        if round_ >= tied_rounds and abs(logs - before).max() < 0.05:
             break
     return np.exp(logs)
 
@@ -74,17 +92,25 @@ def _score(
     own, slots = variances[layer] * real[..., None], layer.shape[1]
     # Each hit's error and each kink is one independent cause of offsets.
     causes = np.concatenate([np.broadcast_to(np.eye(slots), model.levers.shape), model.levers], -1)
-    overlap = (causes.swapaxes(-1, -2) @ solution.precision @ causes).reshape(-1, *[2 * slots] * 2)
-    seen = (vecmat(solution.weighted_residual, causes) ** 2 * solution.weight()[:, None]).ravel()
     weights = np.zeros((2, len(layer), 2, slots, 3))
     weights[:, :, 0, :, :2] = model.projections**2 * own[..., :2]
     weights[:, :, 1, :, 2] = model.kink_variance(curvature) * own[..., 2]
     columns = np.broadcast_to(3 * layer[:, None, :, None] + np.arange(3), weights.shape)
-    spread = csr_array(
-        (weights.ravel(), columns.ravel(), np.arange(0, weights.size + 1, 3)),
-        shape=(len(seen), variances.size),
+    shape = (2, len(layer), 2 * slots, 3)
+    return score_and_information(
+        solution, causes, weights.reshape(shape), columns.reshape(shape), variances.size
     )
-    spread.eliminate_zeros()
-    blocks = bsr_array((overlap**2, np.arange(len(overlap)), np.arange(len(overlap) + 1)))
-    score = spread.T @ (seen - np.einsum("tii->ti", overlap).ravel()) / 2
-    return score, (spread.T @ (blocks.tocsr() @ spread)).toarray() / 2
+
+
+def score_and_information(
+    solution: Solution, causes: Array, weights: Array, columns: Array, size: int
+) -> tuple[Array, Array]:
+    """Each column of `causes` is an independent cause of a track's offsets.
+
+    Its variance is the sum of its `weights`, each of which is proportional to one fitted variance.
+    """
+    overlap = causes.mT @ solution.precision @ causes
+    seen = vecmat(solution.weighted_residual, causes) ** 2 * solution.weight()[:, None]
+    excess = (seen - np.einsum("...ii->...i", overlap))[..., None] * weights
+    score = np.bincount(columns.ravel(), excess.ravel(), size) / 2
+    return score, normal_matrix(weights, columns, overlap**2, size) / 2

@@ -1,6 +1,7 @@
 """Hits that have their position in a file's rows. Their layers come from that position alone."""
 
 from collections.abc import Container
+from itertools import combinations
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from hitweave.detectors.reduced import Reduced
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.hit_kinds import bare_points, is_line
-from hitweave.events.schema import POINT, SIZE_COLUMNS, WIRE
+from hitweave.events.schema import POINT, SIZE_COLUMNS, STRIP, WIRE
 from hitweave.formats.geometry_check import check_on_layers
 from hitweave.formats.measurement_table import describes_its_hits, read_measurements
 from hitweave.formats.reduced_geometry_check import check_reduced, nearest_shell
@@ -51,11 +52,29 @@ def read_points(rows: Rows, detector: Detector | None) -> Collection:
         columns["layer"] = _reduced_layers(rows, detector.reduced, x, y, z)
         check_reduced(rows, Collection(rows.offsets, columns), detector)
     elif detector is not None and len(detector.layers):
-        columns["layer"] = nearest_layer(detector.layers, x, y, z)
-        if "kind" in columns:
-            columns["layer"][columns["kind"] == WIRE] = -1
+        columns["layer"] = layers_of(Collection(rows.offsets, columns), detector)
         check_on_layers(rows, bare_points(Collection(rows.offsets, columns)), detector)
     return Collection(rows.offsets, columns)
+
+
+def layers_of(hits: Collection, detector: Detector) -> Array:
+    """Each hit's, or -1. The two sides of a plane of strips differ only in their strips' angle."""
+    layers, described = detector.layers, detector.description.layers
+    layer = nearest_layer(layers, *(hits[axis] for axis in "xyz"))
+    if "kind" not in hits:
+        return layer
+    layer[hits["kind"] == WIRE] = -1
+    sides = [k for k, one in enumerate(described) if one.kind == "strip" and one.centre]
+    for a, b in combinations(sides, 2):
+        if (described[a].centre, described[a].normal) == (described[b].centre, described[b].normal):
+            rows = np.flatnonzero(np.isin(layer, (a, b)) & (hits["kind"] == STRIP))
+            along = np.column_stack([hits.columns.get("v" + k, hits[k])[rows] for k in "xyz"])
+            first, second = (
+                abs(np.vecdot(along, np.cos(stereo) * own["v"] + np.sin(stereo) * own["u"]))
+                for own, stereo in ((layers[k], described[k].stereo) for k in (a, b))
+            )
+            layer[rows] = np.where(first >= second, a, b)
+    return layer
 
 
 def point_columns(rows: Rows, x: Array, y: Array, z: Array) -> dict[str, Array]:

@@ -7,14 +7,21 @@ from pathlib import Path
 import numpy as np
 
 from hitweave.calibration.alignment import (
+    MOST_CONSTANTS,
     align,
     align_few,
     misses_source,
     model_after,
     towards_source,
 )
+from hitweave.calibration.beam.described import (
+    TOO_FEW_TRACKS,
+    aligned_stack,
+    gains,
+    no_track_through,
+)
+from hitweave.calibration.beam.sample import with_three_layers
 from hitweave.calibration.linear_fit import LinearModel, PaddedTracks
-from hitweave.calibration.stack_finder import LayerHits, Stack, correlate, find_tracks
 from hitweave.calibration.variances import effective_material
 from hitweave.detectors.alignment import aligned, alignment_of, moves_of
 from hitweave.detectors.calibration import Calibration
@@ -24,16 +31,16 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.hit_kinds import require_points
 from hitweave.events.schema import OBSERVED
+from hitweave.finding.stack.geometry import stack_of
 from hitweave.fitting.medium import field_frame
 from hitweave.pipeline.held_out import fits_better, hold_out
 from hitweave.pipeline.reconstruct import Reconstruction
 
-_MOST_HITS, _MOST_TRACKS = 70_000, 3000
+_MOST_HITS, _MOST_HITS_OF_STACK, _MOST_TRACKS = 70_000, 200_000, 3000
 _EXTRA_SIGMAS = (0.4, 0.15, 0.05, 0.015, 0.0)  # mm, added to the resolutions in turn
 _WIDE_EXTRA_SIGMAS = (2.5, 1.0)  # before those, if they alone find too few tracks
 _ROUNDS, _SETTLED = 5, 0.1  # at each of those; the change that ends them, in a hit's sigma
 _FEWEST_TRACKS = 50
-_MOST_CONSTANTS = 0.5  # if a greater fraction must move, no layer can be taken to be in place
 
 
 def align_layers(
@@ -44,12 +51,19 @@ def align_layers(
     A stack of planes needs no `model`.
     """
     detector.require_field_axis("Alignment")
-    events = _first_events(batches)
+    is_stack = stack_of(detector) is not None
+    events = _first_events(batches, is_stack)
     if (np.bincount(events.hits["layer"]) >= _FEWEST_TRACKS).sum() < 3:
         raise InputError(f"Alignment needs {_FEWEST_TRACKS} hits on each of three layers.")
     used, held = hold_out(events)
+    kept = detector.calibration.model_copy(update={"name": name})
+    if is_stack:
+        new = aligned_stack(used, detector)
+        if new == kept.alignment or not fits_better(gains(held, detector, new)):
+            return kept
+        return kept.model_copy(update={"alignment": aligned_stack(events, detector)})
     fewest = _FEWEST_TRACKS * len(used.hits) // len(events.hits)
-    start, kept = moves_of(detector), detector.calibration.model_copy(update={"name": name})
+    start = moves_of(detector)
     sample = _Sample(used, detector, model, fewest)
     found, moves = _converged(sample, start)
     moves = _necessary(sample, found, moves, start)
@@ -71,7 +85,7 @@ class _Sample:
             events, hits=events.hits.with_columns(hit_id=np.arange(len(events.hits)))
         )
         self.detector, self.model, self.fewest = detector, model, fewest
-        self.stack, self.measured = Stack.of(detector), _points(events.hits)
+        self.measured = events.hits
         layers = detector.layers
         material = effective_material(layers["radiation_lengths"])
         self.variances = np.column_stack([layers["sigma_u"] ** 2, layers["sigma_v"] ** 2, material])
@@ -83,13 +97,10 @@ class _Sample:
     def tracks(self, moves: Array, variances: Array) -> LinearModel | None:
         """With their hits as measured. None if there are too few."""
         detector, hits, measured = self.detector, self.after(moves), self.measured
-        if self.stack is None:
-            events = replace(self.events, hits=hits)
-            track, rows = _reconstructed(events, detector, variances, self.model)
-        else:
-            track, rows = find_tracks(self.stack, _points(hits), variances)
+        events = replace(self.events, hits=hits)
+        track, rows = _reconstructed(events, detector, variances, self.model)
         tracks = PaddedTracks.of(
-            track, measured.xyz[rows], measured.layer[rows], len(detector.layers)
+            track, _points(measured)[rows], measured["layer"][rows], len(detector.layers)
         )
         if len(tracks) < self.fewest:
             return None
@@ -101,8 +112,6 @@ class _Sample:
 
 def _converged(sample: _Sample, moves: Array) -> tuple[LinearModel, Array]:
     """Tracks through all layers, and the moves that fit them."""
-    if sample.stack is not None:
-        moves = moves + correlate(sample.stack, _points(sample.after(moves)))
     try:
         return _iterated(sample, moves, _EXTRA_SIGMAS)
     except InputError:
@@ -117,21 +126,17 @@ def _iterated(
     for extra_sigma in extra_sigmas:
         variances = sample.variances + np.array([extra_sigma**2, extra_sigma**2, 0])
         for _ in range(_ROUNDS):
-            # In a dense beam, wide errors cannot tell tracks from chance; correlations can.
             if (found := sample.tracks(moves, variances)) is None:
                 break
             most = max(most, found.tracks.real.sum())
             # Layers that need such wide errors may have to move as far, however ill it is known.
             wide = max(1.0, extra_sigma / _EXTRA_SIGMAS[0])
             before, moves = moves, align(found, variances / wide**2, moves).moves
-            now, then = (_points(sample.after(some)).xyz for some in (moves, before))
+            now, then = (_points(sample.after(some)) for some in (moves, before))
             if np.mean((now - then) ** 2) < _SETTLED**2 * np.median(variances[:, :2]):
                 break
     if found is None or _is_stuck(model_after(found, moves), sample.variances, most):
-        raise InputError(
-            "Alignment finds too few tracks: the layers may be millimetres out of place, or their"
-            " hits from different events, or the field or the resolutions wrong."
-        )
+        raise InputError(TOO_FEW_TRACKS)
     _require_all(found.tracks, sample.measured)
     return found, moves
 
@@ -147,7 +152,7 @@ def _necessary(sample: _Sample, found: LinearModel, moves: Array, start: Array) 
     """Only the significant moves or, if most are, all but the weak modes."""
     variances, source = sample.variances, sample.detector.description.source
     few, fraction = align_few(found, variances, moves, start)
-    if fraction <= _MOST_CONSTANTS:
+    if fraction <= MOST_CONSTANTS:
         # Tracks that were found with a chance move tend to confirm it.
         again = sample.tracks(few, variances) or found
         few = align_few(again, variances, few, start)[0]
@@ -167,25 +172,26 @@ def _gains(sample: _Sample, old: Array, new: Array) -> Array:
     return np.concatenate(gains)
 
 
-def _require_all(tracks: PaddedTracks, hits: LayerHits) -> None:
+def _require_all(tracks: PaddedTracks, hits: Collection) -> None:
     """Tracks through only some of the layers would leave the others silently out of place."""
-    present = np.bincount(hits.layer)
+    present = np.bincount(hits["layer"])
     used = np.bincount(tracks.layer[tracks.real], minlength=len(present))
     expected = np.minimum(present * used.max() / present[used.argmax()], used.max())
     lost = np.flatnonzero((expected >= _FEWEST_TRACKS) & (used < 0.15 * expected))
     if len(lost):
-        raise InputError(
-            f"Alignment finds hardly any track through layer {lost[0]} (counted from 0): it may be"
-            " millimetres out of place, or its hits from other events."
-        )
+        raise no_track_through(lost[0])
 
 
-def _first_events(batches: Iterable[Events]) -> Events:
+def _first_events(batches: Iterable[Events], is_stack: bool) -> Events:
     """Their hits on layers, in an order that their positions give."""
     parts, n_hits, n_events = [], 0, 0
+    most = _MOST_HITS_OF_STACK if is_stack else _MOST_HITS
     for batch in batches:
-        require_points(batch, "alignment")
-        enough = int(np.searchsorted(batch.hits.offsets, _MOST_HITS - n_hits))
+        if is_stack:  # most events of a beam may be nearly empty
+            batch = with_three_layers(batch)
+        else:
+            require_points(batch, "alignment")
+        enough = int(np.searchsorted(batch.hits.offsets, most - n_hits))
         batch = batch.slice(0, max(enough, 2 - n_events))  # one event is held out
         hits = batch.hits.only(list(OBSERVED))
         rows = np.lexsort((hits["z"], hits["y"], hits["x"], hits.group))
@@ -193,15 +199,15 @@ def _first_events(batches: Iterable[Events]) -> Events:
             Events("", batch.event_id, batch.t0, hits.take(rows[hits["layer"][rows] >= 0]))
         )
         n_hits, n_events = n_hits + len(hits), n_events + len(batch)
-        if n_hits >= _MOST_HITS and n_events > 1:
+        if n_hits >= most and n_events > 1:
             break
     if not n_hits:
         raise InputError("There are no hits to align the layers with.")
     return Events.concatenate(parts)
 
 
-def _points(hits: Collection) -> LayerHits:
-    return LayerHits(hits.group, hits["layer"], np.column_stack([hits[name] for name in "xyz"]))
+def _points(hits: Collection) -> Array:
+    return np.column_stack([hits[name] for name in "xyz"])
 
 
 def _reconstructed(

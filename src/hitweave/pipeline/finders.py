@@ -9,6 +9,7 @@ from hitweave.errors import InputError
 from hitweave.finding.finder import Finder, Refiner
 from hitweave.finding.published.baseline import finder as baseline
 from hitweave.finding.spirals import finder as spiral
+from hitweave.finding.stack import finder as stack
 from hitweave.finding.weave.hit_led.finder import Weave
 from hitweave.finding.weave.layer_led.finder import KIND, LayeredWeave
 from hitweave.models.folder import (
@@ -50,6 +51,8 @@ def load_finder(name: str | Path, detector: Detector, device: str = "cpu") -> tu
     if name == baseline.NAME:
         return baseline.Baseline(detector), baseline.NAME
     shipped = shipped_for(name, detector) if kind_of(detector).finder == "layer-led" else name
+    if shipped == GENERAL and name == "weave" and stack.suits(detector):
+        return stack.StackFinder(), stack.NAME
     if shipped == GENERAL:
         from hitweave.finding.weave.general.finder import GeneralWeave  # others start sooner
 
@@ -73,6 +76,8 @@ def load_refiner(model: str | Path | None, detector: Detector, device: str = "cp
         if model != "weave":
             raise
         raise InputError(f"{error} Name that model with --refine-with.") from None
+    if isinstance(finder, stack.StackFinder):
+        finder = load_finder(GENERAL, detector, device)[0]
     if not isinstance(finder, Refiner):
         raise InputError(f"Only a weave model can refine, and {model} is not one.")
     return finder

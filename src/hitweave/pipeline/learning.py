@@ -1,5 +1,6 @@
 """Learn a detector from its hits, with no labels."""
 
+from hitweave.calibration.beam.survey import survey_beam
 from hitweave.calibration.survey.unlabelled import survey_tracks
 from hitweave.detectors.detector import Detector
 from hitweave.events.events import Events
@@ -11,4 +12,4 @@ def learn(events: Events, detector: Detector) -> Detector:
     The hits are as measured, in measured order, and have no truth. `detector` gives the field and
     any calibration. The result is stored as TOML, so its description must name no files.
     """
-    return survey_tracks(events, detector) or detector
+    return survey_beam(events, detector) or survey_tracks(events, detector) or detector

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from hitweave.finding.groups import paths_of_groups
 from hitweave.finding.outgoing import from_outgoing_silicon
 from hitweave.finding.pixels import attach_pixels
 from hitweave.finding.spirals.groups import fit_groups
+from hitweave.finding.stack.finder import StackFinder
 from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import medium_of
@@ -31,6 +33,7 @@ from hitweave.pipeline.event_time import at_fitted_times
 from hitweave.pipeline.finders import load_finder, load_refiner
 from hitweave.pipeline.identify import Fitted, Identification
 from hitweave.pipeline.layer_check import check_layers
+from hitweave.pipeline.under_test import intercepts_of, tested_layers, without_tested_hits
 from hitweave.pipeline.users_finders import UsersFinder, names_users_finder
 from hitweave.propagation.medium import Medium
 
@@ -83,7 +86,7 @@ class Reconstruction:
         if (
             groups is None
             and self.model_hash != GENERAL
-            and not isinstance(self.finder, UsersFinder)
+            and not isinstance(self.finder, UsersFinder | StackFinder)
         ):
             require_points(events, "this model", f"use --model {GENERAL}")
         order = measured_order(events.hits)
@@ -91,7 +94,8 @@ class Reconstruction:
         events = replace(events, hits=aligned(measured, self.detector))
         check_layers(events, self.detector)
         groups = None if groups is None else groups[order]
-        events = without_duplicates(self._at_fitted_times, events, groups, self.detector)
+        distinct = partial(without_duplicates, self._at_fitted_times, detector=self.detector)
+        events = without_tested_hits(distinct, events, groups, self.detector)
         return replace(events, hits=measured.with_columns(track_id=events.hits["track_id"]))
 
     def _at_fitted_times(self, events: Events, groups: Array | None) -> Events:
@@ -141,6 +145,8 @@ def fit_tracks(
     if not isinstance(found, Found):
         found = paths_of_groups(found, hits, measurements, medium)
     found = from_outgoing_silicon(found, measurements)
+    if tested_layers(detector):
+        events = events.with_flow(intercepts=intercepts_of(found, measurements, detector, medium))
     fits, fitted_hits = fit_paths(found.steps, found.step_offsets, measurements, medium)
     found, fits, fitted_hits = attach_pixels(
         found, fits, fitted_hits, hits, measurements, detector, medium

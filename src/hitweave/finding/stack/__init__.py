@@ -1,0 +1,1 @@
+"""Tracks through a stack of planes that a beam crosses, found with no trained model."""
