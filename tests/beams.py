@@ -76,7 +76,8 @@ class Beam:
         lines = ['name = "toy"', "field = [0.0, 0.0, 0.0]"]
         for k, plane in enumerate(self.planes):
             lines += [
-                f"[[layers]]\ncentre = [{plane.x}, 0, {plane.z}]\nsize = {[2 * h for h in plane.half]}",
+                f"[[layers]]\ncentre = [{plane.x}, 0, {plane.z}]",
+                f"size = {[2 * h for h in plane.half]}",
                 f"normal = {plane.axes[2].tolist()}\nradiation_lengths = 0.001",
                 f"pitch = {pitch}" if pitch else f"resolution = {list(plane.sigma)}",
                 "under_test = true" * (k in tested),

@@ -5,6 +5,7 @@ turn, a twist along a parallel beam and, in a field, a common curvature. Such we
 out, so the result is the least move that fits, as measured in units of a usual one.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -170,7 +171,12 @@ def misses_source(measured: LinearModel, variances: Array, moves: Array, source:
     """Whether the beam is off its stated direction or narrow source by more than its own width."""
     if source.direction is None:
         return False
-    middle, width = centre_and_width(_beam_errors(model_after(measured, moves), variances, source))
+    return is_off_source(_beam_errors(model_after(measured, moves), variances, source), source)
+
+
+def is_off_source(errors: Array, source: Source) -> bool:
+    """`errors` has each track's two angles to the stated beam, and its distances from the source."""
+    middle, width = centre_and_width(errors)
     return bool((abs(middle) > width)[: 4 if _is_narrow(source, width) else 2].any())
 
 
@@ -194,7 +200,13 @@ def towards_source(
         model = model_after(measured, step.moves + (step.weak @ amounts).reshape(-1, 3) * usual)
         return _beam_errors(model, variances, source)
 
-    trials, best = np.eye(step.weak.shape[1]), np.zeros(step.weak.shape[1])
+    best = restoring_amounts(errors, step.weak.shape[1], source)
+    return step.moves + (step.weak @ best).reshape(-1, 3) * usual
+
+
+def restoring_amounts(errors: Callable[[Array], Array], n_modes: int, source: Source) -> Array:
+    """Of each weak mode, in usual units, that make the `errors` of `is_off_source` least."""
+    trials, best = np.eye(n_modes), np.zeros(n_modes)
     now = errors(best)
     slopes = np.moveaxis(np.array([errors(trial) - now for trial in trials]), 0, -1)
     middle, width = centre_and_width(now)
@@ -204,4 +216,4 @@ def towards_source(
         matrix = np.tensordot(weighted, slopes[:, :used], ((0, 1), (0, 1))) + trials
         amounts = -np.linalg.solve(matrix, np.tensordot(now[:, :used], weighted))
         best = amounts if np.linalg.norm(amounts) < _PLAUSIBLE else best
-    return step.moves + (step.weak @ best).reshape(-1, 3) * usual
+    return best

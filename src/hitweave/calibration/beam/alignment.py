@@ -18,6 +18,7 @@ from hitweave.events.collection import Array
 
 _USUAL = np.array([0.5, 0.5, 0.01, 1.0, 0.03, 0.03])  # mm and radians, in the constants' order
 IN_PLANE = np.isin(np.arange(6), (SHIFT_U, SHIFT_V, TURN))
+_WEAK = 0.25  # a mode whose error is more than this fraction of the usual move
 _MOST_ANGLE = 0.5  # radians
 _STEPS, _SETTLED = 40, 1e-3  # of the minimisation; the gain in chi2 that ends it
 
@@ -118,19 +119,31 @@ def only_necessary(
 
     If most shifts and turns are, no plane can be taken to be in place, and they all move.
     """
-    free = free & chi2.measured
+    fixed, free = ~free, free & chi2.measured
     on, flat = free.ravel(), (free & IN_PLANE)[free]
     matrix = _equations(chi2, constants, start)[0][on][:, on]
     right = matrix @ ((constants - start) / _USUAL)[free]
     # In second order, a tilt saves a quarter of the chi2 that its linear term promises.
     scatter = np.broadcast_to(np.where(np.arange(6) >= TILT_U, 4.0, 1.0), free.shape)[free]
     chosen = significant_constants(matrix, right, scatter, np.zeros_like(flat))
-    constrained = (np.linalg.eigvalsh(matrix[flat][:, flat]) > 16).sum()
+    constrained = (np.linalg.eigvalsh(matrix[flat][:, flat]) > _WEAK**-2).sum()
     if not (few := bool((chosen & flat).sum() <= MOST_CONSTANTS * constrained)):
         chosen = significant_constants(matrix, right, scatter, flat)
     moved = np.zeros_like(free)
     moved[free] = chosen
-    return minimise(chi2, np.where(moved | ~free, constants, start), start, moved), few
+    constants = minimise(chi2, np.where(moved | fixed, constants, start), start, moved)
+    # A few chance tracks would otherwise decide the weak modes, such as the twist about a beam.
+    weak = weak_modes(chi2, constants, moved)
+    amounts = np.tensordot(weak / _USUAL, (constants - start) / _USUAL, 2)
+    return constants - np.tensordot(amounts, weak, 1), few
+
+
+def weak_modes(chi2: Expansion, constants: Array, free: Array) -> Array:
+    """Usual changes of the `free` shifts and turns that tracks hardly see, along the first axis."""
+    on = (free & chi2.measured & IN_PLANE).ravel()
+    information, modes = np.linalg.eigh(_equations(chi2, constants, constants)[0][on][:, on])
+    weak = np.eye(constants.size)[:, on] @ modes[:, information < _WEAK**-2]
+    return weak.T.reshape(-1, *constants.shape) * _USUAL
 
 
 def _value(chi2: Expansion, constants: Array, start: Array) -> float:

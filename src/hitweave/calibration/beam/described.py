@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from hitweave.calibration.alignment import is_off_source, restoring_amounts
 from hitweave.calibration.beam import adjust
 from hitweave.calibration.beam.adjust import Fit
+from hitweave.calibration.beam.alignment import weak_modes
 from hitweave.calibration.beam.sample import (
     Sample,
     described,
@@ -11,15 +13,13 @@ from hitweave.calibration.beam.sample import (
     with_alignment,
     with_layers,
 )
-from hitweave.calibration.linear_fit import centre_and_width
-from hitweave.detectors.alignment import HEIGHT, SHIFT_U, SHIFT_V, constants_of, with_constants
+from hitweave.detectors.alignment import constants_of, with_constants
 from hitweave.detectors.calibration import Alignment
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 
-_NARROW, _PLAUSIBLE = 1.0, 3.0  # mm: a source's size; a move that only restores the beam
 TOO_FEW_TRACKS = (
     "Alignment finds too few tracks: the layers may be far out of place, or their hits from"
     " different events, or the field or the resolutions wrong."
@@ -50,7 +50,7 @@ def aligned_stack(events: Events, detector: Detector) -> tuple[Alignment, ...]:
         raise InputError(TOO_FEW_TRACKS)
     if (lost := adjust.lost_elements(fit)).any():
         raise no_track_through(entries[lost.argmax()].layer)
-    fit = _towards_source(*adjust.in_six_constants(fit, start, ~is_tested), given)
+    fit = _towards_source(*adjust.in_six_constants(fit, start, ~is_tested), given, ~is_tested)
     if tested.any():
         fit = _with_tested(fit, whole, given, is_tested)
     unchanged = with_constants(entries, start) == fit.entries
@@ -76,36 +76,29 @@ def _with_tested(fit: Fit, whole: Sample, given: Detector, free: Array) -> Fit:
     return adjust.in_six_constants(found, start, free)[0] if free.any() else fit
 
 
-def _towards_source(fit: Fit, few: bool, given: Detector) -> Fit:
-    """Shear the planes so that the beam has its stated direction and, if narrow, its place.
+def _towards_source(fit: Fit, few: bool, given: Detector, free: Array) -> Fit:
+    """Spend the weak modes on giving the beam its stated direction and, if narrow, its place.
 
     A trained model's windows were learned for that beam. No track fits any better or worse for
     this. If only few planes had to move, it is done only for a beam that is off by its own width.
     """
     source, constants = given.description.source, constants_of(fit.entries)
-    if source.direction is None or np.array_equal(
-        constants, constants_of(given.calibration.alignment)
-    ):
+    still = np.array_equal(constants, constants_of(given.calibration.alignment))
+    if source.direction is None or still:
         return fit
-    model = fit._replace(detector=described(fit.detector, source=source)).model()
-    frame, layers = model.stack.frame, given.layers[[entry.layer for entry in fit.entries]]
-    centre, w = frame @ source.centre, layers["centre"] @ frame[2]
-    # A field may reach only as far as the planes do, so tracks go back as they enter the first.
-    back = centre[2] - model.stack.planes["centre"][0, 2]
-    slopes = model.parameters[:, 2:4]
-    middle, width = centre_and_width(
-        np.c_[slopes, model.parameters[:, :2] + back * slopes - centre[:2]]
-    )
-    is_narrow = any(source.spread) and width[2:].max() < _NARROW and not len(model.stack.bend)
-    if len(model.stack.bend) or (few and (abs(middle) <= width)[: 4 if is_narrow else 2].all()):
+    stated = fit._replace(detector=described(fit.detector, source=source))
+    weak = weak_modes(fit.expansion(), constants, free[:, None])
+
+    def errors(amounts: Array) -> Array:
+        model = stated.moved_to(constants + np.tensordot(amounts, weak, 1)).model()
+        centre = model.stack.frame @ source.centre
+        point, heading, _ = model.state_at(np.full((len(model), 1), centre[2]))
+        return np.c_[heading[:, 0, :2], point[:, 0, :2] - centre[:2]]
+
+    if few and not is_off_source(errors(np.zeros(len(weak))), source):
         return fit
-    steps = -np.outer(w - w.mean(), middle[:2])
-    pointed = -middle[2:] - np.outer(w - centre[2], middle[:2])
-    steps = pointed if is_narrow and abs(pointed).max() < _PLAUSIBLE else steps
-    if abs(steps).max() < _PLAUSIBLE:  # otherwise the beam has truly moved
-        for column, axis in ((SHIFT_U, "u"), (SHIFT_V, "v"), (HEIGHT, "normal")):
-            constants[:, column] += np.vecdot(steps @ frame[:2], layers[axis])
-    return fit.moved_to(constants)
+    amounts = restoring_amounts(errors, len(weak), source)
+    return fit.moved_to(constants + np.tensordot(amounts, weak, 1))
 
 
 def gains(events: Events, detector: Detector, new: tuple[Alignment, ...]) -> Array:
