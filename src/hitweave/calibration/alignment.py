@@ -175,7 +175,7 @@ def misses_source(measured: LinearModel, variances: Array, moves: Array, source:
 
 
 def is_off_source(errors: Array, source: Source) -> bool:
-    """`errors` has each track's two angles to the stated beam, and its distances from the source."""
+    """`errors` has each track's two angles to the stated beam and two distances from its source."""
     middle, width = centre_and_width(errors)
     return bool((abs(middle) > width)[: 4 if _is_narrow(source, width) else 2].any())
 

@@ -108,7 +108,7 @@ def first_fit(sample: Sample, detectors: Sequence[Detector], may_turn_round: boo
     """The best of the guesses for these detectors, which may differ in their field."""
     first = stack(detectors[0])
     lineup = line_up(first, sample.stack_hits(detectors[0]))
-    trials = []
+    trials: list[Detector] = []
     for detector in detectors:  # their frames differ by a turn about the beam
         turned = lineup._replace(
             ray=lineup.ray * complex(*stack(detector).frame[:2] @ first.frame[0])
@@ -146,7 +146,7 @@ def _trials(
         for ends in (busy[:2], busy[-2:])
     )
     ends = np.array([w[busy[:2]].mean(), w[busy[-2:]].mean()]) - w[0]
-    by_width = np.polyfit(ends, [1, np.linalg.norm(far) / np.linalg.norm(near)], 1)
+    by_width = np.polyfit(ends, np.r_[1, np.linalg.norm(far) / np.linalg.norm(near)], 1)
     by_pairs = np.polyfit(w[busy] - w[0], lineup.magnification[busy], 1)
     growths = [
         np.polyval(line, np.ptp(w)) / line[1] for line in (by_pairs, by_width) if line[1] > 0

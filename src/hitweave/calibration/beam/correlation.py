@@ -68,8 +68,10 @@ def line_up(stack: Stack, hits: Array) -> Lineup:
         partners = [k for k in range(p) if len(own[k]) and _measures(sides[k], side)][::-1]
         best = _SURE
         for k in partners[: (_PARTNERS if failures < _MOST_FAILURES else 1) if len(own[p]) else 0]:
-            both = (Places(own[i]["event"], across(own[i]["origin"], side)) for i in (k, p))
-            found = match(*both, magnifies=True, turns=failures < _MOST_FAILURES)
+            before, after = (
+                Places(own[i]["event"], across(own[i]["origin"], side)) for i in (k, p)
+            )
+            found = match(before, after, magnifies=True, turns=failures < _MOST_FAILURES)
             failures += not found.is_sure
             if found.significance > best:
                 best, factor[p] = found.significance, factor[k] * found.factor

@@ -96,7 +96,7 @@ class StackModel:
         planes = self.stack.planes
         point, heading, _ = self.crossing(planes["centre"], planes["normal"])
         place = np.stack([dot(point - planes["centre"], planes[axis]) for axis in "uv"], -1)
-        return point, heading, (abs(place) < planes["half_size"]).all(axis=-1)
+        return point, heading, np.asarray((abs(place) < planes["half_size"]).all(axis=-1))
 
     @cached_property
     def has_hit(self) -> Array:

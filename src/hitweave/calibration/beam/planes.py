@@ -17,6 +17,9 @@ _THIN = 0.002  # mm: more than the rounding of a position
 _FEWEST, _MOST_PLANES = 8, 200  # points on a plane; planes
 _CONTRAST = 4.0  # of a plane's points over those just beside it
 _ON_PLANES = 0.5  # the least fraction of the points
+# The fraction of the hits nearest the axis. A quarter of them would lie within half their reach.
+_NEAREST, _IN_PIPE = 0.1, 0.05
+_SURROUNDING, _ROUND = 10, 1.15  # of those in each quadrant; the ratio of two widths
 _SAME_ANGLE = 0.004  # radians between strips of one layer
 
 
@@ -46,14 +49,33 @@ def find_planes(hits: Collection) -> tuple[list[Layer], Array] | None:
     layers = []
     for k in np.array(kept)[np.argsort(middles @ axis, kind="stable")]:
         normal = normals[k] * np.sign(normals[k] @ axis)
-        layers += _layers(hits.take(members[k]), points[members[k]], normal, reaches[k] - _THIN)
+        reach = float(reaches[k]) - _THIN
+        layers += _layers(hits.take(members[k]), points[members[k]], normal, reach)
     return _with_lengths(layers), axis
+
+
+def surround_a_beam_pipe(hits: Collection, axis: Array, only_if_round: bool) -> bool:
+    """Whether hits crowd round an empty axis, as those of collisions do.
+
+    A dipole behind a target would spread them more one way than the other.
+    """
+    points = np.column_stack([hits[k] for k in "xyz"])[:: len(hits) // _MOST_POINTS + 1]
+    places = points @ np.array(plane_axes(tuple(axis))[:2]).T
+    places -= np.median(places, axis=0)
+    radius = np.hypot(*places.T)
+    near = radius <= (reach := np.quantile(radius, _NEAREST))
+    quadrants = np.bincount((places[near] > 0) @ (1, 2), minlength=4)
+    is_empty = np.count_nonzero(radius < reach / 2) < _IN_PIPE * near.sum()
+    widths = np.quantile(abs(places), 0.8, axis=0)
+    is_round = widths.max() < _ROUND * widths.min()
+    return bool(is_empty and quadrants.min() > _SURROUNDING and (is_round or not only_if_round))
 
 
 def _own_normals(hits: Collection) -> Array:
     if not all(axis + k in hits for axis in "uv" for k in "xyz"):
         return np.full((len(hits), 3), np.nan)
-    return unit(np.cross(*(np.column_stack([hits[axis + k] for k in "xyz"]) for axis in "uv")))
+    u, v = (np.column_stack([hits[axis + k] for k in "xyz"]) for axis in "uv")
+    return unit(np.cross(u, v))
 
 
 def _flats(points: Array, own: Array) -> tuple[Array, Array, Array] | None:

@@ -9,7 +9,7 @@ import numpy as np
 from hitweave.calibration.beam import adjust
 from hitweave.calibration.beam.adjust import Fit
 from hitweave.calibration.beam.correlation import measured_direction
-from hitweave.calibration.beam.planes import find_planes
+from hitweave.calibration.beam.planes import find_planes, surround_a_beam_pipe
 from hitweave.calibration.beam.sample import Sample, described, stack, variances_of, with_layers
 from hitweave.calibration.survey.survey import survey
 from hitweave.detectors.alignment import aligned, constants_of
@@ -40,6 +40,9 @@ def survey_beam(events: Events, detector: Detector) -> Detector | None:
     if ("kind" in hits and (hits["kind"] == WIRE).any()) or not (found := find_planes(hits)):
         return None
     layers, axis = found
+    tesla = float(detector.nominal_field[2])
+    if surround_a_beam_pipe(hits, axis, only_if_round=bool(tesla)):
+        return None
     source = Source(centre=(layers[0].centre - axis).tolist(), direction=axis.tolist())
     description = Description(name=NAME, field=(0, 0, 0), layers=tuple(layers), source=source)
     calibration = detector.calibration.model_copy(update={"name": NAME, "alignment": ()})
@@ -47,7 +50,6 @@ def survey_beam(events: Events, detector: Detector) -> Detector | None:
     sample = Sample.of(replace(events, hits=hits.with_columns(layer=layers_of(hits, rough))))
     if len(sample) < 3 * adjust.FEWEST_TRACKS or stack_of(rough) is None:
         return None
-    tesla = float(detector.nominal_field[2])
     rough = adjust.with_all_entries(_with_first_errors(rough, sample, bool(tesla)), sample)
     fields = [tesla * np.eye(3)[k] for k in ((2, 1, 0) if tesla else (2,))]
     trials = [described(rough, field=tuple(field.tolist())) for field in fields]
@@ -58,8 +60,8 @@ def survey_beam(events: Events, detector: Detector) -> Detector | None:
         return None
     for k in np.flatnonzero(adjust.lost_elements(fit)):
         _log.warning("Few hits of plane %d (counted from 0) are on tracks.", fit.entries[k].layer)
-    found = _rounded(fit.detector)
-    return replace(build_detector(found.description), calibration=found.calibration)
+    learned = _rounded(fit.detector)
+    return replace(build_detector(learned.description), calibration=learned.calibration)
 
 
 def _with_first_errors(detector: Detector, sample: Sample, has_field: bool) -> Detector:
@@ -133,7 +135,7 @@ def _crosses_the_stack(fit: Fit, fraction: float) -> bool:
     order = order[counts > 0.2 * np.median(counts)]
     ends = (order[: min(2, len(order) // 2)], order[-min(2, len(order) // 2) :])
     first, last = (np.isin(layer[fit.tracks.rows], end).any(axis=1) for end in ends)
-    return bool((first & last).sum() > fraction * len(first))
+    return bool((first & last).sum() > fraction * len(fit.tracks.rows))
 
 
 def _field_of_sagitta(fit: Fit, tesla: float) -> Array | None:

@@ -154,7 +154,8 @@ def _planes(detector: Detector, frame: Array) -> Array:
 
 def _bend(detector: Detector, frame: Array, planes: Array) -> Array:
     bend, profile = np.zeros(_NODES, _BEND), detector.description.field_profile
-    bend["w"], step = np.linspace(*planes["centre"][[0, -1], 2], _NODES, retstep=True)
+    first, last = planes["centre"][[0, -1], 2]
+    bend["w"], step = np.linspace(first, last, _NODES, retstep=True)
     across = planes["centre"][:, :2].mean(axis=0) @ frame[:2, 2]
     z = across + frame[2, 2] * (bend["w"] + step / 2)
     scale = np.interp(z, profile.z, profile.scale) if profile.z else 1.0
