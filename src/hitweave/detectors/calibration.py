@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from hitweave.detectors.dedx import DedxCalibration
+from hitweave.detectors.chamber import ChamberCalibration
 from hitweave.detectors.settings import Settings
 from hitweave.events.collection import Array
 from hitweave.physics.drift import DRIFT, DRIFT_STEP
@@ -53,6 +54,7 @@ class Calibration(Settings):
     field_scale: PositiveFloat = 1.0
     dead_wires: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = ()  # layer, wire
     drift: tuple[DriftRelation, ...] = ()
+    chamber: ChamberCalibration | None = None
     alignment: tuple[Alignment, ...] = ()
     # Layer, column and row. None if they have not been looked for.
     hot_pixels: tuple[tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt], ...] | None = None

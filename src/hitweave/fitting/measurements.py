@@ -208,7 +208,7 @@ def _closer(helix: Helix, hit: Record, arc: float, field: float) -> float:
     reach = _LONGEST_TURN / max(abs(curvature(helix, field)), 1e-9)
     for _ in range(2):
         there = advance(helix, arc, field)
-        gap = _gap_to_wire(there, hit)[0] if hit.on_wire else _gap_to_plane(there, hit)[0]
+        gap = gap_to_wire(there, hit)[0] if hit.on_wire else _gap_to_plane(there, hit)[0]
         arc += min(max(gap, -reach), reach)
         if abs(gap) < _NEAR_PLANE:
             break
@@ -216,7 +216,7 @@ def _closer(helix: Helix, hit: Record, arc: float, field: float) -> float:
 
 
 @inline
-def _gap_to_wire(helix: Helix, hit: Record) -> tuple[float, float, float, float]:
+def gap_to_wire(helix: Helix, hit: Record) -> tuple[float, float, float, float]:
     """Of the track's tangent: the transverse path to its closest approach to a wire, the signed
     distance there, and the derivatives of that distance by u and z."""
     c, s, dip, wire = helix.cos_phi, helix.sin_phi, helix.tan_lambda, hit.u
@@ -236,7 +236,7 @@ def _gap_to_wire(helix: Helix, hit: Record) -> tuple[float, float, float, float]
 @inline
 def wire_row(helix: Helix, hit: Record, field: float) -> tuple[float, Vector]:
     """The distance by which a track near a wire passes to its left, and its derivatives."""
-    rest, distance, per_u, per_z = _gap_to_wire(helix, hit)
+    rest, distance, per_u, per_z = gap_to_wire(helix, hit)
     distance += 0.5 * curvature(helix, field) * rest * rest * per_u
     return distance, (per_u, per_z, rest * per_u, rest * per_z, 0.0)
 

@@ -23,6 +23,8 @@ def field_frame(detector: Detector) -> Array:
     if detector.field.any():
         axis = detector.field / np.linalg.norm(detector.field)
         axis *= -1 if axis[2] < 0 else 1  # wires keep their backward end at the lower z
+    elif chamber := detector.calibration.chamber:
+        axis = np.eye(3)["xyz".index(chamber.axis)]  # no track runs along its wires
     elif len(detector.wires) or (detector.layers["kind"] != PLANE).any():
         axis = np.eye(3)[2]
     elif not len(detector.sensors) and not len(detector.layers):

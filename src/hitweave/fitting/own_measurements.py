@@ -153,4 +153,6 @@ def _drift(distance: Array, time: Array, on_wire: Array, detector: Detector) -> 
             "Wires with a drift_time and no drift_distance need a --calibration with one drift"
             f" relation, and '{calibration.name}' has {len(calibration.drift)}."
         )
+    if calibration.chamber:
+        return distance, calibration.chamber.resolution_at(distance)
     return distance, np.full(len(distance), detector.description.measurements.wire_resolution)
