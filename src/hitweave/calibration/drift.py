@@ -13,6 +13,7 @@ from hitweave.physics.drift import drift_distance
 _OUTLIERS = 0.004  # per mm: hits whose time belongs to something else
 # How far the constants are expected to lie from where they start. It matters only for few hits.
 _DISTANCE_SIGMA, _RESOLUTION_SIGMA = 0.5, 0.5  # mm, relative
+_SPECTRUM_BINS, _FIRST_NODES = 60, 9
 
 
 class Crossings(NamedTuple):
@@ -37,10 +38,29 @@ def fit_drift(crossings: Crossings, start: Calibration) -> Calibration:
     offset = _time_offset(crossings, start)
     crossings = crossings._replace(time=crossings.time - offset)
     drift = tuple(
-        _fit_relation(Crossings(*(column[crossings.relation == i] for column in crossings)), old)
+        fit_relation(Crossings(*(column[crossings.relation == i] for column in crossings)), old)
         for i, old in enumerate(start.drift)
     )
     return start.model_copy(update={"time_offset": round(offset, 2), "drift": drift})
+
+
+def even_illumination(times: Array, reach: float, resolution: float) -> DriftRelation:
+    """A first relation, from the time spectrum: tracks pass at all distances equally often."""
+    low, high = np.quantile(times, [0.001, 0.999])
+    counts, edges = np.histogram(times, _SPECTRUM_BINS, (low, high + 1e-3))
+    # Noise is flat in time, and shows by itself before the spectrum rises.
+    rise = int(np.argmax(counts > 0.6 * np.quantile(counts, 0.95)))
+    signal = counts - (np.median(counts[: rise - 1]) if rise > 3 else 0.0)
+    signal[: max(rise - 2, 0)] = 0
+    total = np.maximum.accumulate(np.cumsum([0.0, *signal])) + np.linspace(0, 1e-3, len(edges))
+    shares = np.linspace(0, 1, _FIRST_NODES)
+    nodes = np.interp((0.005 + 0.975 * shares) * total[-1], total, edges)
+    return DriftRelation(
+        first_layer=0,
+        time=(nodes + 0.02 * np.arange(_FIRST_NODES)).round(2).tolist(),
+        distance=(shares * reach).round(4).tolist(),
+        resolution=(resolution,) * _FIRST_NODES,
+    )
 
 
 def _time_offset(crossings: Crossings, start: Calibration) -> float:
@@ -54,13 +74,36 @@ def _time_offset(crossings: Crossings, start: Calibration) -> float:
     return float(np.median((crossings.time - expected)[near]))
 
 
-def _fit_relation(sample: Crossings, start: DriftRelation) -> DriftRelation:
-    """Maximise the likelihood of the distances. Nodes keep their times, the first its distance."""
+def fit_relation(sample: Crossings, start: DriftRelation, pinned: bool = True) -> DriftRelation:
+    """Nodes keep their times. The first also keeps its distance, if it is `pinned`."""
     times = np.array(start.time)
+    distance, resolution = _fit_nodes(
+        sample, times, np.array(start.distance), np.array(start.resolution), _DISTANCE_SIGMA, pinned
+    )
+    ramp = 0.01 * np.arange(len(times))  # distance must rise
+    return DriftRelation(
+        first_layer=start.first_layer,
+        time=start.time,
+        distance=(np.maximum.accumulate((distance - ramp).clip(0)) + ramp).round(3).tolist(),
+        resolution=resolution.tolist(),
+    )
+
+
+def fit_resolution(sample: Crossings, distances: Array, start: Array) -> Array:
+    """The resolution at these distances, for hits whose `time` is their measured distance."""
+    # The distances go on beyond the last node, and the resolution stays.
+    nodes = np.append(distances, max(sample.time.max(), distances[-1]) + 1)
+    return _fit_nodes(sample, nodes, nodes, np.append(start, start[-1]), 0.0, True)[1][:-1]
+
+
+def _fit_nodes(
+    sample: Crossings, times: Array, distance: Array, resolution: Array, sigma: float, pinned: bool
+) -> tuple[Array, Array]:
+    """Maximise the likelihood of the track distances. A node's distance may move by `sigma`."""
     # Errors of neighbouring nodes go together, which keeps the curves smooth with few hits.
     apart = np.subtract.outer(np.arange(len(times)), np.arange(len(times)))
     root = np.linalg.cholesky(np.exp(-0.5 * (apart / 2.5) ** 2) + 0.01 * np.eye(len(times)))
-    shift, stretch = _DISTANCE_SIGMA * (root - root[0]), _RESOLUTION_SIGMA * root
+    shift, stretch = sigma * (root - pinned * root[0]), _RESOLUTION_SIGMA * root
     # Each hit's weight in each node; before the first, the distance goes on falling.
     weights = np.stack([np.interp(sample.time, times, unit) for unit in np.eye(len(times))], 1)
     before = np.minimum(sample.time - times[0], 0) / (times[1] - times[0])
@@ -68,23 +111,17 @@ def _fit_relation(sample: Crossings, start: DriftRelation) -> DriftRelation:
 
     def nodes(x: Array) -> tuple[Array, Array]:
         first, second = np.split(x, 2)
-        return start.distance + shift @ first, start.resolution * np.exp(stretch @ second)
+        return distance + shift @ first, resolution * np.exp(stretch @ second)
 
     def cost(x: Array) -> tuple[float, Array]:
-        distance, resolution = nodes(x)
-        total, by_radius, by_sigma = _likelihood(sample, extended @ distance, weights @ resolution)
-        gradient = [by_radius @ extended @ shift, (by_sigma @ weights * resolution) @ stretch]
+        radii, sigmas = nodes(x)
+        total, by_radius, by_sigma = _likelihood(sample, extended @ radii, weights @ sigmas)
+        gradient = [by_radius @ extended @ shift, (by_sigma @ weights * sigmas) @ stretch]
         return float(0.5 * x @ x - total), x - np.concatenate(gradient)
 
     best = minimize(cost, np.zeros(2 * len(times)), jac=True, method="L-BFGS-B")
-    distance, resolution = nodes(best.x)
-    ramp = 0.01 * np.arange(len(times))  # distance must rise
-    return DriftRelation(
-        first_layer=start.first_layer,
-        time=start.time,
-        distance=(np.maximum.accumulate(distance - ramp) + ramp).round(3).tolist(),
-        resolution=resolution.round(3).clip(0.001).tolist(),
-    )
+    radii, sigmas = nodes(best.x)
+    return radii, sigmas.round(3).clip(0.001)
 
 
 def _likelihood(sample: Crossings, radius: Array, sigma: Array) -> tuple[float, Array, Array]:

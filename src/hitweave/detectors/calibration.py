@@ -6,8 +6,8 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
-from hitweave.detectors.dedx import DedxCalibration
 from hitweave.detectors.chamber import ChamberCalibration
+from hitweave.detectors.dedx import DedxCalibration
 from hitweave.detectors.settings import Settings
 from hitweave.events.collection import Array
 from hitweave.physics.drift import DRIFT, DRIFT_STEP

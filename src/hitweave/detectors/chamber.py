@@ -12,6 +12,7 @@ from hitweave.events.collection import Array
 # In cells: the bins of a track's path from one hit to the next.
 GAP_EDGES = (0, 0.5, 0.75, 1, 1.25, 1.5, 2, 2.5, 3.5, 5, 7, 10, 14, 20, 28, 40, 64, 128, 256)
 _N_GAPS = len(GAP_EDGES) - 1
+Layers = Literal["radius", "x", "y", "z"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -36,6 +37,8 @@ class HitOdds(Settings):
 
 class ChamberCalibration(Settings):
     axis: Literal["x", "y", "z"]  # along which most wires run
+    # What the wires of a layer have in common: their distance from the origin, or a coordinate.
+    layers: Layers | None = None
     cell: PositiveFloat  # mm
     stereo: Share  # the sine of the angle between wires that cross
     switches: Share  # of a track's hits, whose wire is not parallel to the one before
@@ -49,6 +52,7 @@ class ChamberCalibration(Settings):
     hit_odds: tuple[HitOdds, ...] = ()
     source: tuple[float, float, float] = (0.0, 0.0, 0.0)
     source_length: PositiveFloat | None = None  # its sigma along the axis, if tracks come from it
+    from_outside: bool = True  # as cosmic rays come; else tracks fly away from the middle
 
     def resolution_at(self, distance: Array) -> Array:
         nodes = np.linspace(0, self.cell / 2, len(self.resolution))

@@ -2,6 +2,7 @@
 
 from hitweave.calibration.beam.survey import survey_beam
 from hitweave.calibration.survey.unlabelled import survey_tracks
+from hitweave.calibration.survey.wires import survey_wires
 from hitweave.detectors.detector import Detector
 from hitweave.events.events import Events
 
@@ -12,4 +13,7 @@ def learn(events: Events, detector: Detector) -> Detector:
     The hits are as measured, in measured order, and have no truth. `detector` gives the field and
     any calibration. The result is stored as TOML, so its description must name no files.
     """
-    return survey_beam(events, detector) or survey_tracks(events, detector) or detector
+    if beam := survey_beam(events, detector):
+        return beam
+    detector = survey_wires(events, detector)
+    return survey_tracks(events, detector) or detector

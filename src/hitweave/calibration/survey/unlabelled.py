@@ -57,6 +57,9 @@ def survey_tracks(events: Events, detector: Detector) -> Detector | None:
             return _with_surfaces(detector, events, tracks)
     (events,) = first_events([events], _TUNING_HITS)
     events = events.slice(0, int(np.searchsorted(tracks.offsets, _MOST_TUNING_TRACKS)))
+    if detector.calibration.chamber:  # its wires have been learned, and would only cost time
+        events = replace(events, hits=events.hits.take(np.flatnonzero(events.hits["kind"] != WIRE)))
+        tracks = _sure_tracks(events, detector)
     for name in _unknowns(events):
         detector = _tuned(detector, name, events, tracks)
     return detector

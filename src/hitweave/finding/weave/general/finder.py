@@ -18,6 +18,7 @@ from hitweave.finding.weave.general.candidates import (
     candidates_of,
     expected_tracks,
 )
+from hitweave.finding.weave.general.chambers import Chambers
 from hitweave.finding.weave.general.direction import orient
 from hitweave.finding.weave.general.seeding import Round, seeds_of
 from hitweave.finding.weave.general.selection import LEAST_SCORE, added_doubt, joined, select
@@ -55,6 +56,7 @@ class GeneralWeave:
     ) -> None:
         self.medium, self.least_score = medium_of(detector, PION_MASS), least_score
         self.source: Source = source_of(detector.description.source, self.medium)
+        self.is_last = rounds.stop is None  # a chamber is searched after the last round
         self.rounds = [
             round_
             for round_ in (ROUNDS if self.medium.field else STRAIGHT_ROUNDS)[rounds]
@@ -79,12 +81,16 @@ class GeneralWeave:
         """Each event's, with the rows of the batch's hits. Given `paths` are the only seeds."""
         hits, found = _with_material(measurements_of(events, detector), detector), []
         around = surroundings_of(hits, events.hits, detector.description.measurements)
+        chambers = Chambers(hits, events.hits, detector, self.medium)
         for k, (start, stop) in enumerate(pairwise(events.hits.offsets)):
-            event = prepared(hits[start:stop], around[start:stop], self.medium.source)
+            apart = chambers.leads(k) and not paths
+            event = prepared(hits[start:stop], around[start:stop], self.medium.source, not apart)
             taken = np.zeros(stop - start, bool)
             rounds = [_of_paths(paths, k, start)] if paths else self._seeds(event, taken)
             found.append(self._search(event, taken, rounds))
             orient(found[-1], event, self.source, self.medium)
+            if apart and self.is_last:
+                found[-1] = chambers.completed(found[-1], event, k, self.source)
             found[-1].steps["hit"] += start
         return found
 

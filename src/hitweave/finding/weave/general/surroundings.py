@@ -65,8 +65,11 @@ def surroundings_of(hits: Array, columns: Collection, defaults: Measurements) ->
     return surroundings
 
 
-def prepared(hits: Array, surroundings: Array, source: Vector) -> EventHits:
-    """One event's part of these is completed in place. A bare point gets its neighbours' plane."""
+def prepared(hits: Array, surroundings: Array, source: Vector, wires: bool = True) -> EventHits:
+    """One event's part of these is completed in place. A bare point gets its neighbours' plane.
+
+    Without `wires`, a search meets only the sensors.
+    """
     if len(timed := np.flatnonzero(np.isfinite(surroundings["time_variance"]))):
         flight = np.linalg.norm(hits["origin"][timed] - source, axis=1) / LIGHT_SPEED
         own = surroundings[timed]
@@ -79,7 +82,7 @@ def prepared(hits: Array, surroundings: Array, source: Vector) -> EventHits:
             _around_sensors(hits, rows, _neighbours(hits["origin"][rows]), source, surroundings)
     cell = cell_width(hits["radius"][on_wire], hits["sigma_u"][on_wire])
     _around_wires(hits, cell, surroundings)
-    return EventHits(hits, surroundings, tree_of(_boxes(hits, surroundings)), cell)
+    return EventHits(hits, surroundings, tree_of(_boxes(hits, surroundings, wires)), cell)
 
 
 def cell_width(drift: Array, sigma: Array) -> float:
@@ -197,13 +200,13 @@ def _around_wires(hits: Array, cell: float, surroundings: Array) -> None:
 
 
 @kernel
-def _boxes(hits: Array, surroundings: Array) -> Array:
+def _boxes(hits: Array, surroundings: Array, wires: bool) -> Array:
     """A slanted wire is cut into pieces, or its box would hold much of the chamber."""
     pieces = np.zeros(len(hits), np.int64)
     for i in range(len(hits)):
         hit = hits[i]
-        pieces[i] = hit.n_rows > 0
-        if hit.on_wire:
+        pieces[i] = hit.n_rows > 0 and (wires or not hit.on_wire)
+        if hit.on_wire and wires:
             x, y, z = abs(hit.u[0]), abs(hit.u[1]), abs(hit.u[2])
             width = (hit.z_high - hit.z_low) * (x + y + z - max(x, y, z))
             pieces[i] += min(int(width / (_PIECE_WIDTH * surroundings[i].reach)), _MOST_PIECES)

@@ -1,0 +1,1 @@
+"""Tracks from wires alone, in any chamber: see `docs/chambers.md`."""

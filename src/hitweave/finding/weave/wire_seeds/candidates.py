@@ -1,0 +1,179 @@
+"""Grow the tracks that arrive from sensors, and each seed that is still free, into candidates."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hitweave.events.collection import Array
+from hitweave.finding.sorting import sorted_order
+from hitweave.finding.weave.wire_seeds.chamber import Chamber
+from hitweave.finding.weave.wire_seeds.filtering import WIRE_STEP, YOUNG, is_from_source, refilter
+from hitweave.finding.weave.wire_seeds.following import (
+    Beam,
+    add_node,
+    beam_for,
+    enlist,
+    follow,
+    trace,
+)
+from hitweave.finding.weave.wire_seeds.grid import Grid, grid_of
+from hitweave.finding.weave.wire_seeds.seeding import (
+    Triplet,
+    list_places,
+    plant_anywhere,
+    plant_arrival,
+    plant_at,
+)
+from hitweave.finding.weave.wire_seeds.triplets import best_triplet, link_neighbours
+from hitweave.fitting.paths import helix_of, is_sane, keep_helix
+from hitweave.jit.kernel import inner, kernel
+from hitweave.physics.helix import advance, turned_round
+
+_LEAST_SEED = -2.0
+_FIRST_HITS = 20  # after which a seed's state is good enough to look for the track's ends
+_SOME_SWITCHES, _MOST_SWITCHES = 0.25, 0.45
+_LEAST_START, _LEAST_PLACED, _LEAST_SCORE = 1.0, 8.0, 4.0
+_PATIENCE, _PATIENCE_IF_PLACED = 150, 20  # see `follow`
+_TRIED_ENOUGH = 2
+_LOOSE = 3.0  # cells
+_SURE_SCORE = 15.0  # of a candidate whose hits seed no more
+_REUSE = 8.0  # on the covariance, as a pass takes the hits of the pass before it again
+_FRUITLESS = 6000  # stretches without a new sure track, after which the worse seeds are left
+_STEPS_A_WIRE = 4
+_ALL = 1 << 30
+
+
+class WireCandidates(NamedTuple):
+    """They may share hits."""
+
+    offsets: Array
+    steps: Array
+    reached: Array  # for each arrival, a wire that it led to, or -1
+
+
+@kernel
+def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCandidates:
+    """One event's. `arrivals` are the helices with which tracks leave the sensors before it."""
+    grid, beam, n = grid_of(wires, chamber.cell), beam_for(len(wires)), 0
+    neighbours = link_neighbours(wires, grid, chamber.cell)
+    steps = np.empty(_STEPS_A_WIRE * len(wires) + YOUNG, WIRE_STEP)
+    offsets, reached = np.full(len(wires) + len(arrivals) + 2, 0), np.full(len(arrivals), -1)
+    for k in range(len(arrivals)):
+        plant_arrival(helix_of(arrivals[k]), chamber, beam)
+        best = follow(wires, grid, chamber, 0.0, _FIRST_HITS, _PATIENCE_IF_PLACED, beam)
+        if beam.nodes[best].score > _LEAST_PLACED and _has_room(steps, offsets[n], wires):
+            reached[k], own = beam.nodes[best].hit, steps[offsets[n] :]
+            length, score = _grow(best, 0.0, wires, grid, chamber, beam, own)
+            n = _keep(own[:length], score, wires, offsets, n)
+
+    worth, tried = np.full(len(wires), np.inf), np.zeros(len(wires), np.int32)
+    for row in range(len(wires)):
+        if wires[row].owner < 0:
+            worth[row] = -best_triplet(wires, row, neighbours[row], chamber)[2]
+    order = sorted_order(worth)
+    # With two directions of wires, one track's hits in the first and another's in the second also
+    # make a helix. It misses the source, so the tracks from there take their hits first.
+    has_source = math.isfinite(chamber.source_length) and len(arrivals) == 0
+    for sweep in range(0 if chamber.switches > _SOME_SWITCHES and has_source else 1, 2):
+        tried[:], fruitful = 0, beam.counts[3]
+        for row in order:
+            if -worth[row] < _LEAST_SEED or beam.counts[3] > fruitful + _FRUITLESS:
+                break
+            if wires[row].owner >= 0 or tried[row] >= _TRIED_ENOUGH:
+                continue
+            first, last, score = best_triplet(wires, row, neighbours[row], chamber)
+            if score < _LEAST_SEED or not _has_room(steps, offsets[n], wires):
+                continue
+            tried[first], tried[last] = tried[first] + 1, tried[last] + 1
+            best, spread = _start((first, int(row), last), sweep == 0, wires, grid, chamber, beam)
+            if best < 0:
+                continue
+            own, fresh = steps[offsets[n] :], 0.0
+            length, score = _grow(best, spread, wires, grid, chamber, beam, own)
+            for step in own[:length]:
+                tried[step.hit] += 1
+                fresh += step.gain if wires[step.hit].owner < 0 else min(step.gain, 0.0)
+            fruitful = beam.counts[3] if fresh > _SURE_SCORE else fruitful
+            n = _keep(own[:length], score, wires, offsets, n)
+    return WireCandidates(offsets[: n + 1], steps[: offsets[n]], reached)
+
+
+@inner
+def _has_room(steps: Array, used: int, wires: Array) -> bool:
+    return used + len(wires) + YOUNG <= len(steps)
+
+
+@inner
+def _keep(path: Array, score: float, wires: Array, offsets: Array, n: int) -> int:
+    """Count a path that is good enough, and let a sure one own its hits."""
+    if not score > _LEAST_SCORE or n + 2 > len(offsets):
+        return n
+    for i in range(len(path) * (score > _SURE_SCORE)):
+        if path[i].side:
+            wires[path[i].hit].owner = n
+    offsets[n + 1] = offsets[n] + len(path)
+    return n + 1
+
+
+@inner
+def _start(
+    seed: Triplet, prompt: bool, wires: Array, grid: Grid, chamber: Chamber, beam: Beam
+) -> tuple[int, float]:
+    """Follow a seed for a first few hits. Gives the last node or -1, and the seed's spread."""
+    n_places = 0
+    if chamber.switches > _SOME_SWITCHES and chamber.stereo:
+        n_places = list_places(seed, prompt, wires, grid, chamber, beam)
+    for k in range(n_places + (not prompt and chamber.switches < _MOST_SWITCHES)):
+        spread, patience, least = 0.0, _PATIENCE_IF_PLACED // 2, _LEAST_PLACED
+        if k < n_places:
+            plant_at(seed, beam.places[k], wires, chamber, beam)
+        else:
+            spread = plant_anywhere(seed, wires, chamber, beam)
+            patience, least = _PATIENCE, _LEAST_START
+        if beam.counts[1] == 0:
+            continue
+        best = follow(wires, grid, chamber, spread, _FIRST_HITS, patience, beam)
+        end, work = beam.nodes[best], beam.work[0]
+        if end.score < least:
+            continue
+        helix = helix_of(end.helix)
+        if not prompt or is_from_source(helix, end.errors, chamber, work, beam.predicted):
+            return best, spread
+    return -1, 0.0
+
+
+@inner
+def _grow(
+    best: int, spread: float, wires: Array, grid: Grid, chamber: Chamber, beam: Beam, steps: Array
+) -> tuple[int, float]:
+    """From this node go back to one end, and then to the other. Gives the hits and the score."""
+    patience = _PATIENCE if spread else _PATIENCE_IF_PLACED
+    for _ in range(2):
+        loose = beam.nodes[best].errors[1, 1] > (_LOOSE * chamber.cell) ** 2
+        _turn_round(best, chamber.field, beam)
+        best = follow(wires, grid, chamber, spread * loose, _ALL, patience, beam)
+        if beam.nodes[best].score < _LEAST_SCORE:
+            return 0, 0.0
+    n = min(beam.nodes[best].n_hits, len(wires))
+    helix, errors = trace(best, beam, steps[:n]), beam.predicted
+    spread = wires[steps[0].hit].half_length
+    helix, score = refilter(helix, steps[:n], wires, spread, chamber, beam.work[0], errors)
+    return n, score if is_sane(helix) else 0.0
+
+
+@inner
+def _turn_round(index: int, field: float, beam: Beam) -> None:
+    """Leave one branch, which starts from this node's hit and goes the other way."""
+    end, errors = beam.nodes[index], beam.predicted
+    helix = turned_round(advance(helix_of(end.helix), end.rest, field))
+    for i in range(5):
+        for j in range(5):  # turning round changes the sign of u, tan(lambda) and q/pT
+            errors[i, j] = end.errors[i, j] * (-_REUSE if (0 < i < 3) != (0 < j < 3) else _REUSE)
+    beam.counts[0] = beam.counts[1] = 0
+    root = add_node(beam, -1, end.hit, -end.side, 0.0, 0.0)
+    keep_helix(root.helix, helix)
+    for i in range(5):
+        for j in range(5):
+            root.errors[i, j] = errors[i, j]
+    enlist(beam)

@@ -1,0 +1,161 @@
+"""Seeds: three neighbouring, nearly parallel wires whose drift circles have a common tangent."""
+
+import math
+
+import numpy as np
+
+from hitweave.events.collection import Array
+from hitweave.finding.sorting import RISING, make_room
+from hitweave.finding.weave.wire_seeds.chamber import Chamber, gap_odds, in_one_layer, point_on
+from hitweave.finding.weave.wire_seeds.grid import Grid, diagonal, list_near
+from hitweave.jit.kernel import Record, inline, inner, kernel
+from hitweave.physics.helix import Helix
+from hitweave.physics.units import BENDING
+from hitweave.physics.vectors import Vector, cross, dot, moved, norm, scaled, vector
+
+NEIGHBOURS = 6
+Q_SIGMA = 5.0  # 1/GeV: the spread of q/pT that a seed expects
+_PARALLEL = 0.7  # how far two such wires may diverge over half their length, over their distance
+_SAME_WIRE = 0.2  # cells
+_FIRST_REACH, _LAST_REACH = 3.0, 100.0  # cells
+_WORST_CHI2 = 9.0
+
+
+@inline
+def offset_to(wire: Record, point: Vector) -> Vector:
+    """From a point to the nearest place on a wire."""
+    offset = moved(vector(wire.origin), point, -1.0)
+    return moved(offset, vector(wire.u), -dot(offset, vector(wire.u)))
+
+
+@inline
+def is_parallel(wire: Record, other: Record, distance2: float) -> bool:
+    """Whether two wires, this far apart, stay neighbours all along their length."""
+    sine2 = 1 - dot(vector(wire.u), vector(other.u)) ** 2
+    return sine2 * wire.half_length**2 < _PARALLEL**2 * distance2 and sine2 < 0.1
+
+
+@kernel
+def link_neighbours(wires: Array, grid: Grid, cell: float) -> Array:
+    """Each wire's nearest parallel wires, padded with -1. Their distances set its `chance`."""
+    neighbours = np.full((len(wires), NEIGHBOURS), -1, np.int32)
+    near, distances = np.zeros(len(wires) + 1, np.int32), np.zeros(NEIGHBOURS)
+    farthest = min(diagonal(grid), _LAST_REACH * cell)
+    for i in range(len(wires)):
+        wire, reach = wires[i], _FIRST_REACH * cell
+        n = _nearest(wires, grid, wire, reach, cell, near, neighbours[i], distances)
+        while n < NEIGHBOURS and reach < farthest:
+            reach *= 2.2
+            n = _nearest(wires, grid, wire, reach, cell, near, neighbours[i], distances)
+        area = math.pi * (distances[n - 1] if n == NEIGHBOURS else reach * reach)
+        wire.chance = math.log(max(n - 1, 1) / area) - wire.odds
+    return neighbours
+
+
+@inner
+def _nearest(
+    wires: Array,
+    grid: Grid,
+    wire: Record,
+    reach: float,
+    cell: float,
+    near: Array,
+    rows: Array,
+    distances: Array,
+) -> int:
+    n, middle, u = 0, vector(wire.origin), vector(wire.u)
+    box = (
+        reach * math.sqrt(max(1 - u[0] ** 2, 0.0)),
+        reach * math.sqrt(max(1 - u[1] ** 2, 0.0)),
+        reach * math.sqrt(max(1 - u[2] ** 2, 0.0)),
+    )
+    for j in range(list_near(wires, grid, middle, box, near)):
+        other = wires[near[j]]
+        offset = offset_to(other, middle)
+        distance2 = dot(offset, offset)
+        if (_SAME_WIRE * cell) ** 2 < distance2 < reach**2 and is_parallel(wire, other, distance2):
+            place = make_room(rows, distances, n, distance2, RISING)
+            if place < NEIGHBOURS:
+                rows[place], distances[place] = near[j], distance2
+            n = min(n + 1, NEIGHBOURS)
+    return n
+
+
+@inline
+def side_of(sides: int, k: int) -> int:
+    """One bit of `sides` says on which side the track passes a triplet's wire: +1 is the left."""
+    return 1 - 2 * (sides >> k & 1)
+
+
+@inline
+def tangent(
+    first: Record, middle: Record, last: Record, along: float, sides: int
+) -> tuple[Vector, Vector, float, float, float]:
+    """The line that touches the outer two drift circles, across the middle wire at `along`.
+
+    Gives its point at the first wire, its direction, the two gaps and the middle hit's residual.
+    """
+    centre, u = point_on(middle, along), vector(middle.u)
+    start = offset_to(first, centre)
+    chord = moved(offset_to(last, centre), start, -1.0)
+    chord = moved(chord, u, -dot(chord, u))
+    per_mm = 1 / norm(chord)
+    first_left = side_of(sides, 0) * math.copysign(first.radius, dot(u, vector(first.u)))
+    last_left = side_of(sides, 2) * math.copysign(last.radius, dot(u, vector(last.u)))
+    sine = min(max((last_left - first_left) * per_mm, -0.99), 0.99)
+    cosine = math.sqrt(1 - sine * sine)
+    ahead = moved(scaled(chord, cosine * per_mm), cross(u, chord), sine * per_mm)
+    left = cross(u, ahead)
+    start = moved(start, left, first_left)
+    gap, residual = -dot(start, ahead), side_of(sides, 1) * middle.radius - dot(start, left)
+    return moved(centre, start, 1.0), ahead, gap, cosine / per_mm - gap, residual
+
+
+@inner
+def line_of(
+    triplet: tuple[Record, Record, Record], sides: int, along: float, slope: float
+) -> tuple[Helix, float, float]:
+    """The tangent as a track, with this slope along the wires; and the two gaps."""
+    start, ahead, before, after, _ = tangent(triplet[0], triplet[1], triplet[2], along, sides)
+    u = vector(triplet[1].u)
+    (x, y, z), ahead = moved(start, u, -slope * before), moved(ahead, u, slope)
+    per_mm = 1 / math.hypot(ahead[0], ahead[1])
+    return Helix(x, y, z, *scaled(ahead, per_mm), 0.0), before, after
+
+
+@inner
+def try_sides(first: Record, middle: Record, last: Record, sides: int, chamber: Chamber) -> float:
+    """The score of a common tangent; -inf if there is none."""
+    _, _, before, after, residual = tangent(first, middle, last, 0.0, sides)
+    sagitta = 0.5 * before * after * BENDING * chamber.field * Q_SIGMA
+    variance = middle.variance + 0.25 * (first.variance + last.variance) + sagitta**2
+    chi2 = residual**2 / variance
+    if not (chi2 < _WORST_CHI2 and min(before, after) > 0):
+        return -np.inf
+    score = gap_odds(chamber, before)[0] + gap_odds(chamber, after)[0]
+    score -= 0.5 * (chi2 + math.log(variance * (before + after) ** 2))
+    return score - middle.chance - 0.5 * (first.chance + last.chance)
+
+
+@inner
+def best_triplet(wires: Array, row: int, rows: Array, chamber: Chamber) -> tuple[int, int, float]:
+    """The two neighbours, of those on no candidate, that best go with a wire, and their score."""
+    best, middle = (-1, -1, -np.inf), wires[row]
+    for i in range(NEIGHBOURS):
+        if rows[i] < 0 or wires[rows[i]].owner >= 0:
+            continue
+        first = wires[rows[i]]
+        back = offset_to(first, vector(middle.origin))
+        for j in range(i + 1, NEIGHBOURS):
+            if rows[j] < 0 or wires[rows[j]].owner >= 0:
+                continue
+            last = wires[rows[j]]
+            if in_one_layer(first, middle, chamber) and in_one_layer(last, middle, chamber):
+                continue
+            if dot(back, offset_to(last, vector(middle.origin))) > 0.1 * dot(back, back):
+                continue
+            for sides in range(8):
+                score = try_sides(first, middle, last, sides, chamber)
+                if score > best[2]:
+                    best = int(rows[i]), int(rows[j]), score
+    return best
