@@ -18,6 +18,7 @@ nav:
       - Your own network: your-network.md
       - Vertices and decays: vertices.md
       - Particle identification: identification.md
+      - Electrons: electrons.md
       - Particle flow: flow.md
       - Jets: jets.md
       - The event display: show.md

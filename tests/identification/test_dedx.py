@@ -60,6 +60,8 @@ def test_slow_protons_get_their_own_fit_beside_the_pions(hadrons, tmp_path):
     assert abs(pt_bias(best, pt, pdg == 2212)) < 0.005
     for code, mass in ((211, PION_MASS), (321, KAON_MASS), (2212, PROTON_MASS)):
         assert (best["mass"][pdg == code] == mass).mean() > 0.9
+    flat = result.to_arrow("tracks")
+    assert np.array_equal(flat["pt"], np.hypot(*(flat[f"likeliest_perigee_p{k}"] for k in "xy")))
     assert np.array_equal(best["covariance"][pdg == 211], tracks["covariance"][pdg == 211])
     # Pions of this momentum are at the minimum, and protons follow Bethe's formula at I = 90 eV.
     pull = (np.log(tracks["dedx"]) * tracks["dedx"] / tracks["dedx_error"])[pdg == 211]

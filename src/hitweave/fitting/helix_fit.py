@@ -20,10 +20,13 @@ from hitweave.fitting.annealing import (
     settled,
     time_residual,
 )
+from hitweave.fitting.bethe_heitler import mixtures
+from hitweave.fitting.gaussian_sum import sum_gaussians
 from hitweave.fitting.kalman import TRACK_STATE, smooth_start
 from hitweave.fitting.linearise import linearise
 from hitweave.fitting.measurements import is_timed
 from hitweave.fitting.paths import helix_of, is_sane, keep_helix
+from hitweave.fitting.radiation import RADIATOR, allow_radiation, radiates
 from hitweave.fitting.reframing import refit_in_other_frames
 from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import shifted
@@ -52,6 +55,7 @@ FITTED_HIT = np.dtype(
     ]
 )
 _FREE_ROUNDS = 3
+_ELECTRONS_AT_ONCE = 128  # so that their states stay in the cache
 # The prior's variances, about the reference: wide enough to leave any measurement alone.
 _PRIOR_U, _PRIOR_Z, _PRIOR_PHI = 60.0**2, 600.0**2, 0.5**2  # mm2, mm2, rad2
 _PRIOR_TAN_LAMBDA, _PRIOR_Q_OVER_PT = 2.0**2, 3.0**2  # each plus the parameter's own square
@@ -62,13 +66,35 @@ def fit_paths(steps: Array, offsets: Array, hits: Array, medium: Medium) -> tupl
 
     A track that no helix round the field's axis describes gets its `steps` reordered, in place.
     """
-    fits, fitted_hits = _fit_all(steps, offsets, hits, medium)
-    refit_in_other_frames(_fit_all, steps, offsets, hits, medium, fits, fitted_hits)
+    fits, fitted_hits = _fit_as_assumed(steps, offsets, hits, medium)
+    refit_in_other_frames(_fit_as_assumed, steps, offsets, hits, medium, fits, fitted_hits)
+    return fits, fitted_hits
+
+
+def _fit_as_assumed(
+    steps: Array, offsets: Array, hits: Array, medium: Medium
+) -> tuple[Array, Array]:
+    """An electron's Kalman fit only prepares the path and weights for the Gaussian sum filter."""
+    if not radiates(medium) or not len(steps):
+        return _fit_all(
+            steps, offsets, hits, medium, np.zeros(0, TRACK_STATE), np.zeros(0, RADIATOR)
+        )
+    fits, fitted_hits = np.zeros(len(offsets) - 1, FIT), np.zeros(len(steps), FITTED_HIT)
+    for first in range(0, len(fits), _ELECTRONS_AT_ONCE):
+        tracks = slice(first, first + _ELECTRONS_AT_ONCE)
+        ends = offsets[first : tracks.stop + 1]
+        rows, ends = slice(ends[0], ends[-1]), ends - ends[0]
+        kept = np.zeros(ends[-1], TRACK_STATE), np.zeros(ends[-1], RADIATOR)
+        fits[tracks], fitted_hits[rows] = _fit_all(steps[rows], ends, hits, medium, *kept)
+        sum_gaussians(fits[tracks], *kept, ends, mixtures())
     return fits, fitted_hits
 
 
 @kernel
-def _fit_all(steps: Array, offsets: Array, hits: Array, medium: Medium) -> tuple[Array, Array]:
+def _fit_all(
+    steps: Array, offsets: Array, hits: Array, medium: Medium, kept: Array, radiators: Array
+) -> tuple[Array, Array]:
+    """Tracks may radiate if `kept` and `radiators` have room for the states of all of them."""
     fits, fitted_hits = np.zeros(len(offsets) - 1, FIT), np.zeros(len(steps), FITTED_HIT)
     longest = 0
     for track in range(len(fits)):
@@ -87,10 +113,12 @@ def _fit_all(steps: Array, offsets: Array, hits: Array, medium: Medium) -> tuple
         for i in range(n):
             path[i] = steps[start + n - 1 - i]
         fit = fits[track]
-        fit.status = _fit(path[:n], hits, medium, states[:n], measurements[:n], spare, fit)
+        own = kept[start : start + n] if len(kept) else states[:n]
+        radiating = radiators[start : start + n]
+        fit.status = _fit(path[:n], hits, medium, own, measurements[:n], radiating, spare, fit)
         if fit.status == FITTED:
             for i in range(n):
-                _report(states[i], measurements[i], fitted_hits[start + n - 1 - i])
+                _report(own[i], measurements[i], fitted_hits[start + n - 1 - i])
     return fits, fitted_hits
 
 
@@ -101,6 +129,7 @@ def _fit(
     medium: Medium,
     states: Array,
     measurements: Array,
+    radiators: Array,
     spare: Array,
     fit: Record,
 ) -> int:
@@ -130,6 +159,8 @@ def _fit(
     for round_ in range(MOST_ROUNDS):
         if moved:
             linearise(path, hits, medium, fit.bent != 0, t0, states, measurements, spare)
+            if len(radiators) and fit.bent:
+                allow_radiation(path, hits, measurements, medium, states, radiators)
         last = helix_of(path[0].helix)
         q_variance = _PRIOR_Q_OVER_PT + last.q_over_pt**2 if fit.bent else 0.0
         prior = (_PRIOR_U, _PRIOR_Z, _PRIOR_PHI, _PRIOR_TAN_LAMBDA + last.tan_lambda**2, q_variance)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
+from hitweave.events.hypotheses import LIKELIEST
 from hitweave.events.indexing import first_of_each, pick
 from hitweave.formats.arrow import beside
 from hitweave.formats.nested import flat_fields, is_list, lengths_of
@@ -19,7 +20,7 @@ from hitweave.formats.rows import find_rows
 EVENTS = "events"
 _KEYS = ("source", "event_id")
 _IDENTITY = ("pdg", "parent_id", "parent_pdg")  # what a hit is told of its particle
-_AT_PERIGEE = ("perigee_px", "perigee_py", "perigee_pz")
+_MOMENTA = (f"{LIKELIEST}_perigee_p", "perigee_p", "p")  # the first that a table has counts
 _VERTEX = ("vx", "vy", "vz")
 
 
@@ -94,8 +95,9 @@ def _rows(events: pa.Table, name: str) -> _Flat:
 
 
 def _kinematics(rows: _Flat) -> dict[str, Array]:
-    """A track's are those at its perigee, where it is compared with other tracks and with truth."""
-    px, py, pz = map(rows.numbers, _AT_PERIGEE if rows.has(*_AT_PERIGEE) else ("px", "py", "pz"))
+    """A track's are those of its likeliest fit at the perigee, where it is compared with truth."""
+    stem = next(stem for stem in _MOMENTA if rows.has(*(stem + axis for axis in "xyz")))
+    px, py, pz = (rows.numbers(stem + axis) for axis in "xyz")
     pt = np.hypot(px, py)
     with np.errstate(divide="ignore", invalid="ignore"):
         eta = np.arcsinh(pz / pt)

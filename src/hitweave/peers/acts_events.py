@@ -37,8 +37,15 @@ def pileup_events(
     """Without end: each event's tables, by the names "hits", "truth" and "particles"."""
     rng = np.random.default_rng(seed)
     for generated in top_pairs(pileup, rng):
-        particles, crossings = _run_fatras(detector, generated, int(rng.integers(2**31)))
-        yield _to_trackml(detector, particles, crossings, rng)
+        yield event_of(detector, generated, rng)
+
+
+def event_of(
+    detector: GenericDetector, generated: pd.DataFrame, rng: Generator
+) -> dict[str, pd.DataFrame]:
+    """From a table of `PARTICLE_COLUMNS`. Electrons radiate."""
+    particles, crossings = _run_fatras(detector, generated, int(rng.integers(2**31)))
+    return _to_trackml(detector, particles, crossings, rng)
 
 
 def _run_fatras(

@@ -1,8 +1,9 @@
-"""ACTS's Kalman fit of true groups of hits, started from the true parameters."""
+"""ACTS's Kalman and Gaussian sum fits of true groups of hits, started from the true parameters."""
 
 import math
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import acts
@@ -21,10 +22,10 @@ from hitweave.peers.acts_detector import (
     particle_reader,
     sequencer,
 )
-from hitweave.peers.acts_steps import Collect, container_of
+from hitweave.peers.acts_steps import Collect, best_first, container_of
 from hitweave.physics.units import MASSES
 
-_PION = 211
+_POSITIVE = {"pion": 211, "electron": -11}
 _EXACT = ("Loc0", "Loc0PtA", "Loc1", "Loc1PtA", "Time", "Phi", "Theta", "PtRel")
 _DEGREE = acts.UnitConstants.degree
 
@@ -36,24 +37,63 @@ def fit_groups(
     particles: Mapping[str, Array],
 ) -> tuple[int, float]:
     """How many hits ACTS's fits use, and their CPU seconds. `group` is a hit's particle, or -1."""
+    collect = Collect()
+    seconds = _run(detector, measurements, group, particles, "pion", _kalman(detector), collect)
+    return sum(map(len, collect.tracks)), seconds
+
+
+def fit_electrons(
+    detector: GenericDetector,
+    measurements: pd.DataFrame,
+    group: Array,
+    particles: Mapping[str, Array],
+    bethe_heitler: Path,
+    components: int,
+) -> tuple[Array, float]:
+    """Each group's pT at the beam line by the Gaussian sum fit, or NaN; and the CPU seconds."""
+    collect, fit = _CollectMomenta(), _gaussian_sum(detector, bethe_heitler, components)
+    seconds = _run(detector, measurements, group, particles, "electron", fit, collect)
+    pt = np.full(len(particles["charge"]), np.nan)
+    pt[group[group >= 0][[hits[0] for hits in collect.tracks]]] = collect.pt
+    return pt, seconds
+
+
+def _run(
+    detector: GenericDetector,
+    measurements: pd.DataFrame,
+    group: Array,
+    particles: Mapping[str, Array],
+    species: str,
+    fit: Any,
+    collect: Collect,
+) -> float:
     charge = particles["charge"]
     table = pd.DataFrame({name: particles[name] for name in (*POSITION, *MOMENTUM)}).assign(
         # ACTS sorts particles by vertex, and starts all those of one vertex from the same point.
         particle_id_pv=np.arange(len(charge)) + 1,
         particle_id_part=1,
-        particle_type=_PION * np.sign(charge).astype(int),
-        m=MASSES["pion"],
+        particle_type=_POSITIVE[species] * np.sign(charge).astype(int),
+        m=MASSES[species],
         q=charge,
     )
-    feed, collect = _FeedGroups(measurements[group >= 0], group[group >= 0]), Collect()
+    feed = _FeedGroups(measurements[group >= 0], group[group >= 0])
     steps = sequencer(detector.scratch)
     steps.addReader(
         particle_reader(table.reindex(columns=PARTICLE_COLUMNS, fill_value=0), detector.scratch)
     )
-    for algorithm in (*_true_starts(), feed, _fitter(detector), collect):
+    for algorithm in (*_true_starts(), feed, _fitter(fit), collect):
         steps.addAlgorithm(algorithm)
     steps.run()
-    return sum(map(len, collect.tracks)), collect.clock - feed.clock
+    return collect.clock - feed.clock
+
+
+class _CollectMomenta(Collect):
+    def execute(self, context: Any) -> Any:
+        done = super().execute(context)
+        self.pt = [
+            track.transverseMomentum for track in best_first(self.source(context.eventStore))
+        ]
+        return done
 
 
 class _FeedGroups(ex.IAlgorithm):
@@ -95,9 +135,9 @@ def _true_starts() -> list[ex.IAlgorithm]:
     ]
 
 
-def _fitter(detector: GenericDetector) -> ex.IAlgorithm:
+def _kalman(detector: GenericDetector) -> Any:
     """With the defaults of ACTS's own `addKalmanTracks`."""
-    fit = ex.makeKalmanFitterFunction(
+    return ex.makeKalmanFitterFunction(
         detector.geometry,
         FIELD,
         multipleScattering=True,
@@ -109,6 +149,27 @@ def _fitter(detector: GenericDetector) -> ex.IAlgorithm:
         useJosephFormulation=False,
         level=QUIET,
     )
+
+
+def _gaussian_sum(detector: GenericDetector, bethe_heitler: Path, components: int) -> Any:
+    """With the settings of ACTS's own `addTruthTrackingGsf`, but for the number of components."""
+    mixture = ex.loadBetheHeitlerApproxFromJson(
+        str(bethe_heitler), clamp_to_range=True, no_change_limit=1e-4, single_gaussian_limit=0.002
+    )
+    return ex.makeGsfFitterFunction(
+        detector.geometry,
+        FIELD,
+        betheHeitlerApprox=mixture,
+        maxComponents=components,
+        weightCutoff=1e-4,
+        componentMergeMethod=ex.ComponentMergeMethod.maxWeight,
+        mixtureReductionAlgorithm=ex.MixtureReductionAlgorithm.KLDistance,
+        reverseFilteringCovarianceScaling=100.0,
+        level=QUIET,
+    )
+
+
+def _fitter(fit: Any) -> ex.IAlgorithm:
     return ex.TrackFittingAlgorithm(
         level=QUIET,
         inputMeasurements="hits",

@@ -17,6 +17,10 @@ def container_of(measurements: pd.DataFrame) -> ex.MeasurementContainer:
     return container
 
 
+def best_first(tracks: Any) -> list[Any]:
+    return sorted(tracks, key=lambda track: (-track.nMeasurements, track.chi2))
+
+
 class Feed(ex.IAlgorithm):
     """Hands measurements to ACTS as "hits", then starts the clock."""
 
@@ -45,8 +49,7 @@ class Collect(ex.IAlgorithm):
 
     def execute(self, context: Any) -> Any:
         self.clock = time.process_time()
-        tracks = self.source(context.eventStore)
-        for track in sorted(tracks, key=lambda t: (-t.nMeasurements, t.chi2)):
+        for track in best_first(self.source(context.eventStore)):
             self.tracks.append(
                 [
                     ex.IndexSourceLink.fromSourceLink(state.uncalibratedSourceLink).index()

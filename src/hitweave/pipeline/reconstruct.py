@@ -22,9 +22,11 @@ from hitweave.finding.outgoing import from_outgoing_silicon
 from hitweave.finding.pixels import attach_pixels
 from hitweave.finding.spirals.groups import fit_groups
 from hitweave.finding.stack.finder import StackFinder
+from hitweave.finding.weave.layer_led.finder import LayeredWeave
 from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import medium_of
+from hitweave.fitting.radiation import radiates
 from hitweave.fitting.tracks import time_columns, track_columns, track_hit_columns
 from hitweave.models.folder import GENERAL
 from hitweave.physics.hypothesis import hypotheses, mass_and_charge
@@ -70,6 +72,9 @@ class Reconstruction:
                 self.refiner = self.finder
             else:
                 self.refiner = load_refiner(None if refine is True else refine, detector, device)
+        for finder in (self.finder, self.refiner):
+            if isinstance(finder, LayeredWeave):
+                finder.radiates = radiates(self.medium)
 
     def identifying(self, **changes: Any) -> Self:
         """The same reconstruction, with these fields of its `Identification` changed."""

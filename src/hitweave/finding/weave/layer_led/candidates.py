@@ -108,7 +108,8 @@ def find_candidates(
             if _follow_seed((a, b, c), round_, ckf, outward, inward):
                 found = table[n]
                 found.score = outward.branch[0].score + inward.branch[0].score
-                found.start, found.stop = n_steps, n_steps + _join(outward, inward, steps[n_steps:])
+                found.start = n_steps
+                found.stop = n_steps + _join(outward, inward, tracker.radiates, steps[n_steps:])
                 path = steps[found.start : found.stop]
                 _describe(outward, inward, points, path, round_, features[n])
                 for i in range(found.start, found.stop):
@@ -150,12 +151,14 @@ def _follow_seed(
         return False
 
     # Back from the seed's last point, with the momentum that the whole outward pass measured.
-    x, y, z, cos_phi, sin_phi, dip, _ = helix_of(outward.states[_SEED_HITS - 1].helix)
+    x, y, z, cos_phi, sin_phi, dip, own_q = helix_of(outward.states[_SEED_HITS - 1].helix)
     q, layer = helix_of(ahead.helix).q_over_pt, tracker.layers[c.layer]
-    helix = turned_round(Helix(x, y, z, cos_phi, sin_phi, dip, q))
     place = _PLACE_INFLATION * (layer.sigma_u**2 + layer.sigma_v**2)
     q_variance = _Q_INFLATION * ahead.covariance[Q, Q]
     q_variance += (_MIN_Q_FRACTION * q * (medium.field != 0)) ** 2
+    if tracker.radiates:  # the later points say little of an electron's momentum here
+        q, q_variance = own_q, own_q**2
+    helix = turned_round(Helix(x, y, z, cos_phi, sin_phi, dip, q))
     angle = _MIN_ANGLE + place / span**2
     prior = (place, place * dip2, angle, angle * dip2**2, q_variance)
     run_ckf(helix, prior, seed[::-1], False, blind, -np.inf, ckf, inward)
@@ -165,7 +168,7 @@ def _follow_seed(
 
 
 @inner
-def _join(outward: Pass, inward: Pass, steps: Array) -> int:
+def _join(outward: Pass, inward: Pass, radiates: bool, steps: Array) -> int:
     """The inward states turned round, then the outward ones beyond the seed. Gives their number."""
     n_in, n_out = inward.branch[0].n_states, outward.branch[0].n_states - _SEED_HITS
     q = helix_of(outward.branch[0].helix).q_over_pt  # the whole pass's spares most fits a round
@@ -177,8 +180,8 @@ def _join(outward: Pass, inward: Pass, steps: Array) -> int:
             step.arc = outward.states[_SEED_HITS - 1].arc - state.arc
         else:
             state = outward.states[i - n_in + _SEED_HITS]
-            x, y, z, cos_phi, sin_phi, dip, _ = helix_of(state.helix)
-            keep_helix(step.helix, Helix(x, y, z, cos_phi, sin_phi, dip, q))
+            x, y, z, cos_phi, sin_phi, dip, own_q = helix_of(state.helix)
+            keep_helix(step.helix, Helix(x, y, z, cos_phi, sin_phi, dip, own_q if radiates else q))
             step.arc = state.arc
         step.hit, step.side, step.trusted, step.reached = state.point, 0, True, True
         step.gain = state.gain

@@ -30,8 +30,10 @@ from hitweave.finding.weave.layer_led.update import (
     shape_cost,
     update_state,
 )
+from hitweave.fitting.bethe_heitler import kept_variance
 from hitweave.fitting.kalman import TRACK_STATE
 from hitweave.fitting.paths import helix_of, keep_helix
+from hitweave.fitting.radiation import add_outer, kink_after
 from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, arc_to_point, curvature, shifted
 from hitweave.physics.material import scattering_variance
@@ -71,6 +73,8 @@ _MODULE_GAP = 0.05  # of a layer's half depth: points closer in height are on on
 _END_COST = 4.0  # of a track's ending within the detector
 _EDGE_HOLE_COST = 0.5  # where the track may have missed the layer
 _MAX_HOLE_COST = 8.5  # of holes in a row: two on good layers, more on poor ones
+_PHOTON_COST = 2.5  # of a hard photon from one layer
+_HARD_OUTWARD, _HARD_INWARD = 1.5, 0.5  # the sigma of its change of q/pT, over q/pT
 _SECONDARY_IMPACT = 0.2  # of its distance from the source: the typical impact of a secondary
 _POINTING_NDF = 5  # of Student's law, for the impact and z of a prompt track
 
@@ -85,6 +89,7 @@ class Tracker(NamedTuple):
     source: Array  # its centre
     source_variance: tuple[float, float]  # across and along the field
     medium: Medium
+    radiates: bool = False  # whether tracks are taken for electrons
 
 
 class Pass(NamedTuple):
@@ -205,6 +210,8 @@ def _cross_layer(
     n, margin, choice = 0, 0.0, branch.choice
     if not in_seed or (layer.overlap > 0 and not outward):
         n, margin = compatible_hits(at, branch.layer, layer, index, covariance, scattering, near)
+    if tracker.radiates and choice == _BEST and (n == 0 or near[0].chi2 > _POOR_CHI2):
+        n = _after_photon(at, n, outward, scattering, ckf)
     hole = _EDGE_HOLE_COST
     if not in_seed and inset(layer, helix) > margin:
         hole = tracker.hole_cost[branch.layer]
@@ -231,8 +238,32 @@ def _cross_layer(
             odds = tracker.overlap_odds[branch.layer]
             shift = _add_overlaps(at, n, odds, shift, scattering, layer, ckf)
         helix = shifted(helix, *shift)
+    if tracker.radiates:
+        covariance[Q, Q] += kept_variance(layer.radiation_lengths * at.secant) * helix.q_over_pt**2
     loss = layer.electrons * at.secant
     return scatter(helix, scattering, loss if outward else -loss, medium, covariance), n_waiting
+
+
+@inner
+def _after_photon(at: Crossing, n: int, outward: bool, scattering: float, ckf: Context) -> int:
+    """Search the layer as if a hard photon had left at the last point, and keep that if it pays.
+
+    `n` points are compatible without one. Gives their number now.
+    """
+    branch, near, tracker = ckf.current.branch[0], ckf.compatible, ckf.tracker
+    arc = branch.arc - ckf.current.states[branch.n_states - 1].arc
+    kink = kink_after(arc, field_at(at.helix, tracker.medium))
+    variance = (at.helix.q_over_pt * (_HARD_OUTWARD if outward else _HARD_INWARD)) ** 2
+    to_beat = max(near[0].gain if n else 0.0, 0.0) + _PHOTON_COST
+    for sign in (1.0, -1.0):  # the second round restores what the first changed
+        add_outer(branch.covariance, kink, sign * variance)
+        layer, covariance = tracker.layers[branch.layer], branch.covariance
+        n = compatible_hits(at, branch.layer, layer, ckf.binned, covariance, scattering, near)[0]
+        if sign > 0 and n and near[0].gain > to_beat:
+            for i in range(n):
+                near[i].gain -= _PHOTON_COST
+            break
+    return n
 
 
 @inline

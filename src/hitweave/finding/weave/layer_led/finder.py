@@ -29,9 +29,11 @@ _MAX_TRIES = 64
 class LayeredWeave:
     def __init__(self, model: Model) -> None:
         self.model, self.plan = model, _read_plan(model)
+        self.radiates = False  # whether it follows tracks through bremsstrahlung
 
     def find(self, events: Events, detector: Detector) -> Found:
-        tracker, hits = _checked_tracker(self.model, detector), events.hits
+        tracker = _checked_tracker(self.model, detector)._replace(radiates=self.radiates)
+        hits = events.hits
         counts, lengths, paths = [], [np.zeros(0, np.int64)], [np.zeros(0, STEP)]
         for event in range(len(events)):
             offsets, steps = find_paths(
