@@ -20,9 +20,10 @@ class Found:
     steps: Array  # STEP records
 
     def labels(self, n_hits: int) -> Array:
-        """Each hit's track, or -1."""
+        """Each hit's track, or -1. A shared hit gets the first, which is the best."""
         labels = np.full(n_hits, -1)
-        labels[self.steps["hit"]] = np.repeat(self.track_id, np.diff(self.step_offsets))
+        track_id = np.repeat(self.track_id, np.diff(self.step_offsets))
+        labels[self.steps["hit"][::-1]] = track_id[::-1]
         return labels
 
 

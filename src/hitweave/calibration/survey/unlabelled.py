@@ -26,6 +26,7 @@ _SAMPLE_HITS, _TUNING_HITS = 60_000, 20_000
 _SURE = 12.0  # the score of a track to learn from
 _FEWEST_TRACKS, _MOST_TUNING_TRACKS = 5, 600
 _FIRST_ROUNDS, _ENOUGH = slice(2), 0.08  # which serve if they put this share of the hits on tracks
+_NARROW = 1.0  # mm, and show a source that lies well within their windows
 # A point's errors at first, in mm and per mm from the axis: outer sensors are coarser.
 _FIRST_ERRORS, _FIRST_ERRORS_PER_RADIUS = np.array([0.04, 0.04]), np.array([1e-4, 2.5e-3])
 _FIRST_RADII = (0.0, 50.0, 100.0, 200.0, 400.0, 800.0, 1e5)
@@ -78,7 +79,8 @@ def _first_regions() -> tuple[Region, ...]:
 
 def _sure_tracks(events: Events, detector: Detector) -> Found:
     tracks = GeneralWeave(detector, _FIRST_ROUNDS, _SURE).find(events, detector)
-    if len(tracks.steps) < _ENOUGH * len(events.hits):
+    is_enough = len(tracks.steps) > _ENOUGH * len(events.hits)
+    if not (is_enough and luminous_region(tracks, detector).spread[0] < _NARROW):
         return GeneralWeave(detector, least_score=_SURE).find(events, detector)
     return tracks
 

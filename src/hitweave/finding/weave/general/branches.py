@@ -80,13 +80,13 @@ def workspace(n_hits: int) -> Workspace:
 
 
 @inline
-def begin(work: Workspace, cell: float) -> Record:
+def begin(work: Workspace, event: EventHits) -> Record:
     """Start a new search, and give its one branch, whose state is the caller's to set."""
     work.scratch[0].starts += 1
     work.scratch[0].trail_length = 0
     branch = work.branches[0]
     branch.score = branch.missed = branch.clear = 0.0
-    branch.last, branch.stride, branch.spacing = -1, 2 * cell, cell
+    branch.last, branch.stride, branch.spacing = -1, 2 * event.cell, event.wire_spacing
     return branch
 
 

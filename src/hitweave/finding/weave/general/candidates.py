@@ -153,7 +153,7 @@ def _trace(
     """Gives the innermost hit's place in the trail, how many of `outward` lie beyond the trail's
     outermost hit, and the score for one expected track.
     """
-    branch = begin(work, event.cell)
+    branch = begin(work, event)
     if not _filter_seed(seed, seeds.impact, branch, event, source, medium, work):
         return -1, 0, -np.inf
     seed_end, seed_score = branch.last, branch.score
@@ -173,7 +173,7 @@ def _trace(
         pivot -= 1
     beyond = outward[0].score - outward[pivot].score - outer_cost
     # The seed's hits are sought anew, which replaces a wrong one.
-    branch = begin(work, event.cell)
+    branch = begin(work, event)
     log_start = _filter_back(outward[pivot : n - seed_end], branch, event, medium, work)
     if not math.isfinite(branch.score):
         return -1, 0, -np.inf

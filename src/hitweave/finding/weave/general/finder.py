@@ -21,10 +21,21 @@ from hitweave.finding.weave.general.candidates import (
 from hitweave.finding.weave.general.chambers import Chambers
 from hitweave.finding.weave.general.direction import orient
 from hitweave.finding.weave.general.seeding import Round, seeds_of
-from hitweave.finding.weave.general.selection import LEAST_SCORE, added_doubt, joined, select
+from hitweave.finding.weave.general.selection import (
+    LEAST_SCORE,
+    added_doubt,
+    joined,
+    select,
+    wire_spacing,
+)
 from hitweave.finding.weave.general.source import Source, source_of
 from hitweave.finding.weave.general.space_points import space_points
-from hitweave.finding.weave.general.surroundings import EventHits, prepared, surroundings_of
+from hitweave.finding.weave.general.surroundings import (
+    EventHits,
+    leave_out,
+    prepared,
+    surroundings_of,
+)
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import medium_of
 from hitweave.physics.units import PION_MASS
@@ -47,6 +58,7 @@ STRAIGHT_ROUNDS: tuple[Round, ...] = (
     Round(3, 0.7, 40.0, 2, -3.5),
     Round(3, 1.0, math.inf, 2, -3.5),
 )
+_LIKELY_SCORE = 6.0
 _GROUP_SEED = 6  # hits of a given group that start its track
 
 
@@ -101,12 +113,12 @@ class GeneralWeave:
             new = candidates_of(seeds, event, taken, self.source, self.medium)
             if len(new.scores):
                 pool = joined([pool, new])
-                tracks = select(pool, len(taken), self.least_score)
-                firm = np.repeat(tracks.scores > FIRM_SCORE, np.diff(tracks.offsets))
-                taken[:] = False
-                taken[tracks.steps["hit"][firm]] = True
+                tracks = select(pool, event.hits, self.least_score)
+                taken[:] = _hits_of(tracks, FIRM_SCORE, len(taken))
+                leave_out(_hits_of(tracks, _LIKELY_SCORE, len(taken)), event)
+                event = event._replace(wire_spacing=wire_spacing(tracks, event))
         if doubt := len(tracks.scores) and added_doubt(tracks.scores, expected_tracks(event.hits)):
-            return select(pool, len(taken), max(LEAST_SCORE + doubt, self.least_score))
+            return select(pool, event.hits, max(LEAST_SCORE + doubt, self.least_score))
         return tracks
 
     def _seeds(self, event: EventHits, taken: Array) -> Iterator[Seeds]:
@@ -116,6 +128,14 @@ class GeneralWeave:
             free = points[~(taken[points["hits"]] & (points["hits"] >= 0)).any(axis=1)]
             if len(free) >= round_.n_points:
                 yield seeds_of(free, round_, self.source, self.medium.field, material)
+
+
+def _hits_of(tracks: Candidates, least_score: float, n_hits: int) -> Array:
+    marks = np.zeros(n_hits, bool)
+    marks[tracks.steps["hit"][np.repeat(tracks.scores > least_score, np.diff(tracks.offsets))]] = (
+        True
+    )
+    return marks
 
 
 def _of_paths(paths: Found, event: int, first_row: int) -> Seeds:

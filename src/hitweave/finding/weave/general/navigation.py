@@ -21,7 +21,7 @@ from hitweave.physics.helix import Helix, advance, curvature
 from hitweave.physics.vectors import dot, moved, vector
 
 LEAST_GAIN = -2.5
-_TAKEN_GAIN = -1.5  # at most, for a hit that is firmly another track's
+_TAKEN_GAIN, _TAKEN_COST = -1.5, 3.0  # at most, and at least, for a hit of another, firm track
 _ROAD = 3.5  # sigmas
 _SAGITTA, _LONGEST_TURN = 1.5, 0.5  # mm and radians, of one chord
 _WIDEST_ROAD, _LONGEST_GAP = 200.0, 5.5  # mm and radians of turning, at which a search gives up
@@ -136,7 +136,7 @@ def _examine(
         per_cell = math.log(branch.spacing) if hit.on_wire else 0.0
         if hit.on_wire and gain < per_cell - 1:
             return False
-        crossing.gain = min(gain, _TAKEN_GAIN + per_cell) if taken[row] else gain
+        crossing.gain = min(gain - _TAKEN_COST, _TAKEN_GAIN + per_cell) if taken[row] else gain
     return crossing.gain > LEAST_GAIN or crossing.sensor > 0
 
 

@@ -5,12 +5,16 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array, offsets_of
-from hitweave.finding.ambiguity import Selection, resolve_ambiguities
+from hitweave.finding.ambiguity import Resolved, Selection, resolve_ambiguities
 from hitweave.finding.weave.general.candidates import Candidates
-from hitweave.fitting.paths import STEP
+from hitweave.finding.weave.general.surroundings import EventHits
+from hitweave.fitting.paths import STEP, helix_of
+from hitweave.jit.kernel import kernel
 
 LEAST_SCORE = 2.0
 _MOST_SHARED, _FEWEST_HITS = 0.45, 3
+_SIDE_BY_SIDE = 0.02  # radians
+_ENOUGH_WIRES = 50
 _BEYOND_DOUBT, _FEW, _DOUBT = 25.0, 0.15, 2.3  # a score; a share of the expected tracks; a factor
 
 
@@ -22,17 +26,50 @@ def joined(parts: list[Candidates]) -> Candidates:
     )
 
 
-def select(pool: Candidates, n_hits: int, least_score: float) -> Candidates:
+def select(pool: Candidates, hits: Array, least_score: float) -> Candidates:
     """Best first, each with the score that its own hits leave it."""
     order = np.argsort(-pool.scores, kind="stable")
     prior = pool.scores - np.add.reduceat(pool.steps["gain"], pool.offsets[:-1])
-    owner, selection = np.full(n_hits, -1), Selection(_MOST_SHARED, _FEWEST_HITS, least_score)
+    owner, selection = np.full(len(hits), -1), Selection(_MOST_SHARED, _FEWEST_HITS, least_score)
     kept = resolve_ambiguities(order, pool.offsets, pool.steps, owner, selection, prior)
-    offsets = offsets_of(kept.n_hits)
     track = np.repeat(np.arange(len(kept.n_hits)), kept.n_hits)
-    return Candidates(
-        offsets, kept.steps, prior[kept.accepted] + np.bincount(track, kept.steps["gain"])
-    )
+    scores = prior[kept.accepted] + np.bincount(track, kept.steps["gain"])
+    return Candidates(*_with_shared_hits(pool, kept, owner, hits), scores)
+
+
+@kernel
+def _with_shared_hits(
+    pool: Candidates, kept: Resolved, owner: Array, hits: Array
+) -> tuple[Array, Array]:
+    """Tracks that cross a sensor side by side may have made one cluster, which both keep."""
+    offsets, steps = np.zeros(len(kept.accepted) + 1, np.int64), np.empty_like(pool.steps)
+    place = np.empty(len(owner), np.int64)
+    for i in range(len(kept.steps)):
+        place[kept.steps[i].hit] = i
+    n = 0
+    for track in range(len(kept.accepted)):
+        k = kept.accepted[track]
+        for step in pool.steps[pool.offsets[k] : pool.offsets[k + 1]]:
+            one, other = helix_of(step.helix), helix_of(kept.steps[place[step.hit]].helix)
+            apart2 = (one.cos_phi - other.cos_phi) ** 2 + (one.sin_phi - other.sin_phi) ** 2
+            apart2 += (one.tan_lambda - other.tan_lambda) ** 2 / (1 + one.tan_lambda**2)
+            if owner[step.hit] == track or (
+                apart2 < _SIDE_BY_SIDE**2 and not hits[step.hit].on_wire
+            ):
+                steps[n], n = step, n + 1
+        offsets[track + 1] = n
+    return offsets, steps[:n]
+
+
+def wire_spacing(tracks: Candidates, event: EventHits) -> float:
+    """The usual distance across the wires between two of a track's hits on them."""
+    on_wire = event.hits["on_wire"][tracks.steps["hit"]]
+    pairs = np.setdiff1d(np.flatnonzero(on_wire[1:] & on_wire[:-1]), tracks.offsets - 1, True)
+    if len(pairs) < _ENOUGH_WIRES:
+        return event.wire_spacing
+    places, axes = tracks.steps["helix"][:, :3], event.hits["u"][tracks.steps["hit"][pairs]]
+    gaps = np.linalg.norm(np.cross(places[pairs + 1] - places[pairs], axes), axis=1)
+    return max(float(np.median(gaps)), event.cell)
 
 
 def added_doubt(scores: Array, expected: float) -> float:

@@ -18,11 +18,14 @@ from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.units import LIGHT_SPEED
 from hitweave.physics.vectors import Vector, cross, dot, moved, norm, scaled, vector
 
+_NEIGHBOURS, _NEAREST = 12, 4  # that give the density on a large and on a small scale
 SURROUNDINGS = np.dtype(
     [
         # Of chance hits: per mm2 of a point's sensor, per mm across strips, and for wires, of the
         # tangents to their drift circles per mm2.
         ("log_density", "f8"),
+        ("log_free", "f8"),  # its factor for the share of the neighbours that are on no track
+        ("neighbours", "i4", _NEIGHBOURS),
         ("reach", "f8"),  # mm around the hit in which there is taken to be sensor; a wire's cell
         ("depth", "f8"),  # mm along the normal within which staggered sensors are one layer
         ("isotropic", "i8"),  # 1 for a point whose sensor's plane is unknown
@@ -32,7 +35,7 @@ SURROUNDINGS = np.dtype(
         ("time_density", "f8"),  # of chance hits, per ns
     ]
 )
-_NEIGHBOURS, _NEAREST = 12, 4  # that give the density on a large and on a small scale
+_ALWAYS_FREE = 2  # neighbours that are added to those on no track
 _LONELY = 300.0  # mm to the neighbours that a hit does not have
 _DEPTH, _RELATIVE_DEPTH = 2.0, 0.07  # mm, and per mm from the source along the normal
 _THICKNESS = 0.5  # mm
@@ -50,6 +53,7 @@ class EventHits(NamedTuple):
     surroundings: Array
     tree: Tree
     cell: float  # mm: the width of a wire's cell
+    wire_spacing: float  # mm across the wires, from one of a track's hits on them to the next
 
 
 def surroundings_of(hits: Array, columns: Collection, defaults: Measurements) -> Array:
@@ -82,7 +86,7 @@ def prepared(hits: Array, surroundings: Array, source: Vector, wires: bool = Tru
             _around_sensors(hits, rows, _neighbours(hits["origin"][rows]), source, surroundings)
     cell = cell_width(hits["radius"][on_wire], hits["sigma_u"][on_wire])
     _around_wires(hits, cell, surroundings)
-    return EventHits(hits, surroundings, tree_of(_boxes(hits, surroundings, wires)), cell)
+    return EventHits(hits, surroundings, tree_of(_boxes(hits, surroundings, wires)), cell, cell)
 
 
 def cell_width(drift: Array, sigma: Array) -> float:
@@ -124,6 +128,7 @@ def _around_sensors(
         density, count, distance = 0.0, 0, _LONELY
         for j in range(1, _NEIGHBOURS + 1):
             distance = max(distance, _LONELY)
+            around.neighbours[j - 1] = rows[neighbours[i, min(j, len(offsets) - 1)]]
             if j < len(offsets):
                 distance = max(norm(vector(offsets[j])), _JET * norm(outward), 3 * hit.sigma_u)
                 in_layer = abs(dot(vector(offsets[j]), normal)) < around.depth
@@ -139,6 +144,19 @@ def _around_sensors(
         if around.isotropic:
             around.depth = min(around.depth, 0.5 * distance)
             around.spacing = distance
+
+
+@kernel
+def leave_out(on_track: Array, event: EventHits) -> None:
+    """Hits that tracks have explained no longer count as chance hits."""
+    for i in range(len(on_track)):
+        if event.hits[i].n_rows and not event.hits[i].on_wire:
+            around, free = event.surroundings[i], _ALWAYS_FREE
+            for row in around.neighbours:
+                free += not on_track[row]
+            log_free = math.log(free / (_NEIGHBOURS + _ALWAYS_FREE))
+            around.log_density += log_free - around.log_free
+            around.log_free = log_free
 
 
 @inline
