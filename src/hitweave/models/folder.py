@@ -39,6 +39,10 @@ class Model:
     sessions: Mapping[str, onnxruntime.InferenceSession]
     files: Mapping[str, bytes]
 
+    @property
+    def is_shipped(self) -> bool:
+        return self.folder.parent == _SHIPPED
+
     def run(self, network: str, /, **inputs: Array) -> list[Array]:
         """The network's outputs, in their order."""
         return self.sessions[network].run(None, inputs)

@@ -13,6 +13,7 @@ from hitweave.events.events import Events
 from hitweave.events.records import joined
 from hitweave.finding.finder import Found
 from hitweave.finding.network_io import expit
+from hitweave.finding.weave.last_pass import with_last_pass
 from hitweave.finding.weave.layer_led import candidates
 from hitweave.finding.weave.layer_led.ckf import Tracker
 from hitweave.finding.weave.layer_led.plan import LINK, ROUND, WINDOW, Plan
@@ -32,6 +33,13 @@ class LayeredWeave:
         self.radiates = False  # whether it follows tracks through bremsstrahlung
 
     def find(self, events: Events, detector: Detector) -> Found:
+        found = self._search(events, detector)
+        if detector.description.source.direction is not None:  # a beam holds no surprises
+            return found
+        # A short training on a few events leaves more to be found.
+        return with_last_pass(found, events, detector, always=not self.model.is_shipped)
+
+    def _search(self, events: Events, detector: Detector) -> Found:
         tracker = _checked_tracker(self.model, detector)._replace(radiates=self.radiates)
         hits = events.hits
         counts, lengths, paths = [], [np.zeros(0, np.int64)], [np.zeros(0, STEP)]
@@ -48,7 +56,7 @@ class LayeredWeave:
         return Found(by_event, track_id, offsets_of(np.concatenate(lengths)), joined(paths))
 
     def refine(self, events: Events, detector: Detector, labels: Array) -> Found:
-        return self.find(
+        return self._search(
             replace(events, hits=events.hits.with_columns(seed_group=labels)), detector
         )
 
