@@ -58,7 +58,8 @@ STRAIGHT_ROUNDS: tuple[Round, ...] = (
     Round(3, 0.7, 40.0, 2, -3.5),
     Round(3, 1.0, math.inf, 2, -3.5),
 )
-_LIKELY_SCORE = 6.0
+_LIKELY_SCORE = 6.0  # from which a track explains its hits
+_FIRST_SPACING = 2.5  # cells, as straws stand apart, and too much costs less than too little
 _GROUP_SEED = 6  # hits of a given group that start its track
 
 
@@ -109,6 +110,7 @@ class GeneralWeave:
     def _search(self, event: EventHits, taken: Array, rounds: Iterable[Seeds]) -> Candidates:
         """After each round, `taken` marks the hits of firm tracks, which seed no more."""
         pool = tracks = joined([])
+        event = event._replace(wire_spacing=_FIRST_SPACING * event.cell)
         for seeds in rounds:
             new = candidates_of(seeds, event, taken, self.source, self.medium)
             if len(new.scores):

@@ -62,14 +62,14 @@ def _with_shared_hits(
 
 
 def wire_spacing(tracks: Candidates, event: EventHits) -> float:
-    """The usual distance across the wires between two of a track's hits on them."""
+    """The mean distance across the wires between two of a track's hits on them."""
     on_wire = event.hits["on_wire"][tracks.steps["hit"]]
     pairs = np.setdiff1d(np.flatnonzero(on_wire[1:] & on_wire[:-1]), tracks.offsets - 1, True)
     if len(pairs) < _ENOUGH_WIRES:
         return event.wire_spacing
     places, axes = tracks.steps["helix"][:, :3], event.hits["u"][tracks.steps["hit"][pairs]]
     gaps = np.linalg.norm(np.cross(places[pairs + 1] - places[pairs], axes), axis=1)
-    return max(float(np.median(gaps)), event.cell)
+    return max(float(gaps.clip(0, 5 * np.median(gaps)).mean()), event.cell)
 
 
 def added_doubt(scores: Array, expected: float) -> float:
