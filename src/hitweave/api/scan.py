@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from hitweave.detectors.requirements import require_transport
 from hitweave.errors import InputError
 from hitweave.evaluation.scan import Scan
 from hitweave.execution.inputs import Inputs, choose_setup, load_setup
@@ -18,7 +19,7 @@ from hitweave.execution.stored_setup import without_folder
 from hitweave.models.folder import is_flow
 from hitweave.reporting.reports import Outputs, report_files
 from hitweave.simulation.source import BEAMS
-from hitweave.studies.scan import Shot, material_points, require_scannable, scan_points, usual_grid
+from hitweave.studies.scan import Shot, material_points, scan_points, usual_grid
 
 Numbers: TypeAlias = float | Sequence[float] | None
 NO_FINDER = "none"
@@ -52,7 +53,7 @@ def scan(
     setups = [choose_setup(one, None, field=field) for one in given]
     opened = [Inputs([], setup, load_setup(setup)) for setup in setups]
     for one in opened:
-        require_scannable(one.detector)
+        require_transport(one.detector, "A scan")
     variable, shots = _shots(usual_grid(opened[0].detector), pt, p, theta, species)
     finder = (
         None if model == NO_FINDER else chosen_model(model, opened[0].detector, False, False, None)

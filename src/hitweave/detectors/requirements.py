@@ -16,6 +16,14 @@ def require_layers(detector: Detector, task: str) -> None:
         raise InputError(f"{task} needs layers, and the detector '{detector.name}' has none.")
 
 
+def require_transport(detector: Detector, task: str) -> None:
+    """That simulated particles cross the detector, and leave hits in it."""
+    if detector.reduced:
+        raise InputError(f"{task} needs particles, and '{detector.name}' is a reduced detector.")
+    if not (detector.has_channels or len(detector.layers)):
+        raise InputError(f"{task} needs hits, and '{detector.name}' has no layers or wires.")
+
+
 def calorimeter_of(detector: Detector) -> Calorimeter:
     if detector.calorimeter is None:
         raise InputError(f"Particle flow needs a calorimeter, and '{detector.name}' has none.")

@@ -79,7 +79,7 @@ def dedx_of_run(
 ) -> DedxCalibration | None:
     """The calibration's constants, unless the first events refute them. None for no dE/dx."""
     detector, given = inputs.detector, inputs.detector.calibration.dedx
-    if config.is_flow or config.submitted or detector.reduced:
+    if config.is_flow or config.submitted or not kind_of(detector).has_units:
         return None
     if inputs.setup.calibration and given:
         return given

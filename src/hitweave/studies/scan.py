@@ -9,7 +9,6 @@ import numpy as np
 from hitweave.detectors.description import plane_axes
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import is_stack
-from hitweave.errors import InputError
 from hitweave.evaluation.majority import UNLABELLED, match_majorities
 from hitweave.evaluation.scan import ERRORS, MaterialPoint, ScanPoint
 from hitweave.evaluation.tallies import Rate, ResolutionTally
@@ -72,13 +71,6 @@ def material_points(label: str, detector: Detector, angles: Sequence[float]) -> 
     crossed = radiation_lengths(detector, np.array(detector.description.source.centre), directions)
     means = crossed.reshape(len(theta), -1).mean(axis=1)
     return [MaterialPoint(label, *own) for own in zip(theta.tolist(), means.tolist(), strict=True)]
-
-
-def require_scannable(detector: Detector) -> None:
-    if detector.reduced:
-        raise InputError(f"The reduced detector '{detector.name}' has no particles to scan with.")
-    if not (detector.has_channels or len(detector.layers)):
-        raise InputError(f"The detector '{detector.name}' has no layers or wires to scan.")
 
 
 def _beam_axes(detector: Detector) -> Array:
