@@ -325,6 +325,14 @@ def test_a_wires_circle_touches_the_true_track(chamber):
     assert {"du" in hit.fields for hit in on_tracks[0]} == {True, False}
 
 
+def test_only_tracks_with_charges_have_a_dqdx(chamber, silicon):
+    event, tracks = frames(chamber.path)[0], chamber.to_arrow()["tracks"][0].as_py()
+    dedx = np.array([track["dedx"] for track in tracks], float)
+    assert len(event.Tracks_dQdx) > 0
+    assert event.Tracks_dQdx.dQdx.value.tolist() == pytest.approx(dedx[np.isfinite(dedx)])
+    assert "Tracks_dQdx" not in frames(silicon).fields
+
+
 def test_hitweave_reads_all_of_it_back(chamber, tmp_path):
     plain = hitweave.reconstruct(chamber, tmp_path / "plain.root", groups="truth")
     assert hitweave.evaluate(chamber).to_dict() == hitweave.evaluate(plain).to_dict()

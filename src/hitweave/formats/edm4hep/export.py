@@ -126,7 +126,7 @@ def _of_tracks(tracks: Collection, truth: Collection | None) -> dict[str, Object
     offset = np.column_stack([-d0 * np.sin(phi), d0 * np.cos(phi), tracks["z0"]])
     members["referencePoint"] = vectors_of(tracks, "reference_") + offset
     made = {_OF_TRACKS: _particles(tracks, members, tracks=_one_each(_TRACKS, tracks, rows))}
-    if "dedx" in tracks:
+    if "dedx_error" in tracks:  # a run with no charges has only a `dedx` of NaN
         own = rows[np.isfinite(tracks["dedx"])]
         values = np.column_stack([0 * rows, tracks["dedx"], tracks["dedx_error"]])
         measured = Collection(tracks.offsets, {"dQdx": values}).take(own)
