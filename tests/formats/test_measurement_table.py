@@ -137,9 +137,10 @@ def test_no_stage_takes_the_middle_of_a_line_for_a_point(table, tmp_path):
     pq.write_table(table, path := tmp_path / "hits.parquet")
     with pytest.raises(InputError, match="give their field with --field"):
         hitweave.reconstruct(path, groups="truth")
-    with pytest.raises(InputError, match="search only points on described layers"):
-        hitweave.reconstruct(path, field=2.0)
     described = {"detector": "trackml", "field": 2.0}
+    for options in ({"field": 2.0}, {"groups": "truth", "refine": "weave-general", **described}):
+        found = hitweave.reconstruct(path, **options)
+        assert np.sort(q_over_pt(found)) == pytest.approx(np.sort(Q_OVER_PT), rel=0.05)
     for command in (
         lambda: hitweave.reconstruct(path, **described),
         lambda: hitweave.reconstruct(path, groups="truth", refine=True, **described),

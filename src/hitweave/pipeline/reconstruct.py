@@ -94,6 +94,8 @@ class Reconstruction:
             and not isinstance(self.finder, UsersFinder | StackFinder)
         ):
             require_points(events, "this model", f"use --model {GENERAL}")
+        if isinstance(self.refiner, LayeredWeave):
+            require_points(events, "this refining model", f"use --refine-with {GENERAL}")
         order = measured_order(events.hits)
         measured = events.hits.take(order)
         events = replace(events, hits=aligned(measured, self.detector))
