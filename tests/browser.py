@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1"><a href="x">&amp;</a>$x$ %{y} <!--'
+_PATIENCE = 180_000  # ms; WebGL without a GPU is slow on a busy machine
 _FLAGS = (
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     *("--disable-quic", "--use-angle=swiftshader", "--enable-unsafe-swiftshader"),  # WebGL, no GPU
@@ -37,7 +38,7 @@ def visit():
             page.route("**/*", serve)
             page.on("pageerror", lambda error: faults.append(str(error)))
             page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-            page.goto(address)
+            page.goto(address, timeout=_PATIENCE)
             yield page
             assert not faults, faults
             assert page.evaluate("window.hacked") is None  # what HOSTILE would set

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from hypothesis import settings
 import hitweave
 from hitweave.detectors.detector import load_detector
 
+# As in the command. Compilers and torch hold millions of objects, which take long to search.
+gc.set_threshold(100_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -12,7 +12,7 @@ import hitweave
 
 SAMPLES = {
     "belle2": {"background": 0},
-    "trackml": {"pileup": 1},
+    "trackml": {"generator": "prompt"},
     "redvid": {},
     "cld": {"generator": "guns"},
 }
