@@ -1,8 +1,9 @@
 # Every target installs what it needs into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install $(PIP_OPTIONS) --quiet --constraint constraints.txt --editable
 
+.DELETE_ON_ERROR:
 .PHONY: demo test lint docs wheel-check bounds-check lowest-check models model-weave
 .PHONY: model-bat model-cat model-trackml model-weave-cld model-weave-clic model-flow
 
@@ -25,16 +26,18 @@ docs: .venv/all-installed
 wheel-check:
 	PYTHON=$(PYTHON) .ci/wheel
 
-# The figures at the usual versions, which the next two targets must match.
-build/figures.json: .venv/all-installed $(shell find src .ci -type f -not -name '*.pyc')
+bounds-check lowest-check: %-check: build/figures-%.json build/figures-usual.json
+	$(BIN)/python .ci/figures.py compare $^
+
+SOURCES := pyproject.toml $(shell find src .ci -type f -not -name '*.pyc')
+build/figures-bounds.json: CHECKS := NUMBA_BOUNDSCHECK=1
+build/figures-usual.json build/figures-bounds.json: .venv/all-installed $(SOURCES)
 	mkdir -p build
-	$(BIN)/python .ci/figures.py save $@
+	$(CHECKS) $(BIN)/python .ci/figures.py save $@
 
-bounds-check: build/figures.json
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python .ci/figures.py compare $<
-
-lowest-check: build/figures.json
-	PYTHON=$(PYTHON) .ci/lowest $<
+build/figures-lowest.json: $(SOURCES)
+	mkdir -p build
+	PYTHON=$(PYTHON) .ci/lowest $@
 
 REDVID := encdec enccla encreg unet
 

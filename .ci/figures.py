@@ -1,11 +1,12 @@
-"""Run every kind of detector through its kernels, and save the figures or compare with saved ones.
+"""Run every kind of detector through its kernels, and save the figures; or compare two such files.
 
     python .ci/figures.py save FILE
-    python .ci/figures.py compare FILE
+    python .ci/figures.py compare FILE OTHER
 
 It needs the core dependencies only, and the released telescope beside HITWEAVE_TEST_DATA.
 """
 
+import gc
 import json
 import math
 import os
@@ -106,10 +107,10 @@ def compare(found: Figures, saved: Figures) -> None:
 
 
 if __name__ == "__main__":
-    action, file = sys.argv[1:]
-    with tempfile.TemporaryDirectory() as scratch:
-        measured = measure(Path(scratch))
+    action, *files = sys.argv[1:]
     if action == "save":
-        Path(file).write_text(json.dumps(measured))
+        gc.set_threshold(100_000)  # as in the command: compiling makes millions of objects
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(files[0]).write_text(json.dumps(measure(Path(scratch))))
     else:
-        compare(measured, json.loads(Path(file).read_text()))
+        compare(*(json.loads(Path(file).read_text()) for file in files))
