@@ -12,6 +12,7 @@ from hitweave.detectors.requirements import require_transport
 from hitweave.errors import InputError
 from hitweave.evaluation.scan import Scan
 from hitweave.execution.inputs import Inputs, choose_setup, load_setup
+from hitweave.execution.locating import listed
 from hitweave.execution.objects import AnyDetector
 from hitweave.execution.reco_config import chosen_model
 from hitweave.execution.result import Progress
@@ -47,7 +48,7 @@ def scan(
     angle `theta` in degrees. Resolutions come from fits to the true hits. The efficiency is that
     of the finder `model`, which "none" leaves out. `out` is a page or the figures as `.json`.
     """
-    given = list(detectors) if isinstance(detectors, list | tuple) else [detectors]
+    given = listed(detectors)
     if not given or particles < 1 or seed < 0:
         raise InputError("A scan needs a detector, one particle or more, and a seed from 0 up.")
     setups = [choose_setup(one, None, field=field) for one in given]

@@ -93,7 +93,8 @@ def _table(own: Sequence[ScanPoint], detector: str, scan: Scan) -> Table:
         for name in names:
             value = point.resolution[name].value
             yield "-" if value is None else f"{float(f'{100 * _ERRORS[name][1] * value:.3g}'):g}"
-        yield from (number(rate and rate.value, ".3f") for rate in (point.fitted, point.efficiency))
+        for rate in (point.fitted, point.efficiency):
+            yield number(None if rate is None else rate.value, ".3f")
 
     header = [_ERRORS[name][0].replace(" resolution", "") for name in names]
     header = ["Angle", _AXES[scan.variable], "Hits", *header, "Fitted", "Found"]
