@@ -86,6 +86,35 @@ class Beam:
         return "\n".join([*lines, f"[source]\nmomentum = [{momentum}, {momentum}]\n"])
 
 
+def raw_pixels(beam, hits, pitch, cloud=0.0):
+    """Each crossing shares its charge among the pixels under a square `cloud` of this side."""
+    plane, half = hits["sensor_number"].to_numpy(), np.array([p.half for p in beam.planes])
+    place = (np.c_[hits["true_u"], hits["true_v"]] + half[plane]) / pitch
+    side = cloud / np.array(pitch) + 1e-9
+    first = np.floor(place - side / 2)
+    share, parts = ((first + 1 - place) / side + 0.5).clip(0, 1), []
+    for step in np.ndindex(2, 2):
+        charge, pixel = 100 * np.where(step, 1 - share, share).prod(axis=1), first + step
+        fired = (charge > 10) & (pixel >= 0).all(axis=1) & (pixel < 2 * half[plane] / pitch).all(1)
+        columns = {
+            "plane": plane,
+            "column": pixel[:, 0].astype(int),
+            "row": pixel[:, 1].astype(int),
+        }
+        columns |= {k: hits[k] for k in ("event_id", "particle_id", "true_u", "true_v")}
+        parts.append(pa.table(columns | {"charge": charge.round()}).filter(fired))
+    return pa.concat_tables(parts).sort_by("event_id")
+
+
+def with_hot_pixels(pixels, hot, rate, seed=0):
+    """Each of `hot` is a plane, a column and a row, and fires in this fraction of the events."""
+    rng, n_events = np.random.default_rng(seed), pixels["event_id"].to_numpy().max() + 1
+    which, event = np.nonzero(rng.random((len(hot), n_events)) < rate)
+    columns = dict(zip(("plane", "column", "row"), np.array(hot)[which].T, strict=True))
+    columns |= {"event_id": event, "particle_id": 0 * event, "charge": 20.0 + 0 * event}
+    return pa.concat_tables([pixels, pa.table(columns)], promote_options="default")
+
+
 def _readout(plane, centre, local):
     if plane.strips is None:
         return dict(zip("xyz", (centre + local @ plane.axes[:2]).T, strict=True))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from hitweave.api.pileup import pileup
     from hitweave.api.reconstruct import reconstruct
     from hitweave.api.regress import regress
+    from hitweave.api.report import report
     from hitweave.api.scan import scan
     from hitweave.api.search import search
     from hitweave.api.show import show
@@ -53,6 +54,7 @@ __all__ = [
     "pileup",
     "reconstruct",
     "regress",
+    "report",
     "scan",
     "search",
     "show",

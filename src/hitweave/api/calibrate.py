@@ -12,7 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.toml_text import compact
 from hitweave.errors import InputError
+from hitweave.execution.hot_pixels import with_hot_pixels
 from hitweave.execution.inputs import Input, Inputs, open_inputs
 from hitweave.execution.objects import AnyCalibration, AnyDetector
 from hitweave.execution.preflight import with_field_of_hits
@@ -53,7 +55,7 @@ def calibrate(
     opened = open_inputs(inputs, detector, calibration, model, field)
     if kind_of(opened.detector).calibration is None:
         raise InputError(f"The reduced detector '{opened.detector.name}' has no calibration.")
-    opened = with_field_of_hits(opened, events, model)
+    opened = with_field_of_hits(with_hot_pixels(opened), events, model)
     name = name or (Path(out).stem if out else "derived")
     with (
         atomic_output(Path(out), opened.files) if out else nullcontext() as partial,
@@ -85,4 +87,4 @@ def _in_full(calibration: Calibration, detector: Detector) -> str:
     if kind_of(detector).calibration != "alignment":
         return calibration.to_toml()
     alignment = calibration.model_dump(include={"alignment"}, exclude_none=True)
-    return tomli_w.dumps(calibration.model_dump(exclude_defaults=True) | alignment)
+    return compact(tomli_w.dumps(calibration.model_dump(exclude_defaults=True) | alignment))

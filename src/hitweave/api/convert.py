@@ -12,6 +12,7 @@ import pyarrow as pa
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
+from hitweave.execution.hot_pixels import with_hot_pixels
 from hitweave.execution.inputs import Input, Inputs, open_inputs, run_metadata
 from hitweave.execution.objects import AnyCalibration, AnyDetector
 from hitweave.execution.result import Progress, Result
@@ -61,7 +62,7 @@ def convert(
     """
     given = {"representation": representation, "version": version, "sample": sample, "jets": jets}
     _check_options(out, format, given)
-    opened = open_inputs(inputs, detector, calibration, None, field)
+    opened = with_hot_pixels(open_inputs(inputs, detector, calibration, None, field))
     if skip_bad_events:
         opened = without_bad_events(opened, events, scheduler)
     metadata = run_metadata(opened.setup, opened.detector, None, events=events)

@@ -16,7 +16,7 @@ from hitweave.errors import InputError
 
 COMMANDS = (
     *("demo", "simulate", "reconstruct", "evaluate", "show", "compare", "convert", "validate"),
-    *("survey", "calibrate", "train", "search", "scan", "pileup", "bench"),
+    *("survey", "calibrate", "report", "train", "search", "scan", "pileup", "bench"),
 )
 
 app = typer.Typer(

@@ -15,6 +15,7 @@ from hitweave.evaluation.diagnosis import diagnosis
 from hitweave.evaluation.run_quality import RunQuality
 from hitweave.execution import identity
 from hitweave.execution.chunks import chunks_of
+from hitweave.execution.hot_pixels import with_hot_pixels
 from hitweave.execution.inputs import Input, Inputs, run_metadata
 from hitweave.execution.learning import with_learned_detector
 from hitweave.execution.lookahead import Lookahead
@@ -65,6 +66,7 @@ class Job:
         if model is None and isinstance(refine, str):
             model, refine = refine, True
         model = chosen_model(model, inputs.detector, groups is not None, bool(refine), flow_inputs)
+        inputs = with_hot_pixels(inputs)
         if model == "weave" or refine:
             inputs = with_learned_detector(inputs)
         self.inputs, self.scheduler = inputs, scheduler

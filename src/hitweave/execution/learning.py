@@ -23,6 +23,7 @@ from hitweave.formats.rows import event_ids
 from hitweave.formats.table import Table
 
 SAMPLE_HITS = 200_000  # an empty event counts as one hit, so this bounds the events too
+BEAM_ROWS = 1_000_000  # for hot pixels and described planes: most events may hold only noise
 
 
 def with_learned_detector(inputs: Inputs) -> Inputs:
@@ -47,10 +48,10 @@ def learned(inputs: Inputs) -> Detector:
         return learn(events, inputs.detector)
 
 
-def sample(inputs: Inputs) -> Events | None:
+def sample(inputs: Inputs, n_hits: int | None = None) -> Events | None:
     """The measurements of the first events, in measured order. None if they have no hits."""
-    with closing(in_order(inputs)) as stream:
-        parts = first_events(stream, SAMPLE_HITS)
+    with closing(in_order(inputs, n_hits)) as stream:
+        parts = first_events(stream, n_hits or SAMPLE_HITS)
     if not any(len(part.hits) for part in parts):
         return None
     names = [name for name in OBSERVED if all(name in part.hits for part in parts)]
@@ -61,11 +62,14 @@ def sample(inputs: Inputs) -> Events | None:
     return replace(events, hits=hits.with_columns(hit_id=np.arange(len(hits))))
 
 
-def in_order(inputs: Inputs) -> Generator[Events, None, None]:
-    """The events of a flat table come by rising id, whatever the order of its rows."""
+def in_order(inputs: Inputs, n_rows: int | None = None) -> Generator[Events, None, None]:
+    """The events of a flat table come by rising id, whatever the order of its rows.
+
+    Of each such table, they are only those of the first `n_rows`, or else `SAMPLE_HITS`.
+    """
     for source in inputs.sources:
         with inputs.downloads.naming_urls():
-            lowest = _lowest_ids(source)
+            lowest = lowest_ids(source, n_rows or SAMPLE_HITS)
         batches = replace(inputs, sources=[source]).batches(lowest)
         if lowest is None:
             yield from batches
@@ -83,8 +87,8 @@ def _by_id(batches: list[Events]) -> Iterator[Events]:
     yield Events(events.source, events.event_id[order], events.t0[order], hits)
 
 
-def _lowest_ids(source: Source) -> range | None:
-    """Those of a flat table's first `SAMPLE_HITS` rows, if it were sorted."""
+def lowest_ids(source: Source, most: int) -> range | None:
+    """Those of a flat table's first `most` rows, if it were sorted."""
     table = source if isinstance(source, Folder) else open_source(source)
     if not isinstance(table, Table) or format_of(table).read is not read_flat:
         return None
@@ -92,8 +96,8 @@ def _lowest_ids(source: Source) -> range | None:
     lowest, n_rows = np.zeros(0, np.int64), 0
     for chunk in table.chunks(["event_id"]):
         ids, n_rows = event_ids(table.path, chunk, "event_id", n_rows), n_rows + len(chunk)
-        if len(lowest) == SAMPLE_HITS:
+        if len(lowest) == most:
             ids = ids[ids < lowest[-1]]
         if len(ids):
-            lowest = np.sort(np.concatenate([lowest, ids]))[:SAMPLE_HITS]
+            lowest = np.sort(np.concatenate([lowest, ids]), kind="stable")[:most]
     return range(int(lowest[0]), int(lowest[-1]) + 1) if len(lowest) else None

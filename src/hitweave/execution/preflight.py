@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from hitweave.detectors.dedx import DedxCalibration
+from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import is_stack
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.execution.inputs import Inputs, load_setup
-from hitweave.execution.learning import in_order
+from hitweave.execution.learning import BEAM_ROWS, in_order
 from hitweave.execution.lookahead import Lookahead
 from hitweave.execution.reco_config import RecoConfig, users_module
 from hitweave.formats.folder import Folder
@@ -26,6 +27,7 @@ from hitweave.pipeline.dedx_check import confirms, dedx_constants
 from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.pipeline.field_check import CLEAR, SIGNIFICANT, gain_of_uniform, may_be_uniform
 from hitweave.pipeline.reconstruct import Reconstruction
+from hitweave.pipeline.under_test import tested_layers
 
 _MOST_OTHER_INPUTS = 8
 _RUN_APART = "unlike the first input, so reconstruct them apart."
@@ -62,7 +64,11 @@ def preflight(
             findings["field"] = f"{field_check.in_words(inputs.detector)}, {verdict}"
         elif is_stack(detector.layers) and not is_given:
             model = str(config.model)
-            if calibration := better_alignment(start.batches(), reconstruction, model):
+            sample = in_order(inputs, BEAM_ROWS) if events is None else start.batches()
+            always = _needs_precision(detector)
+            if calibration := better_alignment(
+                start.batches(), reconstruction, model, sample, always
+            ):
                 copy = {"calibration": calibration.name, "calibration_copy": calibration.to_toml()}
                 inputs = _with_setup(inputs, **copy)
                 findings["notes"].append(_ALIGNED)
@@ -72,6 +78,12 @@ def preflight(
                 if better_alignment(batches, reconstruction, model):
                     raise InputError(f"{name} has its planes in other places, {_RUN_APART}")
     return inputs, findings
+
+
+def _needs_precision(detector: Detector) -> bool:
+    """Whether raw pixels or planes under test have no alignment yet, and so get the best one."""
+    is_raw = detector.calibration.hot_pixels is not None
+    return (is_raw or bool(tested_layers(detector))) and not detector.calibration.alignment
 
 
 def dedx_of_run(

@@ -24,6 +24,7 @@ from hitweave.formats.hits import (
 from hitweave.formats.lookup import lookup
 from hitweave.formats.opening import open_table
 from hitweave.formats.parts import KINEMATICS
+from hitweave.formats.raw_pixels import clustered, has_raw_pixels
 from hitweave.formats.rows import Rows
 from hitweave.formats.selection import Selection, hit_limit
 from hitweave.formats.stored import StoredEvents
@@ -52,6 +53,7 @@ def read_flat(
     file = particles_file(table.path)
     truth = open_table(file) if file else table.particles
     columns = PARTICLES | (parent_columns(truth.schema) if truth else {})
+    is_raw = has_raw_pixels(table)
     others = partial(unread_of_particles, read=["event_id", *columns])
     with (
         grouped(table, "event_id", hit_limit(detector)) as hits,
@@ -62,7 +64,8 @@ def read_flat(
             empty = np.union1d(empty, particles.events_outside(hits.ids()))
         hits = hits.with_empty(empty)
         for rows in hits.rows(batch_hits, events):
-            checked = read_hits(rows, detector, t0 := event_times(rows))
+            t0, rows = event_times(rows), clustered(rows, detector) if is_raw else rows
+            checked = read_hits(rows, detector, t0)
             unknown = {"hits": unread_columns(rows, checked, detector, ["event_id", "t0"])}
             if particles is not None:
                 unknown["particles"] = particles.fetch_others(rows.event_id)

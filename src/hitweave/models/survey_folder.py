@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from hitweave.detectors.description import Description
 from hitweave.detectors.detector import Detector
+from hitweave.detectors.toml_text import compact
 from hitweave.errors import InputError
 from hitweave.models.folder import CALIBRATION, CARD, DESCRIPTION, shipped_names
 
@@ -44,7 +45,7 @@ def write_survey(detector: Detector, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=".saving-") as aside:
         for name, text in texts.items():
-            Path(aside, name).write_bytes(_signed(text.encode()))
+            Path(aside, name).write_bytes(_signed(compact(text).encode()))
         for name in texts:
             Path(aside, name).replace(folder / name)
 

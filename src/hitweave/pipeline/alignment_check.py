@@ -1,5 +1,6 @@
 """Align a stack of planes whose tracks are few or poor, if that is what they lack."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
@@ -17,8 +18,9 @@ from hitweave.events.sample import first_events
 from hitweave.formats.rows import find_rows
 from hitweave.pipeline.clear_reconstruction import unreconstructed
 from hitweave.pipeline.reconstruct import Reconstruction
+from hitweave.pipeline.under_test import tested_layers
 
-_SAMPLE_HITS = 50_000
+_SAMPLE_HITS, _MOST_HITS = 50_000, 1_000_000  # in events that may hold a track; in all
 _FEWEST_HITS, _TRIAL_HITS = 150, 4000
 _GOOD_FRACTION, _GOOD_CHI2 = 0.7, 1.5  # of hits in fits, and the median chi2/ndf: no need to align
 _GOOD_BALANCE = 0.6  # the worst plane's fraction of hits in fits, over the median plane's
@@ -37,9 +39,16 @@ class _Figures(NamedTuple):
 
 
 def better_alignment(
-    batches: Iterable[Events], as_given: Reconstruction, model: str
+    batches: Iterable[Events],
+    as_given: Reconstruction,
+    model: str,
+    others: Iterable[Events] | None = None,
+    always: bool = False,
 ) -> Calibration | None:
-    """None if the tracks are sound as they are, or if aligning does not improve them."""
+    """None if the tracks are sound as they are, or if aligning does not improve them.
+
+    The planes are aligned with any `others`. With `always`, any significant change is taken.
+    """
     head, batches = tee(map(unreconstructed, batches))
     trial = first_events(head, _TRIAL_HITS)
     if sum(len(events.hits) for events in trial) < _FEWEST_HITS:
@@ -47,15 +56,24 @@ def better_alignment(
     before = _figures(trial, as_given)
     _refuse_centimetres(trial, before.chi2, as_given.detector)
     sound = before.fraction >= _GOOD_FRACTION and before.balance >= _GOOD_BALANCE
-    if sound and before.chi2 <= _GOOD_CHI2:
+    if sound and before.chi2 <= _GOOD_CHI2 and not always:
         return None
-    from hitweave.pipeline.align import align_layers  # a sound run starts sooner without it
+    # A sound run starts sooner without these.
+    from hitweave.calibration.beam.sample import with_three_layers
+    from hitweave.pipeline.align import align_layers
 
-    sample = first_events(batches, _SAMPLE_HITS)
+    batches = batches if others is None else map(unreconstructed, others)
+    useful = map(with_three_layers, first_events(batches, _MOST_HITS))
+    sample = first_events(filter(len, useful), _SAMPLE_HITS * (1 + always))
     try:
         calibration = align_layers(sample, as_given.detector, "aligned in the run", model)
-    except InputError:  # the run's own figures will say that something is wrong
+    except InputError as error:  # otherwise the run's own figures will say that something is wrong
+        if always:
+            logging.getLogger("hitweave").warning("The planes stay as described. %s", error)
         return None
+    if always:
+        is_new = calibration.alignment != as_given.detector.calibration.alignment
+        return calibration if is_new else None
     aligned = copy(as_given)
     aligned.detector = replace(as_given.detector, calibration=calibration)
     before, after = _figures(sample, as_given), _figures(sample, aligned)
@@ -76,6 +94,7 @@ def _figures(batches: Sequence[Events], reconstruction: Reconstruction) -> _Figu
         ratios += (tracks["chi2"][tested] / tracks["ndf"][tested]).tolist()
     if not ratios:
         return _Figures(0.0, 0.0, np.inf)
+    present[np.array(tested_layers(reconstruction.detector), int) + 1] = 0
     busy = np.flatnonzero(present[1:] >= _FEWEST_ON_A_PLANE) + 1
     fractions = used[busy] / present[busy] if len(busy) else np.ones(1)
     balance = fractions.min() / max(np.median(fractions), 1e-9)

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from hitweave.reporting.report import Chart, Look, Panel, Series
+from hitweave.reporting.report import Chart, Image, Look, Panel, Series
 from hitweave.reporting.series import looks
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
@@ -65,7 +65,19 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label, ylim=panel.y_limits)
     axes.set_title(_short(panel.title), fontsize="medium")
     axes.tick_params(which="both", direction="in", top=True, right=True)
-    axes.grid(alpha=0.2)
+    if panel.image is None:
+        axes.grid(alpha=0.2)
+    else:
+        _draw_image(axes, panel.image)
+
+
+def _draw_image(axes: Axes, image: Image) -> None:
+    shown = axes.imshow(
+        image.values.T, origin="lower", extent=image.extent, aspect="auto", interpolation="none"
+    )
+    shown.set_clim(*image.limits)
+    axes.set(xlim=image.extent[:2], ylim=image.extent[2:])
+    axes.figure.colorbar(shown, ax=axes, label=image.label)
 
 
 def _aside(series: Series, place: float) -> Series:

@@ -43,6 +43,16 @@ class Series:
 
 
 @dataclass(frozen=True)
+class Image:
+    """Values in equal cells, of which NaN stays blank."""
+
+    values: Array  # along x, then y
+    extent: tuple[float, float, float, float]  # the two ends along x, and those along y
+    label: str
+    limits: tuple[float | None, float | None] = (None, None)
+
+
+@dataclass(frozen=True)
 class Panel:
     x_label: str
     y_label: str
@@ -53,6 +63,7 @@ class Panel:
     ticks: Sequence[str] = ()  # names for 0, 1, 2 and so on along x
     x_mark: float | None = None  # where a grey line stands
     y_mark: float | None = None
+    image: Image | None = None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from hitweave.evaluation.beam import BeamFigures
 from hitweave.evaluation.comparison import FlowComparison, PointComparison, WireComparison
 from hitweave.evaluation.evaluate import Evaluation
 from hitweave.evaluation.flow import FlowEvaluation
@@ -16,7 +17,7 @@ from hitweave.evaluation.scan import Scan
 from hitweave.evaluation.search import Search
 from hitweave.formats.atomic import atomic_output
 from hitweave.formats.authorship import PICTURE_METADATA
-from hitweave.reporting import of_finders, of_flow, of_points, of_scan, of_search, of_wires
+from hitweave.reporting import of_beam, of_finders, of_flow, of_points, of_scan, of_search, of_wires
 from hitweave.reporting.of_vertices import vertex_blocks
 from hitweave.reporting.report import Chart, Report
 from hitweave.reporting.report_page import article, page
@@ -31,6 +32,7 @@ _REPORTS: dict[type, Callable[[Any], Report]] = {
     WireComparison: of_finders.wire_report,
     PointComparison: of_finders.point_report,
     FlowComparison: of_flow.comparison_report,
+    BeamFigures: of_beam.report,
     Scan: of_scan.report,
     Search: of_search.report,
 }

@@ -168,8 +168,8 @@ def _trials(
 
 
 def _with_source(detector: Detector, source: Source) -> Detector:
-    momentum = detector.description.source.momentum
-    return described(detector, source=source.model_copy(update={"momentum": momentum}))
+    beam = source.model_dump(include={"centre", "spread", "direction", "divergence", "eta"})
+    return described(detector, source=detector.description.source.model_copy(update=beam))
 
 
 def _lined_up(detector: Detector, lineup: Lineup, goal: Array, busy: Array) -> Detector:

@@ -9,6 +9,7 @@ from hitweave.calibration.beam.alignment import weak_modes
 from hitweave.calibration.beam.sample import (
     Sample,
     described,
+    rounded,
     variances_of,
     with_alignment,
     with_layers,
@@ -19,6 +20,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.finding.stack.finder import suits
 
 TOO_FEW_TRACKS = (
     "Alignment finds too few tracks: the layers may be far out of place, or their hits from"
@@ -29,12 +31,35 @@ TOO_FEW_TRACKS = (
 def no_track_through(layer: int) -> InputError:
     return InputError(
         f"Alignment finds hardly any track through layer {layer} (counted from 0): it may be far"
-        " out of place, or its hits from other events."
+        " out of place, turned or mirrored, or its hits from other events."
     )
 
 
 def aligned_stack(events: Events, detector: Detector) -> tuple[Alignment, ...]:
     """The detector's own alignment, if no constant has to change."""
+    fit, start = _fitted(events, detector)
+    unchanged = with_constants(fit.entries, start) == fit.entries
+    return detector.calibration.alignment if unchanged else fit.entries
+
+
+def surveyed_stack(events: Events, detector: Detector) -> Detector:
+    """With fitted alignment, resolutions, material, efficiencies and beam. The rest stays."""
+    if not suits(detector) or {*detector.description.files} - {detector.description.calibration}:
+        raise InputError(
+            "A survey can start only from a description of planes in a beam, which names no"
+            " tables. Leave the description out, or use `hitweave calibrate`."
+        )
+    fit = adjust.with_fitted_errors(_fitted(events, detector)[0], False, rounds=10)
+    found, given = rounded(fit.detector), detector.description.layers
+    used = np.bincount(fit.sample.events.hits["layer"][fit.tracks.rows[fit.tracks.real]])
+    layers = list(given)
+    for k in np.flatnonzero(used >= adjust.FEWEST_TRACKS):
+        layers[k] = found.description.layers[k]
+    return described(found, layers=tuple(layers))
+
+
+def _fitted(events: Events, detector: Detector) -> tuple[Fit, Array]:
+    """Also the constants that it started from."""
     whole = Sample.of(events)
     if len(whole) < 3 * adjust.FEWEST_TRACKS:
         raise InputError(TOO_FEW_TRACKS)
@@ -53,8 +78,7 @@ def aligned_stack(events: Events, detector: Detector) -> tuple[Alignment, ...]:
     fit = _towards_source(*adjust.in_six_constants(fit, start, ~is_tested), given, ~is_tested)
     if tested.any():
         fit = _with_tested(fit, whole, given, is_tested)
-    unchanged = with_constants(entries, start) == fit.entries
-    return detector.calibration.alignment if unchanged else fit.entries
+    return fit, start
 
 
 def _with_tested(fit: Fit, whole: Sample, given: Detector, free: Array) -> Fit:

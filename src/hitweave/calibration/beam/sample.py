@@ -134,3 +134,13 @@ def with_layers(detector: Detector, **columns: Array) -> Detector:
 def with_alignment(detector: Detector, alignment: tuple[Alignment, ...]) -> Detector:
     calibration = detector.calibration.model_copy(update={"alignment": alignment})
     return replace(detector, calibration=calibration)
+
+
+def rounded(detector: Detector) -> Detector:
+    short, layers = np.vectorize(lambda value: float(f"{value:.3g}")), detector.layers
+    return with_layers(
+        detector,
+        resolution=short(np.column_stack([layers["sigma_u"], layers["sigma_v"]])),
+        radiation_lengths=short(layers["radiation_lengths"]),
+        efficiency=layers["efficiency"].round(3),
+    )

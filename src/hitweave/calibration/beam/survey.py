@@ -10,7 +10,14 @@ from hitweave.calibration.beam import adjust
 from hitweave.calibration.beam.adjust import Fit
 from hitweave.calibration.beam.correlation import measured_direction
 from hitweave.calibration.beam.planes import find_planes, surround_a_beam_pipe
-from hitweave.calibration.beam.sample import Sample, described, stack, variances_of, with_layers
+from hitweave.calibration.beam.sample import (
+    Sample,
+    described,
+    rounded,
+    stack,
+    variances_of,
+    with_layers,
+)
 from hitweave.calibration.survey.survey import survey
 from hitweave.detectors.alignment import aligned, constants_of
 from hitweave.detectors.description import Description, FieldProfile, Source
@@ -60,7 +67,7 @@ def survey_beam(events: Events, detector: Detector) -> Detector | None:
         return None
     for k in np.flatnonzero(adjust.lost_elements(fit)):
         _log.warning("Few hits of plane %d (counted from 0) are on tracks.", fit.entries[k].layer)
-    learned = _rounded(fit.detector)
+    learned = rounded(fit.detector)
     return replace(build_detector(learned.description), calibration=learned.calibration)
 
 
@@ -153,13 +160,3 @@ def _field_of_sagitta(fit: Fit, tesla: float) -> Array | None:
     if sagitta.max() < _PLAINLY_BENT * max(scatter, layers["sigma_u"].min()):
         return None
     return tesla * np.eye(3)[abs(np.cross(own.frame[2], np.eye(3)[sagitta.argmax()])).argmax()]
-
-
-def _rounded(detector: Detector) -> Detector:
-    short, layers = np.vectorize(lambda value: float(f"{value:.3g}")), detector.layers
-    return with_layers(
-        detector,
-        resolution=short(np.column_stack([layers["sigma_u"], layers["sigma_v"]])),
-        radiation_lengths=short(layers["radiation_lengths"]),
-        efficiency=layers["efficiency"].round(3),
-    )

@@ -13,14 +13,19 @@ from hitweave.cli.printing import print_json
 def survey(
     inputs: Inputs,
     output: Annotated[Path, Option("--output", "-o", help="A folder, for --model.")],
-    field: Annotated[float, Option(metavar="TESLA", help="The magnetic field; 0 for none.")],
+    field: Annotated[
+        float | None, Option(metavar="TESLA", help="The magnetic field; 0 for none.")
+    ] = None,
+    detector: Annotated[
+        str | None, Option("--detector", "-d", help="A description of a test beam, to start from.")
+    ] = None,
     calibration: Calibration = None,
     as_json: Json = False,
 ) -> None:
     """Learn a detector from its hits alone, and keep it in a form that you can correct."""
-    detector = hitweave.survey(inputs, output, field=field, calibration=calibration)
+    found = hitweave.survey(inputs, output, field=field, detector=detector, calibration=calibration)
     if as_json:
-        parts = {"description": detector.description, "calibration": detector.calibration}
+        parts = {"description": found.description, "calibration": found.calibration}
         print_json({name: part.model_dump(exclude_defaults=True) for name, part in parts.items()})
     else:
-        print(f"Wrote {output}: {len(detector.layers)} layers. Use it with --model {output}.")
+        print(f"Wrote {output}: {len(found.layers)} layers. Use it with --model {output}.")
