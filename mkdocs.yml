@@ -12,6 +12,7 @@ nav:
   - Getting started: index.md
   - Guides:
       - Your own detector: your-detector.md
+      - A test beam: test-beam.md
       - Scanning a detector: scan.md
       - How a run checks itself: checks.md
       - Your own finder: your-finder.md

@@ -1,5 +1,6 @@
 """A toy test beam: straight tracks with scattering, through planes that may be out of place."""
 
+import tomllib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -83,7 +84,8 @@ class Beam:
                 "under_test = true" * (k in tested),
             ]
         momentum = 0.0136 * np.sqrt(0.001) * (1 + 0.038 * np.log(0.001)) / self.kink
-        return "\n".join([*lines, f"[source]\nmomentum = [{momentum}, {momentum}]\n"])
+        lines.append(f"[source]\nmomentum = [{momentum}, {momentum}]")
+        return tomllib.loads("\n".join(lines))
 
 
 def raw_pixels(beam, hits, pitch, cloud=0.0):

@@ -3,6 +3,7 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from layouts import LAYOUTS, X, Z, beam, cylinders, events_of, planes
 
@@ -195,3 +196,9 @@ def test_other_curved_surfaces_are_refused(distance):
     table = pa.table(columns | {"particle_id": np.arange(len(points)) // 5 + 1})
     with pytest.raises(InputError, match="no surfaces"):
         survey(events_of(table), 0.0, "curved")
+
+
+def test_strips_that_are_given_as_points_are_refused(reference_data):
+    table = pq.read_table(reference_data / "cms" / "collisions-hits.parquet")
+    with pytest.raises(InputError, match=r"makes no sense: it takes \d+ layers"):
+        survey(events_of(table.select(["event_id", *"xyz", "particle_id"])), 3.8, "cms")

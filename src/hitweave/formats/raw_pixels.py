@@ -46,7 +46,7 @@ def read_addresses(rows: Rows, detector: Detector | None) -> Array:
     problem = f"has {{}}, but the planes are {known}; a layer's key `plane` gives it another number"
     rows.refuse(matrices.plane[layer] != plane, "plane", problem)
     shape = matrices.shape[layer]
-    rows.refuse(~shape.all(axis=1), "plane", "has {}, a layer with no `pitch` along u and v")
+    rows.refuse(shape.min(axis=1) == 0, "plane", "has {}, a layer with no `pitch` along u and v")
     column, row = (rows.numbers(name, np.int64) for name in ("column", "row"))
     for name, values, count in (("column", column, shape[:, 0]), ("row", row, shape[:, 1])):
         if (beyond := (values < 0) | (values > count)).any():

@@ -17,8 +17,8 @@ _THIN = 0.002  # mm: more than the rounding of a position
 _FEWEST, _MOST_PLANES = 8, 200  # points on a plane; planes
 _CONTRAST = 4.0  # of a plane's points over those just beside it
 _ON_PLANES = 0.5  # the least fraction of the points
-# The fraction of the hits nearest the axis. A quarter of them would lie within half their reach.
-_NEAREST, _IN_PIPE = 0.1, 0.05
+# Fractions of the hits nearest the axis. A quarter of them would lie within half their reach.
+_NEAREST, _IN_PIPE = (0.03, 0.1), 0.05
 _SURROUNDING, _ROUND = 10, 1.15  # of those in each quadrant; the ratio of two widths
 _SAME_ANGLE = 0.004  # radians between strips of one layer
 
@@ -60,15 +60,18 @@ def surround_a_beam_pipe(hits: Collection, axis: Array, only_if_round: bool) -> 
     A dipole behind a target would spread them more one way than the other.
     """
     points = np.column_stack([hits[k] for k in "xyz"])[:: len(hits) // _MOST_POINTS + 1]
-    places = points @ np.array(plane_axes(tuple(axis))[:2]).T
+    places = np.unique(points, axis=0) @ np.array(plane_axes(tuple(axis))[:2]).T
     places -= np.median(places, axis=0)
-    radius = np.hypot(*places.T)
-    near = radius <= (reach := np.quantile(radius, _NEAREST))
-    quadrants = np.bincount((places[near] > 0) @ (1, 2), minlength=4)
-    is_empty = np.count_nonzero(radius < reach / 2) < _IN_PIPE * near.sum()
     widths = np.quantile(abs(places), 0.8, axis=0)
-    is_round = widths.max() < _ROUND * widths.min()
-    return bool(is_empty and quadrants.min() > _SURROUNDING and (is_round or not only_if_round))
+    if only_if_round and widths.max() > _ROUND * widths.min():
+        return False
+    radius = np.hypot(*places.T)
+    for reach in np.quantile(radius, _NEAREST):
+        quadrants = np.bincount((places[radius <= reach] > 0) @ (1, 2), minlength=4)
+        is_empty = np.count_nonzero(radius < reach / 2) < _IN_PIPE * quadrants.sum()
+        if is_empty and quadrants.min() > _SURROUNDING:
+            return True
+    return False
 
 
 def _own_normals(hits: Collection) -> Array:

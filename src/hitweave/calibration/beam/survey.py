@@ -26,6 +26,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.hit_kinds import is_line
+from hitweave.events.order import measured_order
 from hitweave.events.schema import WIRE
 from hitweave.finding.stack.geometry import stack_of
 from hitweave.formats.points import layers_of
@@ -38,11 +39,15 @@ _THROUGH = 0.2  # the least fraction of the tracks that go from one end of the s
 _WIDE, _MOST_HITS = 0.05, 0.5  # radians; of the hits, that must be on the tracks of so wide a beam
 _PLAINLY_BENT = 6.0  # a sagitta over the planes' own scatter
 _UNEVEN = 3.0  # the residuals in the bending plane over those across it
+_CHANCE_HITS, _FEWEST_ON_TRACKS, _OVER_CHANCE = 4000, 100, 1.3
 _log = logging.getLogger("hitweave")
 
 
 def survey_beam(events: Events, detector: Detector) -> Detector | None:
-    """None unless the hits lie on planes that a beam crosses. `detector` gives the field."""
+    """None unless the hits lie on planes that a beam crosses. `detector` gives the field.
+
+    Planes whose hits hold no tracks at all are refused.
+    """
     hits = events.hits
     if ("kind" in hits and (hits["kind"] == WIRE).any()) or not (found := find_planes(hits)):
         return None
@@ -64,11 +69,29 @@ def survey_beam(events: Events, detector: Detector) -> Detector | None:
     if fit and tesla and (field := _field_of_sagitta(fit, tesla)) is not None:
         fit = _fitted(sample, [described(rough, field=tuple(field.tolist()))])
     if fit is None:
+        _refuse_chance(sample, detector)
         return None
     for k in np.flatnonzero(adjust.lost_elements(fit)):
         _log.warning("Few hits of plane %d (counted from 0) are on tracks.", fit.entries[k].layer)
     learned = rounded(fit.detector)
     return replace(build_detector(learned.description), calibration=learned.calibration)
+
+
+def _refuse_chance(sample: Sample, detector: Detector) -> None:
+    """The finder of any detector comes next, and unrelated hits of a narrow beam pass its cuts."""
+    from hitweave.finding.weave.general.finder import GeneralWeave
+
+    def hits_on_tracks(some: Sample) -> int:
+        hits = some.events.hits.with_columns(layer=np.full(len(some), -1, np.int32))
+        events = replace(some.events, hits=hits.take(measured_order(hits)))
+        return len(GeneralWeave(detector).find(events, detector).steps)
+
+    part = sample.first(_CHANCE_HITS)
+    if _FEWEST_ON_TRACKS < hits_on_tracks(part) < _OVER_CHANCE * hits_on_tracks(part.mixed()):
+        raise InputError(
+            "The hits lie on planes, but line up no better than those of different events do. The"
+            " planes may be out of step, or mirrored or turned against each other."
+        )
 
 
 def _with_first_errors(detector: Detector, sample: Sample, has_field: bool) -> Detector:

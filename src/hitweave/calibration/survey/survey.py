@@ -25,13 +25,14 @@ from hitweave.calibration.variances import first_guess, fit_variances, radiation
 from hitweave.detectors.alignment import alignment_of, moved
 from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.description import Description, FieldProfile, Layer
-from hitweave.detectors.layers import BARREL, is_stack
+from hitweave.detectors.layers import BARREL, PLANE, is_stack
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 
 _MOST_TRACKS, _EACH_LAYER = 1200, 60  # in the likelihood
 _PLAIN, _FURTHEST, _MOST_TURN = 8.0, 1.5, 0.3  # misalignment: standard deviations, mm, radians
+_MANY_LAYERS, _COARSE, _THICK = 20, 5.0, 0.3  # a count; mm; radiation lengths
 _LONGEST_TURN = 1.5  # radians; softer tracks lose too much energy
 
 
@@ -96,8 +97,23 @@ def survey(events: Events, field: float | None, name: str, integral: float | Non
         layers=_with_response(described, variances, *rates(true_tracks, steady, layers)),
         source=find_source(model, variances),
     )
+    _require_sense(description)
     alignment = alignment_of(moves) if moves.any() else ()
     return Survey(description, Calibration(name="nominal", alignment=alignment))
+
+
+def _require_sense(description: Description) -> None:
+    """Many thick layers with errors of centimetres fit any hits, and describe no detector."""
+    layers = records(list(description.layers))
+    coarser = float(np.median(np.maximum(layers["sigma_u"], layers["sigma_v"])))
+    are_pieces = (layers["kind"] == PLANE).mean() > 0.5
+    is_vague = coarser > _COARSE and (are_pieces or np.median(layers["radiation_lengths"]) > _THICK)
+    if is_vague and len(layers) > _MANY_LAYERS and not is_stack(layers):
+        raise InputError(
+            f"The survey makes no sense: it takes {len(layers)} layers with resolutions of about"
+            f" {coarser:.0f} mm. If some hits are strips or wires, give them a `kind` and axes, and"
+            " reconstruct them without training."
+        )
 
 
 def _steady(true_tracks: TrueTracks, polar: bool) -> Array:
