@@ -19,6 +19,7 @@ WINDOW = 0.1  # mm: in z for a match, and across the beam for a collision
 LEAST_PARTICLES, LEAST_PT, LARGEST_ETA = 4, 0.5, 2.5  # of a collision that counts
 LEAST_FLIGHT = 1.0  # mm across the beam, of a decay that counts
 _SAME_MASS, _PHOTON_MASS = 0.001, 0.05  # GeV, between a true pair and its parent
+_SAME_PLACE = 0.005  # mm: the daughters of a resonance or a pi0 belong to their collision
 _NEAR_BEAM = 10.0  # mm from the z axis, within which the truth may have its beam
 
 
@@ -117,14 +118,26 @@ def _truth(events: Events) -> tuple[Collection, Array]:
     main = pick(matching.particles.row, matching.tracks.particle, -1)
     of_track[matching.tracks.row[stored]] = main[stored]
     places = vectors_of(particles, "v")
-    keys = np.column_stack([particles.group, places])
-    point = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    point = _points(particles.group, places)
     shared = np.bincount(point)[point] * (np.hypot(*places.T[:2]) < _NEAR_BEAM)
     busiest = first_of_each(particles.group, len(events), -shared, point)[particles.group]
     beam = np.where(shared[busiest, None] > 2, places[busiest], 0.0)  # a pair is a decay
     more = {"point": point, "off_beam": np.hypot(*(places - beam).T[:2])}
     has_hits = marked(matching.particles.row, len(particles))
     return particles.with_columns(**more, has_hits=has_hits), of_track
+
+
+def _points(event: Array, places: Array) -> Array:
+    """A number for each place, which those that all but coincide in one event share."""
+    from scipy.sparse import coo_array  # slow to import, and tracks do without it
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
+    distinct, index = np.unique(np.column_stack([event, places]), axis=0, return_inverse=True)
+    known = np.flatnonzero(np.isfinite(distinct).all(axis=1))
+    pairs = known[KDTree(distinct[known]).query_pairs(_SAME_PLACE, output_type="ndarray")]
+    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(distinct),) * 2)
+    return np.asarray(connected_components(links, directed=False)[1][index.ravel()], np.int64)
 
 
 def _collisions(particles: Collection) -> Collection:
@@ -143,7 +156,7 @@ def _collisions(particles: Collection) -> Collection:
 
 
 def _primaries(found: Collection, particles: Collection) -> _Sums:
-    from scipy.optimize import linear_sum_assignment  # slow to import, and tracks do without it
+    from scipy.optimize import linear_sum_assignment  # as above
 
     true, sums, partner = _collisions(particles), _Sums(), np.full(len(found), -1)
     for event in np.flatnonzero(found.counts * true.counts):

@@ -33,9 +33,11 @@ _STRAY, _DISPLACED = 0.01, 0.15
 _NEARBY, _NEARBY_SIGMAS = 2.0, 10.0  # mm in z, or so many of a track's errors if that is more
 _SHARP, _SHARP_RATIO = 1.0, 10.0  # a finding track's z error: mm, or times the event's first decile
 _MOST_DISPLACED = 10.0  # the odds, by its d0, against a finding track
-_GOOD_CHI2 = 1.3  # over ndf: half of the excess over this widens a track's variances
+_CORE = 0.93  # the scale of Student's t whose central 68% are those of a unit Gaussian
+_GOOD_CHI2 = 1.3  # over ndf: a quarter of the excess over this widens a track's variances
 _LOOSE_SPOT = 1.0  # mm: it only keeps a step finite
 _FEWEST_FOR_SPOT = 5  # vertices, before their spread constrains each of them
+_SMALLEST_IN_CROWD = 3.0  # the size of a vertex among so many: a smaller one is usually a decay
 _STEPS = 2
 _LARGEST_ERROR = 5.0  # mm, in any direction: parallel tracks make no vertex
 _LEAST_WEIGHT = 0.3  # of a track that a vertex lists
@@ -58,7 +60,7 @@ def find_primaries(events: Events, states: TrackStates, detector: Detector) -> P
     lines = at_beam(states, points, detector)
     excess = tracks["chi2"] / np.maximum(tracks["ndf"], 1) - _GOOD_CHI2
     for name in ("d0_variance", "z0_variance", "covariance"):
-        lines[name] *= 1 + 0.5 * excess.clip(0)
+        lines[name] *= 1 + 0.25 * excess.clip(0)
     points[:, 2] = lines["z0"]
     lines["time"], lines["time_variance"] = track_times(events, states, points, detector)
     usable = Collection(tracks.offsets, {"row": np.arange(len(tracks))}).take(is_usable(lines))
@@ -93,6 +95,8 @@ def _in_event(tracks: Array, width: float) -> tuple[Array, Array, Array]:
     tracks, sharp = tracks[order], positions[is_sharp]
     components = find_components(sharp, np.argsort(-sharp["precision"], kind="stable"))
     components = components[components["gain"] >= LEAST_GAIN]
+    if len(components) >= _FEWEST_FOR_SPOT:
+        components = components[components["size"] > _SMALLEST_IN_CROWD]
     vertices = np.zeros(len(components), VERTEX)
     places, covariances, sums, assigned = _fitted(tracks, positions, components)
     vertices["x"], vertices["y"], vertices["z"] = places.T
@@ -122,7 +126,7 @@ def _positions(tracks: Array, width: float) -> tuple[Array, Array, Array]:
     slope = tracks["covariance"] / d0_variance
     z = tracks["z0"] - slope * d0
     variance = tracks["z0_variance"] + (width * tracks["tan_lambda"]) ** 2
-    sigma = np.sqrt(variance - slope * tracks["covariance"])
+    sigma = _CORE * np.sqrt(variance - slope * tracks["covariance"])
     order, positions = np.argsort(z), np.zeros(len(tracks), POSITION)
     positions["z"], positions["precision"], positions["reach"] = z, sigma**-2, REACH * sigma
     positions["at_spot"] = _shape(d0**2 / d0_variance) / np.sqrt(d0_variance)
