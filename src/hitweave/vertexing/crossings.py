@@ -14,6 +14,7 @@ PAIR = np.dtype([("tracks", "i8", 2), ("helices", "f8", (2, 7))])  # the positiv
 # How far a track may be from its helix, in mm and radians; and how far past its first hit a vertex.
 LEEWAY = np.dtype([(name, "f8") for name in ("offset", "angle", "past")])
 _ASKEW = 0.1  # radians, between a parent's momentum and its flight
+_LARGEST_MASS2 = 0.42  # GeV2: a Lambda at the top of its window, less its daughters' squared masses
 _PAIRS_A_TRACK = 32  # the room to begin with
 _PARALLEL, _STRAIGHT = 0.03, 0.3  # radians: between two tracks, and of the turn of one
 _PAST_FIRST_HIT = 0.05  # what each mm past a track's first hit counts, beside a mm of distance
@@ -27,7 +28,7 @@ def meeting_points(first: Array, second: Array, field: float) -> Array:
         points[i, 3] = math.inf
         for side in (-1.0, 1.0):
             a, b, past = crossing(helix_of(first[i]), helix_of(second[i]), side, field)
-            cost = gap_between(a, b) + _PAST_FIRST_HIT * max(past, 0.0)
+            cost = gap_between(a, b) + _PAST_FIRST_HIT * max(past[0], past[1], 0.0)
             if not cost >= points[i, 3]:
                 points[i, 0], points[i, 1] = 0.5 * (a.x + b.x), 0.5 * (a.y + b.y)
                 points[i, 2], points[i, 3] = 0.5 * (a.z + b.z), cost
@@ -57,10 +58,13 @@ def _fill_pairs(
         for i in range(offsets[event], offsets[event + 1]):
             for j in range(offsets[event], offsets[event + 1] if helices[i, 6] > 0 else 0):
                 one, other, last_x = helix_of(helices[i]), helix_of(helices[j]), math.nan
-                for side in range(-1, 2 if other.q_over_pt < 0 else -1, 2):
+                if other.q_over_pt >= 0 or _least_mass2(one, other) > _LARGEST_MASS2:
+                    continue
+                for side in range(-1, 2, 2):
                     a, b, past = crossing(one, other, float(side), field)
                     reach = _reach(one, a, leeway[i]) + _reach(other, b, leeway[j])
-                    meets = gap_between(a, b) < reach and past < max(leeway[i].past, leeway[j].past)
+                    early = past[0] < leeway[i].past and past[1] < leeway[j].past
+                    meets = early and gap_between(a, b) < reach
                     if meets and a.x != last_x and _points_back(a, b, beam[event], reach):
                         if n < len(pairs):
                             pairs[n].tracks[0], pairs[n].tracks[1] = i, j
@@ -69,6 +73,14 @@ def _fill_pairs(
                         n += 1
                     last_x = a.x
     return n
+
+
+@inline
+def _least_mass2(one: Helix, other: Helix) -> float:
+    """Of the two as massless particles, wherever they meet: a helix keeps its pT and its dip."""
+    secants = math.sqrt((1 + one.tan_lambda**2) * (1 + other.tan_lambda**2))
+    angular = secants - 1 - one.tan_lambda * other.tan_lambda
+    return float(2 * angular / abs(one.q_over_pt * other.q_over_pt))
 
 
 @inline
@@ -87,10 +99,12 @@ def _points_back(a: Helix, b: Helix, beam: Array, reach: float) -> bool:
 
 
 @inner
-def crossing(one: Helix, other: Helix, side: float, field: float) -> tuple[Helix, Helix, float]:
+def crossing(
+    one: Helix, other: Helix, side: float, field: float
+) -> tuple[Helix, Helix, tuple[float, float]]:
     """Both helices where their circles cross on this `side`, or else where those come closest.
 
-    Also gives the longer of the two arcs to there, which is negative before both first hits.
+    Also gives the two arcs to there, which are negative before the first hits.
     """
     (x, y, radius), (other_x, other_y, other_radius) = circle(one, field), circle(other, field)
     dx, dy = other_x - x, other_y - y
@@ -102,7 +116,7 @@ def crossing(one: Helix, other: Helix, side: float, field: float) -> tuple[Helix
     arc, other_arc = arc_to_point(one, x, y, field), arc_to_point(other, x, y, field)
     one, other = advance(one, arc, field), advance(other, other_arc, field)
     step, other_step = _steps_to_meet(one, other, min(radius, other_radius))
-    past = max(arc + step, other_arc + other_step)
+    past = arc + step, other_arc + other_step
     return advance(one, step, field), advance(other, other_step, field), past
 
 

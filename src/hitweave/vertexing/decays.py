@@ -20,8 +20,11 @@ from hitweave.vertexing.primary import Primaries
 _FEW_TRACKS = 100  # in an event with more, a daughter is displaced and has a measured momentum
 _DISPLACED, _MOMENTUM_ERROR = 2.5, 0.2  # standard deviations from the beam; relative
 _SLACK, _SIGMAS = 0.2, 4.0  # a helix may be off by these mm and so many of its errors
+_LENIENCE = 3.0  # times as far in an event with few tracks, where a wrong hit is the likelier cause
 _SCATTERING = 0.003  # GeV: over the momentum, the angle by which it may be off
-_MOST_PAST, _MOST_PAST_A_LAYER = 300.0, 10.0  # mm: a track may have hits from before its vertex
+# A track may have taken hits from before its vertex: one sensor's, or those of many wires.
+_MOST_PAST, _MOST_PAST_A_SENSOR = 600.0, 100.0  # mm across the field
+_WIRE_ERROR = 0.5  # mm along the field: a first state that is less sure lies on no sensor
 _ROUGH_WINDOW = 1.6  # times the window, for the mass before the fit
 _SHORTEST_FLIGHT = 0.8  # mm
 # A candidate's cost must be this much under that of two tracks from the beam, and under a limit
@@ -55,13 +58,16 @@ def _pairs(
     errors = np.sqrt(states.covariance.diagonal(axis1=1, axis2=2).T)
     dip, q_over_pt = states.helix[:, 5], np.abs(states.helix[:, 6])
     wanted = ~(primaries.displacement < _DISPLACED) & (errors[4] < _MOMENTUM_ERROR * q_over_pt)
-    wanted |= (tracks.counts <= _FEW_TRACKS)[tracks.group]
+    wanted |= (among_few := (tracks.counts <= _FEW_TRACKS)[tracks.group])
     wanted &= np.isfinite(states.mass) & (np.abs(tracks["charge"]) == 1)
     leeway, secant = np.zeros(len(tracks), LEEWAY), np.hypot(1, dip)
     leeway["offset"] = _SLACK + _SIGMAS * np.hypot(errors[0], errors[1] / secant)
     leeway["angle"] = _SIGMAS * np.hypot(errors[2] / secant, errors[3] / secant**2)
     leeway["angle"] += _SCATTERING * q_over_pt / secant
-    leeway["past"] = np.where(states.layer < 0, _MOST_PAST, _MOST_PAST_A_LAYER)
+    for name in ("offset", "angle"):
+        leeway[name][among_few] *= _LENIENCE
+    on_wire = (states.layer < 0) & (errors[1] > _WIRE_ERROR)
+    leeway["past"] = np.where(on_wire, _MOST_PAST, _MOST_PAST_A_SENSOR)
     own = Collection(tracks.offsets, {"row": np.arange(len(tracks))}).take(wanted)
     beam = to_detector(primaries.beam, field_frame(detector).T).T.copy()
     field = medium_of(detector, 0.0).field
