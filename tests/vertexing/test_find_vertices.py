@@ -90,6 +90,46 @@ def test_decays_are_found_among_prompt_tracks(pdg, mass, daughters, tmp_path):
     assert right >= 26 and n_wrong <= 2
 
 
+def test_a_decay_near_the_beam_does_not_take_the_beam_spot(tmp_path):
+    rng = np.random.default_rng(5)
+    events = [decay(rng, 0.497611, (PION, PION), flight=(4.0, 10.0)) for _ in range(30)]
+    decays = found(reconstructed(tmp_path, events, vertices=True), "decays")
+    kaons = [
+        (one, np.linalg.norm(e[0][0]))
+        for e, own in zip(events, decays, strict=True)
+        for one in own
+        if one["pdg"] == 310
+    ]
+    assert len(kaons) >= 27
+    assert all(one["flight"] == pytest.approx(true, abs=1.5) for one, true in kaons)
+
+
+def test_slow_lambdas_use_the_fit_with_the_protons_mass():
+    result = hitweave.reconstruct(hitweave.simulate(generator="v0", events=120), vertices=True)
+    slow = result.to_pandas("decays").query("abs(pdg) == 3122 and pdg == true_pdg and p < 0.7")
+    tracks, errors = result.to_pandas("tracks").set_index(["event_id", "track_id"]), []
+    for one in slow.itertuples():
+        k = int(one.pdg < 0)
+        proton = tracks.loc[one.event_id, one.track_id[k]]
+        fitted = np.hypot(one.track_px[k], one.track_py[k]), np.hypot(proton.px, proton.py)
+        errors.append(np.divide(fitted, proton.true_pt) - 1)
+    at_vertex, as_pion = np.median(np.abs(errors), axis=0)
+    assert len(errors) > 5 and at_vertex < 0.015 and as_pion > 0.03
+
+
+def test_a_rounded_place_does_not_split_a_true_collision():
+    events = hitweave.simulate(detector="trackml", pileup=5, events=2)
+    hits, truth = events.to_pandas("hits"), events.to_pandas("particles")
+    moved = truth.assign(vz=truth.vz + 1e-4 * (np.arange(len(truth)) % 30))
+    exact, rounded = (
+        hitweave.evaluate(
+            hitweave.reconstruct((hits, own), detector="trackml", groups="truth", vertices=True)
+        ).vertexing.primary.efficiency
+        for own in (truth, moved)
+    )
+    assert exact == rounded and exact.count > 5
+
+
 def test_geant4_gives_a_narrow_peak_that_the_report_and_the_display_show(reference_data, tmp_path):
     hits = reference_data / "belle2/geant4/bbbar_low-hits.parquet"
     result = hitweave.reconstruct(hits, events=100, vertices=True)

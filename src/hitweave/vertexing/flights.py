@@ -54,7 +54,7 @@ def _best_vertices(
 ) -> Array:
     """For each decay, the nearest vertex to its line of flight among those between its `ends`.
 
-    `own` has its daughters' vertices. One that has under two other tracks is the decay itself.
+    `own` has its daughters' vertices. One that has under three other tracks may be a decay.
     """
     best = np.full(len(places), -1)
     for i in range(len(places)):
@@ -62,6 +62,6 @@ def _best_vertices(
         for k in range(ends[i, 0], ends[i, 1]):
             flight, row = moved(vector(places[i]), vector(vertices[k]), -1.0), k - ends[i, 0]
             miss2 = dot(flight, flight) - max(dot(flight, vector(headings[i])), 0.0) ** 2
-            if miss2 < least and n_tracks[k] - int(own[i, 0] == row) - int(own[i, 1] == row) > 1:
+            if miss2 < least and n_tracks[k] - int(own[i, 0] == row) - int(own[i, 1] == row) > 2:
                 best[i], least = k, miss2
     return best
