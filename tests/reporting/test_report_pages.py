@@ -1,15 +1,22 @@
 """The reports of evaluations, comparisons and searches: on a page, the terminal and a picture."""
 
+import csv
 import io
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from browser import HOSTILE, visit  # noqa: F401
+from matplotlib.image import imread
+from pyarrow import parquet
 from rich.console import Console
 from scipy.stats import binomtest
 
+import hitweave
 from hitweave.evaluation import comparison
+from hitweave.evaluation.axes import AXES
 from hitweave.evaluation.evaluate import evaluate_events
 from hitweave.evaluation.flow import evaluate_flow
 from hitweave.evaluation.points import evaluate_points
@@ -19,9 +26,10 @@ from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.events.schema import CDC
 from hitweave.reporting.charts import draw_chart
-from hitweave.reporting.report import Chart, Look, Table
+from hitweave.reporting.plot_numbers import csv_of
+from hitweave.reporting.report import Chart, Look, Panel, Table
 from hitweave.reporting.reports import picture_of, report_files, report_of
-from hitweave.reporting.series import points
+from hitweave.reporting.series import binned, estimate, points
 from hitweave.reporting.terminal import print_report
 
 NAME = r"_[/b]:smile: $\no$ <b>&lt; 線"  # short enough to stand whole in a legend
@@ -87,14 +95,18 @@ def test_a_page_shows_the_figures_and_keeps_names_as_text(results, visit, tmp_pa
         save(results[kind])
     with visit(tmp_path / "report.html", width=420) as page:
         assert page.title() == page.inner_text("h1") == report.title
-        assert page.locator("script, img, a, b").count() == 0
+        assert page.locator("script, img, a:not([download]), b").count() == 0
         tables = [block for block in report.blocks if isinstance(block, Table)]
         cells = page.locator("tbody th, tbody td").all_text_contents()
         assert cells == [cell for one in tables for row in one.rows for cell in row]
         assert KINDS[kind] in cells
         charts = page.locator("figure svg")
-        assert charts.count() == sum(isinstance(block, Chart) for block in report.blocks) > 0
-        assert charts.first.bounding_box()["height"] > 50
+        n_plots = sum(len(block.panels) for block in report.blocks if isinstance(block, Chart))
+        assert 3 * charts.count() == page.locator("a[download]").count() == 3 * n_plots > 0
+        sizes = page.locator("svg text").evaluate_all(
+            "all => all.map(t => parseFloat(t.style.fontSize) * t.ownerSVGElement.getScreenCTM().a)"
+        )
+        assert min(sizes) > 9  # pixels
         assert (NAME in page.locator("svg text").all_text_contents()) == (NAME in cells)
         assert page.evaluate("document.documentElement.scrollWidth") <= 420
 
@@ -111,12 +123,72 @@ def test_the_terminal_does_so_too(results, kind):
 def test_flow_is_set_against_its_reference(results):
     figures = results["flow"].reference
 
-    def with_width(width):
-        response = replace(figures.gen_jets.response, resolution=width)
+    def with_width(width, error):
+        response = replace(figures.gen_jets.response, resolution=width, resolution_error=error)
         return replace(figures, gen_jets=replace(figures.gen_jets, response=response))
 
-    both = replace(results["flow"], candidates=with_width(0.06), reference=with_width(0.08))
-    assert "Jet IQR / median, candidates against reference: -25.0%." in report_of(both).blocks
+    for ours, theirs, words in (  # relative errors of 6% and 8% make 10%, here of 0.75
+        (0.0036, 0.0064, "-25.0% ± 7.5%"),
+        (0.018, 0.032, "-25.0% ± 37.5%, so the two agree within their errors"),
+        (None, 0.032, "too few jets to tell"),
+    ):
+        sides = {"candidates": with_width(0.06, ours), "reference": with_width(0.08, theirs)}
+        blocks = report_of(replace(results["flow"], **sides)).blocks
+        assert f"Jet IQR / median, candidates against reference: {words}." in blocks
+
+
+def test_a_page_names_its_input_and_each_plot_can_be_saved(visit, tmp_path):  # noqa: F811
+    hits = {"event_id": [0] * 8, "hit_id": range(8), "particle_id": [1] * 3 + [2] * 5}
+    parquet.write_table(pa.table(hits), tmp_path / "<i>hits.parquet")
+    found = {"event_id": [0] * 8, "hit_id": range(8), "track_id": hits["particle_id"]}
+    parquet.write_table(pa.table(found), theirs := tmp_path / "theirs.parquet")
+    hitweave.evaluate(tmp_path / "<i>hits.parquet", tmp_path / "report.html", groups=theirs)
+    with visit(tmp_path / "report.html") as page:
+        origin = "Input: <i>hits.parquet. Finder: the tracks of theirs.parquet."
+        assert page.inner_text("h1 + p") == origin
+        assert page.locator("dd").all_inner_texts()[1:] == ["1.0000 (-0.3333)", "0.0000 (+0.3333)"]
+        for kind in ("SVG", "PNG", "CSV"):
+            with page.expect_download() as download:
+                page.get_by_role("link", name=kind).click()
+            name = download.value.suggested_filename
+            assert name == f"efficiency-hits-of-the-particle.{kind.lower()}"
+            download.value.save_as(tmp_path / kind)
+    assert "Hits of the particle" in "".join(
+        ElementTree.parse(tmp_path / "SVG").getroot().itertext()
+    )
+    assert imread(tmp_path / "PNG", "png").shape[1] == 780
+    rows = [*csv.reader((tmp_path / "CSV").read_text().splitlines())]
+    assert [row[1:] for row in rows[1:3]] == [
+        [k, k, f"{int(k) + 1}", "1", "0.5", "0"] for k in "35"
+    ]
+
+
+def test_a_report_names_the_finder_that_its_input_records(tmp_path):
+    events = hitweave.simulate(detector="redvid", events=1, seed=1)
+    tracks = hitweave.reconstruct(events, tmp_path / "a.parquet", groups="truth")
+    assert (
+        report_of(hitweave.evaluate(tracks)).subtitle
+        == "Input: a.parquet. Finder: the true tracks."
+    )
+    found = hitweave.evaluate(hitweave.reconstruct(events))
+    assert report_of(found).subtitle.startswith("Input: a table in memory. Finder: weave")
+    assert "origin" not in found.to_dict()
+
+
+def test_a_closed_bin_is_drawn_whole_and_an_open_one_is_saved_as_open():
+    angles, momenta = (
+        binned(Look("=1+1", 0), axis, [Rate.of(1, 2)] * (len(axis.edges) - 1))
+        for axis in (AXES[2], AXES[1])
+    )
+    assert (angles.x + angles.reach * [[-1], [1]])[:, -1].tolist() == [150, 180]
+    last = csv_of(Panel("pT", "Efficiency", [momenta])).splitlines()[-1].split(",")
+    assert (last[0], *last[2:5]) == ("'=1+1", "6", "inf", "0.5")
+
+
+def test_no_rate_is_printed_with_an_error_of_zero():
+    low = binomtest(2, 2).proportion_ci(0.682689, "wilson").low
+    assert estimate(Rate.of(2, 2), ".3f") == f"1.000 ({low - 1:.3f})"
+    assert estimate(Rate.of(0, 2), ".3f") == f"0.000 (+{1 - low:.3f})"
 
 
 def test_a_notebook_gets_the_page_without_its_head(results):

@@ -240,7 +240,8 @@ def test_the_command_prints_a_finished_search_again(resumed):
     _, out, _, found, words = resumed
     printed = CliRunner().invoke(app, words).stdout
     assert f"--model {out / 'models' / found.best}" in printed
-    assert f"{found.entrants[0].final.score:.3f} ±" in printed
+    final = found.entrants[0].final
+    assert f"{final.score:.3f} {'±' if final.error else ''}" in printed
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from hitweave.events.events import Events
 from hitweave.execution.inputs import Input, Inputs, open_inputs
 from hitweave.execution.locating import sources_of
 from hitweave.execution.objects import AnyCalibration, AnyDetector, is_name
+from hitweave.execution.origin import origin_of
 from hitweave.execution.result import Progress
 from hitweave.execution.runner import gather
 from hitweave.execution.scheduler import Scheduler
@@ -102,7 +103,8 @@ def evaluate(
         for run in runs:
             left = events - grades.events if isinstance(events, int) else events
             reduce(Grades.merge, grade(*run, left), grades)
-        save(evaluation := grades.evaluation(used, rule if bare else matching or usual))
+        evaluation = grades.evaluation(used, rule if bare else matching or usual)
+        save(evaluation := replace(evaluation, origin=origin_of(opened, answer)))
     if answer is not None and grades.trackless:
         logging.getLogger("hitweave").warning(
             "The table has no track in %d of the %d events, so all their particles count as lost.",

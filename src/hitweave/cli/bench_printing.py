@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hitweave.evaluation.tallies import Rate
+from hitweave.reporting.series import estimate
 from hitweave.studies.benchmarks.figures import CommonFigures
 from hitweave.studies.benchmarks.fit import FitTiming
 from hitweave.studies.benchmarks.points import PointBenchmark, Scan, Side
@@ -60,8 +60,8 @@ def _quality(sides: list[Side]) -> Iterator[str]:
     for cut, rate in known[0].efficiency.items():
         if rate.total:
             name = f"Efficiency, {cut}+ GeV" if float(cut) else "Efficiency, any pT"
-            yield _row(name, *(_rate(quality.efficiency[cut]) for quality in known))
-    yield _row("Fakes", *(_rate(quality.fakes) for quality in known))
+            yield _row(name, *(estimate(quality.efficiency[cut]) for quality in known))
+    yield _row("Fakes", *(estimate(quality.fakes) for quality in known))
     yield f"The score's weights: {'; or '.join(known[0].weights)}."
 
 
@@ -81,7 +81,3 @@ def _fit(fit: FitTiming) -> Iterator[str]:
 
 def _row(name: str, *cells: str) -> str:
     return f"{name:24}" + "".join(f"{cell:19}" for cell in cells)
-
-
-def _rate(rate: Rate) -> str:
-    return "-" if rate.value is None else f"{rate.value:.4f} ± {rate.error:.4f}"

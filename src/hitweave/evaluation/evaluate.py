@@ -22,7 +22,7 @@ from hitweave.evaluation.matching import (
     true_column,
 )
 from hitweave.evaluation.point_fits import bends, fitted_parameters
-from hitweave.evaluation.reportable import Reportable
+from hitweave.evaluation.reportable import OfInputs
 from hitweave.evaluation.residuals import PARAMETERS, has_true_states, start_residuals
 from hitweave.evaluation.tallies import (
     Mean,
@@ -65,7 +65,7 @@ class Figures:
 
 
 @dataclass(frozen=True)
-class Evaluation(Reportable):
+class Evaluation(OfInputs):
     detector: str
     events: int
     matching: str  # the rule, in words

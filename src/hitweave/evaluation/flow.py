@@ -12,7 +12,7 @@ from hitweave.errors import InputError
 from hitweave.evaluation.flow_particles import CutsFirst, ParticleFigures, ParticleTally
 from hitweave.evaluation.flow_sums import SUMS, TRUE_JETS, JetFigures, SumFigures, SumTally
 from hitweave.evaluation.pairing import RULE
-from hitweave.evaluation.reportable import Reportable
+from hitweave.evaluation.reportable import OfInputs
 from hitweave.evaluation.tallies import Rate, Tally
 from hitweave.evaluation.vertices import VertexFigures
 from hitweave.events.events import Events
@@ -40,7 +40,7 @@ class FlowFigures:
 
 
 @dataclass(frozen=True)
-class FlowEvaluation(Reportable):
+class FlowEvaluation(OfInputs):
     events: int
     matching: str  # the rules, in words
     candidates: FlowFigures | None

@@ -26,7 +26,7 @@ from hitweave.evaluation.majority import (
 )
 from hitweave.evaluation.matching import track_column
 from hitweave.evaluation.point_fits import FitFigures, FitTally, bends
-from hitweave.evaluation.reportable import Reportable
+from hitweave.evaluation.reportable import OfInputs
 from hitweave.evaluation.score import event_scores
 from hitweave.evaluation.tallies import Mean, MeanTally, Rate, RateTally, Tally
 from hitweave.evaluation.vertices import VertexFigures
@@ -54,7 +54,7 @@ class PointFigures(Efficiencies):
 
 
 @dataclass(frozen=True)
-class PointEvaluation(Reportable):
+class PointEvaluation(OfInputs):
     detector: str | None
     events: int
     matching: str  # the rule, in words

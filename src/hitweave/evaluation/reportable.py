@@ -1,6 +1,6 @@
 """What every evaluation, comparison and search can do with its figures."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from functools import singledispatch
 from typing import Any
 
@@ -12,6 +12,22 @@ class Reportable:
 
     def _repr_html_(self) -> str | None:
         return notebook_view(self)
+
+
+@dataclass(frozen=True)
+class Origin:
+    inputs: tuple[str, ...]
+    finders: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class OfInputs(Reportable):
+    """Equal figures are equal wherever they come from, so only a report shows their `origin`."""
+
+    origin: Origin | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in super().to_dict().items() if name != "origin"}
 
 
 @singledispatch

@@ -23,25 +23,26 @@ _WIDTH, _HEIGHT = 3.9, 3.1  # inches a panel
 _LONGEST = 40  # characters of a name
 
 
-def draw_chart(chart: Chart, title: str = "") -> Figure:
+def draw_chart(chart: Chart, title: str = "", least_width: float = 6.0) -> Figure:
     n_panels = max(len(chart.panels), 1)
     rows = math.ceil(n_panels / chart.columns)
     columns = math.ceil(n_panels / rows)
     looks = list(dict.fromkeys(s.look for p in chart.panels for s in p.series if s.look))
     labels = [_short(look.label) for look in looks]
-    width = max(_WIDTH * columns, 6)
-    across = max(1, int(width / (0.8 + 0.08 * max(map(len, labels), default=0))))
+    width = max(_WIDTH * columns, least_width)
+    across = max(1, int(width / (0.5 + 0.08 * max(map(len, labels), default=0))))
     lines = math.ceil(len(looks) / across) if any(labels) else 0
-    figure = Figure((width, _HEIGHT * rows + 0.25 * lines + 0.3 * bool(title)))
+    figure = Figure((width, _HEIGHT * rows + 0.25 * lines + 0.3 * len(title.splitlines())))
     figure.set_layout_engine("constrained", wspace=0.05, hspace=0.05, h_pad=0.08)
     for number, panel in enumerate(chart.panels, 1):
         _draw_panel(figure.add_subplot(rows, columns, number), panel)
     if lines:
         # The handles are given, since Matplotlib would pass over a label that starts with "_".
         handles = [Line2D([], [], ls="", **_style(look)) for look in looks]
-        figure.legend(handles, labels, loc="outside lower center", ncols=across, frameon=False)
+        tight: dict[str, Any] = {"columnspacing": 1.0, "handletextpad": 0.2, "frameon": False}
+        figure.legend(handles, labels, loc="outside lower center", ncols=across, **tight)
     if title:
-        figure.suptitle(title)
+        figure.suptitle(title, wrap=True)
     for text in figure.findobj(Text):
         text.set_parse_math(False)
     return figure

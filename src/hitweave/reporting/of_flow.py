@@ -1,5 +1,6 @@
 """The reports of particle flow. An evaluation and a comparison both set results side by side."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -19,6 +20,7 @@ _REFERENCE = (
     "The reference is the input's own result, ycand: Pandora's particles, or in hitweave's"
     " simulation those of flow-rules."
 )
+_SIGNIFICANT = 2.0  # standard errors
 _FRACTIONS = {
     "right_class": "Right class",
     "right_charge": "Right charge",
@@ -123,11 +125,24 @@ def _blocks(sides: Sides, title: str = "", detail: bool = False) -> Iterator[Blo
 
 
 def _gains(sides: Sides, truth: str) -> Iterator[str]:
-    widths = {name: getattr(one, truth).response.resolution for name, one in sides.items()}
-    rival = next((name for name in ("reference", "flow-rules") if widths.get(name)), "")
-    for name, width in widths.items():
-        if rival and name != rival and width is not None:
-            yield f"Jet IQR / median, {name} against {rival}: {width / widths[rival] - 1:+.1%}."
+    spreads = {name: getattr(one, truth).response for name, one in sides.items()}
+    rival = next((name for name in ("reference", "flow-rules") if name in spreads), "")
+    for name, spread in spreads.items():
+        if rival and name != rival:
+            yield f"Jet IQR / median, {name} against {rival}: {_gain(spread, spreads[rival])}."
+
+
+def _gain(ours: Spread, theirs: Spread) -> str:
+    """The errors are added as if independent, which overstates them for the same events."""
+    if not (
+        ours.resolution and theirs.resolution and ours.resolution_error and theirs.resolution_error
+    ):
+        return "too few jets to tell"
+    ratio = ours.resolution / theirs.resolution
+    error = math.hypot(ours.resolution_error, ratio * theirs.resolution_error) / theirs.resolution
+    apart = math.hypot(ours.resolution_error, theirs.resolution_error)
+    agree = abs(ours.resolution - theirs.resolution) < _SIGNIFICANT * apart
+    return f"{ratio - 1:+.1%} ± {error:.1%}" + ", so the two agree within their errors" * agree
 
 
 def _true_jets(sides: Sides) -> str:

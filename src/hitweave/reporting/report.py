@@ -40,6 +40,7 @@ class Series:
     reach: Array | None = None  # from each point to its bin's two edges
     kind: Literal["points", "line", "curve", "histogram", "cross"] = "points"
     name: str = ""  # written beside the last point
+    bins: Array | None = None  # each point's two true edges, which unlike `reach` may be infinite
 
 
 @dataclass(frozen=True)
@@ -87,3 +88,4 @@ class Report:
     title: str
     blocks: Sequence[Block]
     headlines: dict[str, str] = field(default_factory=dict)  # what a page opens with
+    subtitle: str = ""  # names the input and the finder

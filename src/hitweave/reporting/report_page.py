@@ -1,11 +1,15 @@
 """A report as HTML that needs no other file and runs no script."""
 
 import io
+import re
 import warnings
+from base64 import b64encode
 from html import escape
 
 from hitweave import __version__
-from hitweave.reporting.report import Block, Chart, Heading, Report, Table
+from hitweave.formats.authorship import PICTURE_METADATA
+from hitweave.reporting.plot_numbers import csv_of
+from hitweave.reporting.report import Block, Chart, Heading, Panel, Report, Table
 
 # Every rule is scoped, since a notebook shows the report among its own elements.
 _STYLE = """
@@ -21,7 +25,11 @@ _STYLE = """
 .hitweave dt { float: none; width: auto; font-size: .87rem; font-weight: 400; color: #4b535d }
 .hitweave dd { float: none; width: auto; margin: 0; font-size: 1.25rem; font-weight: 600 }
 .hitweave figure { margin: 1.25rem 0 }
-.hitweave svg { max-width: 100%; height: auto; display: block }
+.hitweave .plots { display: grid; gap: .5rem 1rem; margin-bottom: .5rem;
+  grid-template-columns: repeat(auto-fill, minmax(min(100%, 19rem), 1fr)) }
+.hitweave svg { width: 100%; max-width: 30rem; height: auto; display: block }
+.hitweave .save { max-width: 30rem; font-size: .8rem; text-align: right; color: #4b535d }
+.hitweave a { color: #0072b2; padding: .3rem }
 .hitweave .wide { overflow-x: auto; margin: 1rem 0 }
 .hitweave table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 0 }
 .hitweave caption { caption-side: top; text-align: left; font-weight: 600; color: inherit;
@@ -34,8 +42,10 @@ _STYLE = """
 .hitweave .words tr > :last-child { text-align: left }
 .hitweave .dim { color: #68717b; font-style: italic }
 .hitweave summary { cursor: pointer; color: #0072b2 }
-@media print { .hitweave figure, .hitweave table { break-inside: avoid } }
+@media print { .hitweave figure, .hitweave table { break-inside: avoid }
+  .hitweave .save { display: none } }
 """
+_DPI = 200  # of a saved PNG
 _HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -57,6 +67,7 @@ def article(report: Report) -> str:
     )
     parts = [
         _tag("h1", report.title),
+        report.subtitle and _tag("p", report.subtitle),
         headlines and f"<dl>{headlines}</dl>",
         *map(_block, report.blocks),
     ]
@@ -73,7 +84,8 @@ def _block(block: Block) -> str:
         case Table():
             return _table(block, block.title and _tag("caption", block.title))
         case Chart():
-            return f"<figure>{_svg(block)}{_tag('figcaption', block.caption)}</figure>"
+            plots = f'<div class="plots">{"".join(map(_plot, block.panels))}</div>'
+            return f"<figure>{plots}{_tag('figcaption', block.caption)}</figure>"
     return _tag("p", block)
 
 
@@ -90,16 +102,39 @@ def _table(table: Table, caption: str) -> str:
     )
 
 
-def _svg(chart: Chart) -> str:
+def _plot(panel: Panel) -> str:
+    """Each is a picture of its own, so that a narrow page has fewer in a row, and no smaller."""
+    svg, png = _pictures(panel)
+    words = f"{panel.title} {panel.y_label} {panel.x_label}"
+    name = "-".join(re.findall("[a-z0-9]+", words.lower()))[:80] or "plot"
+    files = {
+        "svg": ("image/svg+xml", svg),
+        "png": ("image/png", png),
+        "csv": ("text/csv", csv_of(panel).encode(errors="replace")),
+    }
+    links = "".join(
+        f'<a download="{name}.{suffix}" href="data:{kind};base64,{b64encode(content).decode()}">'
+        f"{suffix.upper()}</a>"
+        for suffix, (kind, content) in files.items()
+    )
+    inline = re.sub("(?s).*?(<svg.*?)<metadata>.*?</metadata>", r"\1", svg.decode(), count=1)
+    return f'<div>{inline}<div class="save">Save as {links}</div></div>'
+
+
+def _pictures(panel: Panel) -> tuple[bytes, bytes]:
+    """As SVG and as PNG."""
     from matplotlib import rc_context
 
     from hitweave.reporting.charts import draw_chart
 
-    text, blank = io.StringIO(), dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    svg, png = io.BytesIO(), io.BytesIO()
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
-        draw_chart(chart).savefig(text, format="svg", metadata=blank)
-    return "".join(text.getvalue().partition("<svg")[1:])
+        warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the SVG's text
+        figure = draw_chart(Chart([panel]), least_width=0)
+        figure.savefig(svg, format="svg", metadata={**PICTURE_METADATA, "Date": None})
+        figure.set_layout_engine(None)  # laying out takes longer than drawing
+        figure.savefig(png, format="png", dpi=_DPI, metadata=dict(PICTURE_METADATA))
+    return svg.getvalue(), png.getvalue()
 
 
 def _tag(name: str, text: str) -> str:

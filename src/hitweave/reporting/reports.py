@@ -12,7 +12,7 @@ from hitweave.evaluation.comparison import FlowComparison, PointComparison, Wire
 from hitweave.evaluation.evaluate import Evaluation
 from hitweave.evaluation.flow import FlowEvaluation
 from hitweave.evaluation.points import PointEvaluation
-from hitweave.evaluation.reportable import Reportable, notebook_view
+from hitweave.evaluation.reportable import Origin, Reportable, notebook_view
 from hitweave.evaluation.scan import Scan
 from hitweave.evaluation.search import Search
 from hitweave.formats.atomic import atomic_output
@@ -25,6 +25,7 @@ from hitweave.reporting.saving import PAGE, PICTURES, with_suffix_among
 
 Outputs: TypeAlias = str | Path | Sequence[str | Path] | None
 
+_NAMED = 3  # inputs in a subtitle
 _REPORTS: dict[type, Callable[[Any], Report]] = {
     Evaluation: of_wires.report,
     PointEvaluation: of_points.report,
@@ -40,9 +41,19 @@ _REPORTS: dict[type, Callable[[Any], Report]] = {
 
 def report_of(result: Reportable) -> Report:
     report = _REPORTS[type(result)](result)
+    if origin := getattr(result, "origin", None):
+        report = replace(report, subtitle=_in_words(origin))
     if vertexing := getattr(result, "vertexing", None):
         return replace(report, blocks=[*report.blocks, *vertex_blocks(vertexing)])
     return report
+
+
+def _in_words(origin: Origin) -> str:
+    def few(names: Sequence[str]) -> str:
+        more = len(names) - _NAMED
+        return ", ".join(names[:_NAMED]) + f" and {more:,} more" * (more > 0)
+
+    return f"Input: {few(origin.inputs)}. Finder: {few(origin.finders)}."
 
 
 notebook_view.register(Reportable, lambda result: article(report_of(result)))
@@ -85,5 +96,5 @@ def _write(result: Reportable, path: Path) -> None:
         from hitweave.reporting.charts import draw_chart
 
         report = report_of(result)
-        figure = draw_chart(picture_of(report), report.title)
+        figure = draw_chart(picture_of(report), f"{report.title}\n{report.subtitle}".strip())
         figure.savefig(path, dpi=150, metadata=dict(PICTURE_METADATA))

@@ -38,11 +38,13 @@ def binned(look: Look, axis: Axis, figures: Sequence[Rate | Estimate]) -> Series
         edges[0], edges[-1] = edges[1] / 2, 2 * edges[-2]
         centres = np.sqrt(edges[:-1] * edges[1:])
     else:
-        edges[-1] = min(edges[-1], 2 * edges[-2] - edges[-3])
+        if np.isinf(edges[-1]):
+            edges[-1] = 2 * edges[-2] - edges[-3]
         centres = (edges[:-1] + edges[1:]) / 2
     series = points(look, centres, figures)
     reach = np.array([centres - edges[:-1], edges[1:] - centres])
-    return replace(series, reach=reach[:, np.isin(centres, series.x)])
+    bins, known = np.array([axis.edges[:-1], axis.edges[1:]], float), np.isin(centres, series.x)
+    return replace(series, reach=reach[:, known], bins=bins[:, known])
 
 
 def figures_of(bins: Sequence[Bin[Any]], name: str = "") -> list[Any]:
@@ -108,10 +110,16 @@ def number(value: float | None, spec: str) -> str:
 
 
 def plus_minus(value: float | None, error: float | None, spec: str) -> str:
-    return number(value, spec) + ("" if error is None else f" ± {error:{spec}}")
+    """An error of 0 says only that the sample is too small to have a spread, so it is left out."""
+    return number(value, spec) + (f" ± {error:{spec}}" if error else "")
 
 
 def estimate(figure: Rate | Mean | Score, spec: str = ".4f") -> str:
+    """The binomial error vanishes at 0 and 1, where a rate gets its one-sided Wilson interval."""
+    if isinstance(figure, Rate) and figure.total and figure.count in (0, figure.total):
+        value, below, above = _with_bars(figure)
+        reach = f"-{below:{spec}}" if figure.count else f"+{above:{spec}}"
+        return f"{value:{spec}} ({reach})"
     return plus_minus(figure.value, figure.error, spec)
 
 

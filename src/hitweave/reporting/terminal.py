@@ -19,6 +19,8 @@ def print_report(
     # Text, unlike a string, is never read as markup: many names are the user's.
     console, report = console or Console(), report_of(result)
     console.print(Text(report.title, "bold"), soft_wrap=True)
+    if report.subtitle:
+        console.print(Text(report.subtitle), soft_wrap=True)
     for block in report.blocks:
         if isinstance(block, str):
             console.print(Text(block), soft_wrap=True)
