@@ -19,6 +19,7 @@ class Plane:
     rotation: tuple = (0.0, 0.0, 0.0)
     x: float = 0.0
     efficiency: float = 0.99
+    material: float = 0.001  # radiation lengths
 
     @property
     def axes(self):
@@ -56,7 +57,8 @@ class Beam:
             at = at + to * ((centre + plane.shift - at) @ normal / (to @ normal))[:, None]
             true = (at - centre - plane.shift) @ np.c_[u, v]
             inside = (abs(true) < plane.half).all(axis=1)
-            to[:, :2] += rng.normal(size=(n, 2)) * self.kink * inside[:, None]
+            kink = self.kink * _scattering(plane.material) / _scattering(0.001)
+            to[:, :2] += rng.normal(size=(n, 2)) * kink * inside[:, None]
             seen = np.flatnonzero(inside & (rng.random(n) < plane.efficiency))
             n_noise = rng.poisson(self.noise * self.events)
             true = np.r_[true[seen], rng.uniform(-1, 1, (n_noise, 2)) * plane.half]
@@ -79,13 +81,18 @@ class Beam:
             lines += [
                 f"[[layers]]\ncentre = [{plane.x}, 0, {plane.z}]",
                 f"size = {[2 * h for h in plane.half]}",
-                f"normal = {plane.axes[2].tolist()}\nradiation_lengths = 0.001",
+                f"normal = {plane.axes[2].tolist()}\nradiation_lengths = {plane.material}",
                 f"pitch = {pitch}" if pitch else f"resolution = {list(plane.sigma)}",
                 "under_test = true" * (k in tested),
             ]
-        momentum = 0.0136 * np.sqrt(0.001) * (1 + 0.038 * np.log(0.001)) / self.kink
+        momentum = _scattering(0.001) / self.kink
         lines.append(f"[source]\nmomentum = [{momentum}, {momentum}]")
         return tomllib.loads("\n".join(lines))
+
+
+def _scattering(material):
+    """Highland's angle at 1 GeV."""
+    return 0.0136 * np.sqrt(material) * (1 + 0.038 * np.log(material))
 
 
 def raw_pixels(beam, hits, pitch, cloud=0.0):

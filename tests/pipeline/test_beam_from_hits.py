@@ -41,6 +41,24 @@ def test_tracks_are_found_and_fit(name):
     assert result.quality.median_chi2_ndf == pytest.approx(1, abs=0.2)
 
 
+def test_showers_at_the_start_of_a_run_are_passed_over():
+    showers = Beam(events=10, tracks=0, noise=300).table().drop_columns("hit_id")
+    table = pa.concat_tables([showers, misplaced(Beam()).drop_columns("hit_id")])
+    result = hitweave.reconstruct(table.append_column("hit_id", [np.arange(len(table))]), field=0)
+    assert efficiency_and_fakes(result)[0] > 0.97
+
+
+def test_the_cells_of_a_coarse_readout_give_its_resolution():
+    planes = tuple(Plane(z, half=(200, 200)) for z in (0, 300, 600, 900))
+    table = Beam(planes, 2000, 1.0, 0.05, (300, 300), divergence=0.25, kink=2e-3).table()
+    for axis in "xy":
+        cells = 20 * np.round(table[axis].to_numpy() / 20)
+        table = table.drop_columns(axis).append_column(axis, [cells])
+    found = hitweave.survey(table, field=0)
+    assert found.layers["sigma_u"] == pytest.approx(20 / 12**0.5, rel=0.15)
+    assert efficiency_and_fakes(hitweave.reconstruct(table, detector=found))[0] > 0.98
+
+
 def test_a_beam_along_another_axis_gives_its_planes_and_resolution():
     table = misplaced(Beam()).rename_columns({"x": "y", "y": "z", "z": "x"})
     layers = hitweave.survey(table, field=0).layers

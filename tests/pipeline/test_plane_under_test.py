@@ -109,6 +109,18 @@ def test_widths_are_those_of_a_gaussian(sigma):
     assert found.total == sum(found.histogram.counts) == len(values)
 
 
+def test_a_thick_plane_under_test_scatters_in_the_fit():
+    beam = Beam((*PLANES[:3], Plane(230, material=0.03), *PLANES[3:]), events=600)
+    result = hitweave.reconstruct(beam.table(), detector=beam.description([TESTED]))
+    widths = [plane.pulls["u"].width for plane in hitweave.report(result).planes]
+    assert widths == pytest.approx([1] * 7, abs=0.1)
+
+
+def test_raw_pixels_have_no_labels(result):
+    with pytest.raises(InputError, match="only their clusters"):
+        result.labels()
+
+
 def test_a_dead_plane_has_no_efficiency_and_stays_in_place():
     planes = list(MOVED.planes)
     planes[TESTED] = replace(planes[TESTED], efficiency=0)

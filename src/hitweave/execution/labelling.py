@@ -19,6 +19,7 @@ from hitweave.formats.frames import as_column, is_a, labels_like
 from hitweave.formats.in_memory import in_memory
 from hitweave.formats.nested import is_list, lengths_of
 from hitweave.formats.opening import Source, open_source
+from hitweave.formats.raw_pixels import has_raw_pixels
 from hitweave.formats.read import read_events
 from hitweave.formats.registry import format_of
 from hitweave.formats.rows import event_ids, find_rows
@@ -112,6 +113,8 @@ def _keys_of(source: Source, by_source: bool = False) -> _Keys:
             table.path, pa.table({"hit_id": hits.flatten().field("hit_id")}), "hit_id", 0
         )
         return _Keys(names, source_of.repeat(counts), ids.repeat(counts), hit_id)
+    if has_raw_pixels(table):
+        raise InputError(f"{table.path} holds raw pixels, and only their clusters are on tracks.")
     table.require(key := format_of(table).event_key)
     rows = _columns(table, [name for name in (key, "hit_id", "source") if name in table])
     event_id = event_ids(table.path, rows, key, 0)

@@ -234,7 +234,7 @@ def with_fitted_errors(fit: Fit, may_turn_round: bool, rounds: int) -> Fit:
     of_layers = np.argsort(planes["layer"])[-len(fit.detector.layers) :]
     detector = with_layers(
         fit.detector,
-        resolution=np.sqrt(variances[of_layers, :2]),
+        resolution=np.sqrt(variances[of_layers, :2]).clip(fit.sample.least_errors),
         radiation_lengths=radiation_lengths(variances[of_layers, 2]),
         efficiency=efficiency[of_layers].clip(0.05, 0.995),
     )

@@ -60,7 +60,7 @@ def surveyed_stack(events: Events, detector: Detector) -> Detector:
 
 def _fitted(events: Events, detector: Detector) -> tuple[Fit, Array]:
     """Also the constants that it started from."""
-    whole = Sample.of(events)
+    whole = Sample.of(events, detector.layers)
     if len(whole) < 3 * adjust.FEWEST_TRACKS:
         raise InputError(TOO_FEW_TRACKS)
     given = adjust.with_all_entries(detector, whole)
@@ -127,7 +127,7 @@ def _towards_source(fit: Fit, few: bool, given: Detector, free: Array) -> Fit:
 
 def gains(events: Events, detector: Detector, new: tuple[Alignment, ...]) -> Array:
     """How much better each track fits. Either alignment finds tracks, so neither is favoured."""
-    sample, both = Sample.of(events), (detector, with_alignment(detector, new))
+    sample, both = Sample.of(events, detector.layers), (detector, with_alignment(detector, new))
     found = [np.zeros(0)]
     for tracks in (sample.tracks(one) for one in both if len(sample)):
         if tracks.n_found:

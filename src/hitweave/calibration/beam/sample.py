@@ -5,18 +5,20 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from hitweave.calibration.beam.grid import least_errors
 from hitweave.calibration.beam.model import StackModel
 from hitweave.detectors.alignment import aligned
 from hitweave.detectors.calibration import Alignment
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import LAYER
-from hitweave.events.collection import Array
+from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.sample import first_events
 from hitweave.finding.stack.finder import find_tracks
 from hitweave.finding.stack.geometry import Stack, stack_of
 
 _MOST_HITS = 24_000  # on the tracks of a fit through six planes, whose time grows faster than that
+_SHOWER = 5  # times the median number of hits
 _JITTER = 0.3  # of the beam's width
 
 
@@ -30,24 +32,32 @@ class Tracks(NamedTuple):
 @dataclass(frozen=True)
 class Sample:
     events: Events
+    least_errors: Array  # of each layer, along u and v
 
     @classmethod
-    def of(cls, events: Events) -> Self:
+    def of(cls, events: Events, layers: Array) -> Self:
         """Those with hits on three layers. Their own errors give way to those of the layers."""
         hits = events.hits.only([k for k in events.hits.columns if k not in ("sigma_u", "sigma_v")])
-        return cls(with_three_layers(replace(events, hits=hits)))
+        return cls(with_three_layers(replace(events, hits=hits)), least_errors(hits, layers))
 
     def __len__(self) -> int:
         return len(self.events.hits)
 
     def first(self, n_hits: float) -> Self:
-        return type(self)(first_events([self.events], int(n_hits))[0])
+        return replace(self, events=first_events([self.events], int(n_hits))[0])
 
     def on_layers(self, layers: Array) -> Self:
+        return self._with(self.events.hits.take(np.flatnonzero(layers[self.events.hits["layer"]])))
+
+    def without_showers(self) -> Self:
+        """Without the events that have far more hits than most."""
         hits = self.events.hits
-        return type(self)(
-            replace(self.events, hits=hits.take(np.flatnonzero(layers[hits["layer"]])))
-        )
+        is_usual = hits.counts <= _SHOWER * np.median(hits.counts)
+        usual = self._with(hits.take(np.flatnonzero(is_usual[hits.group])))
+        return replace(self, events=with_three_layers(usual.events))
+
+    def _with(self, hits: Collection) -> Self:
+        return replace(self, events=replace(self.events, hits=hits))
 
     def mixed(self) -> Self:
         """With no true tracks: each layer's hits come from another event or, of few, are moved."""
@@ -63,7 +73,7 @@ class Sample:
         order = np.argsort(event, kind="stable")
         offsets = np.searchsorted(event[order], np.arange(n + 1))
         hits = replace(hits, offsets=offsets, columns={k: v[order] for k, v in columns.items()})
-        return type(self)(replace(self.events, hits=hits))
+        return self._with(hits)
 
     def stack_hits(self, detector: Detector) -> Array:
         return stack(detector).hits(replace(self.events, hits=aligned(self.events.hits, detector)))
@@ -83,9 +93,7 @@ class Sample:
 
     def model(self, detector: Detector, tracks: Tracks) -> StackModel:
         used, slots = np.unique(tracks.rows, return_inverse=True)
-        hits = type(self)(replace(self.events, hits=self.events.hits.take(used))).stack_hits(
-            detector
-        )
+        hits = self._with(self.events.hits.take(used)).stack_hits(detector)
         hits = hits[np.argsort(hits["row"])][slots.reshape(tracks.rows.shape)]
         return StackModel.of(stack(detector), hits, tracks.real, variances_of(detector))
 

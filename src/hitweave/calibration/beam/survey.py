@@ -39,6 +39,7 @@ _THROUGH = 0.2  # the least fraction of the tracks that go from one end of the s
 _WIDE, _MOST_HITS = 0.05, 0.5  # radians; of the hits, that must be on the tracks of so wide a beam
 _PLAINLY_BENT = 6.0  # a sagitta over the planes' own scatter
 _UNEVEN = 3.0  # the residuals in the bending plane over those across it
+_FEW_SHOWERS = 0.9  # of the hits, that are in other events
 _CHANCE_HITS, _FEWEST_ON_TRACKS, _OVER_CHANCE = 4000, 100, 1.3
 _log = logging.getLogger("hitweave")
 
@@ -59,17 +60,25 @@ def survey_beam(events: Events, detector: Detector) -> Detector | None:
     description = Description(name=NAME, field=(0, 0, 0), layers=tuple(layers), source=source)
     calibration = detector.calibration.model_copy(update={"name": NAME, "alignment": ()})
     rough = replace(build_detector(description), calibration=calibration)
-    sample = Sample.of(replace(events, hits=hits.with_columns(layer=layers_of(hits, rough))))
+    events = replace(events, hits=hits.with_columns(layer=layers_of(hits, rough)))
+    sample = Sample.of(events, rough.layers)
     if len(sample) < 3 * adjust.FEWEST_TRACKS or stack_of(rough) is None:
         return None
     rough = adjust.with_all_entries(_with_first_errors(rough, sample, bool(tesla)), sample)
     fields = [tesla * np.eye(3)[k] for k in ((2, 1, 0) if tesla else (2,))]
     trials = [described(rough, field=tuple(field.tolist())) for field in fields]
-    fit = _fitted(sample, [trial for trial in trials if stack_of(trial)])
+    fit = _fitted(sample, trials := [trial for trial in trials if stack_of(trial)])
+    if fit is None and 0 < len(calm := sample.without_showers()) < _FEW_SHOWERS * len(sample):
+        sample, fit = calm, _fitted(calm, trials)
     if fit and tesla and (field := _field_of_sagitta(fit, tesla)) is not None:
         fit = _fitted(sample, [described(rough, field=tuple(field.tolist()))])
     if fit is None:
         _refuse_chance(sample, detector)
+        if not tesla and len(sample) > _CHANCE_HITS:
+            _log.warning(
+                "No beam crosses all the planes, so they are not aligned. If one should, check"
+                " whether a plane is mirrored or turned."
+            )
         return None
     for k in np.flatnonzero(adjust.lost_elements(fit)):
         _log.warning("Few hits of plane %d (counted from 0) are on tracks.", fit.entries[k].layer)
@@ -97,7 +106,7 @@ def _refuse_chance(sample: Sample, detector: Detector) -> None:
 def _with_first_errors(detector: Detector, sample: Sample, has_field: bool) -> Detector:
     """Small ones, but for strips that are given as points."""
     layers, hits = detector.layers, sample.stack_hits(detector)
-    errors, planes = np.full((len(layers), 2), _FIRST_SIGMA), stack(detector).planes
+    errors, planes = sample.least_errors.clip(_FIRST_SIGMA), stack(detector).planes
     for p, plane in enumerate(planes):
         own = hits[(hits["plane"] == p) & (hits["n_rows"] == 2)]
         if (side := measured_direction(own)) is not None:
