@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hitweave.errors import InputError
+from hitweave.evaluation.distinct import distinct
 from hitweave.evaluation.shared_hits import shared_hits
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
@@ -122,8 +123,8 @@ def join(*tables: tuple[Array, Array]) -> tuple[Array, Array, list[Array]]:
     """The distinct (event, id) pairs of some tables, sorted, and each row's place among them."""
     event, ids = (np.concatenate(columns) for columns in zip(*tables, strict=True))
     # Ids may fill all 64 bits, so it is their ranks that share a key with the event.
-    names, rank = np.unique(ids, return_inverse=True)
-    keys, place = np.unique(event * len(names) + rank, return_inverse=True)
+    names, rank = distinct(ids)
+    keys, place = distinct(event * len(names) + rank)
     ends = np.cumsum([len(table[0]) for table in tables])
     return keys // len(names), names[keys % len(names)], np.split(place, ends[:-1])
 

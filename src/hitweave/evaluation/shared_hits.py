@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hitweave.evaluation.distinct import distinct
 from hitweave.events.collection import Array
 
 
@@ -29,7 +30,7 @@ def shared_hits(
     Particles are indices into `particle_weight`, which also counts their hits on no track.
     """
     n_particles = max(len(particle_weight), 1)
-    pairs, pair = np.unique(track * n_particles + particle, return_inverse=True)
+    pairs, pair = distinct(track * n_particles + particle)
     track, particle = np.divmod(pairs, n_particles)
     shared = np.bincount(pair, weight, len(pairs))
     purity = shared / np.bincount(track, shared)[track]

@@ -143,13 +143,13 @@ def _fit(bands: dict[str, _Bands], first: int, power: float) -> tuple[dict[str, 
 def _mixture(bands: list[_Bands], most_electrons: float = _MOST_ELECTRONS) -> tuple[Array, float]:
     """Each track's probability of each species, and the log-likelihood, at fitted abundances."""
     logs = np.nansum([log_density(*b.pulls()) for b in bands], axis=0)
-    density, abundance = np.exp(logs), np.full((len(SPECIES), 1), 1 / len(SPECIES))
-    for _ in range(_ROUNDS):
-        total = (abundance * density).sum(axis=0)
-        shares = abundance * density / total
-        abundance = (shares.sum(axis=1, keepdims=True) + 0.5) / (len(total) + 0.5 * len(SPECIES))
-        abundance[_ELECTRON] = abundance[_ELECTRON].clip(max=most_electrons)
-    return shares, float(np.log(total).sum())
+    density, abundance = np.exp(logs), np.full(len(SPECIES), 1 / len(SPECIES))
+    for _ in range(_ROUNDS - 1):
+        counts = abundance * density.dot(1 / abundance.dot(density))
+        abundance = (counts + 0.5) / (density.shape[1] + 0.5 * len(SPECIES))
+        abundance[_ELECTRON] = min(abundance[_ELECTRON], most_electrons)
+    total = abundance.dot(density)
+    return abundance[:, None] * density / total, float(np.log(total).sum())
 
 
 def _improved(bands: _Bands, shares: Array, usual: float) -> _Bands:
