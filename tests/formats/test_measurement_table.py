@@ -183,6 +183,8 @@ def test_bare_points_need_only_a_field():
 
 def test_a_submission_counts_no_such_hit_as_off_its_layer(table, tmp_path):
     assert hitweave.reconstruct(table, tmp_path / "groups.csv", **FIT).quality.hits_on_no_layer == 0
+    bare = table.select(["event_id", "hit_id", "x", "y", "z", "particle_id"])
+    assert hitweave.reconstruct(bare, detector="undescribed", **FIT).quality.hits_on_no_layer == 0
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def diagnosis(
     """
     least, highest, constants = _LIMITS[hits]
     if quality.n_hits >= _FEWEST_HITS:
-        if (stray := quality.hits_on_no_layer or 0) > _MOST_ON_NO_LAYER and len(detector.layers):
+        if (stray := quality.hits_on_no_layer or 0) > _MOST_ON_NO_LAYER:
             yield (
                 f"{stray:.0%} of the hits lie on no layer of the detector '{detector.name}', and"
                 " were not used. Unless they are noise, check its layers' places and sizes."

@@ -1,7 +1,7 @@
 """A reconstruction of some inputs: loaded once, then run here or on workers."""
 
 import logging
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from secrets import token_hex
@@ -165,8 +165,11 @@ def _given(groups: Input | None, inputs: Inputs) -> Any:
 def _reviewed(
     notes: list[str], detector: Detector, finds_tracks: bool, quality: RunQuality
 ) -> dict[str, Any]:
-    """The metadata's notes, which the user also hears."""
-    notes = [*notes, *diagnosis(quality, detector, kind_of(detector).matching, finds_tracks)]
+    """The metadata's figures of quality, and its notes, which the user also hears."""
+    kind = kind_of(detector)
+    if quality.n_hits and not kind.needs_layers:
+        quality = replace(quality, hits_on_no_layer=0.0, n_hits_on_no_layer=0)
+    notes = [*notes, *diagnosis(quality, detector, kind.matching, finds_tracks)]
     for note in notes:
         logging.getLogger("hitweave").warning(note)
-    return {"notes": notes}
+    return {"quality": asdict(quality), "notes": notes}

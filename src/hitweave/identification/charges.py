@@ -55,7 +55,7 @@ def _signals(
     hits: Collection, rows: Array, detector: Detector
 ) -> tuple[Array, Array, tuple[Array, Array]]:
     """Each hit's group and charge, and the thickness and the cell width of each element."""
-    if detector.has_channels:
+    if "wire" in hits:
         kind, layers = hits["subdetector"][rows], detector.wire_layers
         charge, on_strip = hits["adc"][rows].astype(np.float64), np.flatnonzero(kind == SVD)
         charge[on_strip] = 0.5 * sum(hits[f"charge_{side}"][rows[on_strip]] for side in "uv")

@@ -23,6 +23,7 @@ class DetectorKind:
     search_batch: int = 1  # events that the design search simulates at once
     has_units: bool = True  # lengths are in mm, and there is a field in tesla
     particle_flow: bool = False
+    needs_layers: bool = True  # a bare point that lies on no layer is not used
 
     @property
     def default_model(self) -> str:
@@ -43,6 +44,7 @@ POINT_LAYERS = DetectorKind(
     calibration="alignment",
     comparison_batch=1,
 )
+UNDESCRIBED = replace(POINT_LAYERS, needs_layers=False)
 REDUCED = DetectorKind(
     finder="spirals",
     matching="points",
@@ -58,7 +60,8 @@ REDUCED = DetectorKind(
 def kind_of(detector: Detector) -> DetectorKind:
     if detector.reduced:  # it has layers too
         return REDUCED
-    tracker = WIRES_AND_STRIPS if detector.has_channels else POINT_LAYERS
+    points = POINT_LAYERS if len(detector.layers) else UNDESCRIBED
+    tracker = WIRES_AND_STRIPS if detector.has_channels else points
     if detector.calorimeter is None:
         return tracker
     # Such an event has 10,000 cells.
