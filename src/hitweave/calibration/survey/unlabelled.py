@@ -31,6 +31,7 @@ _NARROW = 1.0  # mm, and show a source that lies well within their windows
 _FIRST_ERRORS, _FIRST_ERRORS_PER_RADIUS = np.array([0.04, 0.04]), np.array([1e-4, 2.5e-3])
 _FIRST_RADII = (0.0, 50.0, 100.0, 200.0, 400.0, 800.0, 1e5)
 _FAR = 1e5  # mm
+_THICKEST = 0.05  # a disc's half depth over its width, beyond which it is several unlike ones
 _MARGIN, _RELATIVE_MARGIN = 0.5, 0.2  # mm, and per mm of a layer's extent, that its region adds
 # What may be tuned: the factor of one step, and the least and greatest value.
 _RANGES = {
@@ -92,16 +93,19 @@ def _with_surfaces(detector: Detector, events: Events, tracks: Found) -> Detecto
     found = survey(labelled, float(detector.nominal_field[2]), NAME).description
     if any(found.field[:2]) or not found.field_profile.integral_known:
         raise InputError("The field is not a solenoid's.")
+    # The first region that holds a hit counts, and a barrel's may reach into the discs.
+    regions = [region for layer in found.layers if (region := _region_of(layer))]
+    regions.sort(key=lambda region: region.shape != "disc")
     return _with_measurements(
         _with(detector, field_profile=found.field_profile),
-        regions=tuple(region for layer in found.layers if (region := _region_of(layer))),
+        regions=(*regions, *_first_regions()),  # for surfaces that the sure tracks missed
         point_resolution=float(np.median([max(layer.resolution) for layer in found.layers])),
         sensor_radiation_lengths=float(np.median([k.radiation_lengths for k in found.layers])),
     )
 
 
 def _region_of(layer: Layer) -> Region | None:
-    """None for a plane that does not face the beam, whose points get their neighbours' plane."""
+    """None for other surfaces than barrels and discs, whose points get their neighbours' plane."""
 
     def around(middle: float) -> tuple[float, float]:
         return round(middle - layer.depth - _MARGIN, 2), round(middle + layer.depth + _MARGIN, 2)
@@ -116,7 +120,7 @@ def _region_of(layer: Layer) -> Region | None:
             return Region(
                 radius=around(radius), z=widened(low, high, -_FAR), shape="barrel", **response
             )
-        case (low, high), float(z), None:
+        case (low, high), float(z), None if layer.depth < _THICKEST * (high - low):
             return Region(radius=widened(low, high, 0.0), z=around(z), shape="disc", **response)
         case None, None, (_, _, z) if abs(layer.normal[2]) == 1:
             response["resolution"] = (max(layer.resolution),) * 2  # its axes are x and y
