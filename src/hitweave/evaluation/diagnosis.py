@@ -10,6 +10,7 @@ _FEWEST_HITS, _FEWEST_TRACKS = 200, 10  # below these, a share or a median says 
 _MOST_ON_NO_LAYER = 0.25
 _LOWEST_CHI2_NDF = 0.1
 _LEAST_FITTED = 0.7
+_LEAST_WITH_NO_LAYERS = 0.1  # the share of hits on tracks; in recorded LHC collisions it is 0.3
 
 
 class _Limits(NamedTuple):
@@ -26,6 +27,14 @@ _LIMITS = {
 }
 
 
+def _from_hits_alone(quality: RunQuality) -> Iterator[str]:
+    advice = "Check the field, that lengths are in mm, and that each event has its own event_id."
+    if not quality.n_tracks:
+        yield f"These hits hold no tracks that could be told from chance. {advice}"
+    elif (used := quality.hits_on_tracks or 0) < _LEAST_WITH_NO_LAYERS:
+        yield f"Only {used:.1%} of the hits are on tracks, so the rest may be noise. {advice}"
+
+
 def diagnosis(
     quality: RunQuality, detector: Detector, hits: str, finds_tracks: bool
 ) -> Iterator[str]:
@@ -40,6 +49,8 @@ def diagnosis(
                 f"{stray:.0%} of the hits lie on no layer of the detector '{detector.name}', and"
                 " were not used. Unless they are noise, check its layers' places and sizes."
             )
+        elif finds_tracks and not (len(detector.layers) or detector.has_channels):
+            yield from _from_hits_alone(quality)
         elif finds_tracks and (used := quality.hits_on_tracks) is not None and used < least:
             yield (
                 f"Only {used:.1%} of the hits are on tracks. Unless the rest are noise, check the"

@@ -36,7 +36,7 @@ def with_sensors(
             helix, wire = helix_of(ends[k, is_last].helix), path[-is_last]
             if not is_sane(helix):
                 continue
-            branch, limit = begin(work, event.cell), _LONGEST_WAY
+            branch, limit = begin(work, event), _LONGEST_WAY
             start_at(branch.state, helix, (1.0, 1.0, 1.0, 1.0, 1.0), medium.field)
             for i in range(25):
                 branch.state.covariance[i // 5, i % 5] = ends[k, is_last].errors[i // 5, i % 5]
