@@ -28,6 +28,7 @@ _SOURCE_RADIUS, _LONGEST_SOURCE = 5.0, 150.0  # mm
 _FEWEST_SWITCHES = 0.04
 _CHANCE_SHARE = 0.002  # of the tracks, which may be chance patterns
 _CHANCE_HITS, _MOST_SHUFFLES, _LOWEST_CHANCE, _TAIL = 10_000, 4, 5.0, 20
+_POOREST = 0.1
 _LEAST_SCORES = (8.0, 60.0)
 _PROMPT_SHARE = 0.2  # of all tracks: the least that shows a source
 
@@ -133,6 +134,9 @@ def _with_least_score(wires: Wires, sure: Collection) -> Wires:
     allowed, tail = repeats * _CHANCE_SHARE * max(n_real, 1), scores[-_TAIL:]
     scale = max(np.median(tail - tail[0]) / np.log(2), 1.0)  # of their exponential fall
     least = tail[0] + scale * np.log(len(tail) / allowed)
+    if len(sure):  # noise that is not random still makes tracks, but far poorer than the usual one
+        usual = np.median(np.bincount(sure.group, sure["step"]["gain"]))
+        least = max(least, min(_POOREST * usual, _SURE_SCORE))
     return wires.changed(least_score=round(float(np.clip(least, *_LEAST_SCORES)), 1))
 
 

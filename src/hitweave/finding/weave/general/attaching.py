@@ -22,10 +22,13 @@ _LONGEST_WAY = 3000.0  # mm beyond an end
 
 @kernel
 def with_sensors(
-    tracks: Candidates, ends: Array, event: EventHits, source: Source, medium: Medium
+    tracks: Candidates, ends: Array, taken: Array, event: EventHits, source: Source, medium: Medium
 ) -> Candidates:
-    """The tracks are best first, and in order of flight. `ends` is as `ends_of` gives it."""
-    work, taken = workspace(len(event.hits)), np.zeros(len(event.hits), np.bool_)
+    """The tracks are best first, and in order of flight. `ends` is as `ends_of` gives it.
+
+    One that begins on sensors keeps its start. `taken` marks the hits that are on the tracks.
+    """
+    work = workspace(len(event.hits))
     steps, spare = np.empty(len(tracks.steps) + len(event.hits), STEP), np.empty(1, STEP)
     offsets, scores, n = np.zeros_like(tracks.offsets), tracks.scores.copy(), 0
     for k in range(len(scores)):
@@ -34,7 +37,7 @@ def with_sensors(
             for i in range(len(path) * is_last):
                 steps[n], n = path[i], n + 1
             helix, wire = helix_of(ends[k, is_last].helix), path[-is_last]
-            if not is_sane(helix):
+            if not (is_sane(helix) and event.hits[wire.hit].on_wire):
                 continue
             branch, limit = begin(work, event), _LONGEST_WAY
             start_at(branch.state, helix, (1.0, 1.0, 1.0, 1.0, 1.0), medium.field)

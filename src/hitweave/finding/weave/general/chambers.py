@@ -1,11 +1,11 @@
 """Find the tracks of a chamber, and join them to those of the sensors around it."""
 
-import math
-
 import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection, offsets_of
+from hitweave.events.indexing import ranges
+from hitweave.events.schema import FITTED
 from hitweave.finding.ambiguity import Selection, resolve_ambiguities
 from hitweave.finding.weave.general.attaching import with_sensors
 from hitweave.finding.weave.general.candidates import Candidates
@@ -15,12 +15,14 @@ from hitweave.finding.weave.general.source import WIDEST_SOURCE, Source
 from hitweave.finding.weave.general.surroundings import EventHits
 from hitweave.finding.weave.wire_seeds.finder import SIGNALS, Search, search_of
 from hitweave.finding.weave.wire_seeds.first_guess import first_guess
-from hitweave.finding.weave.wire_seeds.joining import leaders_of
-from hitweave.finding.weave.wire_seeds.refitting import ends_of
+from hitweave.finding.weave.wire_seeds.joining import DROPPED, leaders_of
+from hitweave.finding.weave.wire_seeds.refitting import END, ends_of
 from hitweave.finding.weave.wire_seeds.selection import FEWEST_HITS, WireTracks
+from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.paths import STEP
 from hitweave.propagation.medium import Medium
 
+_CAUTION = 3.0  # on the covariance with which a track leaves the sensors
 _LEFT_OVER = Selection(
     0.45, 3
 )  # what a track of sensors must keep, after the chamber's took theirs
@@ -39,6 +41,7 @@ class Chambers:
         )
         rows = np.flatnonzero(measurements["on_wire"] & (measurements["n_rows"] > 0))
         self.rows, self.offsets = rows, np.searchsorted(rows, hits.offsets)
+        self.is_round = bool(self.calibration and self.calibration.layers == "radius")
         if self.calibration:
             columns = {name: hits[name][rows] for name in SIGNALS if name in hits}
             self.search = search_of(
@@ -55,68 +58,104 @@ class Chambers:
         own = slice(*self.offsets[k : k + 2])
         rows = self.rows[own] - self.starts[k]
         search = self._search(event.hits[rows]) if not self.calibration else self.search.of(own)
-        leaving = self._leaving(tracks, search.wires)
-        found = search.tracks(tracks.steps["helix"][leaving[leaving >= 0]])
+        inner = self._before_wires(tracks, search.wires)
+        arriving, arrivals = self._arrivals(inner, event.hits)
+        found = search.tracks(arrivals)
         new = _candidates(found, rows)
-        if self.calibration and not self.calibration.from_outside and math.isinf(source.width):
-            orient(new, event, source._replace(width=WIDEST_SOURCE), self.medium)
-        else:
-            orient(new, event, source, self.medium)
-        if len(rows) < len(event.hits):
-            new = self._with_sensors(new, event, search, rows, source)
+        # Tracks with no common source are taken to fall, unless they are known to leave the middle.
+        leaves = self.calibration and not self.calibration.from_outside
+        width = min(source.width, WIDEST_SOURCE) if leaves else source.width
+        seeded = Candidates(new.offsets[np.count_nonzero(found.origins >= 0) :], *new[1:])
+        orient(
+            seeded._replace(scores=new.scores[found.origins < 0]),
+            event,
+            source._replace(width=width),
+            self.medium,
+        )
+        if len(rows) < len(event.hits) and len(new.scores):
+            steps = new.steps.copy()
+            steps["hit"] = np.searchsorted(rows, steps["hit"])
+            ends = ends_of(steps, new.offsets, found.origins, search.wires, search.chamber)
+            new = _after(inner, arriving[found.origins[found.origins >= 0]], new)
+            new = self._with_sensors(new, ends, event, source)
 
-        links = np.full(len(tracks.scores), -1)
-        links[leaving >= 0] = found.reached
-        owner = np.full(len(event.hits), -1)
-        owner[new.steps["hit"]] = 0
+        links, owner = np.full(len(tracks.scores), -1), np.full(len(event.hits), -1)
+        links[arriving], owner[new.steps["hit"]] = found.reached, 0
         order = np.arange(len(links))
         kept = resolve_ambiguities(order, tracks.offsets, tracks.steps, owner, _LEFT_OVER)
         rest = Candidates(offsets_of(kept.n_hits), kept.steps, tracks.scores[kept.accepted])
         links = np.concatenate([found.continues, links[kept.accepted]])
-        return self._whole(joined([new, rest]), np.where(links < 0, -1, rows[links]), event.hits)
+        links = np.where(links < 0, -1, rows[links])
+        return self._whole(joined([new, rest]), links, event.hits, search.chamber.cell)
 
     def _search(self, wires: Array) -> Search:
         """With constants from one event alone, so that the batches do not matter."""
         field, frame = self.medium.field, self.medium.frame
         return search_of(wires, {}, first_guess(wires, frame), field, frame)
 
-    def _leaving(self, tracks: Candidates, wires: Array) -> Array:
-        """Each track's last step before it is as far from the source as any wire, or -1."""
+    def _before_wires(self, tracks: Candidates, wires: Array) -> Candidates:
+        """Each track until it is as far from the source as any wire. Some may have no hit left."""
         if not len(tracks.scores):
-            return np.zeros(0, np.int64)
-        nearest = np.linalg.norm(np.cross(wires["origin"] - self.medium.source, wires["u"]), axis=1)
-        distance = np.linalg.norm(tracks.steps["helix"][:, :3] - self.medium.source, axis=1)
-        beyond = np.append(np.flatnonzero(distance > nearest.min()), len(distance))
-        starts, stops = tracks.offsets[:-1], tracks.offsets[1:]
-        last = np.minimum(beyond[np.searchsorted(beyond, starts)], stops) - 1
-        return np.where(last < starts, -1, last)
+            return tracks
+        source, paths = self.medium.source, Collection(tracks.offsets, {"step": tracks.steps})
+        offsets = wires["origin"] - source
+        nearest2 = np.min(np.vecdot(offsets, offsets) - np.vecdot(offsets, wires["u"]) ** 2)
+        offsets = (
+            tracks.steps["helix"][:, : 2 if self.is_round else 3]
+            - source[: 2 if self.is_round else 3]
+        )
+        beyond = offsets_of(np.vecdot(offsets, offsets) > nearest2)
+        paths = paths.take(np.flatnonzero(beyond[1:] == beyond[tracks.offsets[paths.group]]))
+        return Candidates(paths.offsets, paths["step"], tracks.scores)
+
+    def _arrivals(self, tracks: Candidates, hits: Array) -> tuple[Array, Array]:
+        """The tracks that can be fitted, and their states at their last hits."""
+        if not len(tracks.scores):
+            return np.zeros(0, np.int64), np.zeros(0, END)
+        fits = fit_paths(tracks.steps, tracks.offsets, hits, self.medium)[0]
+        fitted = np.flatnonzero(fits["status"] == FITTED)
+        arrivals = np.zeros(len(fitted), END)
+        arrivals["helix"] = fits["last"][fitted]
+        arrivals["errors"] = _CAUTION * fits["last_covariance"][fitted]
+        return fitted, arrivals
 
     def _with_sensors(
-        self, tracks: Candidates, event: EventHits, search: Search, rows: Array, source: Source
+        self, tracks: Candidates, ends: Array, event: EventHits, source: Source
     ) -> Candidates:
-        steps = tracks.steps.copy()
-        steps["hit"] = np.searchsorted(rows, steps["hit"])
-        ends = ends_of(steps, tracks.offsets, search.wires, search.chamber)
         # A search ends where it leaves the tree's outermost box, and these start among the wires.
-        bounds, points = event.tree.nodes[:1], steps["helix"][:, :3]
-        if len(bounds) == 0 or len(points) == 0:
+        bounds, points = event.tree.nodes[:1], ends["helix"][:, :, :3].reshape(-1, 3)
+        if len(bounds) == 0:
             return tracks
-        bounds["low"] = np.fmin(bounds["low"], points.min(axis=0))
-        bounds["high"] = np.fmax(bounds["high"], points.max(axis=0))
-        return with_sensors(tracks, ends, event, source, self.medium)
+        bounds["low"] = np.fmin(bounds["low"], np.fmin.reduce(points))
+        bounds["high"] = np.fmax(bounds["high"], np.fmax.reduce(points))
+        taken = np.zeros(len(event.hits), bool)
+        taken[tracks.steps["hit"]] = True
+        return with_sensors(tracks, ends, taken, event, source, self.medium)
 
-    def _whole(self, tracks: Candidates, continues: Array, hits: Array) -> Candidates:
+    def _whole(self, tracks: Candidates, continues: Array, hits: Array, cell: float) -> Candidates:
         """Join the pieces of each particle."""
-        leader = leaders_of(*tracks, continues, hits, self.medium.source, self.medium.field)
+        leader = leaders_of(*tracks, continues, hits, self.medium.source, self.medium.field, cell)
         leads = leader == np.arange(len(leader))
         if leads.all():
             return tracks
-        track = np.repeat(np.arange(len(leader)), np.diff(tracks.offsets))
-        tracks.steps["reached"] &= leads[track]
-        order = np.lexsort((~leads[track], leader[track]))
-        counts, scores = np.bincount(leader[track]), np.bincount(leader, tracks.scores)
-        chosen = np.flatnonzero(leads)
-        return Candidates(offsets_of(counts[chosen]), tracks.steps[order], scores[chosen])
+        order = np.lexsort((~leads, leader))[np.count_nonzero(leader == DROPPED) :]
+        rows = ranges(tracks.offsets[order], np.diff(tracks.offsets)[order])
+        steps = tracks.steps[rows["row"]]
+        steps["reached"] &= leads[order][rows.group]
+        firsts = np.flatnonzero(leads[order])
+        scores = np.add.reduceat(tracks.scores[order], firsts)
+        return Candidates(np.append(rows.offsets[firsts], len(steps)), steps, scores)
+
+
+def _after(inner: Candidates, origins: Array, tracks: Candidates) -> Candidates:
+    """Let the first of the tracks begin with the steps of their `origins` among the `inner` ones."""
+    before = ranges(inner.offsets[origins], np.diff(inner.offsets)[origins])
+    steps = inner.steps[before["row"]]
+    steps["arc"] -= inner.steps["arc"][inner.offsets[origins + 1] - 1][before.group]
+    offsets, scores = tracks.offsets + len(steps), tracks.scores.copy()
+    offsets[: len(origins)] += before.offsets[:-1] - len(steps)
+    scores[: len(origins)] += inner.scores[origins]
+    return Candidates(offsets, np.insert(tracks.steps, tracks.offsets[before.group], steps), scores)
 
 
 def _candidates(found: WireTracks, rows: Array) -> Candidates:

@@ -16,6 +16,7 @@ from hitweave.finding.weave.wire_seeds.following import (
     enlist,
     follow,
     trace,
+    trace_states,
 )
 from hitweave.finding.weave.wire_seeds.grid import Grid, grid_of
 from hitweave.finding.weave.wire_seeds.seeding import (
@@ -28,7 +29,7 @@ from hitweave.finding.weave.wire_seeds.seeding import (
 from hitweave.finding.weave.wire_seeds.triplets import best_triplet, link_neighbours
 from hitweave.fitting.paths import helix_of, is_sane, keep_helix
 from hitweave.jit.kernel import inner, kernel
-from hitweave.physics.helix import advance, turned_round
+from hitweave.physics.helix import advance, curvature, turned_round
 
 _LEAST_SEED = -2.0
 _FIRST_HITS = 20  # after which a seed's state is good enough to look for the track's ends
@@ -40,6 +41,7 @@ _LOOSE = 3.0  # cells
 _SURE_SCORE = 15.0  # of a candidate whose hits seed no more
 _REUSE = 8.0  # on the covariance, as a pass takes the hits of the pass before it again
 _FRUITLESS = 6000  # stretches without a new sure track, after which the worse seeds are left
+_CURLING = 90.0  # off the score of a track that turns by a radian in each cell
 _STEPS_A_WIRE = 4
 _ALL = 1 << 30
 
@@ -49,23 +51,26 @@ class WireCandidates(NamedTuple):
 
     offsets: Array
     steps: Array
-    reached: Array  # for each arrival, a wire that it led to, or -1
+    origins: Array  # the arrival that each one grew from, or -1
 
 
 @kernel
 def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCandidates:
-    """One event's. `arrivals` are the helices with which tracks leave the sensors before it."""
+    """One event's. `arrivals` are the `END`s with which tracks leave the sensors before it."""
     grid, beam, n = grid_of(wires, chamber.cell), beam_for(len(wires)), 0
     neighbours = link_neighbours(wires, grid, chamber.cell)
     steps = np.empty(_STEPS_A_WIRE * len(wires) + YOUNG, WIRE_STEP)
-    offsets, reached = np.full(len(wires) + len(arrivals) + 2, 0), np.full(len(arrivals), -1)
+    offsets, origins = np.full(len(wires) + 2, 0), np.full(len(wires) + 2, -1)
     for k in range(len(arrivals)):
-        plant_arrival(helix_of(arrivals[k]), chamber, beam)
-        best = follow(wires, grid, chamber, 0.0, _FIRST_HITS, _PATIENCE_IF_PLACED, beam)
-        if beam.nodes[best].score > _LEAST_PLACED and _has_room(steps, offsets[n], wires):
-            reached[k], own = beam.nodes[best].hit, steps[offsets[n] :]
-            length, score = _grow(best, 0.0, wires, grid, chamber, beam, own)
-            n = _keep(own[:length], score, wires, offsets, n)
+        plant_arrival(arrivals[k], chamber, beam)
+        best = follow(wires, grid, chamber, 0.0, _ALL, _PATIENCE_IF_PLACED, beam)
+        end = beam.nodes[best]
+        if end.score > _LEAST_SCORE and _has_room(steps, offsets[n], wires):
+            own = steps[offsets[n] : offsets[n] + min(end.n_hits - 1, len(wires))]
+            trace_states(best, wires, chamber.field, beam, own)
+            origins[n] = k
+            n = _keep(own, end.score, wires, offsets, n)
+            origins[n] = -1
 
     worth, tried = np.full(len(wires), np.inf), np.zeros(len(wires), np.int32)
     for row in range(len(wires)):
@@ -96,7 +101,7 @@ def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCand
                 fresh += step.gain if wires[step.hit].owner < 0 else min(step.gain, 0.0)
             fruitful = beam.counts[3] if fresh > _SURE_SCORE else fruitful
             n = _keep(own[:length], score, wires, offsets, n)
-    return WireCandidates(offsets[: n + 1], steps[: offsets[n]], reached)
+    return WireCandidates(offsets[: n + 1], steps[: offsets[n]], origins[:n])
 
 
 @inner
@@ -159,7 +164,10 @@ def _grow(
     helix, errors = trace(best, beam, steps[:n]), beam.predicted
     spread = wires[steps[0].hit].half_length
     helix, score = refilter(helix, steps[:n], wires, spread, chamber, beam.work[0], errors)
-    return n, score if is_sane(helix) else 0.0
+    # The tighter a curl, the more easily it is threaded through a patch of noise.
+    doubt = _CURLING * chamber.cell * abs(curvature(helix_of(steps[n // 2].helix), chamber.field))
+    steps[0].gain -= doubt
+    return n, score - doubt if is_sane(helix) else 0.0
 
 
 @inner

@@ -11,10 +11,11 @@ from hitweave.events.collection import Array
 from hitweave.finding.weave.wire_seeds.candidates import find_candidates
 from hitweave.finding.weave.wire_seeds.chamber import GAP_STEPS, WIRE_HIT, Chamber
 from hitweave.finding.weave.wire_seeds.first_guess import layer_coordinate
+from hitweave.finding.weave.wire_seeds.refitting import END
 from hitweave.finding.weave.wire_seeds.selection import WireTracks, select
 
 SIGNALS = ("charge", "time")  # the columns that may tell a track's hit from noise
-_NO_ARRIVALS = np.zeros((0, 7))
+_NO_ARRIVALS = np.zeros(0, END)
 
 
 class Search(NamedTuple):
@@ -30,7 +31,7 @@ class Search(NamedTuple):
     def tracks(self, arrivals: Array = _NO_ARRIVALS) -> WireTracks:
         """The wires must be one event's. `arrivals` is as for `find_candidates`."""
         found = find_candidates(self.wires, arrivals, self.chamber)
-        return select(*found, len(self.wires), self.least_score)
+        return select(*found, len(arrivals), len(self.wires), self.least_score)
 
 
 def search_of(

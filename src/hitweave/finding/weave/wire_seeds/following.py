@@ -312,6 +312,20 @@ def trace(index: int, beam: Beam, steps: Array) -> Helix:
 
 
 @inner
+def trace_states(index: int, wires: Array, field: float, beam: Beam, steps: Array) -> None:
+    """Like `trace`, with all that `refilter` would add, for a branch that began with an arrival."""
+    trace(index, beam, steps)
+    for i in range(len(steps) - 1, -1, -1):
+        node, step = beam.nodes[index], steps[i]
+        helix, index = advance(helix_of(node.helix), node.rest, field), node.parent
+        keep_helix(step.helix, helix)
+        step.arc = node.gap / across(helix, wires[node.hit])
+        step.gain = node.score - beam.nodes[index].score
+    for i in range(1, len(steps)):
+        steps[i].arc += steps[i - 1].arc
+
+
+@inner
 def back_along(helix: Helix, steps: Array, wires: Array, field: float) -> Helix:
     """From a state near the last of these hits to one near the first."""
     for i in range(len(steps) - 1, 0, -1):

@@ -10,15 +10,27 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.finding.points import from_source
 from hitweave.finding.sorting import sorted_order
+from hitweave.fitting.measurements import gap_to_wire
 from hitweave.fitting.paths import helix_of
-from hitweave.jit.kernel import inline, inner, kernel
-from hitweave.physics.helix import Helix, advance, arc_to_point, circle
+from hitweave.jit.kernel import Record, inline, inner, kernel
+from hitweave.physics.helix import Helix, advance, arc_to_point, circle, curvature
 from hitweave.physics.vectors import Vector
 
+DROPPED = -1
+_APART, _DOUBTFUL, _SAME = range(3)
+_PIECE = np.dtype(
+    [
+        *[(name, "i8") for name in ("start", "stop", "wires", "prompt", "curls", "weak", "group")],
+        ("score", "f8"),
+    ]
+)
 _END = 4  # hits: a piece continues a track only if it leaves it this near an end
-_FEWEST_WIRES = 5
-_RADIUS_CHANGE, _CENTRE_SHIFT = 0.2, 0.35  # of the radius, from one turn to another
-_DIP_CHANGE, _RELATIVE_DIP_CHANGE = 0.25, 0.3  # of tan(lambda)
+_WEAK_HITS = 26  # below which a piece's own helix is not trusted
+_SAMPLES = 4  # of a piece's hits, that stand for it
+_LEAST_TURN = 1.0  # radians, of a piece that is known to curl
+_OFF_CIRCLE, _OFF_TANGENT = 0.22, 0.45  # of the radius, and radians, from one turn to another
+_RADIUS_CHANGE = 0.08  # of the radius: a decay in flight mostly changes it by more
+_DIP_CHANGE, _RELATIVE_DIP_CHANGE = 0.2, 0.3  # of tan(lambda)
 _PROMPT = 10.0  # mm from the source
 _LEADING_SHARE = 0.2  # of the best piece's score, which the leader must have
 
@@ -32,87 +44,147 @@ def leaders_of(
     hits: Array,
     source: Vector,
     field: float,
+    cell: float,
 ) -> Array:
-    """For each track, the one that leads its group. `continues` is as in `WireTracks`."""
-    n, size = len(scores), 0.0
-    group, place, starts = np.full(n, 0), np.full(len(hits), -1), np.zeros(n)
-    has_wires = np.zeros(n, np.bool_)
-    for k in range(n):
-        group[k], starts[k] = k, from_source(steps[offsets[k]].helix, source)
-        for i in range(offsets[k], offsets[k + 1]):
-            place[steps[i].hit] = i
-            has_wires[k] |= hits[steps[i].hit].on_wire
-            size = max(
-                size, math.hypot(steps[i].helix[0] - source[0], steps[i].helix[1] - source[1])
-            )
-    order = sorted_order(starts)
-    for rank in range(n):
-        k = order[rank]
-        path = steps[offsets[k] : offsets[k + 1]]
-        if continues[k] >= 0:
-            for other in range(n):
-                ahead, behind = (
-                    offsets[other + 1] - place[continues[k]],
-                    place[continues[k]] - offsets[other],
-                )
-                if 0 < min(ahead, behind + 1) <= (_END if has_wires[k] else len(steps)):
-                    _merge(group, k, other)
-        if not _is_later_turn(path, hits, source, field, size):
-            continue
-        nearest, least = k, 1.0
-        for other in order[:rank]:
-            for end in (offsets[other], offsets[other + 1] - 1):
-                mismatch = _mismatch(helix_of(steps[end].helix), helix_of(path[0].helix), field)
-                if mismatch < least:
-                    nearest, least = other, mismatch
-        _merge(group, k, nearest)
-    best, leaders = np.zeros(n), np.full(n, -1)
-    for k in range(n):
-        best[group[k]] = max(best[group[k]], scores[k] * has_wires[k])
-    for k in order:
-        leads = scores[k] >= _LEADING_SHARE * best[group[k]] or _is_prompt(
-            steps[offsets[k]].helix, source, field
-        )
-        if leaders[group[k]] < 0 and leads and (has_wires[k] or not best[group[k]]):
-            leaders[group[k]] = k
-    for k in range(n):
-        group[k] = leaders[group[k]]
-    return group
+    """For each track, the one that leads its group. `continues` is as in `WireTracks`.
 
+    A piece that may be a looper's later turn, or else its decay's, is `DROPPED`.
+    """
+    n, size, place = len(scores), 0.0, np.full(len(hits), -1)
+    pieces, starts, dropped = np.zeros(n, _PIECE), np.zeros(n), np.zeros(n, np.bool_)
+    for i in range(len(steps)):
+        place[steps[i].hit] = i
+        size = max(size, math.hypot(steps[i].helix[0] - source[0], steps[i].helix[1] - source[1]))
+    for k in range(n):
+        piece, path = pieces[k], steps[offsets[k] : offsets[k + 1]]
+        piece.start, piece.stop, piece.score, piece.group = offsets[k], offsets[k + 1], scores[k], k
+        _describe(piece, path, hits, source, field, size)
+        starts[k] = from_source(path[0].helix, source)
+    for k in range(n):
+        piece, best, partner = pieces[k], _APART, k
+        link = place[continues[k]] if continues[k] >= 0 else -1
+        for j in range(n):
+            other, relation = pieces[j], _APART
+            # A weak piece goes with a better one, and any other with an earlier one.
+            if other.score > piece.score if piece.weak else starts[j] < starts[k]:
+                relation = _relation(piece, other, steps, hits, field, cell)
+            if other.start <= link < other.stop and _continues(piece, other, link, steps, field):
+                relation = _SAME + 1
+            if relation > best:
+                best, partner = relation, j
+        dropped[k] = best == _DOUBTFUL
+        if best >= _SAME:
+            old, new = piece.group, pieces[partner].group
+            for other in pieces:
+                other.group = new if other.group == old else other.group
 
-@inline
-def _merge(group: Array, first: int, second: int) -> None:
-    old, new = group[first], group[second]
-    for k in range(len(group)):
-        group[k] = new if group[k] == old else group[k]
+    most, leaders = np.zeros(n), np.full(n, -1)
+    for piece in pieces:
+        most[piece.group] = max(most[piece.group], piece.score * (piece.wires > 0))
+    for k in sorted_order(starts):
+        piece, rival = pieces[k], most[pieces[k].group]
+        leads = piece.score >= _LEADING_SHARE * rival or piece.prompt
+        if leaders[piece.group] < 0 and leads and (piece.wires or not rival):
+            leaders[piece.group] = k
+    result = np.full(n, DROPPED)
+    for k in range(n):
+        if not dropped[leaders[pieces[k].group]]:
+            result[k] = leaders[pieces[k].group]
+    return result
 
 
 @inner
-def _is_prompt(start: Array, source: Vector, field: float) -> bool:
-    helix = helix_of(start)
-    helix = advance(helix, arc_to_point(helix, source[0], source[1], field), field)
-    across = math.hypot(helix.x - source[0], helix.y - source[1])
-    return math.hypot(across, helix.z - source[2]) < _PROMPT
-
-
-@inner
-def _is_later_turn(path: Array, hits: Array, source: Vector, field: float, size: float) -> bool:
-    """Whether it could be: it has wires, curls within the detector, and begins at no source."""
-    n_wires = 0
+def _describe(
+    piece: Record, path: Array, hits: Array, source: Vector, field: float, size: float
+) -> None:
     for step in path:
-        n_wires += hits[step.hit].on_wire
-    curls = circle(helix_of(path[0].helix), field)[2] < size
-    return n_wires >= _FEWEST_WIRES and curls and not _is_prompt(path[0].helix, source, field)
+        piece.wires += hits[step.hit].on_wire
+    first = helix_of(path[0].helix)
+    bend = abs(curvature(helix_of(path[len(path) // 2].helix), field))
+    piece.weak = piece.wires < _WEAK_HITS
+    piece.curls = bend * size > 1 and bend * (path[-1].arc - path[0].arc) > _LEAST_TURN
+    near = advance(first, arc_to_point(first, source[0], source[1], field), field)
+    across = math.hypot(near.x - source[0], near.y - source[1])
+    piece.prompt = math.hypot(across, near.z - source[2]) < _PROMPT
 
 
 @inline
-def _mismatch(first: Helix, second: Helix, field: float) -> float:
-    """Under 1 if two states may lie on one looper, whichever way each of them runs."""
-    (x, y, radius), (other_x, other_y, other_radius) = circle(first, field), circle(second, field)
-    climb = math.copysign(1, first.q_over_pt) * first.tan_lambda
-    other_climb = math.copysign(1, second.q_over_pt) * second.tan_lambda
-    return (
-        (math.log(other_radius / radius) / _RADIUS_CHANGE) ** 2
-        + ((x - other_x) ** 2 + (y - other_y) ** 2) / (_CENTRE_SHIFT * radius) ** 2
-        + ((climb - other_climb) / (_DIP_CHANGE + _RELATIVE_DIP_CHANGE * abs(climb))) ** 2
-    )
+def _sample(piece: Record, k: int, steps: Array) -> Record:
+    return steps[piece.start + k * (piece.stop - piece.start - 1) // (_SAMPLES - 1)]
+
+
+@inner
+def _continues(piece: Record, other: Record, link: int, steps: Array, field: float) -> bool:
+    """Whether a piece whose candidate ran along this step of another is the same particle's."""
+    if piece.wires == 0:
+        return True
+    if min(other.stop - link, link - other.start + 1) > _END:
+        return False
+    own = helix_of(steps[link].helix)
+    ends = helix_of(steps[piece.start].helix), helix_of(steps[piece.stop - 1].helix)
+    return not field or piece.weak or other.weak or _agree(own, ends[0]) or _agree(own, ends[1])
+
+
+@inline
+def _agree(first: Helix, second: Helix) -> bool:
+    return abs(abs(first.q_over_pt / second.q_over_pt) - 1) < _RADIUS_CHANGE
+
+
+@inner
+def _relation(
+    piece: Record, other: Record, steps: Array, hits: Array, field: float, cell: float
+) -> int:
+    if piece.prompt and (piece.wires or not other.curls):
+        return _APART
+    if piece.weak and piece.wires and _lies_beyond(piece, other, steps, hits, field, cell):
+        return _SAME
+    if not other.curls or (piece.prompt and not other.prompt):
+        return _APART
+    relation = _APART
+    for k in range(_SAMPLES):
+        helix = helix_of(_sample(other, k, steps).helix)
+        if not _lies_on_circle(piece, helix, steps, field, cell):
+            continue
+        if piece.weak and piece.wires:
+            return _SAME
+        for end in (piece.start, piece.stop - 1):
+            own = helix_of(steps[end].helix)
+            # Whichever way a helix is flown, it climbs alike for each turn to the left.
+            climb = math.copysign(1, helix.q_over_pt) * helix.tan_lambda
+            change = climb - math.copysign(1, own.q_over_pt) * own.tan_lambda
+            if abs(change) < _DIP_CHANGE + _RELATIVE_DIP_CHANGE * abs(climb):
+                is_same = _agree(own, helix) or not piece.wires
+                relation = max(relation, _SAME if is_same else _DOUBTFUL)
+    return relation
+
+
+@inline
+def _lies_on_circle(piece: Record, helix: Helix, steps: Array, field: float, cell: float) -> bool:
+    x, y, radius = circle(helix, field)
+    worst_angle = 0.0
+    for k in range(_SAMPLES):
+        own = helix_of(_sample(piece, k, steps).helix)
+        distance = math.hypot(own.x - x, own.y - y)
+        if not abs(distance - radius) < _OFF_CIRCLE * radius + cell:
+            return False
+        outward = (own.x - x) * own.cos_phi + (own.y - y) * own.sin_phi
+        worst_angle = max(worst_angle, abs(outward) / distance)
+    return worst_angle < _OFF_TANGENT
+
+
+@inline
+def _lies_beyond(
+    piece: Record, other: Record, steps: Array, hits: Array, field: float, cell: float
+) -> bool:
+    """Whether the other, carried on from one of its ends, crosses the cells of this piece."""
+    for is_last in range(2 * (not other.weak)):
+        helix, n = helix_of(steps[other.stop - 1 if is_last else other.start].helix), 0
+        for k in range(_SAMPLES):
+            step = _sample(piece, k, steps)
+            arc = arc_to_point(helix, step.helix[0], step.helix[1], field)
+            miss = gap_to_wire(advance(helix, arc, field), hits[step.hit])[1]
+            is_near = abs(miss) < cell + 0.03 * abs(arc) or not hits[step.hit].on_wire
+            n += is_near and (2 * is_last - 1) * arc > -cell
+        if n == _SAMPLES:
+            return True
+    return False

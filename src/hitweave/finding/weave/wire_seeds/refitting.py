@@ -26,10 +26,10 @@ def refilter_all(steps: Array, offsets: Array, wires: Array, chamber: Chamber) -
 
 
 @kernel
-def ends_of(steps: Array, offsets: Array, wires: Array, chamber: Chamber) -> Array:
+def ends_of(steps: Array, offsets: Array, origins: Array, wires: Array, chamber: Chamber) -> Array:
     """For each path of `STEP`, its state at the first and at the last hit, both leading away.
 
-    The errors allow for a wall there.
+    The errors allow for a wall there. A path that has an origin needs no state at its start.
     """
     ends, work = np.zeros((len(offsets) - 1, 2), END), np.zeros(1, TRANSPORT)
     near = np.zeros(_END_HITS, WIRE_STEP)
@@ -39,6 +39,8 @@ def ends_of(steps: Array, offsets: Array, wires: Array, chamber: Chamber) -> Arr
             ends[k // 2, k % 2],
             k % 2,
         )
+        if origins[k // 2] >= 0 and not is_last:
+            continue
         n, sense = min(len(path), _END_HITS), 2 * is_last - 1
         first = len(path) - n if is_last else n - 1
         for i in range(n):

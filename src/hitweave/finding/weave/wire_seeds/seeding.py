@@ -4,16 +4,14 @@ import math
 
 from hitweave.events.collection import Array
 from hitweave.finding.weave.wire_seeds.chamber import Chamber
-from hitweave.finding.weave.wire_seeds.filtering import refilter
+from hitweave.finding.weave.wire_seeds.filtering import carry, refilter
 from hitweave.finding.weave.wire_seeds.following import Beam, add_node, enlist
 from hitweave.finding.weave.wire_seeds.grid import Grid
 from hitweave.finding.weave.wire_seeds.stereo import add_places, list_crossing, pierce, reach_of
 from hitweave.finding.weave.wire_seeds.triplets import line_of, side_of, try_sides
 from hitweave.fitting.kalman import update
-from hitweave.fitting.paths import is_sane, keep_helix
+from hitweave.fitting.paths import helix_of, is_sane, keep_helix
 from hitweave.jit.kernel import Record, inner
-from hitweave.physics.helix import Helix
-from hitweave.propagation.matrices import set_diagonal
 
 Triplet = tuple[int, int, int]
 _SIDES_LAG = 5.0  # behind the score of the best choice of sides
@@ -21,8 +19,6 @@ _PLACE_LAG = 0.9
 _PAIRS_A_STRETCH = 20  # of piercings, which take as long to try as a stretch takes to search
 _PLACE_SIGMA, _SLOPE_SIGMA = 1.0, 0.2  # cells, and relative to 1 + slope**2
 _PLACE_GAIN = 4.0  # for the hits that have placed a seed, which its first pass leaves out
-# The errors with which a stiff track leaves sensors, in mm, radians and 1/GeV.
-_ARRIVAL_PLACE, _ARRIVAL_ANGLE, _ARRIVAL_CURVATURE = 0.5, 0.003, 0.05
 _ROOT_SPACING, _MOST_ROOTS = 8.0, 3  # cells by which other wires shift from one root to the next
 
 
@@ -61,17 +57,11 @@ def list_places(
 
 
 @inner
-def plant_arrival(helix: Helix, chamber: Chamber, beam: Beam) -> None:
-    """Start one branch, which has no hit yet."""
+def plant_arrival(arrival: Record, chamber: Chamber, beam: Beam) -> None:
+    """Start one branch, which has no hit yet, and has a wall before it."""
     beam.counts[0] = beam.counts[1] = 0
-    root, scale = add_node(beam, -1, -1, 0, 0.0, 0.0), 1 + abs(helix.q_over_pt)
-    secant2, place2, angle2 = (
-        1 + helix.tan_lambda**2,
-        _ARRIVAL_PLACE**2,
-        (_ARRIVAL_ANGLE * scale) ** 2,
-    )
-    curvature2 = (_ARRIVAL_CURVATURE * scale) ** 2 * (chamber.field != 0)
-    set_diagonal(root.errors, (place2, place2 * secant2, angle2, angle2 * secant2, curvature2))
+    root, helix = add_node(beam, -1, -1, 0, 0.0, 0.0), helix_of(arrival.helix)
+    carry(helix, arrival.errors, 0.0, math.inf, chamber, beam.work[0], root.errors)
     keep_helix(root.helix, helix)
     enlist(beam)
 
