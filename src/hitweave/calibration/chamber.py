@@ -13,13 +13,20 @@ from hitweave.detectors.chamber import GAP_EDGES, ChamberCalibration, HitOdds
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.finding.weave.wire_seeds.filtering import WIRE_STEP
 from hitweave.finding.weave.wire_seeds.finder import Search, search_of
-from hitweave.finding.weave.wire_seeds.first_guess import RESOLUTION_NODES, USUAL_GAPS, first_guess
+from hitweave.finding.weave.wire_seeds.first_guess import (
+    LEAST_SCORE,
+    RESOLUTION_NODES,
+    USUAL_GAPS,
+    first_guess,
+)
 from hitweave.finding.weave.wire_seeds.refitting import nearest_to_axis, refilter_all
 
-_ROUNDS, _TIMED_ROUNDS = 2, 4
+_ROUNDS = 3
 _SURE_SCORE, _SURE_HITS = 14.0, 8
 _FEWEST_HITS = 50  # on sure tracks, below which the first guesses stay
-_TIMED_RESOLUTION = 0.04  # cells, until the drift relation has been fitted
+# In cells, for each round with drift times: the least resolution in the middle of a cell. Hits that
+# a wrong relation puts off their tracks must still be found, or it would never be corrected.
+_TIMED_RESOLUTIONS = (0.05, 0.04, 0.035, 0.03, 0.02, 0.01, 0.0)
 _ODDS_BINS, _ODDS_RANGE = 12, (-4.0, 2.0)
 _PRIOR_GAPS, _PRIOR_SHARE = 20, 0.03  # the usual gaps count as so many hits, and such a share
 _MATERIALS = (2e-6, 6e-6, 2e-5, 6e-5, 2e-4, 6e-4, 2e-3)  # radiation lengths per mm
@@ -28,7 +35,7 @@ _SOURCE_RADIUS, _LONGEST_SOURCE = 5.0, 150.0  # mm
 _FEWEST_SWITCHES = 0.04
 _CHANCE_SHARE = 0.002  # of the tracks, which may be chance patterns
 _CHANCE_HITS, _MOST_SHUFFLES, _LOWEST_CHANCE, _TAIL = 10_000, 4, 5.0, 20
-_POOREST = 0.1
+_POOREST, _FAIR = 0.1, 0.2  # shares of the usual score
 _LEAST_SCORES = (8.0, 60.0)
 _PROMPT_SHARE = 0.2  # of all tracks: the least that shows a source
 
@@ -81,10 +88,11 @@ def learn_chamber(
         measurements, offsets, signals, times, field, frame, first_guess(measurements, frame)
     )
     if (timed := np.isfinite(times)).any():
-        resolution = round(_TIMED_RESOLUTION * wires.chamber.cell, 3)
+        resolution = round(_TIMED_RESOLUTIONS[0] * wires.chamber.cell, 3)
         wires = wires.related(even_illumination(times[timed], wires.chamber.cell / 2, resolution))
-        wires = wires.changed(resolution=(resolution,) * RESOLUTION_NODES)
-    for _ in range(_TIMED_ROUNDS if wires.relation else _ROUNDS):
+    for least in _TIMED_RESOLUTIONS if wires.relation else (0.0,) * _ROUNDS:
+        widths = least * wires.chamber.cell * np.linspace(0.5, 1.5, RESOLUTION_NODES)
+        wires = wires.changed(resolution=np.maximum(wires.chamber.resolution, widths).tolist())
         tracks = _tracks(wires, _SURE_SCORE, _SURE_HITS)
         if len(tracks) < _FEWEST_HITS:
             break
@@ -134,9 +142,13 @@ def _with_least_score(wires: Wires, sure: Collection) -> Wires:
     allowed, tail = repeats * _CHANCE_SHARE * max(n_real, 1), scores[-_TAIL:]
     scale = max(np.median(tail - tail[0]) / np.log(2), 1.0)  # of their exponential fall
     least = tail[0] + scale * np.log(len(tail) / allowed)
-    if len(sure):  # noise that is not random still makes tracks, but far poorer than the usual one
-        usual = np.median(np.bincount(sure.group, sure["step"]["gain"]))
+    if usual := wires.chamber.usual_score:
+        # Noise that is not random still makes tracks, but far poorer than the usual one.
         least = max(least, min(_POOREST * usual, _SURE_SCORE))
+        if n_real > 0.7 * len(
+            sure.counts
+        ):  # then the best of the shuffled are tracks that it missed
+            least = min(least, max(_FAIR * usual, LEAST_SCORE))
     return wires.changed(least_score=round(float(np.clip(least, *_LEAST_SCORES)), 1))
 
 
@@ -208,6 +220,7 @@ def _with_frequencies(wires: Wires, tracks: Collection) -> Wires:
         gaps=[float(f"{share:.3g}") for share in gaps / gaps.sum()],
         switches=round(switches.mean(), 3),
         outliers=round(np.clip(np.mean(steps["side"] == 0), 0.01, 0.5), 3),
+        usual_score=round(np.median(np.bincount(tracks.group, tracks["step"]["gain"])), 1),
         hit_odds=[table for table in odds if table],
     )
 

@@ -13,7 +13,8 @@ from hitweave.physics.drift import drift_distance
 _OUTLIERS = 0.004  # per mm: hits whose time belongs to something else
 # How far the constants are expected to lie from where they start. It matters only for few hits.
 _DISTANCE_SIGMA, _RESOLUTION_SIGMA = 0.5, 0.5  # mm, relative
-_SPECTRUM_BINS, _FIRST_NODES = 60, 9
+_SPECTRUM_BINS, _FIRST_NODES = 60, 10
+_CORNER = 1.25  # times half a cell
 
 
 class Crossings(NamedTuple):
@@ -53,8 +54,10 @@ def even_illumination(times: Array, reach: float, resolution: float) -> DriftRel
     signal = counts - (np.median(counts[: rise - 1]) if rise > 3 else 0.0)
     signal[: max(rise - 2, 0)] = 0
     total = np.maximum.accumulate(np.cumsum([0.0, *signal])) + np.linspace(0, 1e-3, len(edges))
-    shares = np.linspace(0, 1, _FIRST_NODES)
-    nodes = np.interp((0.005 + 0.975 * shares) * total[-1], total, edges)
+    # The last node is for the corners of the cells, which few tracks cross.
+    shares = np.append(np.linspace(0.005, 0.95, _FIRST_NODES - 1), 0.999)
+    nodes = np.interp(shares * total[-1], total, edges)
+    shares[-1] = _CORNER
     return DriftRelation(
         first_layer=0,
         time=(nodes + 0.02 * np.arange(_FIRST_NODES)).round(2).tolist(),

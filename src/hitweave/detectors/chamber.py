@@ -49,6 +49,7 @@ class ChamberCalibration(Settings):
     # How often the path from hit to hit falls in each bin of `GAP_EDGES`.
     gaps: Annotated[tuple[PositiveFloat, ...], Field(min_length=_N_GAPS, max_length=_N_GAPS)]
     least_score: float  # of a track that is found from its wires alone
+    usual_score: PositiveFloat | None = None  # the median of the sure ones
     hit_odds: tuple[HitOdds, ...] = ()
     source: tuple[float, float, float] = (0.0, 0.0, 0.0)
     source_length: PositiveFloat | None = None  # its sigma along the axis, if tracks come from it

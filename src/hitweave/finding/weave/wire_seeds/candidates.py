@@ -8,7 +8,7 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.finding.sorting import sorted_order
 from hitweave.finding.weave.wire_seeds.chamber import Chamber
-from hitweave.finding.weave.wire_seeds.filtering import WIRE_STEP, YOUNG, is_from_source, refilter
+from hitweave.finding.weave.wire_seeds.filtering import WIRE_STEP, is_from_source, refilter
 from hitweave.finding.weave.wire_seeds.following import (
     Beam,
     add_node,
@@ -35,14 +35,15 @@ _LEAST_SEED = -2.0
 _FIRST_HITS = 20  # after which a seed's state is good enough to look for the track's ends
 _SOME_SWITCHES, _MOST_SWITCHES = 0.25, 0.45
 _LEAST_START, _LEAST_PLACED, _LEAST_SCORE = 1.0, 8.0, 4.0
-_PATIENCE, _PATIENCE_IF_PLACED = 150, 20  # see `follow`
+_PATIENCE_IF_PLACED = 20  # see `follow`
+_FEW_WIRES = 300
 _TRIED_ENOUGH = 2
 _LOOSE = 3.0  # cells
-_SURE_SCORE = 15.0  # of a candidate whose hits seed no more
+SURE_SCORE = 15.0
 _REUSE = 8.0  # on the covariance, as a pass takes the hits of the pass before it again
 _FRUITLESS = 6000  # stretches without a new sure track, after which the worse seeds are left
 _CURLING = 90.0  # off the score of a track that turns by a radian in each cell
-_STEPS_A_WIRE = 4
+_STEPS_A_WIRE, _SPARE_STEPS = 4, 1000
 _ALL = 1 << 30
 
 
@@ -58,9 +59,9 @@ class WireCandidates(NamedTuple):
 def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCandidates:
     """One event's. `arrivals` are the `END`s with which tracks leave the sensors before it."""
     grid, beam, n = grid_of(wires, chamber.cell), beam_for(len(wires)), 0
-    neighbours = link_neighbours(wires, grid, chamber.cell)
-    steps = np.empty(_STEPS_A_WIRE * len(wires) + YOUNG, WIRE_STEP)
-    offsets, origins = np.full(len(wires) + 2, 0), np.full(len(wires) + 2, -1)
+    neighbours = link_neighbours(wires, chamber.cell)
+    steps = np.empty(_STEPS_A_WIRE * len(wires) + _SPARE_STEPS, WIRE_STEP)
+    offsets, origins = np.full(len(steps) // 4, 0), np.full(len(steps) // 4, -1)
     for k in range(len(arrivals)):
         plant_arrival(arrivals[k], chamber, beam)
         best = follow(wires, grid, chamber, 0.0, _ALL, _PATIENCE_IF_PLACED, beam)
@@ -69,52 +70,55 @@ def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCand
             own = steps[offsets[n] : offsets[n] + min(end.n_hits - 1, len(wires))]
             trace_states(best, wires, chamber.field, beam, own)
             origins[n] = k
-            n = _keep(own, end.score, wires, offsets, n)
+            n = _keep(own, end.score, wires, chamber, offsets, n)
             origins[n] = -1
 
     worth, tried = np.full(len(wires), np.inf), np.zeros(len(wires), np.int32)
     for row in range(len(wires)):
         if wires[row].owner < 0:
-            worth[row] = -best_triplet(wires, row, neighbours[row], chamber)[2]
-    order = sorted_order(worth)
+            worth[row] = -best_triplet(wires, row, neighbours[row], np.inf, chamber)[2]
+    order, below, rivals = sorted_order(worth), np.full(len(wires), np.inf), np.zeros(len(wires))
     # With two directions of wires, one track's hits in the first and another's in the second also
     # make a helix. It misses the source, so the tracks from there take their hits first.
     has_source = math.isfinite(chamber.source_length) and len(arrivals) == 0
-    for sweep in range(0 if chamber.switches > _SOME_SWITCHES and has_source else 1, 2):
-        tried[:], fruitful = 0, beam.counts[3]
+    first_sweep = 0 if chamber.switches > _SOME_SWITCHES and has_source else 1
+    # Where layers are few, a wire's best triplet is often wrong, so later sweeps try the next best.
+    for sweep in range(first_sweep, 1 + chamber.sweeps):
+        tried[:], budget = 0, beam.counts[3] + chamber.t[0]
         for row in order:
-            if -worth[row] < _LEAST_SEED or beam.counts[3] > fruitful + _FRUITLESS:
+            if -worth[row] < _LEAST_SEED or beam.counts[3] > budget:
                 break
-            if wires[row].owner >= 0 or tried[row] >= _TRIED_ENOUGH:
+            if wires[row].owner >= 0 or (tried[row] >= _TRIED_ENOUGH and sweep < 2):
                 continue
-            first, last, score = best_triplet(wires, row, neighbours[row], chamber)
+            first, last, score = best_triplet(wires, row, neighbours[row], below[row], chamber)
             if score < _LEAST_SEED or not _has_room(steps, offsets[n], wires):
                 continue
             tried[first], tried[last] = tried[first] + 1, tried[last] + 1
-            best, spread = _start((first, int(row), last), sweep == 0, wires, grid, chamber, beam)
-            if best < 0:
-                continue
-            own, fresh = steps[offsets[n] :], 0.0
-            length, score = _grow(best, spread, wires, grid, chamber, beam, own)
+            below[row] = score if sweep else np.inf
+            seed, own, fresh, is_new = (first, int(row), last), steps[offsets[n] :], 0.0, False
+            length, score = _best_path(seed, sweep == 0, wires, grid, chamber, beam, own)
             for step in own[:length]:
                 tried[step.hit] += 1
                 fresh += step.gain if wires[step.hit].owner < 0 else min(step.gain, 0.0)
-            fruitful = beam.counts[3] if fresh > _SURE_SCORE else fruitful
-            n = _keep(own[:length], score, wires, offsets, n)
+                is_new |= score > rivals[step.hit] + 0.1
+                rivals[step.hit] = max(rivals[step.hit], score)
+            if fresh > SURE_SCORE and is_new:
+                budget = max(budget, beam.counts[3] + min(chamber.t[1] * fresh, chamber.t[0]))
+            n = _keep(own[:length], score * is_new, wires, chamber, offsets, n)
     return WireCandidates(offsets[: n + 1], steps[: offsets[n]], origins[:n])
 
 
 @inner
 def _has_room(steps: Array, used: int, wires: Array) -> bool:
-    return used + len(wires) + YOUNG <= len(steps)
+    return used + len(wires) + _FIRST_HITS <= len(steps)
 
 
 @inner
-def _keep(path: Array, score: float, wires: Array, offsets: Array, n: int) -> int:
+def _keep(path: Array, score: float, wires: Array, chamber: Chamber, offsets: Array, n: int) -> int:
     """Count a path that is good enough, and let a sure one own its hits."""
     if not score > _LEAST_SCORE or n + 2 > len(offsets):
         return n
-    for i in range(len(path) * (score > _SURE_SCORE)):
+    for i in range(len(path) * (score > chamber.sure_score)):
         if path[i].side:
             wires[path[i].hit].owner = n
     offsets[n + 1] = offsets[n] + len(path)
@@ -122,30 +126,45 @@ def _keep(path: Array, score: float, wires: Array, offsets: Array, n: int) -> in
 
 
 @inner
-def _start(
-    seed: Triplet, prompt: bool, wires: Array, grid: Grid, chamber: Chamber, beam: Beam
+def _best_path(
+    seed: Triplet,
+    prompt: bool,
+    wires: Array,
+    grid: Grid,
+    chamber: Chamber,
+    beam: Beam,
+    steps: Array,
 ) -> tuple[int, float]:
-    """Follow a seed for a first few hits. Gives the last node or -1, and the seed's spread."""
-    n_places = 0
+    """Try a seed at each likely place, and then anywhere, until it gives a long track."""
+    n_places, length, score = 0, 0, 0.0
     if chamber.switches > _SOME_SWITCHES and chamber.stereo:
         n_places = list_places(seed, prompt, wires, grid, chamber, beam)
-    for k in range(n_places + (not prompt and chamber.switches < _MOST_SWITCHES)):
+    # Where all layers alternate, a place is always found, unless the hits are few.
+    anywhere = chamber.switches < _MOST_SWITCHES or len(wires) < _FEW_WIRES
+    for k in range(n_places + (anywhere and not prompt)):
         spread, patience, least = 0.0, _PATIENCE_IF_PLACED // 2, _LEAST_PLACED
         if k < n_places:
             plant_at(seed, beam.places[k], wires, chamber, beam)
         else:
             spread = plant_anywhere(seed, wires, chamber, beam)
-            patience, least = _PATIENCE, _LEAST_START
+            patience, least = chamber.patience, _LEAST_START
         if beam.counts[1] == 0:
             continue
         best = follow(wires, grid, chamber, spread, _FIRST_HITS, patience, beam)
         end, work = beam.nodes[best], beam.work[0]
+        helix = helix_of(end.helix)
         if end.score < least:
             continue
-        helix = helix_of(end.helix)
-        if not prompt or is_from_source(helix, end.errors, chamber, work, beam.predicted):
-            return best, spread
-    return -1, 0.0
+        if prompt and not is_from_source(helix, end.errors, chamber, work, beam.predicted):
+            continue
+        n, new = _grow(best, spread, wires, grid, chamber, beam, steps[length:])
+        if new > score:
+            for i in range(n):
+                steps[i] = steps[length + i]
+            length, score = n, new
+        if length >= _FIRST_HITS:
+            break
+    return length, score
 
 
 @inner
@@ -153,7 +172,7 @@ def _grow(
     best: int, spread: float, wires: Array, grid: Grid, chamber: Chamber, beam: Beam, steps: Array
 ) -> tuple[int, float]:
     """From this node go back to one end, and then to the other. Gives the hits and the score."""
-    patience = _PATIENCE if spread else _PATIENCE_IF_PLACED
+    patience = chamber.patience if spread else _PATIENCE_IF_PLACED
     for _ in range(2):
         loose = beam.nodes[best].errors[1, 1] > (_LOOSE * chamber.cell) ** 2
         _turn_round(best, chamber.field, beam)
@@ -165,7 +184,9 @@ def _grow(
     spread = wires[steps[0].hit].half_length
     helix, score = refilter(helix, steps[:n], wires, spread, chamber, beam.work[0], errors)
     # The tighter a curl, the more easily it is threaded through a patch of noise.
-    doubt = _CURLING * chamber.cell * abs(curvature(helix_of(steps[n // 2].helix), chamber.field))
+    doubt = (
+        chamber.t[2] * chamber.cell * abs(curvature(helix_of(steps[n // 2].helix), chamber.field))
+    )
     steps[0].gain -= doubt
     return n, score - doubt if is_sane(helix) else 0.0
 

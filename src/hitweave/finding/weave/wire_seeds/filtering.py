@@ -136,7 +136,7 @@ def refilter(
 
     Fills in the steps and `errors`. Gives the state at the last hit, and the sum of the gains.
     """
-    dip, bent = 1 + helix.tan_lambda**2, chamber.field != 0
+    dip, bent = chamber.t[7] + helix.tan_lambda**2, chamber.field != 0
     q_variance = bent * (Q_SIGMA**2 + helix.q_over_pt**2)
     set_diagonal(errors, (spread * spread, spread * spread, 1.0, dip, q_variance))
     change, score, so_far = (0.0, 0.0, 0.0, 0.0, -helix.q_over_pt), 0.0, 0.0

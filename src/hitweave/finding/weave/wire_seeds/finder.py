@@ -8,13 +8,15 @@ import numpy as np
 
 from hitweave.detectors.chamber import GAP_EDGES, ChamberCalibration
 from hitweave.events.collection import Array
-from hitweave.finding.weave.wire_seeds.candidates import find_candidates
+from hitweave.finding.weave.wire_seeds.candidates import SURE_SCORE, find_candidates
 from hitweave.finding.weave.wire_seeds.chamber import GAP_STEPS, WIRE_HIT, Chamber
 from hitweave.finding.weave.wire_seeds.first_guess import layer_coordinate
 from hitweave.finding.weave.wire_seeds.refitting import END
 from hitweave.finding.weave.wire_seeds.selection import WireTracks, select
 
 SIGNALS = ("charge", "time")  # the columns that may tell a track's hit from noise
+TUNE = np.array([8000.0, 15.0, 90, 150, 60, 7, 4.5, 1, 4, 0.8, 100])  # TUNE
+_SHORT, _SURE_SHARE = 90.0, 0.8  # a usual score; the share of it that makes a short track sure
 _NO_ARRIVALS = np.zeros(0, END)
 
 
@@ -53,6 +55,7 @@ def search_of(
         if table.column in signals:
             wires["odds"] += table.of(signals[table.column])
     x, y, z = (frame @ calibration.source).tolist()
+    is_short = (usual := calibration.usual_score or np.inf) < _SHORT
     chamber = Chamber(
         field=float(field),
         cell=float(calibration.cell),
@@ -60,8 +63,13 @@ def search_of(
         switches=float(calibration.switches),
         radiation_lengths=float(calibration.radiation_lengths),
         outliers=float(calibration.outliers),
+        sure_score=max(_SURE_SHARE * usual, SURE_SCORE) if is_short else SURE_SCORE,
+        sweeps=6 if is_short else 1,
+        lag=10.0 if is_short else TUNE[5],
+        patience=500 if is_short else int(TUNE[3]),
         source=(x, y, z),
         source_length=float(calibration.source_length or np.inf),
+        t=TUNE,  # TUNE
         gaps=_gap_table(calibration.gaps, calibration.cell),
     )
     return Search(wires, chamber, float(calibration.least_score))

@@ -45,16 +45,17 @@ NODE = np.dtype(
 _LIVE = np.dtype([("node", "i4"), ("key", "i4"), ("depth", "f4"), ("value", "f4")])
 MOST_BRANCHES = 96
 _NODES_A_WIRE, _FEWEST_NODES = 6, 4000
-_LAG, _LAG_WHEN_SURE = 7.0, 4.5  # behind the best branch, before and after `YOUNG` hits
+_LAG_WHEN_SURE = 4.5  # behind the best branch, after `YOUNG` hits
 _PATIENCE_WHEN_SURE = 40  # stretches searched since the best score last rose
 _COASTING = 4.0  # the most that a gap may cost a branch that is far behind the best score
 _DROP, _FLOOR = 16.0, -5.0  # the most that a score may fall, and its lowest value
-_STRETCH, _BEHIND, _WIDEST_ROAD, _CIRCUIT = 2.2, 0.3, 20.0, 12.0  # cells
+_STRETCH, _BEHIND, _WIDEST_ROAD, _CIRCUIT = 2.2, 0.3, 60.0, 12.0  # cells
 _LONGEST_TURN = 0.4  # radians in one stretch
 _CROSSED = 0.6  # cells: a track that passes a wire so near may have fired it
 _SHARED_GAIN = 0.4  # the part of its gain that another candidate's hit still gives
 _MOST_SHARED = 40  # such hits in a row, after which the branch is a clone
 _MOST_CROSSING, _MOST_PLACES = 64, 4
+_WIRES_A_STRETCH = 30  # that take as long to examine as the rest of a stretch
 _RECENT = 5  # hits, among which a new one must not be
 
 
@@ -166,7 +167,7 @@ def follow(
         node = beam.nodes[index]
         counts[1] -= 1
         live[first] = live[counts[1]]
-        lag = _LAG_WHEN_SURE if node.n_hits > YOUNG else _LAG
+        lag = _LAG_WHEN_SURE if node.n_hits > YOUNG else chamber.lag
         least = max(beam.nodes[best].score - _DROP, _FLOOR)
         if value < max(top - lag, least):
             continue
@@ -218,7 +219,9 @@ def _search(
         half * s + wide * c + margin,
         half * abs(helix.tan_lambda) + high + margin,
     )
-    for j in range(list_near(wires, grid, (helix.x, helix.y, helix.z), reach, beam.near)):
+    n_near = list_near(wires, grid, (helix.x, helix.y, helix.z), reach, beam.near)
+    beam.counts[3] += n_near // _WIRES_A_STRETCH
+    for j in range(n_near):
         row, wire = beam.near[j], wires[beam.near[j]]
         rest, distance, slopes = passing(helix, wire, chamber.field)
         if not -half <= rest < half:

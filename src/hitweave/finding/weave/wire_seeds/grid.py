@@ -12,7 +12,7 @@ from hitweave.physics.vectors import Vector
 
 _SMALLEST_BOX = 3.0  # cells
 _BOXES_ALONG = 10  # that a usual wire crosses along each axis, at most
-_BOXES_A_WIRE = 30
+_BOXES_A_WIRE, _BOXES_A_POINT = 30, 10
 
 
 class Grid(NamedTuple):
@@ -41,7 +41,9 @@ def grid_of(wires: Array, cell: float) -> Grid:
         density = 1 / size[0], 1 / size[1], 1 / size[2]
         nx, ny = (high[0] - low[0]) * density[0] + 1, (high[1] - low[1]) * density[1] + 1
         nz = (high[2] - low[2]) * density[2] + 1
-        if not nx * ny * nz > _BOXES_A_WIRE * len(wires):
+        if not nx * ny * nz > (_BOXES_A_WIRE if wires[0].half_length else _BOXES_A_POINT) * len(
+            wires
+        ):
             break
         for k in range(3):
             size[k] *= 1.2

@@ -21,6 +21,7 @@ _APART, _DOUBTFUL, _SAME = range(3)
 _PIECE = np.dtype(
     [
         *[(name, "i8") for name in ("start", "stop", "wires", "prompt", "curls", "weak", "group")],
+        ("turn", "f8"),
         ("score", "f8"),
     ]
 )
@@ -28,7 +29,9 @@ _END = 4  # hits: a piece continues a track only if it leaves it this near an en
 _WEAK_HITS = 26  # below which a piece's own helix is not trusted
 _SAMPLES = 4  # of a piece's hits, that stand for it
 _LEAST_TURN = 1.0  # radians, of a piece that is known to curl
-_OFF_CIRCLE, _OFF_TANGENT = 0.22, 0.45  # of the radius, and radians, from one turn to another
+_WIDEST_CURL = 0.65  # of the detector's radius
+_SURE_TURN = 2.0  # radians: a track that ends sooner has more likely decayed or scattered
+_OFF_CIRCLE, _OFF_TANGENT = 0.18, 0.45  # of the radius, and radians, from one turn to another
 _RADIUS_CHANGE = 0.08  # of the radius: a decay in flight mostly changes it by more
 _DIP_CHANGE, _RELATIVE_DIP_CHANGE = 0.2, 0.3  # of tan(lambda)
 _PROMPT = 10.0  # mm from the source
@@ -102,7 +105,8 @@ def _describe(
     first = helix_of(path[0].helix)
     bend = abs(curvature(helix_of(path[len(path) // 2].helix), field))
     piece.weak = piece.wires < _WEAK_HITS
-    piece.curls = bend * size > 1 and bend * (path[-1].arc - path[0].arc) > _LEAST_TURN
+    piece.turn = bend * (path[-1].arc - path[0].arc)
+    piece.curls = bend * size * _WIDEST_CURL > 1 and piece.turn > _LEAST_TURN
     near = advance(first, arc_to_point(first, source[0], source[1], field), field)
     across = math.hypot(near.x - source[0], near.y - source[1])
     piece.prompt = math.hypot(across, near.z - source[2]) < _PROMPT
@@ -116,13 +120,14 @@ def _sample(piece: Record, k: int, steps: Array) -> Record:
 @inner
 def _continues(piece: Record, other: Record, link: int, steps: Array, field: float) -> bool:
     """Whether a piece whose candidate ran along this step of another is the same particle's."""
-    if piece.wires == 0:
-        return True
+    if piece.wires == 0:  # two tracks from the source have their own sensors
+        return not piece.prompt or (other.prompt and other.wires == other.stop - other.start)
     if min(other.stop - link, link - other.start + 1) > _END:
         return False
     own = helix_of(steps[link].helix)
     ends = helix_of(steps[piece.start].helix), helix_of(steps[piece.stop - 1].helix)
-    return not field or piece.weak or other.weak or _agree(own, ends[0]) or _agree(own, ends[1])
+    is_unsure = not field or 3 * piece.wires < other.wires < 6 * _WEAK_HITS or other.weak
+    return is_unsure or _agree(own, ends[0]) or _agree(own, ends[1])
 
 
 @inline
@@ -134,7 +139,7 @@ def _agree(first: Helix, second: Helix) -> bool:
 def _relation(
     piece: Record, other: Record, steps: Array, hits: Array, field: float, cell: float
 ) -> int:
-    if piece.prompt and (piece.wires or not other.curls):
+    if piece.prompt and piece.wires:
         return _APART
     if piece.weak and piece.wires and _lies_beyond(piece, other, steps, hits, field, cell):
         return _SAME
@@ -146,15 +151,16 @@ def _relation(
         if not _lies_on_circle(piece, helix, steps, field, cell):
             continue
         if piece.weak and piece.wires:
-            return _SAME
+            return _DOUBTFUL
         for end in (piece.start, piece.stop - 1):
             own = helix_of(steps[end].helix)
             # Whichever way a helix is flown, it climbs alike for each turn to the left.
             climb = math.copysign(1, helix.q_over_pt) * helix.tan_lambda
             change = climb - math.copysign(1, own.q_over_pt) * own.tan_lambda
             if abs(change) < _DIP_CHANGE + _RELATIVE_DIP_CHANGE * abs(climb):
-                is_same = _agree(own, helix) or not piece.wires
-                relation = max(relation, _SAME if is_same else _DOUBTFUL)
+                if _agree(own, helix) and other.turn > _SURE_TURN:
+                    return _SAME
+                relation = _APART if piece.prompt else _DOUBTFUL
     return relation
 
 
@@ -183,7 +189,7 @@ def _lies_beyond(
             step = _sample(piece, k, steps)
             arc = arc_to_point(helix, step.helix[0], step.helix[1], field)
             miss = gap_to_wire(advance(helix, arc, field), hits[step.hit])[1]
-            is_near = abs(miss) < cell + 0.03 * abs(arc) or not hits[step.hit].on_wire
+            is_near = abs(miss) < 0.6 * cell + 0.02 * abs(arc) or not hits[step.hit].on_wire
             n += is_near and (2 * is_last - 1) * arc > -cell
         if n == _SAMPLES:
             return True

@@ -7,7 +7,7 @@ import numpy as np
 from hitweave.events.collection import Array
 from hitweave.finding.sorting import RISING, make_room
 from hitweave.finding.weave.wire_seeds.chamber import Chamber, gap_odds, in_one_layer, point_on
-from hitweave.finding.weave.wire_seeds.grid import Grid, diagonal, list_near
+from hitweave.finding.weave.wire_seeds.grid import diagonal, grid_of, list_near
 from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix
 from hitweave.physics.units import BENDING
@@ -36,17 +36,24 @@ def is_parallel(wire: Record, other: Record, distance2: float) -> bool:
 
 
 @kernel
-def link_neighbours(wires: Array, grid: Grid, cell: float) -> Array:
+def link_neighbours(wires: Array, cell: float) -> Array:
     """Each wire's nearest parallel wires, padded with -1. Their distances set its `chance`."""
     neighbours = np.full((len(wires), NEIGHBOURS), -1, np.int32)
     near, distances = np.zeros(len(wires) + 1, np.int32), np.zeros(NEIGHBOURS)
+    feet = wires.copy()  # parallel wires are as far apart as their points nearest the origin
+    for foot in feet:
+        foot.origin[0], foot.origin[1], foot.origin[2] = offset_to(foot, (0.0, 0.0, 0.0))
+        foot.half_length = 0.0
+    grid = grid_of(feet, cell)
     farthest = min(diagonal(grid), _LAST_REACH * cell)
     for i in range(len(wires)):
         wire, reach = wires[i], _FIRST_REACH * cell
-        n = _nearest(wires, grid, wire, reach, cell, near, neighbours[i], distances)
-        while n < NEIGHBOURS and reach < farthest:
+        while True:
+            listed = list_near(feet, grid, vector(feet[i].origin), (reach, reach, reach), near)
+            n = _nearest(wires, wire, reach, cell, near[:listed], neighbours[i], distances)
+            if n == NEIGHBOURS or reach >= farthest:
+                break
             reach *= 2.2
-            n = _nearest(wires, grid, wire, reach, cell, near, neighbours[i], distances)
         area = math.pi * (distances[n - 1] if n == NEIGHBOURS else reach * reach)
         wire.chance = math.log(max(n - 1, 1) / area) - wire.odds
     return neighbours
@@ -55,7 +62,6 @@ def link_neighbours(wires: Array, grid: Grid, cell: float) -> Array:
 @inner
 def _nearest(
     wires: Array,
-    grid: Grid,
     wire: Record,
     reach: float,
     cell: float,
@@ -63,13 +69,8 @@ def _nearest(
     rows: Array,
     distances: Array,
 ) -> int:
-    n, middle, u = 0, vector(wire.origin), vector(wire.u)
-    box = (
-        reach * math.sqrt(max(1 - u[0] ** 2, 0.0)),
-        reach * math.sqrt(max(1 - u[1] ** 2, 0.0)),
-        reach * math.sqrt(max(1 - u[2] ** 2, 0.0)),
-    )
-    for j in range(list_near(wires, grid, middle, box, near)):
+    n, middle = 0, vector(wire.origin)
+    for j in range(len(near)):
         other = wires[near[j]]
         offset = offset_to(other, middle)
         distance2 = dot(offset, offset)
@@ -138,24 +139,29 @@ def try_sides(first: Record, middle: Record, last: Record, sides: int, chamber: 
 
 
 @inner
-def best_triplet(wires: Array, row: int, rows: Array, chamber: Chamber) -> tuple[int, int, float]:
-    """The two neighbours, of those on no candidate, that best go with a wire, and their score."""
-    best, middle = (-1, -1, -np.inf), wires[row]
+def score_of(first: Record, middle: Record, last: Record, chamber: Chamber) -> float:
+    """That of the best tangent, if these can be a track's hits in this order."""
+    if in_one_layer(first, middle, chamber) and in_one_layer(last, middle, chamber):
+        return -np.inf
+    back, best = offset_to(first, vector(middle.origin)), -np.inf
+    if dot(back, offset_to(last, vector(middle.origin))) < 0.1 * dot(back, back):
+        for sides in range(8):
+            best = max(best, try_sides(first, middle, last, sides, chamber))
+    return best
+
+
+@inner
+def best_triplet(
+    wires: Array, row: int, rows: Array, below: float, chamber: Chamber
+) -> tuple[int, int, float]:
+    """The two free neighbours that go with a wire to give the best score `below` this; the score."""
+    best = -1, -1, -np.inf
     for i in range(NEIGHBOURS):
         if rows[i] < 0 or wires[rows[i]].owner >= 0:
             continue
-        first = wires[rows[i]]
-        back = offset_to(first, vector(middle.origin))
         for j in range(i + 1, NEIGHBOURS):
-            if rows[j] < 0 or wires[rows[j]].owner >= 0:
-                continue
-            last = wires[rows[j]]
-            if in_one_layer(first, middle, chamber) and in_one_layer(last, middle, chamber):
-                continue
-            if dot(back, offset_to(last, vector(middle.origin))) > 0.1 * dot(back, back):
-                continue
-            for sides in range(8):
-                score = try_sides(first, middle, last, sides, chamber)
-                if score > best[2]:
+            if rows[j] >= 0 and wires[rows[j]].owner < 0:
+                score = score_of(wires[rows[i]], wires[row], wires[rows[j]], chamber)
+                if best[2] < score < below:
                     best = int(rows[i]), int(rows[j]), score
     return best
