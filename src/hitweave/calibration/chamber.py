@@ -26,7 +26,7 @@ _SURE_SCORE, _SURE_HITS = 14.0, 8
 _FEWEST_HITS = 50  # on sure tracks, below which the first guesses stay
 # In cells, for each round with drift times: the least resolution in the middle of a cell. Hits that
 # a wrong relation puts off their tracks must still be found, or it would never be corrected.
-_TIMED_RESOLUTIONS = (0.05, 0.04, 0.035, 0.03, 0.02, 0.01, 0.0)
+_TIMED_RESOLUTIONS = (0.05, 0.035, 0.025, 0.015, 0.0, 0.0)
 _ODDS_BINS, _ODDS_RANGE = 12, (-4.0, 2.0)
 _PRIOR_GAPS, _PRIOR_SHARE = 20, 0.03  # the usual gaps count as so many hits, and such a share
 _MATERIALS = (2e-6, 6e-6, 2e-5, 6e-5, 2e-4, 6e-4, 2e-3)  # radiation lengths per mm
@@ -96,7 +96,7 @@ def learn_chamber(
         tracks = _tracks(wires, _SURE_SCORE, _SURE_HITS)
         if len(tracks) < _FEWEST_HITS:
             break
-        for _ in range(2):
+        for _ in range(3):
             wires = _with_drift(wires, _refiltered(tracks, wires)[0])
         wires = _with_frequencies(_with_source(_with_material(wires, tracks), tracks), tracks)
         wires = replace(wires, score=float(tracks["step"]["gain"].sum()))
@@ -173,7 +173,9 @@ def _with_drift(wires: Wires, steps: Array) -> Wires:
         wires = wires.related(fit_relation(timed, wires.relation, pinned=False))
     nodes = np.linspace(0, wires.chamber.cell / 2, RESOLUTION_NODES)
     sample, start = crossings(wires.measurements["radius"]), np.array(wires.chamber.resolution)
-    return wires.changed(resolution=fit_resolution(sample, nodes, start).tolist())
+    # Half a step, as the errors of the predictions rest on the old resolution.
+    resolution = np.sqrt(0.5 * (start**2 + fit_resolution(sample, nodes, start) ** 2))
+    return wires.changed(resolution=resolution.round(4).tolist())
 
 
 def _with_material(wires: Wires, tracks: Collection) -> Wires:

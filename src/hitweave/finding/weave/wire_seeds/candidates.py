@@ -74,9 +74,13 @@ def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCand
             origins[n] = -1
 
     worth, tried = np.full(len(wires), np.inf), np.zeros(len(wires), np.int32)
+    n_free = 0
     for row in range(len(wires)):
         if wires[row].owner < 0:
+            n_free += 1
             worth[row] = -best_triplet(wires, row, neighbours[row], np.inf, chamber)[2]
+    # The more of an event the tracks from sensors have explained, the less is left to find.
+    effort = chamber.t[0] * (n_free / len(wires)) ** chamber.t[9]
     order, below, rivals = sorted_order(worth), np.full(len(wires), np.inf), np.zeros(len(wires))
     # With two directions of wires, one track's hits in the first and another's in the second also
     # make a helix. It misses the source, so the tracks from there take their hits first.
@@ -84,7 +88,7 @@ def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCand
     first_sweep = 0 if chamber.switches > _SOME_SWITCHES and has_source else 1
     # Where layers are few, a wire's best triplet is often wrong, so later sweeps try the next best.
     for sweep in range(first_sweep, 1 + chamber.sweeps):
-        tried[:], budget = 0, beam.counts[3] + chamber.t[0]
+        tried[:], budget = 0, beam.counts[3] + effort
         for row in order:
             if -worth[row] < _LEAST_SEED or beam.counts[3] > budget:
                 break
@@ -103,7 +107,7 @@ def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCand
                 is_new |= score > rivals[step.hit] + 0.1
                 rivals[step.hit] = max(rivals[step.hit], score)
             if fresh > SURE_SCORE and is_new:
-                budget = max(budget, beam.counts[3] + min(chamber.t[1] * fresh, chamber.t[0]))
+                budget = max(budget, beam.counts[3] + min(chamber.t[1] * fresh, effort))
             n = _keep(own[:length], score * is_new, wires, chamber, offsets, n)
     return WireCandidates(offsets[: n + 1], steps[: offsets[n]], origins[:n])
 

@@ -96,10 +96,16 @@ def fit_odds(residual: float, variance: float) -> tuple[float, float]:
 
 
 @inline
+def _is_run(wire: Record, before: Record, gap: float, chamber: Chamber) -> bool:
+    """Whether the track goes along a layer to this wire, and not between the two."""
+    return in_one_layer(wire, before, chamber) and gap > chamber.t[8] * chamber.cell
+
+
+@inline
 def place_odds(wire: Record, before: Record, gap: float, chamber: Chamber) -> float:
     """The part of a gain that is due to where the wire is. Noise comes in runs along a layer."""
     chance = wire.chance
-    if in_one_layer(wire, before, chamber):
+    if _is_run(wire, before, gap, chamber):
         chance = max(chance, math.log(_RUN / max(gap, chamber.cell) ** 2) - wire.odds)
     return gap_odds(chamber, gap)[0] - chance
 
@@ -156,7 +162,7 @@ def refilter(
             gain = outlier_odds(wire, step.distance, chamber)
         before = wires[steps[max(i - 1, 0)].hit]
         step.gain = gain + place_odds(wire, before, step.gap, chamber) if i else wire.odds
-        if i and in_one_layer(wire, before, chamber):
+        if i and _is_run(wire, before, step.gap, chamber):
             step.gain = min(step.gain, _MOST_IN_A_LAYER + wire.odds)
         score, step.arc = score + step.gain, so_far + rest
         if i >= min(YOUNG, len(steps) - 1):

@@ -15,7 +15,7 @@ from hitweave.finding.weave.wire_seeds.refitting import END
 from hitweave.finding.weave.wire_seeds.selection import WireTracks, select
 
 SIGNALS = ("charge", "time")  # the columns that may tell a track's hit from noise
-TUNE = np.array([8000.0, 15.0, 90, 150, 60, 7, 4.5, 1, 4, 0.8, 100])  # TUNE
+TUNE = np.array([14000.0, 15.0, 60, 80, 60, 7, 4.5, 2, .6, 3, 100])  # TUNE
 _SHORT, _SURE_SHARE = 90.0, 0.8  # a usual score; the share of it that makes a short track sure
 _NO_ARRIVALS = np.zeros(0, END)
 
