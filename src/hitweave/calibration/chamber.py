@@ -110,7 +110,7 @@ def _tracks(wires: Wires, least_score: float, fewest_hits: int) -> Collection:
     search = wires.search()._replace(least_score=least_score)
     steps, counts = [np.zeros(0, WIRE_STEP)], [np.zeros(0, np.int64)]
     for low, high in pairwise(np.unique(wires.offsets)):
-        found = search.of(slice(low, high)).tracks()
+        found = search.of(np.arange(low, high)).tracks()
         found.steps["hit"] += low
         lengths = np.diff(found.offsets)
         sure = lengths >= fewest_hits

@@ -22,6 +22,8 @@ from hitweave.fitting.helix_fit import fit_paths
 from hitweave.fitting.paths import STEP
 from hitweave.propagation.medium import Medium
 
+_SQUARE = 0.01  # radians by which two views may miss a right angle
+_FEWEST_IN_A_VIEW = 4
 _CAUTION = 3.0  # on the covariance with which a track leaves the sensors
 _LEFT_OVER = Selection(
     0.45, 3
@@ -43,9 +45,9 @@ class Chambers:
         self.rows, self.offsets = rows, np.searchsorted(rows, hits.offsets)
         self.is_round = bool(self.calibration and self.calibration.layers == "radius")
         if self.calibration:
-            columns = {name: hits[name][rows] for name in SIGNALS if name in hits}
+            columns = {name: hits[name] for name in SIGNALS if name in hits}
             self.search = search_of(
-                measurements[rows], columns, self.calibration, medium.field, medium.frame
+                measurements, columns, self.calibration, medium.field, medium.frame
             )
 
     def leads(self, k: int) -> bool:
@@ -57,7 +59,11 @@ class Chambers:
         """All tracks of event `k`, from those of its sensors, which are in order of flight."""
         own = slice(*self.offsets[k : k + 2])
         rows = self.rows[own] - self.starts[k]
-        search = self._search(event.hits[rows]) if not self.calibration else self.search.of(own)
+        search = (
+            self._search(event.hits[rows])
+            if not self.calibration
+            else self.search.of(self.rows[own])
+        )
         inner = self._before_wires(tracks, search.wires)
         arriving, arrivals = self._arrivals(inner, event.hits)
         found = search.tracks(arrivals)
@@ -86,7 +92,8 @@ class Chambers:
         rest = Candidates(offsets_of(kept.n_hits), kept.steps, tracks.scores[kept.accepted])
         links = np.concatenate([found.continues, links[kept.accepted]])
         links = np.where(links < 0, -1, rows[links])
-        return self._whole(joined([new, rest]), links, event.hits, search.chamber.cell)
+        tracks = self._whole(joined([new, rest]), links, event.hits, search.chamber.cell)
+        return tracks if self.medium.field else _views_apart(tracks, event.hits)
 
     def _search(self, wires: Array) -> Search:
         """With constants from one event alone, so that the batches do not matter."""
@@ -145,6 +152,26 @@ class Chambers:
         firsts = np.flatnonzero(leads[order])
         scores = np.add.reduceat(tracks.scores[order], firsts)
         return Candidates(np.append(rows.offsets[firsts], len(steps)), steps, scores)
+
+
+def _views_apart(tracks: Candidates, hits: Array) -> Candidates:
+    """With only two views at right angles, nothing says which lines of each belong together."""
+    if len(tracks.scores) < 2 or not hits["on_wire"].all():
+        return tracks
+    axes = hits["u"][tracks.steps["hit"]]
+    cosine = np.abs(np.vecdot(axes, axes[0]))
+    in_second = cosine < _SQUARE
+    others = np.abs(np.vecdot(axes[in_second], axes[in_second][:1]))
+    if (cosine[~in_second] < 1 - _SQUARE**2).any() or (others < 1 - _SQUARE**2).any():
+        return tracks
+    track = Collection(tracks.offsets, {}).group
+    counts = np.bincount(view := 2 * track + in_second)
+    rows = np.argsort(view, kind="stable")
+    rows, kept = (
+        rows[counts[view[rows]] >= _FEWEST_IN_A_VIEW],
+        np.flatnonzero(counts >= _FEWEST_IN_A_VIEW),
+    )
+    return Candidates(offsets_of(counts[kept]), tracks.steps[rows], tracks.scores[kept // 2])
 
 
 def _after(inner: Candidates, origins: Array, tracks: Candidates) -> Candidates:

@@ -19,6 +19,7 @@ from hitweave.finding.weave.wire_seeds.following import (
     trace_states,
 )
 from hitweave.finding.weave.wire_seeds.grid import Grid, grid_of
+from hitweave.finding.weave.wire_seeds.neighbours import feet_of, guess_chances, link_neighbours
 from hitweave.finding.weave.wire_seeds.seeding import (
     Triplet,
     list_places,
@@ -26,7 +27,7 @@ from hitweave.finding.weave.wire_seeds.seeding import (
     plant_arrival,
     plant_at,
 )
-from hitweave.finding.weave.wire_seeds.triplets import best_triplet, link_neighbours
+from hitweave.finding.weave.wire_seeds.triplets import best_triplet
 from hitweave.fitting.paths import helix_of, is_sane, keep_helix
 from hitweave.jit.kernel import inner, kernel
 from hitweave.physics.helix import advance, curvature, turned_round
@@ -41,8 +42,10 @@ _TRIED_ENOUGH = 2
 _LOOSE = 3.0  # cells
 SURE_SCORE = 15.0
 _REUSE = 8.0  # on the covariance, as a pass takes the hits of the pass before it again
-_FRUITLESS = 6000  # stretches without a new sure track, after which the worse seeds are left
-_CURLING = 90.0  # off the score of a track that turns by a radian in each cell
+# Stretches without a new track, after which the worse seeds are left; and those that each unit of a
+# new track's score earns.
+_FRUITLESS, _EARNED = 14_000.0, 10.0
+_CURLING = 60.0  # off the score of a track that turns by a radian in each cell
 _STEPS_A_WIRE, _SPARE_STEPS = 4, 1000
 _ALL = 1 << 30
 
@@ -59,7 +62,9 @@ class WireCandidates(NamedTuple):
 def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCandidates:
     """One event's. `arrivals` are the `END`s with which tracks leave the sensors before it."""
     grid, beam, n = grid_of(wires, chamber.cell), beam_for(len(wires)), 0
-    neighbours = link_neighbours(wires, chamber.cell)
+    feet = feet_of(wires, chamber.cell)
+    if len(arrivals):
+        guess_chances(wires, feet, chamber.cell, beam.near)
     steps = np.empty(_STEPS_A_WIRE * len(wires) + _SPARE_STEPS, WIRE_STEP)
     offsets, origins = np.full(len(steps) // 4, 0), np.full(len(steps) // 4, -1)
     for k in range(len(arrivals)):
@@ -73,6 +78,7 @@ def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCand
             n = _keep(own, end.score, wires, chamber, offsets, n)
             origins[n] = -1
 
+    neighbours = link_neighbours(wires, feet, chamber.cell, beam.near)
     worth, tried = np.full(len(wires), np.inf), np.zeros(len(wires), np.int32)
     n_free = 0
     for row in range(len(wires)):
@@ -80,14 +86,14 @@ def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCand
             n_free += 1
             worth[row] = -best_triplet(wires, row, neighbours[row], np.inf, chamber)[2]
     # The more of an event the tracks from sensors have explained, the less is left to find.
-    effort = chamber.t[0] * (n_free / len(wires)) ** chamber.t[9]
+    effort = _FRUITLESS * (n_free / len(wires)) ** 3
     order, below, rivals = sorted_order(worth), np.full(len(wires), np.inf), np.zeros(len(wires))
     # With two directions of wires, one track's hits in the first and another's in the second also
     # make a helix. It misses the source, so the tracks from there take their hits first.
     has_source = math.isfinite(chamber.source_length) and len(arrivals) == 0
     first_sweep = 0 if chamber.switches > _SOME_SWITCHES and has_source else 1
     # Where layers are few, a wire's best triplet is often wrong, so later sweeps try the next best.
-    for sweep in range(first_sweep, 1 + chamber.sweeps):
+    for sweep in range(first_sweep, 1 + chamber.effort.sweeps):
         tried[:], budget = 0, beam.counts[3] + effort
         for row in order:
             if -worth[row] < _LEAST_SEED or beam.counts[3] > budget:
@@ -107,7 +113,7 @@ def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCand
                 is_new |= score > rivals[step.hit] + 0.1
                 rivals[step.hit] = max(rivals[step.hit], score)
             if fresh > SURE_SCORE and is_new:
-                budget = max(budget, beam.counts[3] + min(chamber.t[1] * fresh, effort))
+                budget = max(budget, beam.counts[3] + min(_EARNED * fresh, effort))
             n = _keep(own[:length], score * is_new, wires, chamber, offsets, n)
     return WireCandidates(offsets[: n + 1], steps[: offsets[n]], origins[:n])
 
@@ -122,7 +128,7 @@ def _keep(path: Array, score: float, wires: Array, chamber: Chamber, offsets: Ar
     """Count a path that is good enough, and let a sure one own its hits."""
     if not score > _LEAST_SCORE or n + 2 > len(offsets):
         return n
-    for i in range(len(path) * (score > chamber.sure_score)):
+    for i in range(len(path) * (score > chamber.effort.sure_score)):
         if path[i].side:
             wires[path[i].hit].owner = n
     offsets[n + 1] = offsets[n] + len(path)
@@ -151,7 +157,7 @@ def _best_path(
             plant_at(seed, beam.places[k], wires, chamber, beam)
         else:
             spread = plant_anywhere(seed, wires, chamber, beam)
-            patience, least = chamber.patience, _LEAST_START
+            patience, least = chamber.effort.patience, _LEAST_START
         if beam.counts[1] == 0:
             continue
         best = follow(wires, grid, chamber, spread, _FIRST_HITS, patience, beam)
@@ -176,7 +182,7 @@ def _grow(
     best: int, spread: float, wires: Array, grid: Grid, chamber: Chamber, beam: Beam, steps: Array
 ) -> tuple[int, float]:
     """From this node go back to one end, and then to the other. Gives the hits and the score."""
-    patience = chamber.patience if spread else _PATIENCE_IF_PLACED
+    patience = chamber.effort.patience if spread else _PATIENCE_IF_PLACED
     for _ in range(2):
         loose = beam.nodes[best].errors[1, 1] > (_LOOSE * chamber.cell) ** 2
         _turn_round(best, chamber.field, beam)
@@ -188,9 +194,7 @@ def _grow(
     spread = wires[steps[0].hit].half_length
     helix, score = refilter(helix, steps[:n], wires, spread, chamber, beam.work[0], errors)
     # The tighter a curl, the more easily it is threaded through a patch of noise.
-    doubt = (
-        chamber.t[2] * chamber.cell * abs(curvature(helix_of(steps[n // 2].helix), chamber.field))
-    )
+    doubt = _CURLING * chamber.cell * abs(curvature(helix_of(steps[n // 2].helix), chamber.field))
     steps[0].gain -= doubt
     return n, score - doubt if is_sane(helix) else 0.0
 

@@ -31,6 +31,13 @@ _SAME_LAYER = 0.1  # cells
 GAP_STEPS = 4  # rows of `Chamber.gaps` for each cell
 
 
+class Effort(NamedTuple):
+    sure_score: float  # of a candidate whose hits seed no more
+    sweeps: int  # over the wires, each of which tries every one's next best triplet
+    lag: float  # by which a young branch may trail the best
+    patience: int  # stretches without a better score, for a seed with no place along its wires
+
+
 class Chamber(NamedTuple):
     """A gap is a track's path from one hit to the next, measured across the wires."""
 
@@ -40,14 +47,9 @@ class Chamber(NamedTuple):
     switches: float  # the share of a track's hits whose wire is not parallel to the one before
     radiation_lengths: float  # per mm of path
     outliers: float  # the share of a track's hits whose drift distance is wrong
-    # The effort of the search, which is greater where tracks have few hits:
-    sure_score: float  # of a candidate whose hits seed no more
-    sweeps: int  # over the wires, each of which tries every one's next best triplet
-    lag: float  # by which a young branch may trail the best
-    patience: int  # stretches without a better score, for a seed with no place along its wires
+    effort: Effort
     source: Vector
     source_length: float  # its sigma along z; infinite if few tracks come from it
-    t: Array  # TUNE
     gaps: Array  # by gap: the log density per mm, and the log probability of a longer one
 
 

@@ -44,6 +44,8 @@ YOUNG = 24  # hits, up to which a track is linearised about one helix
 _FULL_WEIGHT_CHI2 = 4.0  # beyond it the residuals have exponential tails
 _LOSS_PER_ANGLE = 1.5  # the relative error of the momentum from energy loss, per radian scattered
 _WIDE_GAP, _WALL = 6.0, 0.005  # cells, and the radiation lengths that such a gap may hide
+_DIP_VARIANCE = 2.0  # of tan(lambda), before a hit has measured it
+_ALONG_LAYER = 0.6  # cells from one wire to the next
 _RUN = 0.3  # the chance that the next wire of a layer fires with a noise hit
 _MOST_IN_A_LAYER = 0.3  # the gain of such a hit, as crosstalk also copies the drift time
 _SOURCE_WIDTH = 1.0  # mm
@@ -98,7 +100,7 @@ def fit_odds(residual: float, variance: float) -> tuple[float, float]:
 @inline
 def _is_run(wire: Record, before: Record, gap: float, chamber: Chamber) -> bool:
     """Whether the track goes along a layer to this wire, and not between the two."""
-    return in_one_layer(wire, before, chamber) and gap > chamber.t[8] * chamber.cell
+    return in_one_layer(wire, before, chamber) and gap > _ALONG_LAYER * chamber.cell
 
 
 @inline
@@ -142,7 +144,7 @@ def refilter(
 
     Fills in the steps and `errors`. Gives the state at the last hit, and the sum of the gains.
     """
-    dip, bent = chamber.t[7] + helix.tan_lambda**2, chamber.field != 0
+    dip, bent = _DIP_VARIANCE + helix.tan_lambda**2, chamber.field != 0
     q_variance = bent * (Q_SIGMA**2 + helix.q_over_pt**2)
     set_diagonal(errors, (spread * spread, spread * spread, 1.0, dip, q_variance))
     change, score, so_far = (0.0, 0.0, 0.0, 0.0, -helix.q_over_pt), 0.0, 0.0

@@ -9,14 +9,15 @@ import numpy as np
 from hitweave.detectors.chamber import GAP_EDGES, ChamberCalibration
 from hitweave.events.collection import Array
 from hitweave.finding.weave.wire_seeds.candidates import SURE_SCORE, find_candidates
-from hitweave.finding.weave.wire_seeds.chamber import GAP_STEPS, WIRE_HIT, Chamber
+from hitweave.finding.weave.wire_seeds.chamber import GAP_STEPS, WIRE_HIT, Chamber, Effort
 from hitweave.finding.weave.wire_seeds.first_guess import layer_coordinate
 from hitweave.finding.weave.wire_seeds.refitting import END
 from hitweave.finding.weave.wire_seeds.selection import WireTracks, select
 
 SIGNALS = ("charge", "time")  # the columns that may tell a track's hit from noise
-TUNE = np.array([14000.0, 15.0, 60, 80, 60, 7, 4.5, 2, .6, 3, 100])  # TUNE
-_SHORT, _SURE_SHARE = 90.0, 0.8  # a usual score; the share of it that makes a short track sure
+_USUAL_EFFORT, _GREAT_EFFORT = Effort(SURE_SCORE, 1, 7.0, 80), Effort(SURE_SCORE, 6, 10.0, 500)
+_SHORT = 90.0  # the usual score below which tracks have so few hits that they need the latter
+_SURE_SHARE = 0.8  # of that score: one that mixes two particles mostly has less
 _NO_ARRIVALS = np.zeros(0, END)
 
 
@@ -27,8 +28,8 @@ class Search(NamedTuple):
     chamber: Chamber
     least_score: float
 
-    def of(self, rows: Array | slice) -> "Search":
-        return self._replace(wires=self.wires[rows].copy())
+    def of(self, rows: Array) -> "Search":
+        return self._replace(wires=self.wires[rows])
 
     def tracks(self, arrivals: Array = _NO_ARRIVALS) -> WireTracks:
         """The wires must be one event's. `arrivals` is as for `find_candidates`."""
@@ -43,7 +44,7 @@ def search_of(
     field: float,
     frame: Array,
 ) -> Search:
-    """For the measurements of wires, and those of the `SIGNALS` that their hits have."""
+    """For measurements and their hits' `SIGNALS`. Only the rows of wires mean anything."""
     wires, radius = np.zeros(len(measurements), WIRE_HIT), measurements["radius"]
     for name in ("origin", "u", "radius"):
         wires[name] = measurements[name]
@@ -55,7 +56,9 @@ def search_of(
         if table.column in signals:
             wires["odds"] += table.of(signals[table.column])
     x, y, z = (frame @ calibration.source).tolist()
-    is_short = (usual := calibration.usual_score or np.inf) < _SHORT
+    effort = _USUAL_EFFORT
+    if (usual := calibration.usual_score) and usual < _SHORT:
+        effort = _GREAT_EFFORT._replace(sure_score=max(_SURE_SHARE * usual, SURE_SCORE))
     chamber = Chamber(
         field=float(field),
         cell=float(calibration.cell),
@@ -63,13 +66,9 @@ def search_of(
         switches=float(calibration.switches),
         radiation_lengths=float(calibration.radiation_lengths),
         outliers=float(calibration.outliers),
-        sure_score=max(_SURE_SHARE * usual, SURE_SCORE) if is_short else SURE_SCORE,
-        sweeps=6 if is_short else 1,
-        lag=10.0 if is_short else TUNE[5],
-        patience=500 if is_short else int(TUNE[3]),
+        effort=effort,
         source=(x, y, z),
         source_length=float(calibration.source_length or np.inf),
-        t=TUNE,  # TUNE
         gaps=_gap_table(calibration.gaps, calibration.cell),
     )
     return Search(wires, chamber, float(calibration.least_score))

@@ -45,7 +45,9 @@ def layer_coordinate(wires: Array, layers: Layers | None, frame: Array) -> Array
     if layers is None:
         return np.full(len(wires), np.nan)
     if layers == "radius":
-        return np.linalg.norm(np.cross(wires["origin"], wires["u"]), axis=1)
+        x, y, z = wires["origin"].T
+        along = np.einsum("ij,ij->i", wires["origin"], wires["u"])
+        return np.sqrt(np.abs(x * x + y * y + z * z - along * along))
     return np.vecdot(wires["origin"], frame[:, "xyz".index(layers)])
 
 

@@ -167,7 +167,7 @@ def follow(
         node = beam.nodes[index]
         counts[1] -= 1
         live[first] = live[counts[1]]
-        lag = _LAG_WHEN_SURE if node.n_hits > YOUNG else chamber.lag
+        lag = _LAG_WHEN_SURE if node.n_hits > YOUNG else chamber.effort.lag
         least = max(beam.nodes[best].score - _DROP, _FLOOR)
         if value < max(top - lag, least):
             continue

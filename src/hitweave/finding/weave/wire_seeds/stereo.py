@@ -12,7 +12,8 @@ from hitweave.events.collection import Array
 from hitweave.finding.sorting import FALLING, make_room
 from hitweave.finding.weave.wire_seeds.chamber import Chamber, point_on
 from hitweave.finding.weave.wire_seeds.grid import Grid, list_near
-from hitweave.finding.weave.wire_seeds.triplets import is_parallel, line_of, tangent
+from hitweave.finding.weave.wire_seeds.neighbours import is_parallel
+from hitweave.finding.weave.wire_seeds.triplets import line_of, tangent
 from hitweave.jit.kernel import Record, inline, inner
 from hitweave.physics.helix import Helix
 from hitweave.physics.vectors import cross, dot, moved, vector

@@ -5,81 +5,15 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
-from hitweave.finding.sorting import RISING, make_room
 from hitweave.finding.weave.wire_seeds.chamber import Chamber, gap_odds, in_one_layer, point_on
-from hitweave.finding.weave.wire_seeds.grid import diagonal, grid_of, list_near
-from hitweave.jit.kernel import Record, inline, inner, kernel
+from hitweave.finding.weave.wire_seeds.neighbours import NEIGHBOURS, offset_to
+from hitweave.jit.kernel import Record, inline, inner
 from hitweave.physics.helix import Helix
 from hitweave.physics.units import BENDING
 from hitweave.physics.vectors import Vector, cross, dot, moved, norm, scaled, vector
 
-NEIGHBOURS = 6
 Q_SIGMA = 5.0  # 1/GeV: the spread of q/pT that a seed expects
-_PARALLEL = 0.7  # how far two such wires may diverge over half their length, over their distance
-_SAME_WIRE = 0.2  # cells
-_FIRST_REACH, _LAST_REACH = 3.0, 100.0  # cells
 _WORST_CHI2 = 9.0
-
-
-@inline
-def offset_to(wire: Record, point: Vector) -> Vector:
-    """From a point to the nearest place on a wire."""
-    offset = moved(vector(wire.origin), point, -1.0)
-    return moved(offset, vector(wire.u), -dot(offset, vector(wire.u)))
-
-
-@inline
-def is_parallel(wire: Record, other: Record, distance2: float) -> bool:
-    """Whether two wires, this far apart, stay neighbours all along their length."""
-    sine2 = 1 - dot(vector(wire.u), vector(other.u)) ** 2
-    return sine2 * wire.half_length**2 < _PARALLEL**2 * distance2 and sine2 < 0.1
-
-
-@kernel
-def link_neighbours(wires: Array, cell: float) -> Array:
-    """Each wire's nearest parallel wires, padded with -1. Their distances set its `chance`."""
-    neighbours = np.full((len(wires), NEIGHBOURS), -1, np.int32)
-    near, distances = np.zeros(len(wires) + 1, np.int32), np.zeros(NEIGHBOURS)
-    feet = wires.copy()  # parallel wires are as far apart as their points nearest the origin
-    for foot in feet:
-        foot.origin[0], foot.origin[1], foot.origin[2] = offset_to(foot, (0.0, 0.0, 0.0))
-        foot.half_length = 0.0
-    grid = grid_of(feet, cell)
-    farthest = min(diagonal(grid), _LAST_REACH * cell)
-    for i in range(len(wires)):
-        wire, reach = wires[i], _FIRST_REACH * cell
-        while True:
-            listed = list_near(feet, grid, vector(feet[i].origin), (reach, reach, reach), near)
-            n = _nearest(wires, wire, reach, cell, near[:listed], neighbours[i], distances)
-            if n == NEIGHBOURS or reach >= farthest:
-                break
-            reach *= 2.2
-        area = math.pi * (distances[n - 1] if n == NEIGHBOURS else reach * reach)
-        wire.chance = math.log(max(n - 1, 1) / area) - wire.odds
-    return neighbours
-
-
-@inner
-def _nearest(
-    wires: Array,
-    wire: Record,
-    reach: float,
-    cell: float,
-    near: Array,
-    rows: Array,
-    distances: Array,
-) -> int:
-    n, middle = 0, vector(wire.origin)
-    for j in range(len(near)):
-        other = wires[near[j]]
-        offset = offset_to(other, middle)
-        distance2 = dot(offset, offset)
-        if (_SAME_WIRE * cell) ** 2 < distance2 < reach**2 and is_parallel(wire, other, distance2):
-            place = make_room(rows, distances, n, distance2, RISING)
-            if place < NEIGHBOURS:
-                rows[place], distances[place] = near[j], distance2
-            n = min(n + 1, NEIGHBOURS)
-    return n
 
 
 @inline
