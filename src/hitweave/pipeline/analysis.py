@@ -13,6 +13,7 @@ from hitweave.events.events import Events
 from hitweave.events.hypotheses import fit_named, further_fits, prefixed
 from hitweave.fitting.perigee import PERIGEE_COLUMNS, reference_point, with_perigees
 from hitweave.flow.jet_definition import JetDefinition
+from hitweave.pipeline.unmeasured import without_unmeasured
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Analysis:
             from hitweave.pipeline.vertices import with_vertices  # as for jets
 
             events = with_vertices(events, detector)
-        return with_chosen_jets(events, detector, self.jets)
+        return without_unmeasured(with_chosen_jets(events, detector, self.jets))
 
     def _of_tracks(self, events: Events, detector: Detector) -> Events:
         if events.tracks is None or detector.reduced:

@@ -8,9 +8,12 @@ from hitweave.finding.weave.hit_led.candidates import leads
 from hitweave.finding.weave.hit_led.ranking import CANDIDATE_FEATURES, RankerInputs, Ranking
 from hitweave.fitting.paths import reverse
 from hitweave.jit.kernel import kernel
+from hitweave.physics.units import BENDING
 
 _SPREAD = [CANDIDATE_FEATURES.index(name) for name in ("superlayers", "strips")]
 _MIN_SCORE_PER_HIT = 2.7  # four in five such tracks have more, and four in five blobs less
+_BEYOND_DOUBT, _LONGEST_TURN = 150.0, 2.0  # a score; radians
+_OUTER, _STEEP = 0.5, 0.25  # shares: of the chamber's radius, and of a track's length
 
 
 def without_blobs(
@@ -24,6 +27,26 @@ def without_blobs(
     poor = candidates["score"] < _MIN_SCORE_PER_HIT * (candidates["stop"] - candidates["start"])
     blob = blind[candidates["event"]] & confined & poor
     return ranking._replace(keep=np.where(blob, 0, ranking.keep))
+
+
+def with_through_going(
+    ranking: Ranking, candidates: Array, outermost: float, field: float
+) -> Ranking:
+    """Keep a long, stiff candidate that crosses the chamber, as a cosmic muon does, and let it fall.
+
+    The ranker was trained on none. `outermost` is the radius of the last wires.
+    """
+    first, last = candidates["first"], candidates["last"]
+    turn = candidates["arc"] * np.abs(BENDING * field * first[:, 6])
+    ends = np.minimum(np.hypot(*first.T[:2]), np.hypot(*last.T[:2]))
+    inward, outward = (np.vecdot(end[:, :2], end[:, 3:5]) for end in (first, last))
+    crosses = (inward < 0) & (outward > 0) & (turn < _LONGEST_TURN)
+    crosses &= (candidates["score"] > _BEYOND_DOUBT) & (ends > _OUTER * outermost)
+    drop = first[:, 1] - last[:, 1]
+    falls = crosses & (np.abs(drop) > _STEEP * candidates["arc"])
+    return ranking._replace(
+        keep=np.where(crosses, 1, ranking.keep), backwards=np.where(falls, drop < 0, ranking.backwards)
+    )
 
 
 def select_tracks(

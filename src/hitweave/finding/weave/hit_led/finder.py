@@ -12,7 +12,7 @@ from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.finding.amplitudes import lacks_amplitudes, standard_amplitudes
 from hitweave.finding.finder import Found
-from hitweave.finding.weave.hit_led.ambiguity import select_tracks, without_blobs
+from hitweave.finding.weave.hit_led.ambiguity import select_tracks, with_through_going, without_blobs
 from hitweave.finding.weave.hit_led.candidates import ckf_medium, find_candidates
 from hitweave.finding.weave.hit_led.links import Links, score_links
 from hitweave.finding.weave.hit_led.ranking import FEATURES, RankerInputs, rank, ranker_inputs
@@ -80,5 +80,7 @@ class Weave:
         offsets, candidates, steps, inputs = propose(events, detector, links, self.settings, labels)
         ranking = rank(inputs, offsets, self.model)
         ranking = without_blobs(ranking, candidates, inputs, lacks_amplitudes(events.hits))
+        outermost = float(np.hypot(detector.wires["x"], detector.wires["y"]).max(initial=0))
+        ranking = with_through_going(ranking, candidates, outermost, float(detector.field[2]))
         thresholds = self.model.card.networks["ranker"].thresholds
         return select_tracks(candidates, steps, offsets, inputs.rivals, ranking, thresholds)
