@@ -21,7 +21,7 @@ from hitweave.finding.weave.wire_seeds.first_guess import (
 )
 from hitweave.finding.weave.wire_seeds.refitting import nearest_to_axis, refilter_all
 
-_ROUNDS = 3
+_ROUNDS, _FIRST_HITS = 3, 10_000  # the last two rounds take all hits
 _SURE_SCORE, _SURE_HITS = 14.0, 8
 _FEWEST_HITS = 50  # on sure tracks, below which the first guesses stay
 # In cells, for each round with drift times: the least resolution in the middle of a cell. Hits that
@@ -90,12 +90,15 @@ def learn_chamber(
     if (timed := np.isfinite(times)).any():
         resolution = round(_TIMED_RESOLUTIONS[0] * wires.chamber.cell, 3)
         wires = wires.related(even_illumination(times[timed], wires.chamber.cell / 2, resolution))
-    for least in _TIMED_RESOLUTIONS if wires.relation else (0.0,) * _ROUNDS:
+    rounds = _TIMED_RESOLUTIONS if wires.relation else (0.0,) * _ROUNDS
+    few = offsets[: np.searchsorted(offsets, _FIRST_HITS) + 1]
+    for k, least in enumerate(rounds):
+        wires = replace(wires, offsets=few if k < len(rounds) - 2 else offsets)
         widths = least * wires.chamber.cell * np.linspace(0.5, 1.5, RESOLUTION_NODES)
         wires = wires.changed(resolution=np.maximum(wires.chamber.resolution, widths).tolist())
         tracks = _tracks(wires, _SURE_SCORE, _SURE_HITS)
         if len(tracks) < _FEWEST_HITS:
-            break
+            continue
         for _ in range(3):
             wires = _with_drift(wires, _refiltered(tracks, wires)[0])
         wires = _with_frequencies(_with_source(_with_material(wires, tracks), tracks), tracks)
@@ -217,7 +220,8 @@ def _with_frequencies(wires: Wires, tracks: Collection) -> Wires:
     sines = np.linalg.norm(np.cross(axes[1:], axes[:-1]), axis=1)
     switches = np.delete(sines > max(0.15 * wires.chamber.stereo, 0.02), tracks.offsets[1:-1] - 1)
     signals = {"drift_distance": wires.measurements["radius"], **wires.signals}
-    odds = (_odds(name, values[rows], np.delete(values, rows)) for name, values in signals.items())
+    others = np.delete(np.arange(wires.offsets[-1]), rows)
+    odds = (_odds(name, values[rows], values[others]) for name, values in signals.items())
     return wires.changed(
         gaps=[float(f"{share:.3g}") for share in gaps / gaps.sum()],
         switches=round(switches.mean(), 3),

@@ -45,7 +45,8 @@ def with_through_going(
     drop = first[:, 1] - last[:, 1]
     falls = crosses & (np.abs(drop) > _STEEP * candidates["arc"])
     return ranking._replace(
-        keep=np.where(crosses, 1, ranking.keep), backwards=np.where(falls, drop < 0, ranking.backwards)
+        keep=np.where(crosses, 1, ranking.keep),
+        backwards=np.where(falls, drop < 0, ranking.backwards),
     )
 
 

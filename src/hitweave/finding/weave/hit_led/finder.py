@@ -12,7 +12,11 @@ from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.finding.amplitudes import lacks_amplitudes, standard_amplitudes
 from hitweave.finding.finder import Found
-from hitweave.finding.weave.hit_led.ambiguity import select_tracks, with_through_going, without_blobs
+from hitweave.finding.weave.hit_led.ambiguity import (
+    select_tracks,
+    with_through_going,
+    without_blobs,
+)
 from hitweave.finding.weave.hit_led.candidates import ckf_medium, find_candidates
 from hitweave.finding.weave.hit_led.links import Links, score_links
 from hitweave.finding.weave.hit_led.ranking import FEATURES, RankerInputs, rank, ranker_inputs

@@ -47,7 +47,8 @@ _WIDE_GAP, _WALL = 6.0, 0.005  # cells, and the radiation lengths that such a ga
 _DIP_VARIANCE = 2.0  # of tan(lambda), before a hit has measured it
 _ALONG_LAYER = 0.6  # cells from one wire to the next
 _RUN = 0.3  # the chance that the next wire of a layer fires with a noise hit
-_MOST_IN_A_LAYER = 0.3  # the gain of such a hit, as crosstalk also copies the drift time
+# Crosstalk also copies the drift time: to within this many cells, and then a hit gains no more.
+_COPIED, _MOST_IF_COPIED = 0.07, 0.0
 _SOURCE_WIDTH = 1.0  # mm
 _SLOWEST = 0.4  # beta: a slower pion stops, so the track is more likely an electron's
 
@@ -164,8 +165,9 @@ def refilter(
             gain = outlier_odds(wire, step.distance, chamber)
         before = wires[steps[max(i - 1, 0)].hit]
         step.gain = gain + place_odds(wire, before, step.gap, chamber) if i else wire.odds
-        if i and _is_run(wire, before, step.gap, chamber):
-            step.gain = min(step.gain, _MOST_IN_A_LAYER + wire.odds)
+        is_copy = abs(wire.radius - before.radius) < _COPIED * chamber.cell
+        if i and is_copy and _is_run(wire, before, step.gap, chamber):
+            step.gain = min(step.gain, _MOST_IF_COPIED + wire.odds)
         score, step.arc = score + step.gain, so_far + rest
         if i >= min(YOUNG, len(steps) - 1):
             helix, change = shifted(helix, *change), (0.0, 0.0, 0.0, 0.0, 0.0)

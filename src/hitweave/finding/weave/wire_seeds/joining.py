@@ -20,8 +20,10 @@ DROPPED = -1
 _APART, _DOUBTFUL, _SAME = range(3)
 _PIECE = np.dtype(
     [
-        *[(name, "i8") for name in ("start", "stop", "wires", "prompt", "curls", "weak", "group")],
-        ("turn", "f8"),
+        *[
+            (name, "i8")
+            for name in ("start", "stop", "wires", "prompt", "curls", "returns", "weak", "group")
+        ],
         ("score", "f8"),
     ]
 )
@@ -30,7 +32,7 @@ _WEAK_HITS = 26  # below which a piece's own helix is not trusted
 _SAMPLES = 4  # of a piece's hits, that stand for it
 _LEAST_TURN = 1.0  # radians, of a piece that is known to curl
 _WIDEST_CURL = 0.65  # of the detector's radius
-_SURE_TURN = 2.0  # radians: a track that ends sooner has more likely decayed or scattered
+_SURE_TURN = 2.0  # radians: a track that ends sooner, and outward bound, has likely decayed
 _OFF_CIRCLE, _OFF_TANGENT = 0.18, 0.45  # of the radius, and radians, from one turn to another
 _RADIUS_CHANGE = 0.08  # of the radius: a decay in flight mostly changes it by more
 _DIP_CHANGE, _RELATIVE_DIP_CHANGE = 0.2, 0.3  # of tan(lambda)
@@ -105,11 +107,17 @@ def _describe(
     first = helix_of(path[0].helix)
     bend = abs(curvature(helix_of(path[len(path) // 2].helix), field))
     piece.weak = piece.wires < _WEAK_HITS
-    piece.turn = bend * (path[-1].arc - path[0].arc)
-    piece.curls = bend * size * _WIDEST_CURL > 1 and piece.turn > _LEAST_TURN
+    turn, last = bend * (path[-1].arc - path[0].arc), helix_of(path[-1].helix)
+    piece.returns = turn > _SURE_TURN or _outward(first, source) > 0 > _outward(last, source)
+    piece.curls = bend * size * _WIDEST_CURL > 1 and turn > _LEAST_TURN
     near = advance(first, arc_to_point(first, source[0], source[1], field), field)
     across = math.hypot(near.x - source[0], near.y - source[1])
     piece.prompt = math.hypot(across, near.z - source[2]) < _PROMPT
+
+
+@inline
+def _outward(helix: Helix, source: Vector) -> float:
+    return (helix.x - source[0]) * helix.cos_phi + (helix.y - source[1]) * helix.sin_phi
 
 
 @inline
@@ -151,14 +159,14 @@ def _relation(
         if not _lies_on_circle(piece, helix, steps, field, cell):
             continue
         if piece.weak and piece.wires:
-            return _DOUBTFUL
+            relation = _DOUBTFUL
         for end in (piece.start, piece.stop - 1):
             own = helix_of(steps[end].helix)
             # Whichever way a helix is flown, it climbs alike for each turn to the left.
             climb = math.copysign(1, helix.q_over_pt) * helix.tan_lambda
             change = climb - math.copysign(1, own.q_over_pt) * own.tan_lambda
             if abs(change) < _DIP_CHANGE + _RELATIVE_DIP_CHANGE * abs(climb):
-                if _agree(own, helix) and other.turn > _SURE_TURN:
+                if _agree(own, helix) and other.returns:
                     return _SAME
                 relation = _APART if piece.prompt else _DOUBTFUL
     return relation
