@@ -175,7 +175,7 @@ def _views_apart(tracks: Candidates, hits: Array) -> Candidates:
 
 
 def _after(inner: Candidates, origins: Array, tracks: Candidates) -> Candidates:
-    """Let the first of the tracks begin with the steps of their `origins` among the `inner` ones."""
+    """Let the first tracks begin with the steps of their `origins` among the `inner` ones."""
     before = ranges(inner.offsets[origins], np.diff(inner.offsets)[origins])
     steps = inner.steps[before["row"]]
     steps["arc"] -= inner.steps["arc"][inner.offsets[origins + 1] - 1][before.group]

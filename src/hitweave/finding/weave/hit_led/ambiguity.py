@@ -32,7 +32,7 @@ def without_blobs(
 def with_through_going(
     ranking: Ranking, candidates: Array, outermost: float, field: float
 ) -> Ranking:
-    """Keep a long, stiff candidate that crosses the chamber, as a cosmic muon does, and let it fall.
+    """Keep a long, stiff candidate that crosses the chamber, like a cosmic muon, and let it fall.
 
     The ranker was trained on none. `outermost` is the radius of the last wires.
     """

@@ -30,11 +30,12 @@ _PIECE = np.dtype(
 _END = 4  # hits: a piece continues a track only if it leaves it this near an end
 _WEAK_HITS = 26  # below which a piece's own helix is not trusted
 _SAMPLES = 4  # of a piece's hits, that stand for it
-_LEAST_TURN = 1.0  # radians, of a piece that is known to curl
+_LEAST_TURN = 0.7  # radians, of a piece that is known to curl
 _WIDEST_CURL = 0.65  # of the detector's radius
 _SURE_TURN = 2.0  # radians: a track that ends sooner, and outward bound, has likely decayed
 _OFF_CIRCLE, _OFF_TANGENT = 0.18, 0.45  # of the radius, and radians, from one turn to another
 _RADIUS_CHANGE = 0.08  # of the radius: a decay in flight mostly changes it by more
+_ROUGH_HITS = 9  # that leave a curvature wholly unsure
 _DIP_CHANGE, _RELATIVE_DIP_CHANGE = 0.2, 0.3  # of tan(lambda)
 _PROMPT = 10.0  # mm from the source
 _LEADING_SHARE = 0.2  # of the best piece's score, which the leader must have
@@ -135,12 +136,15 @@ def _continues(piece: Record, other: Record, link: int, steps: Array, field: flo
     own = helix_of(steps[link].helix)
     ends = helix_of(steps[piece.start].helix), helix_of(steps[piece.stop - 1].helix)
     is_unsure = not field or 3 * piece.wires < other.wires < 6 * _WEAK_HITS or other.weak
-    return is_unsure or _agree(own, ends[0]) or _agree(own, ends[1])
+    n = min(piece.wires, other.wires)
+    return is_unsure or _agree(own, ends[0], n) or _agree(own, ends[1], n)
 
 
 @inline
-def _agree(first: Helix, second: Helix) -> bool:
-    return abs(abs(first.q_over_pt / second.q_over_pt) - 1) < _RADIUS_CHANGE
+def _agree(first: Helix, second: Helix, n_hits: int) -> bool:
+    """In curvature, which the shorter of two pieces has from so many hits."""
+    change = abs(abs(first.q_over_pt / second.q_over_pt) - 1)
+    return change < _RADIUS_CHANGE + (_ROUGH_HITS / max(n_hits, _WEAK_HITS)) ** 2 * (n_hits > 0)
 
 
 @inner
@@ -166,9 +170,10 @@ def _relation(
             climb = math.copysign(1, helix.q_over_pt) * helix.tan_lambda
             change = climb - math.copysign(1, own.q_over_pt) * own.tan_lambda
             if abs(change) < _DIP_CHANGE + _RELATIVE_DIP_CHANGE * abs(climb):
-                if _agree(own, helix) and other.returns:
+                if _agree(own, helix, min(piece.wires, other.wires)) and other.returns:
                     return _SAME
-                relation = _APART if piece.prompt else _DOUBTFUL
+                may_yield = not piece.prompt and (other.prompt or piece.score < 2 * other.score)
+                relation = _DOUBTFUL if may_yield else _APART
     return relation
 
 

@@ -88,7 +88,7 @@ def score_of(first: Record, middle: Record, last: Record, chamber: Chamber) -> f
 def best_triplet(
     wires: Array, row: int, rows: Array, below: float, chamber: Chamber
 ) -> tuple[int, int, float]:
-    """The two free neighbours that go with a wire to give the best score `below` this; the score."""
+    """The two free neighbours that give a wire its best score `below` this one, and that score."""
     best = -1, -1, -np.inf
     for i in range(NEIGHBOURS):
         if rows[i] < 0 or wires[rows[i]].owner >= 0:
