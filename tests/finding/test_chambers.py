@@ -59,7 +59,7 @@ def test_a_cosmic_muon_falls(written):
 
 
 def test_tracks_have_their_silicon_and_their_wires(written):
-    hits, field = written(kinds.stereo_chamber, 8)
+    hits, field = written(kinds.stereo_chamber, 25)
     _, score = reconstructed(hits, field)
     assert score.efficiency > 0.97
     assert score.fakes + score.clones < 0.03

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hitweave.events.collection import Array
 from hitweave.events.events import Events
 from hitweave.events.schema import WIRE
 
@@ -36,18 +37,19 @@ def without_unmeasured(events: Events) -> Events:
     if not (lost := np.abs(usual) > _ALONG).any():
         return events
 
-    columns = {}
+    columns: dict[str, Array] = {}
+    is_parallel = np.any(lost, axis=1)
     for name in (prefix + part for prefix in _PREFIXES for part in ("", "p", "direction_")):
         if name + "x" in tracks:
             values = np.stack([tracks[name + k] for k in "xyz"], 1)
             if name.endswith("direction_"):
                 across = values - np.vecdot(values, usual)[:, None] * usual
                 across /= np.linalg.norm(across, axis=1, keepdims=True)
-                values = np.where(lost.any(axis=1)[:, None], across, values).astype(values.dtype)
+                values = np.where(is_parallel.reshape(-1, 1), across, values).astype(values.dtype)
             values[lost] = np.nan
             columns |= {name + k: values[:, i].copy() for i, k in enumerate("xyz")}
     if "z0" in tracks:
         for name in ("z0", "tan_lambda", *(f"perigee_p{k}" for k in "xyz")):
-            unknown = lost[:, "xyz".index(name[-1])] if "_p" in name else lost.any(axis=1)
+            unknown = lost[:, "xyz".index(name[-1])] if "_p" in name else is_parallel
             columns[name] = np.where(unknown, np.nan, tracks[name])
     return replace(events, tracks=tracks.with_columns(**columns))

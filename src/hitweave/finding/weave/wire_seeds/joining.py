@@ -57,7 +57,8 @@ def leaders_of(
     A piece that may be a looper's later turn, or else its decay's, is `DROPPED`.
     """
     n, size, place = len(scores), 0.0, np.full(len(hits), -1)
-    pieces, starts, dropped = np.zeros(n, _PIECE), np.zeros(n), np.zeros(n, np.bool_)
+    pieces: Array = np.zeros(n, _PIECE)
+    starts, dropped = np.zeros(n), np.zeros(n, np.bool_)
     for i in range(len(steps)):
         place[steps[i].hit] = i
         size = max(size, math.hypot(steps[i].helix[0] - source[0], steps[i].helix[1] - source[1]))
