@@ -22,6 +22,7 @@ from hitweave.execution.inputs import Inputs, prepared
 from hitweave.execution.journal import Stopped
 from hitweave.execution.naming import Label
 from hitweave.formats.dataset import parts_of
+from hitweave.formats.flat import files_beside
 from hitweave.formats.flow_source import FlowSource
 from hitweave.formats.folder import Folder
 from hitweave.formats.grouping import batches
@@ -135,7 +136,8 @@ def _cut(whole: _Unread, detector: Detector, n_inputs: int, counted: bool) -> It
         if len({frozenset(files) for files in source.events.values()}) == 1:
             return _folder_events(whole, source)
     elif isinstance(source, str | Path):
-        size = _PACKING * sum(file.stat().st_size for file in files_of(Path(source)))
+        files = [*files_of(Path(source)), *files_beside(Path(source)).values()]
+        size = _PACKING * sum(file.stat().st_size for file in files)
         if size <= CHUNK_BYTES and not counted:
             return [(whole, size, 0)]
         table, parts = open_source(source), file_type(Path(source)).parts

@@ -36,7 +36,7 @@ from hitweave.execution.urls import Downloads, is_url, without_secrets
 from hitweave.formats.authorship import is_submission
 from hitweave.formats.defaults import Setup, implied_setup
 from hitweave.formats.duplicates import without_duplicates
-from hitweave.formats.flat import particles_file
+from hitweave.formats.flat import files_beside
 from hitweave.formats.folder import Folder
 from hitweave.formats.frames import is_table
 from hitweave.formats.ids import IdSet
@@ -73,7 +73,7 @@ class Inputs:
     @property
     def event_files(self) -> list[Path]:
         paths = [Path(source) for source in self.sources if isinstance(source, str | Path)]
-        truth = [file for path in paths if (file := particles_file(path))]
+        truth = [file for path in paths for file in files_beside(path).values()]
         paths = [file for path in paths for file in files_of(path)]
         folders = [source for source in self.sources if isinstance(source, Folder)]
         paths += [file for folder in folders for file in folder.files]

@@ -21,7 +21,7 @@ from hitweave.execution.result import Result
 from hitweave.execution.urls import Downloads, is_url
 from hitweave.formats.arrow import to_arrow
 from hitweave.formats.duplicates import file_id
-from hitweave.formats.flat import particles_file
+from hitweave.formats.flat import files_beside
 from hitweave.formats.folder import Folder
 from hitweave.formats.in_memory import in_memory, is_particles, with_particles
 from hitweave.formats.opening import Source, is_in_memory, open_table
@@ -119,7 +119,7 @@ def with_true_targets(batch: StoredEvents) -> StoredEvents:
 
 
 def locate(inputs: Input | Sequence[Input]) -> Located:
-    """Expand patterns and fetch URLs. A table that is another's truth is no input of its own."""
+    """Expand patterns and fetch URLs. A table that belongs to another is no input of its own."""
     downloads, found = Downloads(), list[Source]()
     for item in sources_of(inputs):
         if is_url(item):
@@ -128,7 +128,8 @@ def locate(inputs: Input | Sequence[Input]) -> Located:
             found += _matches(Path(item)) if isinstance(item, str | Path) else [item]
     if not found:
         raise InputError("There is no input file.")
-    truth = {file_id(own) for s in found if isinstance(s, Path) and (own := particles_file(s))}
+    paths = [source for source in found if isinstance(source, Path)]
+    truth = {file_id(own) for path in paths for own in files_beside(path).values()}
     kept = [s for s in found if not (isinstance(s, Path) and file_id(s) in truth)]
     return Located(kept, downloads)
 

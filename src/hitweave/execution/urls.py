@@ -16,7 +16,7 @@ from urllib.parse import unquote
 
 from hitweave.errors import InputError
 from hitweave.extras import require
-from hitweave.formats.flat import particles_names
+from hitweave.formats.flat import BESIDE, names_beside
 from hitweave.formats.folder import SURFACES, is_part_of_event
 from hitweave.formats.table import reading
 from hitweave.formats.text import open_bytes
@@ -115,7 +115,7 @@ class Downloads:
         is_prefix = (event is not None and not event[2]) or name.endswith("-")
         if not is_prefix:
             self._copy(store, path, query)
-        wanted = [particles_names(name)]
+        wanted = [names_beside(name, part) for part in BESIDE]
         if event:
             ends = (".csv", ".csv.gz")
             wanted += [[f"{event[1]}-{part}{end}" for end in ends] for part in _EVENT_PARTS]

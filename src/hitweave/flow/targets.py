@@ -29,6 +29,9 @@ from hitweave.formats.rows import find_rows
 VISIBLE_FRACTION = 0.1  # of a particle's energy, deposited
 VISIBLE_DEPOSIT = 0.5  # GeV, for a charged particle: a muon leaves no more at any energy
 ENDED = 0x0F000000  # the simulator's status bits for where a particle ended; none: never simulated
+# With no tracks in the file, a charged particle counts as tracked from this pT, hits and layers on.
+TRACKED_PT, TRACKED_HITS, TRACKED_LAYERS = 0.1, 4, 3
+_USUAL_DEPOSIT = 3e-5  # GeV in a tracker hit, where the input gives none
 
 
 def with_targets(events: Events) -> Events:
@@ -40,7 +43,9 @@ def with_targets(events: Events) -> Events:
     lineage = Lineage(start + flow["lineage"]["parent"], start + flow["lineage"]["child"])
     momenta = np.stack([generated[name] for name in ("px", "py", "pz")], axis=1)
     whole = np.column_stack([momenta, np.sqrt((momenta**2).sum(1) + generated["mass"] ** 2)])
-    own_hits, own_tracks = _deposits(events.hits, flow), _track_contributions(flow)
+    own_hits = _deposits(events.hits, flow)
+    has_tracks = "helices" in events.flow
+    own_tracks = _track_contributions(flow) if has_tracks else _ideal_tracks(events.hits, flow)
 
     stable = stable_particles(generated)
     stand_ins = surrogates(stable, lineage, own_hits.totals() > 0)
@@ -74,11 +79,13 @@ def with_targets(events: Events) -> Events:
         host = pick(on_cluster, showers.favourites(), -1)
         guests = np.flatnonzero(accepted & ~kept & (host >= 0))
         np.add.at(vectors, host[guests], vectors[guests])
+        in_calorimeter = showers
     else:  # nothing is known to overlap
         kept |= marked(on_hit, n)
+        in_calorimeter = hits.where(hits.element >= len(events.hits))
 
     # Without tracks to say which particles were measured as charged, each keeps its own class.
-    as_charged = tracked if "helices" in events.flow else charged
+    as_charged = tracked if has_tracks else charged
     rows = np.flatnonzero(kept)
     targets = generated.only(["generator_status", "simulator_status"]).take(rows)
     targets = targets.with_columns(
@@ -88,7 +95,7 @@ def with_targets(events: Events) -> Events:
         **polar(vectors[rows]),
         ispu=generated["ispu"][root[rows]],
         track_weight=tracks.largest()[rows],
-        cluster_weight=showers.totals()[rows],
+        cluster_weight=in_calorimeter.totals()[rows],
     )
     number = np.zeros(n + 1, np.int64)
     number[rows] = targets["particle_number"]
@@ -125,7 +132,7 @@ def _deposits(hits: Collection, flow: dict[str, Collection]) -> Contributions:
     weight = flow["cell_links"]["weight"]
     total = np.bincount(cell + 1, weight, len(cells) + 1)[cell + 1]
     fraction = np.divide(weight, total, out=np.zeros(len(weight)), where=total > 0)
-    in_tracker = pick(hits["energy"], hit, 0.0) if len(hit) else np.zeros(0)
+    in_tracker = pick(hits.columns.get("energy", np.full(len(hits), _USUAL_DEPOSIT)), hit, 0.0)
     return Contributions.summed(
         np.concatenate([tracked, showering]),
         np.concatenate([hit, cell + len(hits)]),
@@ -138,6 +145,21 @@ def _track_contributions(flow: dict[str, Collection]) -> Contributions:
     links, generated, helices = flow["track_links"], flow["generated"], flow["helices"]
     particle, track = _linked(links, generated, helices, "track_id")
     return Contributions.summed(particle, track, links["weight"], (len(generated), len(helices)))
+
+
+def _ideal_tracks(hits: Collection, flow: dict[str, Collection]) -> Contributions:
+    """A perfect track for each particle that left enough hits itself, with the particle's row."""
+    generated, n = flow["generated"], len(flow["generated"])
+    particle, hit = _linked(flow["hit_links"], generated, hits, "hit_id")
+    direct = (particle >= 0) & (hit >= 0)
+    if "particle_id" in hits:  # any other hit is of a secondary that the simulation did not keep
+        direct &= pick(hits["particle_id"], hit, 0) > 0
+    particle, layer = particle[direct], hits.columns.get("layer", hits.place)[hit[direct]]
+    n_layers = np.bincount(np.unique([particle, layer], axis=1)[0], minlength=n)
+    seen = (np.bincount(particle, minlength=n) >= TRACKED_HITS) & (n_layers >= TRACKED_LAYERS)
+    stiff = np.hypot(generated["px"], generated["py"]) > TRACKED_PT
+    rows = np.flatnonzero(seen & stiff & (generated["charge"] != 0))
+    return Contributions(rows, rows, np.ones(len(rows)), (n, n))
 
 
 def _own(tracks: Contributions, direct: Contributions, root: Array) -> Contributions:

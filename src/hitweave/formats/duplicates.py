@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
-from hitweave.formats.flat import particles_file
+from hitweave.formats.flat import files_beside
 from hitweave.formats.folder import Folder
 from hitweave.formats.opening import Source, files_of, is_in_memory
 from hitweave.formats.table import Table
@@ -45,7 +45,7 @@ def _n_files(source: Source) -> int:
     if isinstance(source, Folder):
         return max(map(len, source.events.values()))
     if isinstance(source, Path):
-        return len(files_of(source)) + (particles_file(source) is not None)
+        return len(files_of(source)) + len(files_beside(source))
     return 1
 
 

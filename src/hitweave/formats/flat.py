@@ -1,7 +1,7 @@
-"""The flat hit table: a row for each hit, and `NAME-particles` beside `NAME-hits` as its truth."""
+"""The flat hit table: a row for each hit, with its truth and its cells in tables beside it."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ import pyarrow as pa
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection
 from hitweave.events.schema import PARTICLES
+from hitweave.formats.cell_tables import CellTables, cell_tables
 from hitweave.formats.grouping import grouped
 from hitweave.formats.hits import (
     parent_columns,
@@ -30,38 +31,42 @@ from hitweave.formats.selection import Selection, hit_limit
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 
+BESIDE = ("particles", "cells", "links")
 _PLACE = "row of the event"  # no column of a file has this name
 _ENDINGS = (".parquet", ".csv", ".csv.gz", ".tsv", ".tsv.gz", ".txt", ".txt.gz")
 
 
-def particles_file(path: Path) -> Path | None:
-    """The truth beside a hit table."""
-    return next(filter(Path.is_file, map(path.with_name, particles_names(path.name))), None)
+def files_beside(path: Path) -> dict[str, Path]:
+    """The tables that belong to a hit table, by their part."""
+    names = {part: map(path.with_name, names_beside(path.name, part)) for part in BESIDE}
+    found = {part: next(filter(Path.is_file, own), None) for part, own in names.items()}
+    return {part: file for part, file in found.items() if file}
 
 
-def particles_names(hits_name: str) -> list[str]:
-    """The names that a hit table's truth may have, that in the same format first."""
+def names_beside(hits_name: str, part: str) -> list[str]:
+    """The names that such a table may have, that in the same format first."""
     name, found, ending = hits_name.rpartition("-hits")
     tag = ending.partition(".")[0]
     endings = dict.fromkeys((ending, *(tag + end for end in _ENDINGS)))
-    return [f"{name}-particles{end}" for end in endings] if found else []
+    return [f"{name}-{part}{end}" for end in endings] if found else []
 
 
 def read_flat(
     table: Table, detector: Detector | None, events: Selection, batch_hits: int
 ) -> Iterator[StoredEvents]:
-    file = particles_file(table.path)
-    truth = open_table(file) if file else table.particles
+    files = files_beside(table.path)
+    truth = open_table(files["particles"]) if "particles" in files else table.particles
     columns = PARTICLES | (parent_columns(truth.schema) if truth else {})
     is_raw = has_raw_pixels(table)
     others = partial(unread_of_particles, read=["event_id", *columns])
     with (
         grouped(table, "event_id", hit_limit(detector)) as hits,
         lookup(truth, read_particles, columns, others) if truth else nullcontext() as particles,
+        _calorimeter(files, truth, detector) as calorimeter,
     ):
         empty = np.array(table.empty_events, np.int64)
-        if particles is not None:
-            empty = np.union1d(empty, particles.events_outside(hits.ids()))
+        for other in filter(None, (particles, calorimeter.cells if calorimeter else None)):
+            empty = np.union1d(empty, other.events_outside(hits.ids()))
         hits = hits.with_empty(empty)
         for rows in hits.rows(batch_hits, events):
             t0, rows = event_times(rows), clustered(rows, detector) if is_raw else rows
@@ -69,7 +74,7 @@ def read_flat(
             unknown = {"hits": unread_columns(rows, checked, detector, ["event_id", "t0"])}
             if particles is not None:
                 unknown["particles"] = particles.fetch_others(rows.event_id)
-            yield StoredEvents(
+            batch = StoredEvents(
                 source=table.path.name,
                 event_id=rows.event_id,
                 t0=t0,
@@ -77,6 +82,17 @@ def read_flat(
                 particles=None if particles is None else particles.fetch(rows.event_id),
                 unknown=unknown,
             )
+            yield batch if calorimeter is None else calorimeter.added_to(batch, rows)
+
+
+def _calorimeter(
+    files: Mapping[str, Path], truth: Table | None, detector: Detector | None
+) -> AbstractContextManager[CellTables | None]:
+    """Cells are read only for a detector that has a calorimeter."""
+    if "cells" not in files or detector is None or detector.calorimeter is None:
+        return nullcontext()
+    links = open_table(files["links"]) if "links" in files else None
+    return cell_tables(open_table(files["cells"]), links, truth)
 
 
 def read_numbered(

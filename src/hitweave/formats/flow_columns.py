@@ -15,7 +15,7 @@ from hitweave.formats.stored import unknown_columns
 # No user's own column would have all the fields of one of these.
 _TELLING = ("cells", "helices", "clusters", "candidates", "targets")
 # Each row's place as it was read. By it, fields that NumPy cannot hold follow their rows.
-_READ_AS = "_read_as"
+READ_AS = "_read_as"
 _PLAIN = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
 
 
@@ -38,7 +38,7 @@ def read_flow(rows: Rows, name: str) -> tuple[Collection, pa.Table]:
         if any(is_kind(field.type) for is_kind in _PLAIN) and not column.null_count:
             columns[field.name] = np.array(column)
     if others.num_columns:
-        columns[_READ_AS] = np.arange(len(items))
+        columns[READ_AS] = np.arange(len(items))
     return Collection(items.offsets, columns), others
 
 
@@ -47,8 +47,8 @@ def flow_column(name: str, flow: Mapping[str, Collection], others: pa.Table | No
     rows, schema = flow[name], STORED[name] | LABELS
     own = {k: as_array(v, schema.get(k, v.dtype.type)) for k, v in rows.columns.items()}
     columns = {k: own[k] for k in schema if k in own}
-    if own.pop(_READ_AS, None) is not None and others is not None:
-        taken = others.take(rows[_READ_AS])
+    if own.pop(READ_AS, None) is not None and others is not None:
+        taken = others.take(rows[READ_AS])
         columns |= {k: taken[k].combine_chunks() for k in taken.column_names}
     columns |= own
     if name == "candidates" and "candidate" in flow.get("clusters", ()):

@@ -7,7 +7,7 @@ import numpy as np
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
-from hitweave.events.flow import CANDIDATES, OTHER
+from hitweave.events.flow import CANDIDATES, DEPOSIT, OTHER
 from hitweave.formats.mlpf.classes import particle_class
 from hitweave.formats.mlpf.layouts import HITS, IN_TRACKER, JET, OBJECTS, PARTICLE, Layout
 from hitweave.formats.mlpf.records import Records
@@ -81,6 +81,7 @@ def _hits(events: Events, width: int) -> dict[str, Collection]:
     n = len(events.hits)
     # The narrower versions give tracker hits the calorimeter's kind.
     tracker = {"kind": np.full(n, 1 if width > 12 else 2), "subdetector": np.full(n, IN_TRACKER)}
+    tracker |= {name: np.full(n, -1) for name in DEPOSIT if name not in events.hits}
     cells = events.flow["cells"]
     return {
         "hit_tracker": _seen_from_origin(events.hits.with_columns(**tracker)),
