@@ -14,6 +14,7 @@ from hitweave.events.hypotheses import fit_named, further_fits, prefixed
 from hitweave.fitting.perigee import PERIGEE_COLUMNS, reference_point, with_perigees
 from hitweave.flow.jet_definition import JetDefinition
 from hitweave.pipeline.unmeasured import without_unmeasured
+from hitweave.vertexing.track_times import with_times
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Analysis:
         tracks = with_perigees(events.tracks, detector, point)
         for name in further_fits(tracks.columns):
             tracks = _with_perigees_of(name, tracks, detector, point)
-        return replace(events, tracks=tracks)
+        return with_times(replace(events, tracks=tracks), detector)
 
 
 def _with_perigees_of(

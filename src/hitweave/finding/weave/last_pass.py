@@ -13,6 +13,7 @@ from hitweave.events.collection import Array, offsets_of
 from hitweave.events.events import Events
 from hitweave.finding.finder import Found
 from hitweave.finding.weave.doubtful import FEW_TRACKS, are_doubtful
+from hitweave.physics.units import BENDING
 
 _FEWEST_HITS, _MOST_HITS = 3, 10_000  # of an event, that are searched
 _FEW_FREE_HITS = 3000  # beyond which a few doubtful tracks are not worth the time
@@ -46,6 +47,8 @@ def with_last_pass(found: Found, events: Events, detector: Detector, always: boo
         return found
     from hitweave.finding.weave.general.finder import GeneralWeave  # most runs start without it
 
+    # Or the later turns of a looper would make a second track.
+    doubtful |= searched[event] & (np.abs(BENDING * field * helices[:, 6]) * outermost > 2)
     kept = np.flatnonzero(~doubtful)
     free = searched[hits.group]
     free[found.steps["hit"][np.repeat(~doubtful, lengths)]] = False

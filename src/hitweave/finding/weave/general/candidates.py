@@ -18,7 +18,7 @@ from hitweave.finding.weave.general.branches import (
     workspace,
 )
 from hitweave.finding.weave.general.ckf import follow
-from hitweave.finding.weave.general.source import Source, log_prior, perigee_of
+from hitweave.finding.weave.general.source import Source, log_per_eta_phi, log_prior, perigee_of
 from hitweave.finding.weave.general.surroundings import EventHits
 from hitweave.finding.weave.general.update import (
     go_to_hit,
@@ -45,6 +45,7 @@ _LEAST_SEED_GAIN = -9.0  # of one hit
 # A round ends when its seeds, likeliest first, have led to so many hits and to no good track.
 _PATIENCE, _PATIENCE_A_HIT, _FRUITFUL = 200_000, 25, 12.0
 _FEWEST_LAYERS = 3
+_USUAL_CROWDING = 2.0  # the logarithm of the density of hits, over that of an even spread
 _MOST_BACK, _TURN_BACK = 30, 0.6  # hits and radians, after which the way back starts
 _TRIED_ENOUGH = 3  # candidates with a hit, after which it starts no more
 
@@ -86,6 +87,7 @@ def candidates_of(
         if _is_known(seed, best, tried, scores):
             continue
         last, n_outer, score = _trace(seed, seeds, event, taken, source, medium, outward, work)
+        score += _log_crowding(last, work.trail, event, source, log_tracks)
         if not (score + log_tracks > 0 and _crosses_layers(last, work.trail, event)):
             continue
         if offsets[n] + 2 * len(work.trail) > len(steps):
@@ -112,6 +114,20 @@ def expected_tracks(hits: Array) -> float:
     for hit in hits:
         tracks += 0.01 if hit.on_wire else 0.04 * hit.n_rows
     return tracks
+
+
+@inner
+def _log_crowding(
+    entry: int, trail: Array, event: EventHits, source: Source, log_tracks: float
+) -> float:
+    """How much likelier a track is in this direction, if all its points lie in a jet."""
+    least = np.inf
+    while entry >= 0:
+        row, entry = trail[entry].step.hit, trail[entry].parent
+        if event.hits[row].n_rows == 2:
+            least = min(least, log_per_eta_phi(event.hits[row], event.surroundings[row], source))
+    excess = least - log_tracks - _USUAL_CROWDING
+    return excess if 0 < excess < np.inf and math.isfinite(source.width) else 0.0
 
 
 @inner

@@ -16,7 +16,6 @@ from hitweave.finding.weave.general.candidates import (
     Candidates,
     Seeds,
     candidates_of,
-    expected_tracks,
 )
 from hitweave.finding.weave.general.chambers import Chambers
 from hitweave.finding.weave.general.direction import orient
@@ -119,7 +118,7 @@ class GeneralWeave:
                 taken[:] = _hits_of(tracks, FIRM_SCORE, len(taken))
                 leave_out(_hits_of(tracks, _LIKELY_SCORE, len(taken)), event)
                 event = event._replace(wire_spacing=wire_spacing(tracks, event))
-        if doubt := len(tracks.scores) and added_doubt(tracks.scores, expected_tracks(event.hits)):
+        if doubt := len(tracks.scores) and added_doubt(tracks, event.hits):
             return select(pool, event.hits, max(LEAST_SCORE + doubt, self.least_score))
         return tracks
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from hitweave.events.collection import Array, offsets_of
 from hitweave.finding.ambiguity import Resolved, Selection, resolve_ambiguities
-from hitweave.finding.weave.general.candidates import Candidates
+from hitweave.finding.weave.general.candidates import Candidates, expected_tracks
 from hitweave.finding.weave.general.surroundings import EventHits
 from hitweave.fitting.paths import STEP, helix_of
 from hitweave.jit.kernel import kernel
@@ -14,6 +14,8 @@ from hitweave.jit.kernel import kernel
 LEAST_SCORE = 2.0
 _MOST_SHARED, _FEWEST_HITS = 0.45, 3
 _SIDE_BY_SIDE = 0.02  # radians
+_MANY_TRACKS, _MANY_HITS = 5, 0.2  # chance does not give so many, with this share of all hits
+_DOUBT_AMONG_MANY = 4.0  # as in a jet whose clusters merge
 _ENOUGH_WIRES = 50
 _BEYOND_DOUBT, _FEW, _DOUBT = 25.0, 0.15, 2.3  # a score; a share of the expected tracks; a factor
 
@@ -72,7 +74,9 @@ def wire_spacing(tracks: Candidates, event: EventHits) -> float:
     return max(float(gaps.clip(0, 5 * np.median(gaps)).mean()), event.cell)
 
 
-def added_doubt(scores: Array, expected: float) -> float:
+def added_doubt(tracks: Candidates, hits: Array) -> float:
     """What a track needs beyond the least score, in an event whose hits are mostly not on any."""
-    sure = np.count_nonzero(scores > _BEYOND_DOUBT)
-    return _DOUBT * max(math.log(_FEW * expected / (sure + 0.1)), 0.0)
+    sure, expected = np.count_nonzero(tracks.scores > _BEYOND_DOUBT), expected_tracks(hits)
+    doubt = _DOUBT * max(math.log(_FEW * expected / (sure + 0.1)), 0.0)
+    are_many = len(tracks.scores) >= _MANY_TRACKS and len(tracks.steps) > _MANY_HITS * len(hits)
+    return min(doubt, _DOUBT_AMONG_MANY) if are_many else doubt

@@ -8,10 +8,10 @@ import numpy as np
 from hitweave.detectors.description import Source as DescribedSource
 from hitweave.events.collection import Array
 from hitweave.fitting.paths import helix_of
-from hitweave.jit.kernel import inline, inner, kernel
+from hitweave.jit.kernel import Record, inline, inner, kernel
 from hitweave.physics.helix import Helix, advance, arc_to_point, momentum
 from hitweave.physics.material import scattering_variance
-from hitweave.physics.vectors import Vector
+from hitweave.physics.vectors import Vector, moved, radius, vector
 from hitweave.propagation.medium import Medium
 from hitweave.propagation.parameters import to_detector
 
@@ -81,10 +81,10 @@ def log_prior(
     angle2 = variances[2] / own_secant2 + scattering_variance(momentum(helix), mass, _BEAM_PIPE)
     place = 1 / size**2
     if math.isfinite(source.width):
-        blur2, radius = variances[0] + angle2 * path**2, path / math.sqrt(secant2)
+        blur2, across = variances[0] + angle2 * path**2, path / math.sqrt(secant2)
         prompt = student(perigee.d0, source.width**2 + blur2)
         prompt *= student(perigee.z0, source.length**2 + blur2 * secant2)
-        displaced = student(perigee.d0, source.width**2 + blur2 + (0.15 * radius) ** 2)
+        displaced = student(perigee.d0, source.width**2 + blur2 + (0.15 * across) ** 2)
         displaced *= student(perigee.z0, source.length**2 + blur2 * secant2 + (0.25 * path) ** 2)
         # Decays in flight, and tracks that have curled back.
         far = student(perigee.d0, blur2 + (0.05 * size) ** 2)
@@ -94,6 +94,13 @@ def log_prior(
     if field:
         density *= student(helix.q_over_pt, _USUAL_Q_OVER_PT**2)
     return math.log(density)
+
+
+@inline
+def log_per_eta_phi(point: Record, around: Record, source: Source) -> float:
+    """Of the number of tracks that would give the density around a point in every direction."""
+    across = radius(moved(to_detector(vector(point.origin), source.turn), source.centre, -1.0))
+    return float(around.log_density + math.log(2 * math.pi * _ETA_RANGE * across**2 + 1e-9))
 
 
 @inline

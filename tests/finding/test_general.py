@@ -1,0 +1,112 @@
+"""Tracks from hits alone, graded by a generator and a scorer that share no code with hitweave."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hitweave
+from benchmarks import recorded
+from benchmarks.layouts.generate import write
+from benchmarks.layouts.score import score_file
+from hitweave.finding.weave.general.tree import BOX, along_chord, tree_of
+
+SEED = 7
+
+
+def drawn(kind, folder, n_events, seed=SEED):
+    """The hits' file, the same hits with no labels, and the field."""
+    field, path = write(kind, seed, folder)["field"], folder / f"{kind}-hits.parquet"
+    hits = pd.read_parquet(path).query("event_id < @n_events")
+    hits.to_parquet(path, index=False)
+    return path, hits.drop(columns="particle_id"), field
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_events", "efficiency", "hit_efficiency", "clones"),
+    [
+        ("bare_points", 3, 0.97, 0.9, 0.02),
+        ("pixels_strips", 1, 0.97, 0.9, 0.02),
+        ("straws", 1, 0.93, 0.85, 0.03),
+        ("half_planes", 5, 0.97, 0.9, 0.02),
+        ("cosmic_barrel", 60, 0.98, 0.85, 0.02),
+        ("off_centre", 3, 0.98, 0.85, 0.02),
+        ("loopers", 1, 0.95, 0.85, 0.1),
+    ],
+)
+def test_a_layout_is_reconstructed_from_its_hits(
+    kind, n_events, efficiency, hit_efficiency, clones, tmp_path
+):
+    path, hits, field = drawn(kind, tmp_path, n_events)
+    hitweave.reconstruct(hits, tmp_path / "tracks.parquet", field=field)
+    found = score_file(path, tmp_path / "tracks.parquet")
+    assert found.efficiency >= efficiency and found.hit_efficiency >= hit_efficiency
+    assert found.fakes < 0.02 and found.clones < clones
+    assert not field or found.pt_68 < 0.1
+
+
+@pytest.mark.parametrize(("seed", "efficiency"), [(1, 0.9), (SEED, 0.2)])
+def test_a_jet_gives_few_fakes_even_where_most_of_its_clusters_merge(seed, efficiency, tmp_path):
+    path, hits, field = drawn("jet", tmp_path, 3, seed)
+    hitweave.reconstruct(hits, tmp_path / "tracks.parquet", field=field)
+    found = score_file(path, tmp_path / "tracks.parquet")
+    assert found.efficiency > efficiency and found.fakes < 0.25
+
+
+@pytest.mark.parametrize("kind", ["volume", "turned"])
+def test_hits_that_hold_no_tracks_give_none_and_say_so(kind, tmp_path):
+    _, hits, field = drawn(kind, tmp_path, 2)
+    result = hitweave.reconstruct(hits, field=field)
+    assert result.n_tracks == 0
+    assert "no tracks that could be told from chance" in result.metadata["notes"][0]
+
+
+def test_times_give_a_track_its_direction_and_its_time(tmp_path):
+    _, hits, field = drawn("cosmic_timed", tmp_path, 40)
+    for sign in (1, -1):
+        timed = hits.assign(time=sign * hits["time"])
+        tracks = hitweave.reconstruct(timed, field=field).to_pandas("tracks")
+        assert (sign * tracks["py"] < 0).mean() > 0.9
+        first = tracks.assign(hit_id=tracks["hit_id"].str[0]).merge(
+            timed, on=["event_id", "hit_id"]
+        )
+        pulls = (first["time_x"] - first["time_y"]) / first["sigma_t_y"]
+        assert 0.6 < np.quantile(abs(pulls), 0.68) < 1.4
+        assert (first["sigma_t_x"] < 0.6 * first["sigma_t_y"]).all()
+
+
+def test_the_order_of_rows_and_the_ids_change_nothing(tmp_path):
+    _, hits, field = drawn("pixels_strips", tmp_path, 1)
+    shuffled = hits.sample(frac=1, random_state=0).assign(hit_id=np.arange(len(hits)))
+    one, other = (hitweave.reconstruct(table, field=field).labels() for table in (hits, shuffled))
+    assert one.equals(other.sort_index())
+
+
+def test_the_survey_finds_the_source_where_the_collisions_were(tmp_path):
+    _, hits, field = drawn("off_centre", tmp_path, 4)
+    particles = pd.read_parquet(tmp_path / "off_centre-particles.parquet")
+    true = particles.query("primary and event_id < 4")[["vx", "vy", "vz"]].median()
+    centre = hitweave.survey(hits, field=field).description.source.centre
+    assert (abs(centre - true.to_numpy()) < [0.1, 0.1, 15]).all()
+
+
+def test_the_tree_finds_the_boxes_that_points_along_a_chord_lie_in():
+    rng, boxes, found = np.random.default_rng(0), np.zeros(400, BOX), np.empty(400, np.int32)
+    boxes["low"], boxes["item"] = rng.uniform(-50, 50, (400, 3)), np.arange(400)
+    boxes["high"] = boxes["low"] + rng.uniform(0, 20, (400, 3))
+    tree = tree_of(boxes)
+    for start, end in rng.uniform(-60, 60, (20, 2, 3)):
+        points = np.linspace(start, end, 600)[:, None]
+        outside = np.maximum(boxes["low"] - points, points - boxes["high"]).max(axis=2).min(axis=0)
+        near = set(found[: along_chord(tree, tuple(start), tuple(end), (2.0, 2.0, 2.0), found)])
+        assert set(np.flatnonzero(outside < 2)) <= near <= set(np.flatnonzero(outside < 2.2))
+
+
+def test_recorded_collisions_agree_with_the_experiment(reference_data):
+    hits, theirs = (
+        pd.read_parquet(reference_data / f"cms/collisions-{name}.parquet").query("event_id < 2012")
+        for name in ("hits", "particles")
+    )
+    tracks = recorded.reconstructed(hits, field=recorded.CMS_FIELD)
+    long = recorded.graded(tracks, hits, theirs).query("true_pt > 0.5 and n_hits >= 8")
+    assert long["found"].mean() > 0.92 and len(tracks) < 1.5 * len(theirs)
+    assert ((long["pt"] / long["true_pt"] - 1).abs() < 0.1).mean() > 0.85
