@@ -145,7 +145,6 @@ def test_no_stage_takes_the_middle_of_a_line_for_a_point(table, tmp_path):
         lambda: hitweave.reconstruct(path, **described),
         lambda: hitweave.reconstruct(path, groups="truth", refine=True, **described),
         lambda: hitweave.calibrate(path, **described),
-        lambda: hitweave.show(path, detector="trackml"),
     ):
         with pytest.raises(InputError, match="cannot use hits of the kind strip or wire"):
             command()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from field_maps import ACROSS, ALONG, toroid, write_map
 from matplotlib.image import imread
+from measurement_tables import Track, X, Y, Z, barrel, plane, table_of
 
 import hitweave
 from hitweave.detectors.detector import load_detector
@@ -215,6 +216,55 @@ def test_tracks_in_a_chamber_cross_the_cells_of_their_hits(belle2):
         owner = np.where(kept, judge_tracks(event, belle2).hit_found, -1)
         far += misses(found.points, owner, found.tracks)
     assert len(far) > 2000 and np.quantile(far, 0.97) < 18.2  # a cell; slow curlers stray farther
+
+
+LINES = {
+    "round": [
+        *(barrel("point", radius) for radius in (30, 60)),
+        *(barrel("strip", 150 + 40 * k, 0.1 * (k % 2)) for k in range(3)),
+        *(barrel("wire", 300 + 14 * k, 0.08 * (-1) ** k, 1000.0) for k in range(12)),
+        barrel("strip", 480),
+    ],
+    "tubes across the field": [
+        *(plane("point", X, x, Z, 0.0) for x in (30, 60, 90)),
+        *(plane("wire", X, 150 + 40 * k, (Y, Z)[k % 2], 0.1, 100.0) for k in range(8)),
+    ],
+}
+
+
+@pytest.mark.parametrize("layout", LINES)
+def test_strips_and_wires_are_drawn_where_their_track_passes(layout):
+    track = Track(np.zeros(3), 0.2, 0.4, 1.0, 2.0, 520)
+    table = table_of(np.random.default_rng(3), [track], LINES[layout])
+    (scene,) = hitweave.show(hitweave.reconstruct(table, groups="truth", field=2.0)).scenes
+    found = [marks for marks in scene.marks if marks.sides == ("found",)]
+    (dots,), (curve,) = ([m for m in found if m.shape == shape] for shape in ("dots", "lines"))
+    rows = np.argsort(table["hit_id"])[dots.ids]
+    true, drift = track.at(table["arc"].to_numpy()[rows]), table["drift_distance"].to_numpy()[rows]
+    miss = np.linalg.norm(dots.points - true, axis=1)
+    np.testing.assert_allclose(
+        miss, np.nan_to_num(drift), atol=1.5
+    )  # the fit's error along a strip
+    exact = track.at(np.linspace(0, 520, 5000))
+    assert np.nanmax(np.linalg.norm(curve.points[:-1, None] - exact, axis=2).min(axis=1)) < 7
+    radii = np.concatenate([marks.size for marks in found if marks.shape == "circles"])
+    assert np.isin(radii, drift).all() and len(radii) == {"round": 12}.get(layout, 4)
+
+
+def test_a_hit_on_two_tracks_belongs_to_its_best_and_is_marked_for_the_other(belle2, curler):
+    event = without_truth(curler[0])
+    tracks = event.tracks.take([0, 0]).with_columns(track_id=np.array([3, 2**60]))
+    steps = {k: np.r_[v[:5], v] for k, v in event.track_hits.columns.items()}
+    event = replace(event, tracks=tracks, track_hits=Collection(np.array([0, 5, 45]), steps))
+    scene = scene_of(event, belle2)
+    (shared,) = (marks for marks in scene.marks if marks.kind == "Shared hits")
+    assert shared.ids.tolist() == [100, 99, 98, 97, 96]
+    names = {
+        (scene.items.names[a], scene.items.names[b])
+        for a, b in zip(shared.item, shared.other, strict=True)
+    }
+    assert names == {("track 3", f"track {2**60}")}
+    assert np.linalg.norm(shared.points - curler[1][:5], axis=1).max() < 15
 
 
 def test_planes_are_drawn_from_both_sides(tmp_path):

@@ -27,7 +27,7 @@ from hitweave.events.events import Events
 from hitweave.events.schema import CDC
 from hitweave.reporting.charts import draw_chart
 from hitweave.reporting.plot_numbers import csv_of
-from hitweave.reporting.report import Chart, Look, Panel, Table
+from hitweave.reporting.report import Chart, Image, Look, Panel, Table
 from hitweave.reporting.reports import picture_of, report_files, report_of
 from hitweave.reporting.series import binned, estimate, points
 from hitweave.reporting.terminal import print_report
@@ -183,6 +183,11 @@ def test_a_closed_bin_is_drawn_whole_and_an_open_one_is_saved_as_open():
     assert (angles.x + angles.reach * [[-1], [1]])[:, -1].tolist() == [150, 180]
     last = csv_of(Panel("pT", "Efficiency", [momenta])).splitlines()[-1].split(",")
     assert (last[0], *last[2:5]) == ("'=1+1", "6", "inf", "0.5")
+
+
+def test_a_map_is_saved_by_the_centres_of_its_cells():
+    image = Image(np.array([[0.5], [np.nan]]), (0, 4, 10, 20), "Efficiency")
+    assert csv_of(Panel("u", "v", [], image=image)) == "u,v,Efficiency\n1,15,0.5\n3,15,\n"
 
 
 def test_no_rate_is_printed_with_an_error_of_zero():

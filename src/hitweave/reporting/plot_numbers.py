@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hitweave.reporting.report import Panel, Series
+from hitweave.reporting.report import Image, Panel, Series
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -17,6 +17,8 @@ def csv_of(panel: Panel) -> str:
     names = (panel.x_label or "x", panel.y_label)
     header = ["series", names[0], "bin_low", "bin_high", names[1], "error_below", "error_above"]
     rows = [row for series in panel.series for row in _rows(series, panel)]
+    if panel.image is not None:
+        header, rows = [*names, panel.image.label], [*_cells(panel.image)]
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in [header, *rows])
     return text.getvalue()
@@ -32,6 +34,17 @@ def _rows(series: Series, panel: Panel) -> Iterator[tuple[Any, ...]]:
     places = [panel.ticks[int(at)] for at in x] if panel.ticks else x
     for row in zip(places, *(absent if bins is None else bins), series.y, *errors, strict=True):
         yield series.name or series.look.label, *row
+
+
+def _cells(image: Image) -> Iterator[tuple[Any, ...]]:
+    """Each by its centre."""
+    (left, right, bottom, top), (n_x, n_y) = image.extent, image.values.shape
+    for (i, j), value in np.ndenumerate(image.values):
+        yield (
+            left + (right - left) * (i + 0.5) / n_x,
+            bottom + (top - bottom) * (j + 0.5) / n_y,
+            value,
+        )
 
 
 def _cell(value: Any) -> str:

@@ -11,14 +11,13 @@ from hitweave.detectors.requirements import calorimeter_of
 from hitweave.errors import InputError
 from hitweave.evaluation.grades import has_particles
 from hitweave.events.events import Events
-from hitweave.events.hit_kinds import require_points
 from hitweave.formats.collections import is_result
 from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.reporting.event.findings import KINDS, Finding
 from hitweave.reporting.event.outline import outline
 from hitweave.reporting.event.placement import place
 from hitweave.reporting.event.reasons import track_findings
-from hitweave.reporting.event.scene import FOUND, TRUE, Items, Scene
+from hitweave.reporting.event.scene import CONSTITUENTS, FOUND, TRUE, Items, Scene
 from hitweave.reporting.event.track_marks import track_marks
 from hitweave.reporting.event.verdicts import is_tracked, judge_candidates, judge_tracks
 from hitweave.reporting.event.vertex_marks import vertex_marks
@@ -68,11 +67,10 @@ def scene_of(event: Events, detector: Detector) -> Scene:
 
 def _as_shown(event: Events, detector: Detector) -> tuple[Events, str]:
     """The event with only the truth that `evaluate` would grade; its reconstruction's title."""
-    require_points(event, "the display")
     hits = aligned(event.hits, detector)
     flow = {name: rows for name, rows in event.flow.items() if not is_result(name)}
-    if flow and "jets" in event.flow:
-        flow["jets"] = event.flow["jets"]
+    if flow:
+        flow |= {name: event.flow[name] for name in ("jets", CONSTITUENTS) if name in event.flow}
     if flow and not kind_of(detector).particle_flow:
         raise InputError(f"{event.source} is of particle flow: name a detector with a calorimeter.")
     if not has_particles(event):
@@ -80,12 +78,12 @@ def _as_shown(event: Events, detector: Detector) -> tuple[Events, str]:
         return replace(event, hits=hits, flow={k: flow[k] for k in kept if k in flow}), _OURS
     hits = hits.only([name for name in hits.columns if name != "particle_id"])
     event = replace(event, hits=hits, particles=None)
-    if "candidates" in flow or "reference" not in flow:
-        return event, _OURS
-    from hitweave.flow.jets import find_jets
+    from hitweave.pipeline.jets import with_jets
 
-    reference = flow["reference"]
-    return event.with_flow(candidates=reference, jets=find_jets(reference)[0]), "Reference"
+    if "candidates" not in flow and "reference" in flow:
+        return with_jets(event.with_flow(candidates=flow["reference"])), "Reference"
+    is_bare = "candidates" in flow and "jets" in flow and CONSTITUENTS not in flow  # release 0.1.0
+    return with_jets(event) if is_bare else event, _OURS
 
 
 def _cut(items: Items, findings: list[Finding]) -> float:

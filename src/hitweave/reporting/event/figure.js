@@ -3,7 +3,14 @@
 const SYMBOLS = { dots: "circle", rings: "circle-open", crosses: "x", diamonds: "diamond" };
 const CIRCLE = 24; // sides of a drift circle
 const MANY = 1000; // dots in space; more are drawn as squares, which take two triangles each
-const DIMMED = 0.22;
+const MOST_IN_SVG = 30000; // points of the curves of one look
+const [LEAST_WIDTH, LEAST_HEIGHT] = [250, 190]; // pixels of a panel, if all views are to be shown
+const FLAT_PADS = [60, 12, 40, 30], // left, right, bottom, top
+  SPACE_PADS = [0, 0, 0, 24];
+
+const isSpace = (view) => view.axes.length === 3;
+const isOn = (marks, { view, side }) =>
+  marks.sides.includes(side) && (!marks.views.length || marks.views.includes(view.name));
 
 /** The marks' points that pass a test. */
 function subset(marks, passes) {
@@ -13,12 +20,15 @@ function subset(marks, passes) {
   rows.forEach((row, i) => {
     for (let k = 0; k < 3; k++) picked.points[3 * i + k] = marks.points[3 * row + k];
   });
-  for (const name of ["size", "item", "other", "ids", "texts"]) {
+  for (const name of ["size", "item", "other", "ids", "texts", "energy"]) {
     const values = marks[name];
     if (values?.length) picked[name] = values.constructor.from(rows, (row) => values[row]);
   }
   return picked;
 }
+
+/** Marks have one size, or one for each point. */
+const resized = ({ size }, change) => (typeof size === "number" ? change(size) : size.map(change));
 
 function coordinate(points, axis) {
   const values = new Float32Array(points.length / 3);
@@ -39,30 +49,20 @@ function around(centres, radii, wave) {
 }
 
 function trace(marks, view, colours) {
-  const space = view.axes.length === 3,
+  const space = isSpace(view),
     color = colours[marks.colour],
     shape = marks.shape;
   const [x, y, z] = view.axes.map((axis) => coordinate(marks.points, axis));
-  // The detector and tags are few, and SVG draws them more finely than WebGL does.
-  const type = space ? "scatter3d" : marks.item && shape !== "tags" ? "scattergl" : "scatter";
-  const pointable = marks.item && shape !== "circles" && shape !== "tags";
-  const common = { type, x, y, z, opacity: marks.opacity, hoverinfo: pointable ? "none" : "skip" };
+  // SVG draws lines more finely than WebGL does and, without a graphics card, much sooner.
+  const isMany = shape in SYMBOLS || x.length > (shape === "circles" ? MANY : MOST_IN_SVG);
+  const type = space ? "scatter3d" : marks.item && isMany ? "scattergl" : "scatter";
+  const common = { type, x, y, z, opacity: marks.opacity, hoverinfo: "skip" };
   if (shape in SYMBOLS) {
     const symbol = space && shape === "dots" && x.length > MANY ? "square" : SYMBOLS[shape];
     const scale = space ? (shape === "crosses" ? 0.4 : shape === "diamonds" ? 0.7 : 1) : 1;
-    const size = marks.size.map((value) => scale * value);
+    const size = resized(marks, (value) => scale * value);
     const line = { width: shape === "rings" && !space ? 1 : 0 };
     return { ...common, mode: "markers", marker: { symbol, size, color, opacity: 1, line } };
-  }
-  if (shape === "tags") {
-    const textfont = { color, size: 11, shadow: `0 0 3px ${colours.ground}` };
-    const [low, high] = view.ranges[0]; // near an edge, text runs inward
-    const inward = (at) =>
-      ["right", "center", "center", "center"][
-        Math.max(0, Math.floor((5 * (at - low)) / (high - low)))
-      ] ?? "left";
-    const textposition = space ? "top center" : Array.from(x, (at) => `top ${inward(at)}`);
-    return { ...common, mode: "text", text: marks.texts, textposition, textfont };
   }
   const lines = { ...common, mode: "lines" };
   if (shape === "areas") return { ...lines, fill: "toself", fillcolor: color, line: { width: 0 } };
@@ -74,45 +74,21 @@ function trace(marks, view, colours) {
   return { ...lines, line: { color, dash, width: marks.size * (space ? 1.8 : 1) } };
 }
 
-/** What is drawn now: all marks above the cut, or the chosen ones over the dimmed rest. */
-function visibleMarks(scene, state) {
-  const pt = scene.items.pt,
-    chosen = state.chosen,
-    rest = [],
-    lit = [];
-  for (const marks of scene.marks) {
-    if (state.hidden.has(marks.kind)) continue;
-    if (!marks.item) {
-      rest.push(marks);
-      continue;
-    }
-    const curve = !marks.other;
-    const cut =
-      curve && state.least ? subset(marks, (i) => !(pt[marks.item[i]] < state.least)) : marks;
-    if (!chosen.size) {
-      rest.push(cut);
-      continue;
-    }
-    if (marks.shape !== "tags") rest.push({ ...cut, opacity: DIMMED * marks.opacity });
-    const own = subset(marks, (i) => chosen.has(marks.item[i]) || chosen.has(marks.other?.[i]));
-    if (marks.shape in SYMBOLS) own.size = own.size.map((size) => Math.max(size + 1, 3.5));
-    else if (curve) own.size = Math.max(own.size, 1.8);
-    lit.push({
-      ...own,
-      opacity: 1,
-      lit: true,
-      colour: own.colour === "loose" ? "ink" : own.colour,
-    });
-  }
-  return [...rest, ...lit].filter((marks) => marks.points.length);
+/** The marks that are not hidden in the legend. */
+const unhidden = (scene, state) =>
+  scene.marks.filter((marks) => !state.hidden.has(marks.kind) && !state.hidden.has(marks.part));
+
+/** The cut on pT takes curves away, and leaves their hits. */
+function aboveCut(marks, pt, least) {
+  if (!marks.item || marks.other || !least) return marks;
+  return subset(marks, (i) => !(pt[marks.item[i]] < least));
 }
 
-/** A view's ranges, or ones that frame the chosen marks. */
-function rangesOf(view, marks) {
-  const lit = marks.filter((one) => one.lit);
+/** Ranges that frame some marks, within the view's own. */
+function framing(view, marks) {
   const ranges = view.axes.map((axis, k) => {
     let [low, high] = [Infinity, -Infinity];
-    for (const one of lit) {
+    for (const one of marks) {
       for (const value of coordinate(one.points, axis)) {
         if (value < low) low = value;
         if (value > high) high = value;
@@ -122,24 +98,54 @@ function rangesOf(view, marks) {
       margin = 0.15 * (high - low) + 0.02 * (last - first);
     return [Math.max(first, low - margin), Math.min(last, high + margin)];
   });
-  if (!ranges.every(([low, high]) => low < high)) return structuredClone(view.ranges);
-  if (!view.equal) return ranges;
-  const half = Math.max(...ranges.map(([low, high]) => high - low)) / 2;
-  return ranges.map(([low, high]) => [(low + high) / 2 - half, (low + high) / 2 + half]);
+  return ranges.every(([low, high]) => low < high) ? ranges : view.ranges;
 }
 
-/** One panel for each side and view. Those of one view zoom together, or stay as in a `kept` layout. */
-function figure(scene, state, page, width, height, kept) {
-  const colours = page.colours,
-    marks = visibleMarks(scene, state),
-    data = [],
-    drawn = [];
-  const views =
-    state.view === "All"
-      ? scene.views.slice(0, 3)
-      : scene.views.filter((v) => v.name === state.view);
-  const sides = state.side === "Both" ? Object.keys(scene.sides) : [state.side];
-  const [columns, rows] = views.length > 1 ? [views.length, sides.length] : [sides.length, 1];
+/** The least ranges of one scale that fill a box and hold the wanted ones. */
+function filling(ranges, { width, height }) {
+  const sizes = [width, height],
+    scale = Math.max(...ranges.map(([low, high], k) => (high - low) / sizes[k]));
+  return ranges.map(([low, high], k) =>
+    [-1, 1].map((end) => (low + high + end * scale * sizes[k]) / 2),
+  );
+}
+
+const fitsAll = (scene, sides, width, height) =>
+  width >= LEAST_WIDTH * Math.min(scene.views.length, 3) && height >= LEAST_HEIGHT * sides.length;
+
+/** A panel for each side of one view: stacked, or side by side if that makes them larger. */
+function panelsOf(view, sides, left, width, height, stacked) {
+  const n = sides.length,
+    across = !stacked && Math.min(width / n, height) > Math.min(width, height / n);
+  const [wide, high] = across ? [width / n, height] : [width, height / n];
+  const pads = isSpace(view) ? SPACE_PADS : FLAT_PADS;
+  return sides.map((side, s) => ({
+    view,
+    side,
+    suffix: s ? s + 1 : "",
+    left: left + (across ? s * wide : 0) + pads[0],
+    top: (across ? 0 : s * high) + pads[3],
+    width: Math.max(wide - pads[0] - pads[1], 1),
+    height: Math.max(high - pads[2] - pads[3], 1),
+  }));
+}
+
+function tracesOf(panels, marks, colours) {
+  return panels.flatMap((panel) => {
+    const { view, suffix } = panel;
+    const place = isSpace(view)
+      ? { scene: `scene${suffix}` }
+      : { xaxis: `x${suffix}`, yaxis: `y${suffix}` };
+    const own = marks.filter((one) => one.shape !== "tags" && isOn(one, panel));
+    // Plotly leaves out a panel that has no trace.
+    const empty = { type: isSpace(view) ? "scatter3d" : "scatter", x: [], y: [], z: [] };
+    const traces = own.length ? own.map((one) => trace(one, view, colours)) : [empty];
+    return traces.map((one) => ({ ...one, ...place }));
+  });
+}
+
+/** Of one view, whose figure starts at `left`. Its panels zoom and turn together. */
+function layoutOf(panels, left, width, height, scene, state, colours) {
   const layout = {
     width,
     height,
@@ -148,87 +154,64 @@ function figure(scene, state, page, width, height, kept) {
     annotations: [],
     paper_bgcolor: colours.ground,
     plot_bgcolor: colours.ground,
-    hovermode: "closest",
-    hoverdistance: 8,
+    hovermode: false,
+    dragmode: state.dragmode,
     font: { color: colours.faint, size: 11, family: "system-ui, sans-serif" },
     modebar: { bgcolor: colours.ground, color: colours.frame, activecolor: colours.ink },
   };
-  let [scenes, planes] = [0, 0];
-  views.forEach((view, v) => {
-    const space = view.axes.length === 3,
-      ranges = space || state.whole ? view.ranges : rangesOf(view, marks);
-    let leader = null;
-    sides.forEach((side, s) => {
-      const [column, row] = views.length > 1 ? [v, s] : [s, 0];
-      const pad = space ? [0, 0, 0, 0] : [60, 12, 40, 30]; // left, right, bottom, top
-      const x = [column / columns + pad[0] / width, (column + 1) / columns - pad[1] / width];
-      const y = [1 - (row + 1) / rows + pad[2] / height, 1 - row / rows - pad[3] / height];
-      const number = space ? ++scenes : ++planes,
-        suffix = number > 1 ? number : "";
-      const place = space
-        ? { scene: `scene${suffix}` }
-        : { xaxis: `x${suffix}`, yaxis: `y${suffix}` };
-      layout.annotations.push({
-        text: `<b>${scene.sides[side]}</b>  ${view.name}`,
-        showarrow: false,
-        xref: "paper",
-        yref: "paper",
-        x: x[0] + (space ? 16 / width : 0),
-        y: 1 - row / rows - 8 / height,
-        xanchor: "left",
-        yanchor: "top",
-        font: { color: colours.ink, size: 12 },
-      });
-      if (space) {
-        const [xaxis, yaxis, zaxis] = ranges.map((range) => ({
-          range,
-          visible: false,
-          showspikes: false,
-        }));
-        const shape = ((x[1] - x[0]) * width) / ((y[1] - y[0]) * height);
-        const [a, b, c] = view.box,
-          far = 0.72 * Math.hypot(a, b, c) * Math.max(1, 1.1 / shape);
-        const eye = Object.fromEntries([..."xyz"].map((k, i) => [k, far * page.eye[i]]));
-        layout[place.scene] = {
-          domain: { x, y },
-          xaxis,
-          yaxis,
-          zaxis,
-          camera: state.camera ?? { eye },
-          aspectmode: "manual",
-          aspectratio: { x: a, y: b, z: c },
-          dragmode: "turntable",
-        };
-      } else {
-        ["x", "y"].forEach((k, i) => {
-          layout[`${k}axis${suffix}`] = {
-            type: "linear",
-            domain: i ? y : x,
-            anchor: (i ? "x" : "y") + suffix,
-            range: [...(kept?.[`${k}axis${suffix}`].range ?? ranges[i])],
-            title: { text: view.labels[i], standoff: 4 },
-            showgrid: false,
-            zeroline: false,
-            showline: true,
-            mirror: true,
-            linecolor: colours.frame,
-            ticks: "outside",
-            ticklen: 3,
-            tickcolor: colours.frame,
-            exponentformat: "none",
-            ...(leader !== null && { matches: k + leader }),
-            ...(i && view.equal && leader === null && { scaleanchor: `x${suffix}` }),
-          };
-        });
-        leader ??= suffix;
-      }
-      for (const one of marks) {
-        if (one.sides.includes(side) && (!one.views.length || one.views.includes(view.name))) {
-          data.push({ ...trace(one, view, colours), ...place });
-          drawn.push(one);
-        }
-      }
+  for (const panel of panels) {
+    const { view, suffix } = panel;
+    const x = [0, panel.width].map((at) => (panel.left - left + at) / width);
+    const y = [panel.height, 0].map((at) => Math.max(1 - (panel.top + at) / height, 0));
+    layout.annotations.push({
+      text: `<b>${scene.sides[panel.side]}</b>  ${view.name}`,
+      showarrow: false,
+      xref: "paper",
+      yref: "paper",
+      x: x[0] + (isSpace(view) ? 16 / width : 0),
+      y: y[1],
+      xanchor: "left",
+      yanchor: "bottom",
+      font: { color: colours.ink, size: 12 },
     });
-  });
-  return { data, layout, drawn };
+    if (isSpace(view)) {
+      const [xaxis, yaxis, zaxis] = view.ranges.map((range) => ({ range, visible: false }));
+      const { eye, centre } = viewpoint(panel, state.camera);
+      layout[`scene${suffix}`] = {
+        domain: { x, y },
+        ...{ xaxis, yaxis, zaxis },
+        camera: { eye: named(eye), center: named(centre), up: named([0, 0, 1]) },
+        aspectmode: "manual",
+        aspectratio: named(view.box),
+        hovermode: false,
+        dragmode: "turntable",
+      };
+      continue;
+    }
+    const wanted = state.ranges[view.name] ?? view.ranges,
+      ranges = view.equal ? filling(wanted, panel) : wanted;
+    ["x", "y"].forEach((k, i) => {
+      layout[`${k}axis${suffix}`] = {
+        type: "linear",
+        domain: i ? y : x,
+        anchor: (i ? "x" : "y") + suffix,
+        range: [...ranges[i]],
+        title: { text: view.labels[i], standoff: 4 },
+        showgrid: false,
+        zeroline: false,
+        showline: true,
+        mirror: true,
+        linecolor: colours.frame,
+        ticks: "outside",
+        ticklen: 3,
+        tickcolor: colours.frame,
+        exponentformat: "none",
+        ...(suffix && { matches: k }),
+        ...(i && view.equal && !suffix && { scaleanchor: "x" }),
+      };
+    });
+  }
+  return layout;
 }
+
+const named = ([x, y, z]) => ({ x, y, z });

@@ -18,7 +18,17 @@ from hitweave.physics.units import BENDING
 from hitweave.reporting.event.flights import flights, states
 from hitweave.reporting.event.flow_reasons import class_name
 from hitweave.reporting.event.outline import ACROSS, ALONG
-from hitweave.reporting.event.scene import FOUND, SPACE, TRUE, Items, Marks, parted, strokes
+from hitweave.reporting.event.scene import (
+    CONSTITUENTS,
+    CURVES,
+    FOUND,
+    SPACE,
+    TRUE,
+    Items,
+    Marks,
+    parted,
+    strokes,
+)
 from hitweave.reporting.event.track_marks import LOOKS
 from hitweave.reporting.event.verdicts import LOST, MARKS, UNGRADED, Verdicts
 
@@ -66,6 +76,7 @@ def flow_marks(event: Events, verdicts: Verdicts, detector: Detector, items: Ite
         in_cluster = items.add("cluster", clusters["cluster_id"], notes)
         if "candidate" in clusters and len(own[FOUND]) > 1:
             items.pair(in_cluster, own[FOUND][clusters["candidate"].clip(-1, len(own[FOUND]) - 1)])
+            items.hold(np.array(items.partner)[in_cluster[:-1]], "cluster", clusters["cluster_id"])
         size = (4 + 3 * np.sqrt(clusters["energy"].clip(0))).clip(max=24)
         rings = Marks("Clusters", "rings", "plain", _positions(clusters), size, 0.7, (FOUND,))
         under.append(replace(rings, item=in_cluster[:-1], other=target_of(clusters)))
@@ -76,14 +87,23 @@ def flow_marks(event: Events, verdicts: Verdicts, detector: Detector, items: Ite
         for part, (kind, colour) in _CELLS.items():
             at = cells["subdetector"] == part
             dots = Marks(kind, "dots", colour, _positions(cells)[at], size[at], 0.75, noun="Cell")
-            under.insert(
-                0, replace(dots, item=cluster[at], other=target[at], ids=cells["cell_id"][at])
-            )
+            dots = replace(dots, ids=cells["cell_id"][at], energy=cells["energy"][at])
+            under.insert(0, replace(dots, item=cluster[at], other=target[at]))
     if "helices" in flow and "candidates" not in flow and event.tracks is None:
         under += _helices(flow["helices"], detector, items)
-    for side, name, noun in ((FOUND, "jets", "jet"), (TRUE, "target_jets", "target jet")):
-        if name in flow:
-            under += _jets(flow[name], side, noun, detector, items)
+    if "candidates" in flow:
+        for noun in ("track", "cluster"):
+            items.hold(own[FOUND][:-1], noun, flow["candidates"][f"{noun}_id"])
+    if CONSTITUENTS in flow:
+        jets = items.add("jet", flow["jets"].place, _notes(flow["jets"]))
+        items.hold(jets[flow[CONSTITUENTS]["row"]], "candidate", flow[CONSTITUENTS]["value"])
+        under += _jets(flow["jets"], jets, FOUND, detector)
+    if (true := flow.get("target_jets")) is not None:
+        jets = items.add("target jet", true.place, _notes(true))
+        if "targets" in flow:
+            jet = flow["targets"]["jet"].clip(-1, len(true))
+            items.hold(jets[jet], "target", verdicts.true["id"])
+        under += _jets(true, jets, TRUE, detector)
     return under + marks
 
 
@@ -143,7 +163,9 @@ def _particles(
     for name, colour, shape, chosen in looks:
         points, entry = parted(curves, chosen)
         width, opacity = (1.4, 0.95) if shape == "lines" or name == "Lost" else (1.0, 0.7)
-        yield Marks(name, shape, colour, points, width, opacity, (side,), item=item[entry])
+        yield Marks(
+            name, shape, colour, points, width, opacity, (side,), item=item[entry], part=CURVES
+        )
 
 
 def _helices(helices: Collection, detector: Detector, items: Items) -> Iterator[Marks]:
@@ -155,14 +177,12 @@ def _helices(helices: Collection, detector: Detector, items: Items) -> Iterator[
     item = items.add("track", helices["track_id"], notes, pt)
     curves = _outward(states(perigee, momentum, charge, detector), detector)
     points, entry = parted(curves, np.ones(len(helices), bool))
-    yield Marks("Tracks", "lines", "sky", points, 1.3, 0.9, (FOUND,), item=item[entry])
+    yield Marks("Tracks", "lines", "sky", points, 1.3, 0.9, (FOUND,), item=item[entry], part=CURVES)
 
 
-def _jets(
-    jets: Collection, side: str, noun: str, detector: Detector, items: Items
-) -> Iterator[Marks]:
+def _jets(jets: Collection, item: Array, side: str, detector: Detector) -> Iterator[Marks]:
     """Cones of the jet algorithm's radius, as far as the calorimeter."""
-    item, axes = items.add(noun, jets.place, _notes(jets)), directions(jets["eta"], jets["phi"])
+    axes = directions(jets["eta"], jets["phi"])
     turn = np.linspace(0, 2 * np.pi, 49)[:, None]
     cones, rims, owners = [], [], []
     for k, (axis, end) in enumerate(zip(axes, _rays(axes, detector, False), strict=True)):
@@ -184,7 +204,8 @@ def _jets(
             )
         texts = [f"jet {energy:.0f} GeV" for energy in jets["energy"]]
         ends = 0.97 * _rays(axes, detector, True)
-        yield Marks("Jets", "tags", "orange", ends, 1.0, 1.0, (side,), (SPACE, ACROSS), texts=texts)
+        tags = Marks("Jets", "tags", "orange", ends, 1.0, 1.0, (side,), (SPACE, ACROSS), item[:-1])
+        yield replace(tags, texts=texts)
 
 
 def _shadow(points: Array, view: str) -> Array:

@@ -2,19 +2,17 @@
 
 const ARRAYS = { f4: Float32Array, i4: Int32Array, i8: BigInt64Array };
 const GLYPHS = { dots: "●", rings: "○", crosses: "✖", diamonds: "◆", lines: "━", dashes: "╍" };
-const [LISTED, OTHERS] = [200, 30]; // findings and other items; the search reaches the rest
 const CROWD = 30000; // hits; a larger event opens in one view
+const CLICK = 4; // pixels that the pointer may move in one
 const CONFIG = {
   scrollZoom: true,
   displaylogo: false,
   showTips: false,
   doubleClick: false,
   plotGlPixelRatio: Math.min(Math.max(devicePixelRatio, 1), 2),
-  modeBarButtons: [["zoom2d", "pan2d", "toImage"]],
-  toImageButtonOptions: { filename: "event", scale: 2 },
+  modeBarButtons: [["zoom2d", "pan2d"]],
 };
 
-const element = (id) => document.getElementById(id);
 const plot = element("plot");
 const page = JSON.parse(element("data").textContent, (key, value) => {
   if (!value?.dtype) return value;
@@ -23,62 +21,116 @@ const page = JSON.parse(element("data").textContent, (key, value) => {
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   return new ARRAYS[value.dtype](bytes.buffer);
 });
-const state = { hidden: new Set(), chosen: new Set(), reframe: true, camera: null };
+// `ranges` are those wanted in each flat view, which a panel widens to its own shape.
+const state = { hidden: new Set(), ranges: {}, camera: firstCamera(page.eye), dragmode: "zoom" };
+const figures = []; // one for each view, so that a change in one does not redraw the others
 let scene,
-  drawn,
-  pointed = null,
+  shown = { marks: [] },
+  lit = null,
+  panels = [],
   drawing = Promise.resolve();
 
-function make(tag, text, ...children) {
-  const node = document.createElement(tag);
-  node.append(...children, text);
-  return node;
-}
-
-function button(text, pressed, onclick, ...children) {
-  const node = Object.assign(make("button", text, ...children), { onclick });
-  node.setAttribute("aria-pressed", pressed);
-  return node;
-}
-
-const capital = (text) => text[0].toUpperCase() + text.slice(1);
-const described = (item) => `${capital(scene.items.names[item])}: ${scene.items.notes[item]}`;
+const sidesShown = () => (state.side === "Both" ? Object.keys(scene.sides) : [state.side]);
+const allFit = () =>
+  scene.views.length < 2 || fitsAll(scene, sidesShown(), plot.clientWidth, plot.clientHeight);
+const viewShown = () => (state.view === "All" && !allFit() ? scene.views[1].name : state.view);
 
 function draw() {
-  drawControls();
-  drawList();
   document.body.ariaBusy = "true";
   const queued = (drawing = drawing
     .then(async () => {
       if (queued !== drawing) return; // a newer request is waiting
-      const kept = state.reframe ? null : plot.layout;
-      const made = figure(scene, state, page, plot.clientWidth, plot.clientHeight, kept);
-      state.reframe = false;
-      drawn = made.drawn;
-      await Plotly.react(plot, made.data, made.layout, CONFIG);
-      if (!plot.listening) listen();
+      await drawFigures();
+      drawOverlay();
       if (queued === drawing) document.body.ariaBusy = "false";
     })
     .catch(reportError));
 }
 
-function reset(changes) {
-  Object.assign(state, changes, { reframe: true, camera: null });
+async function drawFigures() {
+  const [own, name, sides] = [scene, viewShown(), sidesShown()];
+  const least = state.least ?? own.least_pt,
+    key = JSON.stringify([page.scenes.indexOf(own), least, ...state.hidden]);
+  if (shown.key !== key) {
+    const marks = unhidden(own, state).map((one) => aboveCut(one, own.items.pt, least));
+    shown = { key, marks: marks.filter((one) => one.points.length) };
+  }
+  const views = name === "All" ? own.views.slice(0, 3) : own.views.filter((v) => v.name === name);
+  const [width, height] = [Math.floor(plot.clientWidth / views.length), plot.clientHeight];
+  const drawn = [];
+  figures.forEach((figure, k) => (figure.hidden = !views.includes(own.views[k])));
+  for (const [column, view] of views.entries()) {
+    const figure = (figures[own.views.indexOf(view)] ??= plot.appendChild(make("div", ""))),
+      left = column * width;
+    const parts = panelsOf(view, sides, left, width, height, views.length > 1);
+    drawn.push(...parts.map((panel) => ({ ...panel, figure })));
+    Object.assign(figure, { view, className: `js-plotly-plot ${isSpace(view) ? "space" : ""}` });
+    figure.style.left = `${left}px`;
+    const layout = layoutOf(parts, left, width, height, own, state, page.colours);
+    const [content, look] = [key + sides, JSON.stringify(layout)];
+    if (figure.content === content && figure.look === look) continue;
+    const data =
+      figure.content === content ? figure.data : tracesOf(parts, shown.marks, page.colours);
+    const isNew = !figure.content;
+    Object.assign(figure, { content, look });
+    await Plotly.react(figure, data, layout, {
+      ...CONFIG,
+      displayModeBar: !isSpace(view) && "hover",
+    });
+    if (isNew) listen(figure);
+  }
+  panels = drawn;
+}
+
+// Only plotly's full layout has the ranges in the middle of a drag.
+const rangesOf = ({ _fullLayout: { xaxis, yaxis } }) => [[...xaxis.range], [...yaxis.range]];
+
+function drawOverlay() {
+  for (const panel of panels) {
+    const seen = isSpace(panel.view)
+      ? { camera: state.camera }
+      : { ranges: rangesOf(panel.figure) };
+    Object.assign(panel, seen, { known: new Map() });
+  }
+  paintOverlay(element("overlay"), panels, shown.marks, lit, page);
+}
+
+function listen(figure) {
+  figure.on("plotly_relayouting", drawOverlay);
+  figure.on("plotly_relayout", (change) => {
+    if (isSpace(figure.view)) return;
+    if (change.dragmode) state.dragmode = change.dragmode;
+    else state.ranges[figure.view.name] = rangesOf(figure);
+    figure.look = null;
+    draw();
+  });
+  figure.on("plotly_doubleclick", () => update({ ranges: {} }));
+}
+
+function update(changes = {}) {
+  Object.assign(state, changes);
+  drawControls();
   draw();
 }
 
 function drawControls() {
-  const tabs = (key, names) =>
+  const tabs = (key, names, now) =>
     Object.entries(names).map(([value, name]) =>
-      button(name, state[key] === value, () => reset({ [key]: value })),
+      button(name, now === value, () => update({ [key]: value })),
     );
-  const views = ["All", ...scene.views.map((view) => view.name)];
-  element("views").replaceChildren(...tabs("view", Object.fromEntries(views.map((v) => [v, v]))));
+  const views = [...(allFit() ? ["All"] : []), ...scene.views.map((view) => view.name)];
+  const named = Object.fromEntries(views.map((name) => [name, name]));
+  element("views").replaceChildren(...tabs("view", named, viewShown()));
   element("views").hidden = scene.views.length < 2;
-  element("sides").replaceChildren(...tabs("side", { Both: "Both", ...scene.sides }));
+  element("sides").replaceChildren(...tabs("side", { Both: "Both", ...scene.sides }, state.side));
   element("sides").hidden = Object.keys(scene.sides).length < 2;
+  const parts = scene.marks.filter((marks) => marks.part);
+  const legend = {
+    ...scene.legend,
+    ...Object.fromEntries(parts.map((m) => [m.part, ["ink", [m.other ? "dots" : "lines"]]])),
+  };
   element("legend").replaceChildren(
-    ...Object.entries(scene.legend).map(([kind, [colour, shapes]]) => {
+    ...Object.entries(legend).map(([kind, [colour, shapes]]) => {
       const [line, dot] = [["dashes", "lines"], Object.keys(SYMBOLS).reverse()].map(
         (group) => GLYPHS[group.find((shape) => shapes.includes(shape))] ?? "",
       );
@@ -86,52 +138,26 @@ function drawControls() {
       glyph.style.color = page.colours[colour];
       const toggle = () => {
         state.hidden.delete(kind) || state.hidden.add(kind);
-        draw();
+        lit &&= litMarks(scene, state);
+        update();
       };
       return button(kind, !state.hidden.has(kind), toggle, glyph);
     }),
   );
 }
 
-function drawList() {
-  const words = element("search").value.trim().toLowerCase();
-  // A number must end where the words do, so that "track 1" does not find track 12.
-  const wanted = new RegExp(
-    words.replace(/[^\w\s]/g, "\\$&") + (/\d$/.test(words) ? "\\b" : ""),
-    "i",
-  );
-  const found = scene.findings.filter((one) => wanted.test(one.title) || wanted.test(one.reason));
-  const rows = found.slice(0, LISTED).map((one) => {
-    const pressed = state.finding === one;
-    const pick = () => (pressed ? choose([]) : choose(one.items, one));
-    const row = button(one.reason, pressed, pick, make("b", one.title));
-    row.className = one.kind;
-    return row;
-  });
-  if (found.length > LISTED) rows.push(`And ${found.length - LISTED} more: search to find them.`);
-  const { names, notes, pt } = scene.items,
-    faulty = new Set(scene.findings.map((one) => one.items[0]));
-  const others = [...names.keys()].filter(
-    (k) => !faulty.has(k) && wanted.test(`${names[k]}: ${notes[k]}`),
-  );
-  const hardest = others.sort((a, b) => (pt[b] || 0) - (pt[a] || 0)).slice(0, OTHERS);
-  if (hardest.length) rows.push(make("h2", scene.findings.length ? "The rest, by pT" : "By pT"));
-  for (const k of hardest) {
-    rows.push(button(notes[k], false, () => chooseItem(k), make("b", capital(names[k]))));
-  }
-  element("findings").replaceChildren(...rows);
-  element("chosen").hidden = !state.chosen.size;
-  element("details").replaceChildren(
-    ...[...state.chosen].map((k) =>
-      make("p", scene.items.notes[k], make("b", capital(scene.items.names[k]))),
-    ),
-  );
-}
+const list = () => drawList(scene, state, { choose, chooseItem });
 
+/** The first item is the subject, and the flat views close in on it. */
 function choose(items, finding) {
-  Object.assign(state, { chosen: new Set(items), finding, reframe: true, whole: false });
+  Object.assign(state, { chosen: items, finding });
+  lit = items.length ? litMarks(scene, state) : null;
+  const flat = lit ? scene.views.filter((view) => !isSpace(view)) : [];
+  state.ranges = Object.fromEntries(flat.map((view) => [view.name, framing(view, lit.own)]));
+  list();
   draw();
   element("findings").querySelector("[aria-pressed=true]")?.scrollIntoView({ block: "nearest" });
+  if (lit) plot.scrollIntoView({ block: "nearest" }); // a narrow page has its list below
 }
 
 function chooseItem(item) {
@@ -139,45 +165,102 @@ function chooseItem(item) {
   choose(finding?.items ?? [item, scene.items.partner[item]].filter((k) => k >= 0), finding);
 }
 
-function listen() {
-  plot.listening = true;
-  plot.on("plotly_hover", ({ points: [point] }) => {
-    const marks = drawn[point.curveNumber],
-      i = point.pointNumber;
-    if (!marks?.item) return;
-    const items = [marks.item[i], marks.other?.[i]].filter((item) => item >= 0);
-    const lines = [
-      ...(marks.ids ? [`${marks.noun} ${marks.ids[i]}`] : []),
-      ...items.map(described),
-    ];
-    Object.assign(element("tip"), { textContent: lines.join("\n"), hidden: false });
-    pointed = items[0] ?? null;
-  });
-  plot.on("plotly_doubleclick", () => reset({ whole: true }));
-  const leave = () => {
-    element("tip").hidden = true;
-    pointed = null;
-  };
-  plot.on("plotly_unhover", leave);
-  plot.addEventListener("pointerleave", leave);
-  // Plotly's own click also fires in space as a drag begins.
-  let pressed = null;
-  plot.addEventListener("pointerdown", (event) => (pressed = { event, item: pointed }), true);
-  addEventListener("pointerup", (event) => {
-    const { event: down, item } = pressed ?? {};
-    pressed = null;
-    if (item != null && Math.hypot(event.x - down.x, event.y - down.y) < 3)
-      setTimeout(chooseItem, 0, item);
-  });
-  plot.on("plotly_relayout", (change) => {
-    const turned = ["scene.camera", "scene2.camera"].filter((key) => key in change);
-    if (turned.length !== 1) return;
-    state.camera = change[turned[0]];
-    if (plot.layout.scene2)
-      Plotly.relayout(plot, { "scene.camera": state.camera, "scene2.camera": state.camera });
-  });
+/** The panel under the pointer, and the pointer's place in the plot. */
+function under({ x, y }) {
+  const box = plot.getBoundingClientRect();
+  [x, y] = [x - box.x, y - box.y];
+  return { panel: panels.find((panel) => panel.known && holds(panel, x, y)), x, y };
 }
 
+/** What is chosen wins over all that lies near it. */
+function pointedAt(event) {
+  const { panel, x, y } = under(event);
+  for (const candidates of panel ? [lit?.own ?? [], lit?.related ?? [], shown.marks] : []) {
+    const { marks, row } = nearest(panel, candidates, x, y) ?? {};
+    if (!marks) continue;
+    const items = [marks.item[row], marks.other?.[row]].filter((item) => item >= 0);
+    if (items[1] === state.chosen[0]) items.reverse();
+    const energy = marks.energy ? `: ${Number(marks.energy[row].toPrecision(3))} GeV` : "";
+    return { items, lead: marks.ids ? [`${marks.noun} ${marks.ids[row]}${energy}`] : [] };
+  }
+  return { items: [], lead: [] };
+}
+
+function showTip(event) {
+  const { items, lead } = pointedAt(event),
+    { names, notes } = scene.items,
+    tip = element("tip");
+  const lines = [...lead, ...items.map((k) => `${capital(names[k])}: ${notes[k]}`)];
+  Object.assign(tip, { textContent: lines.join("\n"), hidden: !lines.length });
+  const left = Math.max(Math.min(event.x + 14, innerWidth - tip.offsetWidth), 0);
+  const isLow = event.y + 14 + tip.offsetHeight > innerHeight;
+  const top = isLow ? event.y - 14 - tip.offsetHeight : event.y + 14;
+  Object.assign(tip.style, { left: `${left}px`, top: `${top}px` });
+}
+
+// The page moves the camera itself, so that both sides and the overlay always have the same one.
+const fingers = new Map();
+let pressed = null;
+const inSpace = (event) => [under(event).panel].find((panel) => panel && isSpace(panel.view));
+
+function moveCamera(camera) {
+  state.camera = camera;
+  draw();
+}
+
+function onDrag(event) {
+  const last = fingers.get(event.pointerId);
+  if (!last) return;
+  const other = [...fingers.values()].find((finger) => finger !== last);
+  const from = (finger) => Math.hypot(finger.x - other.x, finger.y - other.y) + 1;
+  const { panel, x, y } = last,
+    slides = event.shiftKey || event.buttons > 1;
+  fingers.set(event.pointerId, { panel, x: event.x, y: event.y });
+  if (other) moveCamera(zoomed(state.camera, from(last) / from(event)));
+  else moveCamera(dragged(panel, state.camera, event.x - x, event.y - y, slides));
+}
+
+function onPress(event) {
+  pressed = event.button || event.target.closest(".modebar") ? null : event;
+  const panel = inSpace(event);
+  if (panel) fingers.set(event.pointerId, { panel, x: event.x, y: event.y });
+}
+
+function onRelease(event) {
+  fingers.delete(event.pointerId);
+  const isClick = pressed && Math.hypot(event.x - pressed.x, event.y - pressed.y) < CLICK;
+  const [item] = isClick && event.type === "pointerup" ? pointedAt(event).items : [];
+  pressed = null;
+  if (item !== undefined && item !== state.chosen[0]) setTimeout(chooseItem, 0, item);
+}
+
+function onWheel(event) {
+  if (!inSpace(event)) return;
+  event.preventDefault();
+  moveCamera(zoomed(state.camera, Math.exp(clamp(event.deltaY, -120, 120) / 800)));
+}
+
+async function savePicture() {
+  const canvas = Object.assign(document.createElement("canvas"), {
+    width: 2 * plot.clientWidth,
+    height: 2 * plot.clientHeight,
+  });
+  const pen = canvas.getContext("2d");
+  for (const figure of figures.filter((one) => !one.hidden)) {
+    const { width, height } = figure.layout;
+    const image = new Image();
+    image.src = await Plotly.toImage(figure, { width, height, scale: 2 });
+    await image.decode();
+    pen.drawImage(image, 2 * figure.offsetLeft, 0);
+  }
+  pen.drawImage(element("overlay"), 0, 0, canvas.width, canvas.height);
+  Object.assign(make("a", ""), {
+    download: `event-${scene.event_id}.png`,
+    href: canvas.toDataURL(),
+  }).click();
+}
+
+/** The view, the side, the camera and the user's cut stay. The list starts again from its top. */
 function open(number) {
   if (!(number in page.scenes)) return;
   scene = page.scenes[number];
@@ -185,7 +268,7 @@ function open(number) {
   if (!has(state.view))
     state.view = scene.counts.hits > CROWD ? (scene.views.at(1)?.name ?? "All") : "All";
   if (!(state.side in scene.sides)) state.side = "Both";
-  element("least").value = state.least = scene.least_pt;
+  element("least").value = state.least ?? scene.least_pt;
   element("cut").hidden = !scene.items.pt.some((pt) => pt > 0);
   element("event").value = number;
   element("previous").disabled = number === 0;
@@ -197,7 +280,11 @@ function open(number) {
     : scene.graded
       ? "Nothing is lost, fake or cloned."
       : "Nothing is graded: that takes both truth and a reconstruction.";
+  element("search").value = "";
+  state.listed = {};
+  drawControls();
   choose([]);
+  element("findings").scrollTop = 0;
 }
 
 const step = (by) => open(Number(element("event").value) + by);
@@ -212,20 +299,26 @@ element("event").onchange = () => step(0);
 element("previous").onclick = () => step(-1);
 element("next").onclick = () => step(1);
 element("clear").onclick = () => choose([]);
-element("search").oninput = drawList;
-element("least").onchange = (event) => {
-  state.least = Number(event.target.value);
-  draw();
+element("save").onclick = savePicture;
+element("search").oninput = () => {
+  list();
+  element("findings").scrollTop = 0;
 };
+element("least").onchange = (event) => update({ least: Number(event.target.value) });
 addEventListener("keydown", (event) => {
   if (event.key === "Escape") choose([]);
   else if (event.target.matches("input, select")) return;
   else if (event.key === "ArrowLeft" || event.key === "ArrowRight")
     step(event.key === "ArrowLeft" ? -1 : 1);
 });
-addEventListener("pointermove", ({ x, y }) => {
-  const [left, top] = [Math.min(x + 14, innerWidth - 350), y + 14 - (y > innerHeight - 130) * 120];
-  Object.assign(element("tip").style, { left: `${left}px`, top: `${top}px` });
-});
-addEventListener("resize", draw);
+plot.addEventListener("pointerdown", onPress, true);
+plot.addEventListener("wheel", onWheel, { passive: false });
+plot.onpointermove = (event) => (event.buttons ? (element("tip").hidden = true) : showTip(event));
+plot.onpointerleave = () => (element("tip").hidden = true);
+plot.ondblclick = (event) => inSpace(event) && moveCamera(firstCamera(page.eye));
+plot.oncontextmenu = (event) => !inSpace(event);
+addEventListener("pointermove", onDrag);
+addEventListener("pointerup", onRelease);
+addEventListener("pointercancel", onRelease);
 open(0);
+new ResizeObserver(() => requestAnimationFrame(() => update())).observe(plot);

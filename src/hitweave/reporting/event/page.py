@@ -11,7 +11,9 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.extras import require
-from hitweave.reporting.event.scene import EYE, Scene, palette
+from hitweave.reporting.event.scene import EYE, TAG_ROWS, Scene, palette
+
+_SCRIPTS = ("figure.js", "projection.js", "overlay.js", "list.js", "page.js")
 
 
 def require_plotly() -> None:
@@ -22,7 +24,7 @@ def page_of(scenes: Sequence[Scene], light: bool = False) -> str:
     require_plotly()
     here = files("hitweave.reporting.event")
     colours = palette(light)
-    data = {"colours": colours, "eye": EYE, "scenes": [_scene(scene) for scene in scenes]}
+    data = {"colours": colours, "eye": EYE, "tagRows": TAG_ROWS, "scenes": [*map(_scene, scenes)]}
     return Template((here / "page.html").read_text("utf-8")).substitute(
         scheme="light" if light else "dark",
         colours="".join(f"--{name}:{value};" for name, value in colours.items()),
@@ -30,14 +32,13 @@ def page_of(scenes: Sequence[Scene], light: bool = False) -> str:
         # With no "<" in it, no name from a user's file can end the element that holds the data.
         data=json.dumps(data, default=_binary, allow_nan=False).replace("<", "\\u003c"),
         plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
-        script="".join((here / name).read_text("utf-8") for name in ("figure.js", "page.js")),
+        script="".join((here / name).read_text("utf-8") for name in _SCRIPTS),
     )
 
 
 def _scene(scene: Scene) -> dict[str, Any]:
     """Ids go as text or as 64-bit integers, since JavaScript's numbers would round them."""
-    items = scene.items
-    index = {name: k for k, name in enumerate(items.names)}
+    items, index = scene.items, scene.items.index
     findings = [
         {
             "kind": f.kind,

@@ -13,15 +13,17 @@ from matplotlib.collections import EllipseCollection, PolyCollection
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
+from matplotlib.transforms import Bbox
 
 from hitweave.events.collection import Array
 from hitweave.formats.authorship import PICTURE_METADATA
-from hitweave.reporting.event.scene import EYE, SPACE, Marks, R, Scene, View, palette
+from hitweave.reporting.event.scene import EYE, SPACE, TAG_ROWS, Marks, R, Scene, View, palette
 
 _WIDTH, _ROW, _DPI = 15.0, 4.3, 120  # inches, inches, dots an inch
 _POINTS = 0.62  # in a pixel of the page
 _MARKERS = {"dots": "o", "rings": "o", "crosses": "X", "diamonds": "D"}
 _LISTED, _LINE = 4, 215  # findings under a picture, and letters in each one's line
+_TAG_SIZE = 8  # points
 _AS_IMAGE = 20_000  # marks; more would make a PDF slow to open
 
 
@@ -40,7 +42,7 @@ def draw_scenes(scenes: Sequence[Scene], light: bool = False) -> Figure:
     colours = palette(light)
     notes = [_notes(scene) for scene in scenes]
     heights = [
-        1.0 + _ROW * (len(scene.sides) if len(scene.views) > 1 else 1.6) + 0.19 * len(lines)
+        1.15 + _ROW * (len(scene.sides) if len(scene.views) > 1 else 1.6) + 0.19 * len(lines)
         for scene, lines in zip(scenes, notes, strict=True)
     ]
     figure = Figure((_WIDTH, sum(heights)), facecolor=colours["ground"])
@@ -83,14 +85,7 @@ def _draw_scene(
         weight="bold",
     )
     cut = f"; curves above pT {scene.least_pt:g} GeV" if scene.least_pt else ""
-    write(
-        0.988,
-        1 - 0.34 * inch,
-        f"{scene.detector[:30]}: {scene.summary}{cut}",
-        "faint",
-        10,
-        ha="right",
-    )
+    write(0.012, 1 - 0.56 * inch, f"{scene.detector[:30]}: {scene.summary}{cut}", "faint", 10)
     for k, (line, colour) in enumerate(reversed(notes)):
         write(0.012, (0.12 + 0.19 * k) * inch, line, colour, 9)
 
@@ -108,7 +103,7 @@ def _draw_scene(
         right=0.988,
         wspace=0.15,
         hspace=0.14,
-        top=1 - 0.55 * inch,
+        top=1 - 0.7 * inch,
         bottom=foot + 0.8 * inch,
     )
     shown = ~(np.append(scene.items.pt, np.nan) < scene.least_pt)
@@ -118,9 +113,11 @@ def _draw_scene(
         if view is views[0]:
             corner = panel.get_position(original=True)
             write(corner.x0 + 0.008, corner.y1 - 0.25 * inch, scene.sides[side], "ink", 12)
-        for marks in scene.marks:
-            if side in marks.sides and view.name in (marks.views or [view.name]):
+        own = [m for m in scene.marks if side in m.sides and view.name in (m.views or [view.name])]
+        for marks in own:
+            if marks.shape != "tags":
                 _draw(panel, marks, projected(marks.points, view), shown, colours)
+        _draw_tags(panel, [marks for marks in own if marks.shape == "tags"], view, colours)
     _legend(part, scene, foot, colours)
 
 
@@ -177,23 +174,35 @@ def _draw(panel: Axes, marks: Marks, xy: Array, shown: Array, colours: dict[str,
         panel.add_collection(
             PolyCollection([part[:-1] for part in parts], color=colour, lw=0, **style)
         )
-    elif marks.shape == "tags":
-        halo = [withStroke(linewidth=2, foreground=colours["ground"])]
-        (left, right), middle = panel.get_xlim(), np.mean(panel.get_xlim())
-        for (x, y), text in zip(xy, marks.texts, strict=True):
-            side = (
-                "center"
-                if abs(x - middle) < 0.35 * (right - left)
-                else "left"
-                if x < middle
-                else "right"
-            )
-            place: dict[str, Any] = {"xytext": (0, 3), "textcoords": "offset points", "ha": side}
-            panel.annotate(text, (x, y), color=colour, size=8, path_effects=halo, **place)
     else:
         xy = xy if marks.item is None else xy[shown[marks.item]]
         dashes = (0, (4, 3)) if marks.shape == "dashes" else "-"
         panel.plot(*xy.T, color=colour, lw=marks.size * _POINTS, ls=dashes, **style)
+
+
+def _draw_tags(panel: Axes, tags: list[Marks], view: View, colours: dict[str, str]) -> None:
+    """Each takes the nearest free row within the panel, or is left out. Lengths are in pixels."""
+    panel.apply_aspect()
+    frame, taken = panel.bbox, list[Bbox]()
+    per_point = panel.figure.dpi / 72
+    height = 1.3 * _TAG_SIZE * per_point
+    halo = [withStroke(linewidth=2, foreground=colours["ground"])]
+    for marks in tags:
+        for at, text in zip(projected(marks.points, view), marks.texts, strict=True):
+            (x, y), width = panel.transData.transform(at), 0.66 * _TAG_SIZE * per_point * len(text)
+            left = np.clip(x - width / 2, frame.x0, frame.x1 - width)
+            for row in TAG_ROWS if frame.contains(x, y) else ():
+                box = Bbox.from_bounds(left, y + (row - 0.49) * height, width, 0.98 * height)
+                if frame.y0 <= box.y0 and box.y1 <= frame.y1 and not box.count_overlaps(taken):
+                    taken.append(box)
+                    colour, offset = colours[marks.colour], (left + width / 2 - x, row * height)
+                    leader = {"arrowstyle": "-", "color": colour, "lw": 0.4, "shrinkA": 0}
+                    style: dict[str, Any] = {"ha": "center", "va": "center", "path_effects": halo}
+                    style |= {"arrowprops": leader} if abs(row) > 1 else {}
+                    place = offset[0] / per_point, offset[1] / per_point
+                    style |= {"textcoords": "offset points", "color": colour, "size": _TAG_SIZE}
+                    panel.annotate(text, at, place, **style)
+                    break
 
 
 def _legend(part: SubFigure, scene: Scene, height: float, colours: dict[str, str]) -> None:

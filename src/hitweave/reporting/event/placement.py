@@ -1,6 +1,8 @@
 """Where to draw one event's hits, fitted tracks and true particles."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -28,6 +30,7 @@ from hitweave.reporting.event.flights import (
     through_hits,
     traced,
 )
+from hitweave.reporting.event.lines import as_drawn, crossed, is_strip
 from hitweave.reporting.event.verdicts import Verdicts, column
 
 
@@ -40,28 +43,49 @@ class Placement:
     drift: Array  # each hit's radius; NaN unless it is on a wire
     tracks: Collection
     particles: Collection
+    shared: tuple[Array, Array]  # the row of a hit, and a track that has it but is not its best
 
 
 def place(event: Events, verdicts: Verdicts, detector: Detector) -> Placement:
-    """A wire hit lies at the z of its track or else, and among the truth, of its particle."""
+    """A strip's or wire's hit lies by its track or else, and among the truth, by its particle."""
     hits, found, true = event.hits, verdicts.found, verdicts.true
     points, drift = np.column_stack([hits[axis] for axis in "xyz"]), np.full(len(hits), np.nan)
     true_points = points
     rows, track, kept = _fitted_hits(event, found)
+    best = (rows >= 0) & (pick(verdicts.hit_found, rows, -1) == track)
+    is_point = hits["subdetector"] == POINT
     if kind_of(detector).finder == "spirals":
         tracks = _spirals(event.tracks, found, points[rows[kept]], track[kept])
         particles = _spirals(event.particles, true, points, verdicts.hit_true)
     else:
-        spots = measurements_of(event, detector)
-        tracks, z = _fitted_curves(event, found, detector, spots, rows, track, kept)
-        particles, true_z = _true_curves(event, verdicts, detector, spots)
-        points = _on_wires(spots, np.where(np.isnan(z), true_z, z), detector)
-        true_points = _on_wires(spots, np.where(np.isnan(true_z), z, true_z), detector)
-        drift = _drift_radii(event, spots, rows, detector)
-    centre, is_point = np.array(detector.description.source.centre), hits["subdetector"] == POINT
+        spots = as_drawn(measurements_of(event, detector))
+        draw = partial(_fitted_curves, event, found, detector, track, kept, rows >= 0)
+        tracks, of_tracks, placed = _with_hits(draw, spots[rows], track, detector)
+        draw = partial(_true_curves, event, verdicts, detector)
+        particles, true_points, is_true = _with_hits(draw, spots, verdicts.hit_true, detector)
+        points, taken = true_points.copy(), best & placed
+        points[rows[taken]] = of_tracks[taken]
+        true_points = np.where(is_true[:, None], true_points, points)
+        drift, is_point = _drift_radii(event, spots, rows, detector), is_point & ~spots["on_wire"]
+    centre, shared = np.array(detector.description.source.centre), (rows >= 0) & ~best
     tracks = _or_joined(tracks, points, np.where(is_point, verdicts.hit_found, -1), centre)
     particles = _or_joined(particles, points, np.where(is_point, verdicts.hit_true, -1), centre)
-    return Placement(points, true_points, drift, tracks, particles)
+    return Placement(points, true_points, drift, tracks, particles, (rows[shared], track[shared]))
+
+
+def _with_hits(
+    draw: Callable[[Array], tuple[Collection, Array]],
+    spots: Array,
+    owner: Array,
+    detector: Detector,
+) -> tuple[Collection, Array, Array]:
+    """Curves, their hits' points, and whether each has its place. A first draft places strips."""
+    curves, z = draw(spots)
+    if is_strip(spots).any():
+        spots = crossed(spots, owner, curves, field_frame(detector))
+        curves, z = draw(spots)
+    placed = np.where(spots["on_wire"], np.isfinite(z), ~is_strip(spots))
+    return curves, _on_wires(spots, z, detector), placed
 
 
 def _vectors(table: Collection | None, entries: Collection, names: list[str]) -> Array:
@@ -92,17 +116,17 @@ def _fitted_curves(
     event: Events,
     found: Collection,
     detector: Detector,
-    spots: Array,
-    rows: Array,
     track: Array,
     kept: Array,
+    known: Array,
+    spots: Array,
 ) -> tuple[Collection, Array]:
     """Curves that fade from the first state's flight to the last's, since matter parts the two.
 
-    They pass through the points that the fit kept. Also each hit's z on them.
+    They pass through the points that the fit kept. Also the z on them of each of `track_hits`.
     """
     first, last = (_end_states(event, found, detector, end) for end in ("", "last_"))
-    own, owner = spots[rows[kept]], track[kept]
+    own, owner = spots[kept], track[kept]
     places, arcs = _in_order(first, last, own, owner, detector)
     lengths = lengths_near(first, arcs, last[:, :3], detector)
     # The way back turns by the same angle, or a curler that slows down would fall out of step.
@@ -110,7 +134,8 @@ def _fitted_curves(
         back = np.where(np.abs(first[:, 5]) > 1, first[:, 5] / last[:, 5], first[:, 6] / last[:, 6])
     back = -lengths / secants(first) * np.where(np.isfinite(back) & (back > 0), back, 1.0)
     back = lengths_near(last, back, first[:, :3], detector)
-    lengths, point = lengths + 0 * back, ~own["on_wire"]  # NaN unless both ways are known
+    lengths = lengths + 0 * back  # NaN unless both ways are known
+    point = ~own["on_wire"] & ~is_strip(own)
     places[point] = lengths_near(first[owner[point]], places[point], own["origin"][point], detector)
     places[~point] *= secants(first)[owner[~point]]
 
@@ -126,13 +151,9 @@ def _fitted_curves(
         # Curve k spans 2k to 2k + 1 of one scale, so that one interpolation serves them all.
         entry, scale = curves["entry"][curves.offsets[:-1]], 2 * curves["entry"] + fraction
         reached, drawn = np.clip(places / lengths[owner].clip(1e-9), 0, 1), np.isin(track, entry)
-        z[rows[kept]] = np.where(
-            drawn[kept], np.interp(2 * owner + reached, scale, along[:, 2]), np.nan
-        )
-        left = drawn & ~kept & (rows >= 0)
-        z[rows[left]] = _nearest_z(
-            spots[rows[left]], np.searchsorted(entry, track[left]), curves, along
-        )
+        z[kept] = np.where(drawn[kept], np.interp(2 * owner + reached, scale, along[:, 2]), np.nan)
+        left = drawn & ~kept & known
+        z[left] = _nearest_z(spots[left], np.searchsorted(entry, track[left]), curves, along)
     return _drawn(curves, along, detector), z
 
 
@@ -171,6 +192,8 @@ def _true_curves(
     hits, truth, true = event.hits, event.particles, verdicts.true
     position, momentum = (_vectors(truth, true, [k + axis for axis in "xyz"]) for k in "vp")
     starts = states(position, momentum, column(truth, true, "charge"), detector)
+    if not detector.description.field_known:  # so only the hits tell how a particle bends
+        starts = starts + np.nan
     z = np.where(spots["on_wire"], np.nan, spots["origin"][:, 2])
     if "true_z" in hits:
         exact = np.column_stack([hits[f"true_{axis}"] for axis in "xyz"]) @ field_frame(detector)[2]
@@ -180,7 +203,7 @@ def _true_curves(
     arcs_apart(starts[owner], spots[signal], z[signal], helix_field(detector), arcs)
     arcs = by_z_if_steep(arcs, starts[owner], z[signal])
     z[signal] = np.where(np.isnan(z[signal]), starts[owner, 2] + arcs * starts[owner, 5], z[signal])
-    places, point = arcs * secants(starts)[owner], ~spots["on_wire"][signal]
+    places, point = arcs * secants(starts)[owner], ~(spots["on_wire"] | is_strip(spots))[signal]
     points = spots["origin"][signal[point]]
     places[point] = lengths_near(starts[owner[point]], arcs[point], points, detector)
     lengths = _longest(places, owner, len(true))
@@ -210,7 +233,7 @@ def _drift_radii(event: Events, spots: Array, rows: Array, detector: Detector) -
     for relation, table in enumerate(detector.calibration.drift_table()):
         own = spots["on_wire"] & (spots["relation"] == relation)
         radius[own] = np.interp(time[own], detector.calibration.drift_times, table["distance"])
-    return radius
+    return np.where(spots["on_wire"] & (spots["superlayer"] < 0), spots["radius"], radius)
 
 
 def _spirals(

@@ -13,12 +13,14 @@ from hitweave.detectors.layers import BARREL, is_stack
 from hitweave.evaluation.matching import MIN_HIT_EFFICIENCY, MIN_HIT_PURITY
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
+from hitweave.events.hit_kinds import is_line
 from hitweave.events.schema import CDC, FIT_STATUSES, FITTED
 from hitweave.physics.units import BENDING
+from hitweave.pipeline.detector_kinds import kind_of
 from hitweave.reporting.event.findings import Finding, counted, known, listed
 from hitweave.reporting.event.verdicts import CLONE, FAKE, LOST, MARKS, Verdicts, column, pt_of
 
-# A wire measures one coordinate and a point two, of which a helix uses up five.
+# A wire or a strip measures one coordinate and a point two, of which a helix uses up five.
 FEW_MEASUREMENTS = 7
 _DISPLACED = 20.0  # mm from the axis
 _NAMED = 4  # overlaps in one sentence
@@ -75,7 +77,8 @@ class _Ledger:
         tracks, particles, hits = verdicts.found, verdicts.true, event.hits
         self.track_id, self.particle_id = tracks["id"].tolist(), particles["id"].tolist()
         self.source, self.n_layers = tracks["partner"].tolist(), len(detector.layers)
-        self.noise = "noise" if self.n_layers else "background"
+        self.by_majority = kind_of(detector).matching == "points"
+        self.noise = "noise" if self.by_majority else "background"
         self.failed = column(event.tracks, tracks, "status") > FITTED
 
         used, width = verdicts.hit_weight > 0, len(particles) + 1
@@ -89,7 +92,7 @@ class _Ledger:
             self.of_track[overlap.track].append(overlap)
             self.of_particle[overlap.particle].append(overlap)
 
-        measured = np.where(hits["subdetector"] == CDC, 1, 2) * used
+        measured = np.where((hits["subdetector"] == CDC) | is_line(hits), 1, 2) * used
         self.measurements = np.bincount(verdicts.hit_true + 1, measured, width)[1:]
         self.true_pt = pt_of(event.particles, particles)
         self.start = np.hypot(*(column(event.particles, particles, k) for k in ("vx", "vy")))
@@ -105,7 +108,7 @@ class _Ledger:
         )
         own = [s for s in held if self.source[s.track] == p]
         taken = [s for s in held if self.source[s.track] != p]
-        enough = own and own[0] is held[0] and (not self.n_layers or 2 * own[0].weight > total)
+        enough = own and own[0] is held[0] and (not self.by_majority or 2 * own[0].weight > total)
         if enough and not self._pure(own[0]):
             return "mixed", f"Track {self.track_id[own[0].track]} {self._impure(own[0])}"
         if len(own) > 1 and 2 * _weight(own) >= total:
@@ -136,7 +139,7 @@ class _Ledger:
         main = self._main(t)
         rivals = [s for s in self.of_particle[main.particle] if s.track not in (t, -1)]
         # With space points, only tracks that are mostly of this particle compete.
-        best = next(s for s in rivals if not self.n_layers or self._pure(s))
+        best = next(s for s in rivals if not self.by_majority or self._pure(s))
         return "duplicate", (
             f"It repeats particle {self.particle_id[main.particle]}, of which track"
             f" {self.track_id[best.track]} holds {counted(best.hits, 'hit')}."
@@ -177,10 +180,10 @@ class _Ledger:
 
     def _pure(self, overlap: Overlap) -> bool:
         purity = self._purity(overlap)
-        return purity > 0.5 if self.n_layers else purity >= MIN_HIT_PURITY
+        return purity > 0.5 if self.by_majority else purity >= MIN_HIT_PURITY
 
     def _impure(self, overlap: Overlap) -> str:
-        needed = "over half" if self.n_layers else "2/3"
+        needed = "over half" if self.by_majority else "2/3"
         return (
             f"is only {_percent(self._purity(overlap))} {self._name(overlap.particle)},"
             f" where a match needs {needed}."
@@ -188,7 +191,7 @@ class _Ledger:
 
     def _short(self, overlap: Overlap) -> str:
         held = overlap.weight / _weight(self.of_particle[overlap.particle])
-        needed = "over half" if self.n_layers else _percent(MIN_HIT_EFFICIENCY)
+        needed = "over half" if self.by_majority else _percent(MIN_HIT_EFFICIENCY)
         return (
             f"holds only {_percent(held)} of {self._name(overlap.particle)},"
             f" where a match needs {needed}."

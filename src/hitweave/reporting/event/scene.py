@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hitweave.events.collection import Array, Collection
+from hitweave.formats.collections import list_name
 from hitweave.reporting.event.findings import Finding
 
 FOUND, TRUE = "found", "true"  # the two sides
 SPACE, R = "3D", 3  # the view in space; the axis after x, y and z
 EYE = (0.75, -1.25, 0.5)  # from where space is seen at first, along the axes of its view
+HITS, CURVES = "Hits on tracks", "Curves"  # the parts of tracks and particles, of any kind
+TAG_ROWS = (0.7, -0.7, 1.7, -1.7, 2.7, -2.7, 3.7, -3.7)  # lines above its point that a tag tries
+CONSTITUENTS = list_name("jets", "constituents")
 
 # On a dark ground and on a light one, after Okabe and Ito. What is right is cool and what is wrong
 # is warm, and each fault has a shape of its own, so nothing rests on telling red from green.
@@ -77,6 +81,8 @@ class Marks:
     ids: Array | None = None  # of hits or cells
     noun: str = "Hit"
     texts: Sequence[str] = ()
+    part: str = ""  # HITS or CURVES, by which the page can also hide it
+    energy: Array | None = None  # of cells, in GeV
 
 
 @dataclass
@@ -87,6 +93,11 @@ class Items:
     notes: list[str] = field(default_factory=list)
     pt: list[float] = field(default_factory=list)  # NaN if no cut on pT applies
     partner: list[int] = field(default_factory=list)
+    members: dict[int, list[int]] = field(default_factory=dict)  # such as a jet's particles
+
+    @property
+    def index(self) -> dict[str, int]:
+        return {name: k for k, name in enumerate(self.names)}
 
     def add(self, noun: str, ids: Array, notes: list[str], pt: Array | None = None) -> Array:
         """The new items' indexes, and then -1, so that a row of -1 picks no item."""
@@ -96,6 +107,13 @@ class Items:
         self.pt += [np.nan] * len(ids) if pt is None else pt.tolist()
         self.partner += [-1] * len(ids)
         return np.append(first + np.arange(len(ids)), -1).astype(np.int32)
+
+    def hold(self, items: Array, noun: str, ids: Array) -> None:
+        """Give each item the member with that id, unless either is not in the scene."""
+        index = self.index
+        for item, number in zip(items.tolist(), ids.tolist(), strict=True):
+            if item >= 0 and (member := index.get(f"{noun} {number}")) is not None:
+                self.members.setdefault(item, []).append(member)
 
     def pair(self, items: Array, partners: Array) -> None:
         for item, partner in zip(items[:-1].tolist(), partners.tolist(), strict=True):

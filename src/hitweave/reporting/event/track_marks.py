@@ -12,7 +12,7 @@ from hitweave.events.indexing import pick
 from hitweave.reporting.event.findings import counted, species
 from hitweave.reporting.event.outline import ACROSS
 from hitweave.reporting.event.placement import Placement
-from hitweave.reporting.event.scene import FOUND, TRUE, Items, Marks, parted
+from hitweave.reporting.event.scene import CURVES, FOUND, HITS, TRUE, Items, Marks, parted
 from hitweave.reporting.event.verdicts import (
     CLONE,
     FAKE,
@@ -81,6 +81,7 @@ def track_marks(
                 look = replace(every, kind=kind, colour=colour, opacity=opacity)
                 if mark in (FAKE, CLONE):
                     look = replace(look, shape=dot, size=every.size + 2.5)
+                look = look if mark == LOST else replace(look, part=HITS)
                 marks += _hits(look, pick(chosen, owner, False), placed.drift)
                 points, entry = parted(curves, chosen)
                 width = max(scale, 0.6) * (
@@ -88,19 +89,21 @@ def track_marks(
                 )
                 # What was lost shows beside the tracks too, where it should have been.
                 sides = (FOUND, TRUE) if mark == LOST else (side,)
-                marks.append(
-                    Marks(kind, line, colour, points, width, opacity, sides, item=own[entry])
-                )
+                curve = Marks(kind, line, colour, points, width, opacity, sides, item=own[entry])
+                marks.append(replace(curve, part=CURVES))
         if is_found:
             lost = pick(true["mark"], verdicts.hit_true, UNGRADED) == LOST
             rings = replace(every, kind="Lost", shape="rings", colour="yellow", opacity=0.8)
             ringed = _some(replace(rings, size=every.size + 3.5 * scale), lost)
+            rows, track = placed.shared
+            shared = _some(replace(every, size=every.size + 2 * scale, other=on_track), rows)
+            shared = replace(shared, kind="Shared hits", shape="rings", colour="plain", part=HITS)
 
     faults = np.append(found["mark"], true["mark"]) >= LOST
     if faults.sum() <= _MOST_TAGS:
         marks += _tags(found, placed.tracks, tracks)
         marks += _tags(true, placed.particles, particles)
-    return [*marks, ringed]
+    return [*marks, replace(shared, item=tracks[track]), ringed]
 
 
 def _tags(entries: Collection, curves: Collection, items: Array) -> Iterator[Marks]:

@@ -19,19 +19,22 @@ def vertex_marks(flow: Mapping[str, Collection], items: Items) -> list[Marks]:
     if "vertices" not in flow or "decays" not in flow:
         return []
     vertices, decays = flow["vertices"], flow["decays"]
-    n_tracks = np.bincount(flow[list_name("vertices", "track_id")]["row"], minlength=len(vertices))
+    members, daughters = (flow[list_name(name, "track_id")] for name in ("vertices", "decays"))
+    n_tracks = np.bincount(members["row"], minlength=len(vertices))
     notes = [
         f"{n} tracks, z {z:.3f} mm, sum of pT squared {pt2:.3g} GeV2"
         for n, z, pt2 in zip(n_tracks, vertices["z"], vertices["sum_pt2"], strict=True)
     ]
     of_vertices = items.add("vertex", vertices.place, notes)[:-1]
-    pairs = flow[list_name("decays", "track_id")]["value"].reshape(-1, 2)
+    pairs = daughters["value"].reshape(-1, 2)
     columns = zip(decays["pdg"], decays["mass"], decays["flight"], pairs, strict=True)
     notes = [
         f"{_NAMES.get(pdg, pdg)}, {1000 * mass:.1f} MeV, flew {flight:.1f} mm, tracks {a} and {b}"
         for pdg, mass, flight, (a, b) in columns
     ]
     of_decays = items.add("decay", decays.place, notes)[:-1]
+    items.hold(of_vertices[members["row"]], "track", members["value"])
+    items.hold(of_decays[daughters["row"]], "track", daughters["value"])
     ends, momenta = vectors_of(decays), vectors_of(decays, "p")
     starts = ends - momenta * (decays["flight"] / np.linalg.norm(momenta, axis=1))[:, None]
     lines, sides = strokes(list(np.stack([starts, ends], axis=1))), (FOUND,)
