@@ -334,7 +334,7 @@ def test_a_vertex_of_strips_and_wires_lights_its_tracks(page):
     press(page, "Vertex 0")
     lit = "lit.own.filter(m => m.part === 'Curves').flatMap(m => [...m.item])"
     assert {*page.evaluate(f"{lit}.map(k => scene.items.names[k])")} == {
-        f"track {k}" for k in range(3)
+        f"track {k}" for k in (1, 2, 3)
     }
     assert "circles" in page.evaluate("lit.own.map(marks => marks.shape)")
 

@@ -1,6 +1,7 @@
 """Report on a test beam, without truth."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from hitweave.errors import InputError
 from hitweave.evaluation.beam import BeamFigures, BeamTally
 from hitweave.events.events import Events
 from hitweave.execution.inputs import Input, open_inputs
+from hitweave.execution.origin import origin_of
 from hitweave.formats.selection import Selection
 from hitweave.pipeline.under_test import INTERCEPTS, tested_layers
 from hitweave.reporting.reports import Outputs, report_files
@@ -39,7 +41,8 @@ def report(
         tallies = (_tally(batch, detector) for batch in opened.batches(events, _BATCH_HITS))
         if (first := next(tallies, None)) is None:
             raise InputError("There are no events to report on.")
-        save(figures := reduce(BeamTally.merge, tallies, first).figures(detector))
+        figures = reduce(BeamTally.merge, tallies, first).figures(detector)
+        save(figures := replace(figures, origin=origin_of(opened, None)))
     return figures
 
 

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.pixel_matrix import pixel_matrices, plane_numbers
-from hitweave.evaluation.reportable import Reportable
+from hitweave.evaluation.reportable import OfInputs
 from hitweave.evaluation.tallies import Rate, Tally
 from hitweave.evaluation.widths import Width, WidthTally
 from hitweave.events.collection import Array, Collection
@@ -58,7 +58,7 @@ class PlaneFigures:
 
 
 @dataclass(frozen=True)
-class BeamFigures(Reportable):
+class BeamFigures(OfInputs):
     detector: str
     events: int
     tracks: int
