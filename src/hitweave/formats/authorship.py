@@ -45,6 +45,7 @@ _REPORT_KEYS = (
     {"detector", "events", "matching", "overall", "binned"},
     {"events", "matching", "candidates", "reference"},
     {"detector", "matching", "rows"},
+    {"detector", "events", "tracks", "planes"},
     {"variable", "particles", "points", "material"},
     {"levels", "entrants", "best", "ranking_events"},
 )
