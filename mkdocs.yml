@@ -11,6 +11,7 @@ validation:
 nav:
   - Getting started: index.md
   - Guides:
+      - Tracks from the hits alone: hits-alone.md
       - Your own detector: your-detector.md
       - A test beam: test-beam.md
       - Scanning a detector: scan.md

@@ -31,6 +31,7 @@ _NARROW = 1.0  # mm, and show a source that lies well within their windows
 _FIRST_ERRORS, _FIRST_ERRORS_PER_RADIUS = np.array([0.04, 0.04]), np.array([1e-4, 2.5e-3])
 _FIRST_RADII = (0.0, 50.0, 100.0, 200.0, 400.0, 800.0, 1e5)
 _FAR = 1e5  # mm
+_MOST_MATERIAL, _COARSER = 3.0, 3.0  # times the median layer's; times the resolution along v
 _THICKEST = 0.05  # a disc's half depth over its width, beyond which it is several unlike ones
 _MARGIN, _RELATIVE_MARGIN = 0.5, 0.2  # mm, and per mm of a layer's extent, that its region adds
 # What may be tuned: the factor of one step, and the least and greatest value.
@@ -93,15 +94,26 @@ def _with_surfaces(detector: Detector, events: Events, tracks: Found) -> Detecto
     found = survey(labelled, float(detector.nominal_field[2]), NAME).description
     if any(found.field[:2]) or not found.field_profile.integral_known:
         raise InputError("The field is not a solenoid's.")
+    material = float(np.median([layer.radiation_lengths for layer in found.layers]))
+    layers = [_plausible(layer, material) for layer in found.layers]
     # The first region that holds a hit counts, and a barrel's may reach into the discs.
-    regions = [region for layer in found.layers if (region := _region_of(layer))]
+    regions = [region for layer in layers if (region := _region_of(layer))]
     regions.sort(key=lambda region: region.shape != "disc")
     return _with_measurements(
         _with(detector, field_profile=found.field_profile),
         regions=(*regions, *_first_regions()),  # for surfaces that the sure tracks missed
         point_resolution=float(np.median([max(layer.resolution) for layer in found.layers])),
-        sensor_radiation_lengths=float(np.median([k.radiation_lengths for k in found.layers])),
+        sensor_radiation_lengths=material,
     )
+
+
+def _plausible(layer: Layer, usual_material: float) -> Layer:
+    """A surface of unlike sensors fits no one resolution, and the fit then blames its material."""
+    if layer.radiation_lengths <= _MOST_MATERIAL * usual_material:
+        return layer
+    resolution = (layer.resolution[0], _COARSER * layer.resolution[1])
+    material = _MOST_MATERIAL * usual_material
+    return layer.model_copy(update={"resolution": resolution, "radiation_lengths": material})
 
 
 def _region_of(layer: Layer) -> Region | None:
