@@ -36,7 +36,7 @@ _LEAST_SEED = -2.0
 _FIRST_HITS = 20  # after which a seed's state is good enough to look for the track's ends
 _SOME_SWITCHES, _MOST_SWITCHES = 0.25, 0.45
 _LEAST_START, _LEAST_PLACED, _LEAST_SCORE = 1.0, 8.0, 4.0
-_PATIENCE_IF_PLACED = 20  # see `follow`
+_PATIENCE_IF_PLACED, _PATIENCE_OF_ARRIVAL = 20, 60  # see `follow`
 _FEW_WIRES = 300
 _TRIED_ENOUGH = 2
 _LOOSE = 3.0  # cells
@@ -45,6 +45,7 @@ _REUSE = 8.0  # on the covariance, as a pass takes the hits of the pass before i
 # Stretches without a new track, after which the worse seeds are left; and those that each unit of a
 # new track's score earns.
 _FRUITLESS, _EARNED = 14_000.0, 10.0
+_LEAST_EFFORT = 0.1  # of the former
 _CURLING = 60.0  # off the score of a track that turns by a radian in each cell
 _STEPS_A_WIRE, _SPARE_STEPS = 4, 1000
 _ALL = 1 << 30
@@ -69,7 +70,7 @@ def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCand
     offsets, origins = np.full(len(steps) // 4, 0), np.full(len(steps) // 4, -1)
     for k in range(len(arrivals)):
         plant_arrival(arrivals[k], chamber, beam)
-        best = follow(wires, grid, chamber, 0.0, _ALL, _PATIENCE_IF_PLACED, beam)
+        best = follow(wires, grid, chamber, 0.0, _ALL, _PATIENCE_OF_ARRIVAL, beam)
         end = beam.nodes[best]
         if end.score > _LEAST_SCORE and _has_room(steps, offsets[n], wires):
             own = steps[offsets[n] : offsets[n] + min(end.n_hits - 1, len(wires))]
@@ -86,7 +87,7 @@ def find_candidates(wires: Array, arrivals: Array, chamber: Chamber) -> WireCand
             n_free += 1
             worth[row] = -best_triplet(wires, row, neighbours[row], np.inf, chamber)[2]
     # The more of an event the tracks from sensors have explained, the less is left to find.
-    effort = _FRUITLESS * (n_free / len(wires)) ** 3
+    effort = _FRUITLESS * max((n_free / len(wires)) ** 3, _LEAST_EFFORT)
     order, below, rivals = sorted_order(worth), np.full(len(wires), np.inf), np.zeros(len(wires))
     # With two directions of wires, one track's hits in the first and another's in the second also
     # make a helix. It misses the source, so the tracks from there take their hits first.

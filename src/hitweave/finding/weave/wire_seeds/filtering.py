@@ -114,10 +114,16 @@ def place_odds(wire: Record, before: Record, gap: float, chamber: Chamber) -> fl
 
 
 @inline
-def outlier_odds(wire: Record, distance: float, chamber: Chamber) -> float:
-    """Like `fit_odds`. Another track's hit hides this one's if its drift is shorter."""
-    hidden = wire.owner >= 0 and wire.radius < abs(distance)
-    return math.log((1.0 if hidden else chamber.outliers) / chamber.cell)
+def outlier_odds(wire: Record, distance: float, hiding: float, chamber: Chamber) -> float:
+    """Like `fit_odds`. Another track's hit hides this one's if its drift is shorter.
+
+    Tracks not yet found hide a share of `hiding` times the square of the hits for each cell.
+    """
+    share = chamber.outliers
+    if wire.radius < abs(distance):
+        crowding = math.exp(wire.chance + wire.odds) * chamber.cell**2
+        share = 1.0 if wire.owner >= 0 else min(share + hiding * crowding**2, 1.0)
+    return math.log(share / chamber.cell)
 
 
 @inner
@@ -162,7 +168,7 @@ def refilter(
             gain, extra = fit_odds(residual, step.variance + wire.variance)
             change = added(change, update(errors, row, wire.variance + extra)[0], residual)
         else:
-            gain = outlier_odds(wire, step.distance, chamber)
+            gain = outlier_odds(wire, step.distance, 0.0, chamber)
         before = wires[steps[max(i - 1, 0)].hit]
         step.gain = gain + place_odds(wire, before, step.gap, chamber) if i else wire.odds
         is_copy = abs(wire.radius - before.radius) < _COPIED * chamber.cell

@@ -16,7 +16,9 @@ from hitweave.finding.weave.wire_seeds.selection import WireTracks, select
 
 SIGNALS = ("charge", "time")  # the columns that may tell a track's hit from noise
 _USUAL_EFFORT, _GREAT_EFFORT = Effort(SURE_SCORE, 1, 7.0, 80), Effort(SURE_SCORE, 6, 10.0, 500)
-_SHORT = 90.0  # the usual score below which tracks have so few hits that they need the latter
+# The usual score below which tracks have so few hits that they need the latter. They need more
+# hits where the wires' direction changes often.
+_SHORT = 80.0
 _SURE_SHARE = 0.8  # of that score: one that mixes two particles mostly has less
 _NO_ARRIVALS = np.zeros(0, END)
 
@@ -57,7 +59,7 @@ def search_of(
             wires["odds"] += table.of(signals[table.column])
     x, y, z = (frame @ calibration.source).tolist()
     effort = _USUAL_EFFORT
-    if (usual := calibration.usual_score) and usual < _SHORT:
+    if (usual := calibration.usual_score) and usual < _SHORT * (1 + 2 * calibration.switches):
         effort = _GREAT_EFFORT._replace(sure_score=max(_SURE_SHARE * usual, SURE_SCORE))
     chamber = Chamber(
         field=float(field),

@@ -56,6 +56,7 @@ _SHARED_GAIN = 0.4  # the part of its gain that another candidate's hit still gi
 _MOST_SHARED = 40  # such hits in a row, after which the branch is a clone
 _MOST_CROSSING, _MOST_PLACES = 64, 4
 _WIRES_A_STRETCH = 30  # that take as long to examine as the rest of a stretch
+_HIDING = 4.0  # see `outlier_odds`: it carries a search through a jet, but adds to no final score
 _RECENT = 5  # hits, among which a new one must not be
 
 
@@ -237,7 +238,7 @@ def _search(
         if node.hit < 0:  # an arrival, which may have a long way to the first wire
             base = -math.log(cell) - wire.chance
         # An outlier is tried only if neither side does better.
-        needed = outlier_odds(wire, distance, chamber) if crossed else -np.inf
+        needed = outlier_odds(wire, distance, _HIDING, chamber) if crossed else -np.inf
         for side in (1, -1, 0):
             residual, odds, extra = side * wire.radius - distance, needed, 0.0
             if side:
