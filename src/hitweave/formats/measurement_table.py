@@ -45,7 +45,8 @@ def _names_kinds(rows: Rows) -> bool:
     if pa.types.is_nested(rows.column("kind").type):
         return False
     words = {str(word).strip().lower() for word in rows.column("kind").unique().to_pylist()}
-    return "ux" in rows or "drift_distance" in rows or not words.isdisjoint(HIT_KINDS)
+    has_lines = any(name in rows for name in ("ux", "drift_distance", "drift_time"))
+    return has_lines or not words.isdisjoint(HIT_KINDS)
 
 
 def _of_particles(rows: Rows, has_kinds: bool) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from hitweave.finding.weave.wire_seeds.first_guess import first_guess
 from hitweave.fitting.measurements import measurements_of
 from hitweave.fitting.medium import field_frame
 
-_SAMPLE_HITS, _SAMPLE_EVENTS = 25_000, 400
+_SAMPLE_HITS, _TRIAL_HITS, _SAMPLE_EVENTS = 25_000, 3000, 400
 _CLEARLY_BETTER = 1.05  # the ratio of scores for which the field is turned away from z
 
 
@@ -26,20 +26,30 @@ def survey_wires(events: Events, detector: Detector) -> Detector:
     on_wire = hits["kind"] == WIRE
     sample = hits.take(np.flatnonzero(on_wire))
     sample = replace(sample, offsets=np.unique(sample.offsets)[: _SAMPLE_EVENTS + 1])
-    sample = sample.slice(
-        0, min(int(np.searchsorted(sample.offsets, _SAMPLE_HITS)), len(sample.counts))
-    )
-
-    best, wires = detector, _learned(sample, detector, not on_wire.all())
+    wires_only = bool(on_wire.all())
     # Planar tubes in a magnet may have it along any axis. Sensors would show that far better.
-    tesla, least = float(detector.description.field[2]), _CLEARLY_BETTER * wires.score
-    if tesla and wires.chamber.axis != "z" and on_wire.all():
-        for field in ((tesla, 0.0, 0.0), (0.0, tesla, 0.0)):
-            turned = build_detector(detector.description.model_copy(update={"field": field}))
-            turned = replace(turned, calibration=detector.calibration)
-            if (trial := _learned(sample, turned, False)).score > least:
-                best, wires, least = turned, trial, trial.score
-    return _calibrated(best, wires, bool(on_wire.all()) or wires.has_stereo())
+    if wires_only and detector.description.field[2]:
+        detector = _with_field_axis(_first(sample, _TRIAL_HITS), detector)
+    wires = _learned(_first(sample, _SAMPLE_HITS), detector, not wires_only)
+    return _calibrated(detector, wires, wires_only or wires.has_stereo())
+
+
+def _first(hits: Collection, n_hits: int) -> Collection:
+    return hits.slice(0, min(int(np.searchsorted(hits.offsets, n_hits)), len(hits.counts)))
+
+
+def _with_field_axis(hits: Collection, detector: Detector) -> Detector:
+    """Unless the wires run along z, turn the field to the axis that gives the best tracks."""
+    if np.abs([hits["v" + k] for k in "xyz"]).sum(axis=1).argmax() == 2:
+        return detector
+    best, tesla = detector, float(detector.description.field[2])
+    least = _CLEARLY_BETTER * _learned(hits, detector, False).score
+    for field in ((tesla, 0.0, 0.0), (0.0, tesla, 0.0)):
+        turned = build_detector(detector.description.model_copy(update={"field": field}))
+        turned = replace(turned, calibration=detector.calibration)
+        if (score := _learned(hits, turned, False).score) > least:
+            best, least = turned, score
+    return best
 
 
 def _learned(hits: Collection, detector: Detector, needs_stereo: bool) -> Wires:

@@ -98,7 +98,7 @@ class GeneralWeave:
             apart = chambers.leads(k) and not paths
             event = prepared(hits[start:stop], around[start:stop], self.medium.source, not apart)
             taken = np.zeros(stop - start, bool)
-            rounds = [_of_paths(paths, k, start)] if paths else self._seeds(event, taken)
+            rounds = [_of_paths(paths, k, start)] if paths else self._seeds(event, taken, apart)
             found.append(self._search(event, taken, rounds))
             orient(found[-1], event, self.source, self.medium)
             if apart and self.is_last:
@@ -122,10 +122,13 @@ class GeneralWeave:
             return select(pool, event.hits, max(LEAST_SCORE + doubt, self.least_score))
         return tracks
 
-    def _seeds(self, event: EventHits, taken: Array) -> Iterator[Seeds]:
+    def _seeds(self, event: EventHits, taken: Array, apart: bool) -> Iterator[Seeds]:
+        """If the wires are searched `apart`, no pairs are tried, as only wires could confirm them."""
         points = space_points(event, self.source)
         material = float(event.hits["radiation_lengths"].max(initial=0))
         for round_ in self.rounds:
+            if apart and round_.n_points < 3:
+                continue
             free = points[~(taken[points["hits"]] & (points["hits"] >= 0)).any(axis=1)]
             if len(free) >= round_.n_points:
                 yield seeds_of(free, round_, self.source, self.medium.field, material)

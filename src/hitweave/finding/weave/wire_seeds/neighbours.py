@@ -13,6 +13,7 @@ from hitweave.physics.vectors import Vector, dot, moved, vector
 
 NEIGHBOURS = 6
 _PARALLEL = 0.7  # how far two such wires may diverge over half their length, over their distance
+_WIDEST_ANGLE = 0.07  # radians, beyond which no wires are
 _SAME_WIRE = 0.2  # cells
 _FIRST_REACH, _LAST_REACH = 3.0, 100.0  # cells
 
@@ -35,7 +36,7 @@ def offset_to(wire: Record, point: Vector) -> Vector:
 def is_parallel(wire: Record, other: Record, distance2: float) -> bool:
     """Whether two wires, this far apart, stay neighbours all along their length."""
     sine2 = 1 - dot(vector(wire.u), vector(other.u)) ** 2
-    return sine2 * wire.half_length**2 < _PARALLEL**2 * distance2 and sine2 < 0.1
+    return sine2 * wire.half_length**2 < _PARALLEL**2 * distance2 and sine2 < _WIDEST_ANGLE**2
 
 
 @kernel

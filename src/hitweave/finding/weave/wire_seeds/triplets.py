@@ -12,7 +12,7 @@ from hitweave.physics.helix import Helix
 from hitweave.physics.units import BENDING
 from hitweave.physics.vectors import Vector, cross, dot, moved, norm, scaled, vector
 
-Q_SIGMA = 5.0  # 1/GeV: the spread of q/pT that a seed expects
+Q_SIGMA = 8.0  # 1/GeV: the spread of q/pT that a seed expects
 _WORST_CHI2 = 9.0
 
 
