@@ -24,6 +24,7 @@ from hitweave.propagation.medium import Medium
 
 _SQUARE = 0.01  # radians by which two views may miss a right angle
 _FEWEST_IN_A_VIEW = 4
+_LEAST_WITHOUT_WIRES = 8.0
 _CAUTION = 3.0  # on the covariance with which a track leaves the sensors
 _LEFT_OVER = Selection(
     0.45, 3
@@ -87,7 +88,8 @@ class Chambers:
 
         links, owner = np.full(len(tracks.scores), -1), np.full(len(event.hits), -1)
         links[arriving], owner[new.steps["hit"]] = found.reached, 0
-        order = np.arange(len(links))
+        # Nearly every particle goes on into the chamber, so one that does not needs a higher score.
+        order = np.flatnonzero(tracks.scores > _LEAST_WITHOUT_WIRES)
         kept = resolve_ambiguities(order, tracks.offsets, tracks.steps, owner, _LEFT_OVER)
         rest = Candidates(offsets_of(kept.n_hits), kept.steps, tracks.scores[kept.accepted])
         links = np.concatenate([found.continues, links[kept.accepted]])
