@@ -14,7 +14,6 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.finding.weave.wire_seeds.filtering import WIRE_STEP
 from hitweave.finding.weave.wire_seeds.finder import Search, search_of
 from hitweave.finding.weave.wire_seeds.first_guess import (
-    LEAST_SCORE,
     RESOLUTION_NODES,
     USUAL_GAPS,
     first_guess,
@@ -33,9 +32,10 @@ _MATERIALS = (2e-6, 6e-6, 2e-5, 6e-5, 2e-4, 6e-4, 2e-3)  # radiation lengths per
 _WORST_LOSS = 8.0  # of one track's score
 _SOURCE_RADIUS, _LONGEST_SOURCE = 5.0, 150.0  # mm
 _FEWEST_SWITCHES = 0.04
-_CHANCE_SHARE = 0.002  # of the tracks, which may be chance patterns
+_CHANCE_SHARE = 0.005  # of the tracks, which may be chance patterns
 _CHANCE_HITS, _MOST_SHUFFLES, _LOWEST_CHANCE, _TAIL = 10_000, 4, 5.0, 20
-_POOREST, _FAIR = 0.1, 0.2  # shares of the usual score
+_POOREST, _FAIR = 0.07, 0.08  # shares of the usual score
+_ENOUGH = 11.0  # a least score, for all but the busiest chambers
 _LEAST_SCORES = (8.0, 60.0)
 _PROMPT_SHARE = 0.2  # of all tracks: the least that shows a source
 
@@ -147,11 +147,11 @@ def _with_least_score(wires: Wires, sure: Collection) -> Wires:
     least = tail[0] + scale * np.log(len(tail) / allowed)
     if usual := wires.chamber.usual_score:
         # Noise that is not random still makes tracks, but far poorer than the usual one.
-        least = max(least, min(_POOREST * usual, _SURE_SCORE))
+        least = max(least, min(_POOREST * usual, _ENOUGH))
         if n_real > 0.7 * len(
             sure.counts
         ):  # then the best of the shuffled are tracks that it missed
-            least = min(least, max(_FAIR * usual, LEAST_SCORE))
+            least = min(least, max(_FAIR * usual, _ENOUGH))
     return wires.changed(least_score=round(float(np.clip(least, *_LEAST_SCORES)), 1))
 
 

@@ -123,7 +123,7 @@ class GeneralWeave:
         return tracks
 
     def _seeds(self, event: EventHits, taken: Array, apart: bool) -> Iterator[Seeds]:
-        """If the wires are searched `apart`, no pairs are tried, as only wires could confirm them."""
+        """If the wires are searched `apart`, no pairs are tried, as only wires confirm those."""
         points = space_points(event, self.source)
         material = float(event.hits["radiation_lengths"].max(initial=0))
         for round_ in self.rounds:
