@@ -13,6 +13,7 @@ nav:
   - Guides:
       - Tracks from the hits alone: hits-alone.md
       - Your own detector: your-detector.md
+      - Drift chambers and tubes: chambers.md
       - A test beam: test-beam.md
       - Scanning a detector: scan.md
       - How a run checks itself: checks.md
