@@ -4,7 +4,9 @@ That is an event in which it found little, a collision far along the beam, the c
 a looper or a cosmic muon that it found in pieces.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,10 +22,15 @@ _FEW_FREE_HITS = 3000  # beyond which a few doubtful tracks are not worth the ti
 _FAR = 30.0  # mm beyond three sigmas of the source
 # Shares of an event's hits. Among few tracks, one half of a cosmic muon must not pass.
 _LEAST_ON_TRACKS, _OVER_HALF = 0.3, 0.6
+_SURE_HITS = 6
+
+Search: TypeAlias = Callable[[Events, Detector], Found]
 
 
-def with_last_pass(found: Found, events: Events, detector: Detector, always: bool) -> Found:
-    """With `always`, the free hits of every event are searched too."""
+def with_last_pass(
+    found: Found, events: Events, detector: Detector, always: bool, fewest_hits: int = 0
+) -> Found:
+    """With `always`, every event's free hits are searched, and its tracks under `fewest_hits`."""
     hits, n_events = events.hits, len(events)
     lengths = np.diff(found.step_offsets)
     event = np.repeat(np.arange(n_events), np.diff(found.offsets))
@@ -38,7 +45,7 @@ def with_last_pass(found: Found, events: Events, detector: Detector, always: boo
     if not small.any():
         return found
     field, outermost = float(detector.nominal_field[2]), float(detector.layers["radius"].max())
-    doubtful = are_doubtful(helices, found.offsets, field, outermost)
+    doubtful = are_doubtful(helices, found.offsets, field, outermost) | (lengths < fewest_hits)
     doubtful = failed[event] | (small[event] & doubtful)
     released = np.bincount(event, lengths * doubtful, n_events)
     searched = (failed | (released > 0) | always) & small
@@ -49,21 +56,45 @@ def with_last_pass(found: Found, events: Events, detector: Detector, always: boo
 
     # Or the later turns of a looper would make a second track.
     doubtful |= searched[event] & (np.abs(BENDING * field * helices[:, 6]) * outermost > 2)
-    kept = np.flatnonzero(~doubtful)
-    free = searched[hits.group]
-    free[found.steps["hit"][np.repeat(~doubtful, lengths)]] = False
-    rows = np.flatnonzero(free)
-    new = GeneralWeave(detector).find(replace(events, hits=hits.take(rows)), detector)
+    free = _free_hits(found, ~doubtful, searched[hits.group])
+    new = _among(free, GeneralWeave(detector).find, events, detector)
+    return _merged(found, np.flatnonzero(~doubtful), new)
+
+
+def with_secondaries(found: Found, events: Events, detector: Detector, search: Search) -> Found:
+    """For particle flow, which wants every track, and whose events are small enough for that.
+
+    The general search takes the free hits and the short tracks. The trained `search` then takes
+    what is left, since it knows the softest tracks better.
+    """
+    found = with_last_pass(found, events, detector, always=True, fewest_hits=_SURE_HITS)
+    hits, lengths = events.hits, np.diff(found.step_offsets)
+    free = _free_hits(found, lengths > 0, np.ones(len(hits), bool))
+    few = np.bincount(hits.group[free], minlength=len(events)) <= _FEW_FREE_HITS
+    new = _among(free[few[hits.group[free]]], search, events, detector)
+    # Three hits that the general search has turned down are often a chance pattern.
+    return _merged(found, np.arange(len(lengths)), new, np.diff(new.step_offsets) > _FEWEST_HITS)
+
+
+def _free_hits(found: Found, kept: Array, searched: Array) -> Array:
+    """The rows of the `searched` hits that are on no `kept` track."""
+    free = searched.copy()
+    free[found.steps["hit"][np.repeat(kept, np.diff(found.step_offsets))]] = False
+    return np.flatnonzero(free)
+
+
+def _among(rows: Array, search: Search, events: Events, detector: Detector) -> Found:
+    new = search(replace(events, hits=events.hits.take(rows)), detector)
     new.steps["hit"] = rows[new.steps["hit"]]
-    return _merged(found, kept, new)
+    return new
 
 
-def _merged(found: Found, kept: Array, new: Found) -> Found:
-    """In each event, the `kept` tracks of `found` and then the new ones."""
+def _merged(found: Found, kept: Array, new: Found, wanted: Array | slice = slice(None)) -> Found:
+    """In each event, the `kept` tracks of `found` and then the `wanted` new ones."""
     numbers = np.arange(len(found.offsets) - 1)
     event = np.concatenate([np.repeat(numbers, np.diff(k.offsets)) for k in (found, new)])
     bounds = np.append(found.step_offsets[:-1], new.step_offsets + len(found.steps))
-    chosen = np.append(kept, len(found.track_id) + np.arange(len(new.track_id)))
+    chosen = np.append(kept, len(found.track_id) + np.arange(len(new.track_id))[wanted])
     chosen = chosen[np.argsort(event[chosen], kind="stable")]
     lengths, offsets = np.diff(bounds)[chosen], np.searchsorted(event[chosen], [*numbers, np.inf])
     step_offsets = offsets_of(lengths)

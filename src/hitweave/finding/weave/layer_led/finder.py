@@ -13,7 +13,7 @@ from hitweave.events.events import Events
 from hitweave.events.records import joined
 from hitweave.finding.finder import Found
 from hitweave.finding.network_io import expit
-from hitweave.finding.weave.last_pass import with_last_pass
+from hitweave.finding.weave.last_pass import with_last_pass, with_secondaries
 from hitweave.finding.weave.layer_led import candidates
 from hitweave.finding.weave.layer_led.ckf import Tracker
 from hitweave.finding.weave.layer_led.plan import LINK, ROUND, WINDOW, Plan
@@ -25,6 +25,7 @@ from hitweave.models.folder import Model
 KIND, PLAN = "weave-layers", "plan.npz"
 FEATURES = {"ranker": Features(version=1, names={"candidates": candidates.FEATURES})}
 _MAX_TRIES = 64
+_MOST_FREE = 1500  # points; the windows that particle flow needs for secondaries are very wide
 
 
 class LayeredWeave:
@@ -36,16 +37,19 @@ class LayeredWeave:
         found = self._search(events, detector)
         if detector.description.source.direction is not None:  # a beam holds no surprises
             return found
+        if detector.calorimeter is not None and "seed_group" not in events.hits:
+            return with_secondaries(found, events, detector, self._search)
         # A short training on a few events leaves more to be found.
         return with_last_pass(found, events, detector, always=not self.model.is_shipped)
 
     def _search(self, events: Events, detector: Detector) -> Found:
         tracker = _checked_tracker(self.model, detector)._replace(radiates=self.radiates)
         hits = events.hits
+        most_free = np.inf if detector.calorimeter is None else _MOST_FREE
         counts, lengths, paths = [], [np.zeros(0, np.int64)], [np.zeros(0, STEP)]
         for event in range(len(events)):
             offsets, steps = find_paths(
-                hits.slice(event, event + 1), self.plan, tracker, self._rank
+                hits.slice(event, event + 1), self.plan, tracker, self._rank, most_free
             )
             steps["hit"] += hits.offsets[event]
             counts.append(len(offsets) - 1)

@@ -31,6 +31,7 @@ MOST_IN_A_CELL = 2000  # points; a cell usually holds about one
 _SELECTION = Selection(max_shared=0.25, min_hits=4)
 _MAX_FEATURE = 10.0  # in size, so that the ranker never meets a wild value
 _TRIAL_POINTS = 2500  # that seed the sample by which the field is chosen
+_ANY_THREE = -2.5  # a round that accepts a lower score takes time as the cube of the points
 _RAREST_HOLE = 0.01  # a probability
 
 
@@ -77,9 +78,12 @@ def points_of(hits: Collection, tracker: Tracker) -> Array:
 
 
 def find_paths(
-    hits: Collection, plan: Plan, tracker: Tracker, ranker: Ranker
+    hits: Collection, plan: Plan, tracker: Tracker, ranker: Ranker, most_free: float = np.inf
 ) -> tuple[Array, Array]:
-    """The tracks of one event: where each starts, and their steps."""
+    """The tracks of one event: where each starts, and their steps.
+
+    The rounds that try almost any three points are left out if over `most_free` are still free.
+    """
     points, owner = points_of(hits, tracker), np.full(len(hits), -1)
     bounds = np.searchsorted(plan.windows["round"], np.arange(len(plan.rounds) + 1))
     counts, paths = [np.zeros(0, np.int64)], [np.zeros(0, STEP)]
@@ -89,6 +93,8 @@ def find_paths(
         if number == 0:
             _refuse_if(np.diff(index.starts).max() > MOST_IN_A_CELL)
             tracker = _with_likelier_field(index, windows, round_, tracker)
+        if round_["least_score"] < _ANY_THREE and len(points) > most_free:
+            continue
         found = find_candidates(index, windows, round_, tracker, 1)
         _refuse_if(found.comparisons > MAX_COMPARISONS)
         if len(found.table):
