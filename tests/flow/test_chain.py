@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.detector import load_detector
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
@@ -157,7 +158,8 @@ def test_clusters_depend_on_neither_order_nor_ids(real, style):
 
 
 def test_rules_and_clusters_are_near_pandora_on_a_real_event(real):
-    ours = with_clusters(real, CLD, EXPERIMENT)
+    as_read = replace(CLD, calibration=Calibration(name="the scale that Pandora had"))
+    ours = with_clusters(real, as_read, EXPERIMENT)
     assert abs(len(ours.flow["clusters"]) - 48) <= 8
     assert_allclose(
         ours.flow["clusters"]["energy"].sum(), real.flow["clusters"]["energy"].sum(), 0.05

@@ -1,8 +1,11 @@
 """Our simulation beside full simulation, on the same particles. `pytest -s` prints the figures."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.detector import load_detector
 from hitweave.events.events import Events
 from hitweave.events.flow import ECAL, HCAL
@@ -79,6 +82,7 @@ def figures(event):
 
 def test_the_real_event_could_be_one_of_ours(reference_data):
     path, cld = reference_data / "flow/cld_nunuHbb_240_REC.edm4hep.root", load_detector("cld")
+    cld = replace(cld, calibration=Calibration(name="this event's own scale"))
     real = figures(with_targets(next(read_events(path, cld))))
     events = completed(again(path, 0, cld, 100), cld, 0, False)
     ours, pulls = [figures(events.slice(k, k + 1)) for k in range(len(events))], {}

@@ -10,6 +10,7 @@ from hitweave.detectors.detector import load_detector
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.events.flow import ECAL, HCAL, OTHER, RAW_TRUTH, STORED
+from hitweave.flow.clustering import calibrated_energy
 from hitweave.flow.surfaces import apothem
 from hitweave.physics.material import CYLINDER
 from hitweave.pipeline.simulated import completed
@@ -57,7 +58,7 @@ def test_resolutions_are_those_that_pandora_assumes(
     pdg, energy, cosines, response, stochastic, constant
 ):
     events = shoot(pdg, energy, cosines=cosines)
-    seen = sums(events, events.flow["cells"]["energy"], ECAL, HCAL) / energy
+    seen = sums(events, calibrated_energy(events.flow["cells"], CLD), ECAL, HCAL) / energy
     peak, width = peak_and_width(seen)
     print(f"{pdg} of {energy} GeV: response {peak:.3f}, resolution {width / peak:.3f}")
     assert peak == pytest.approx(response, abs=0.03)

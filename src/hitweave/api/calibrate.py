@@ -10,6 +10,7 @@ from pathlib import Path
 import tomli_w
 from threadpoolctl import threadpool_limits
 
+from hitweave.calibration.energy_scale import energy_scales
 from hitweave.detectors.calibration import Calibration
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.toml_text import compact
@@ -47,7 +48,8 @@ def calibrate(
     """Derive a drift chamber's constants, or the alignment of layers, without truth.
 
     It starts from `calibration`. `out` is a TOML file, whose stem is the default `name`.
-    Constants that fit held-out events no better are not taken.
+    Constants that fit held-out events no better are not taken. Calorimeter cells that have truth
+    also give the energy scales.
     """
     if out is not None and Path(out).suffix.lower() != ".toml":
         raise InputError(f"{out}: a calibration's name must end in .toml.")
@@ -64,9 +66,11 @@ def calibrate(
         batches = map(unreconstructed, opened.batches(events))
         derived = calibrate_batches(batches, opened.detector, name, model)
         derived = _with_dedx(derived, opened, events, model)
+        if opened.detector.calorimeter is not None:
+            derived = derived.model_copy(update=energy_scales(opened.batches(events)))
         if partial is not None:
             partial.write_text(_in_full(derived, opened.detector), "utf-8")
-    fitted = {"time_offset", "drift", "alignment", "dedx"}
+    fitted = {"time_offset", "drift", "alignment", "dedx", "ecal_scale", "hcal_scale"}
     if derived.model_dump(include=fitted) == opened.detector.calibration.model_dump(include=fitted):
         _log.warning("No new constants fit other events better, so the old ones are kept.")
     return derived

@@ -41,6 +41,7 @@ def train(
     data: Input | Sequence[Input] = (),
     events: Selection = None,
     start_from: str | Path | None = None,
+    simulate: bool = False,
     preset: str | None = None,
     seed: int = 0,
 ) -> Path:
@@ -54,7 +55,8 @@ def train(
     `start_from` is a model to fine-tune. "enccla", "encreg", "encdec" and "unet" train on `data`
     alone if there is any, and have the `preset` "paper" beside the shipped one, as do "bat"
     and "cat". "flow" and "flow-set" also train on `data` alone; with neither it nor a detector,
-    they simulate both CLD and CLICdet.
+    they simulate both CLD and CLICdet. With `simulate`, they add simulated events to `data`: those
+    of both detectors if it is CLD's or CLICdet's.
     """
     if kind not in (kinds := (*_WEAVE, *_PUBLISHED, *FLOW_KINDS)):
         raise InputError(
@@ -65,6 +67,8 @@ def train(
         raise InputError(f"The seed cannot be {seed}.")
     if preset is not None and kind not in _PUBLISHED:
         raise InputError(f"Only {', '.join(_PUBLISHED)} have presets.")
+    if simulate and kind not in FLOW_KINDS:
+        raise InputError(f"--simulate is only for {' and '.join(FLOW_KINDS)}.")
     folder = Path(f"{kind}-model" if out is None else out)
     if out is None and folder.exists():
         raise InputError(f"{folder} exists: give it with -o to resume or replace it, or another.")
@@ -76,6 +80,7 @@ def train(
     request = Request(
         kind, minutes, files, events, start_from, calibration, field, preset, seed, steps, inputs
     )
+    request = replace(request, simulate=simulate)
     if field_integral is not None:
         if kind != "weave" or _detector(request, detector) is not None:
             raise InputError("--field-integral is only for a detector that weave works out itself.")
@@ -133,6 +138,8 @@ def _flow(request: Request, named: AnyDetector | None, out: Path, budget: Budget
     detectors = (
         [*map(load_detector, _FLOW_DETECTORS)] if both else [_described_detector(request, named)]
     )
+    if request.simulate and request.data and detectors[0].name in _FLOW_DETECTORS:
+        detectors += [load_detector(k) for k in _FLOW_DETECTORS if k != detectors[0].name]
     require_training()
     from hitweave.training.flow.run import train_flow
 
@@ -150,6 +157,7 @@ def _flow(request: Request, named: AnyDetector | None, out: Path, budget: Budget
         start_from=start_from,
         seed=request.seed,
         inputs=request.inputs,
+        simulate=request.simulate,
     )
 
 

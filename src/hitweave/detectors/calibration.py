@@ -52,6 +52,9 @@ class Calibration(Settings):
     name: str
     time_offset: float = 0.0  # ns, subtracted from every wire's time
     field_scale: PositiveFloat = 1.0
+    # Factors on the energies of calorimeter cells, as they stand in a file.
+    ecal_scale: PositiveFloat = 1.0
+    hcal_scale: PositiveFloat = 1.0
     dead_wires: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = ()  # layer, wire
     drift: tuple[DriftRelation, ...] = ()
     chamber: ChamberCalibration | None = None

@@ -39,7 +39,9 @@ EXPERIMENT = Style(12.0, 1.5, 5, 45.0, 1.0, 2.0, 0.3, 7)
 CHAIN = EXPERIMENT  # no other style gave better jets
 FINE = Style(10.0, 0.5, 4, np.inf, 0.0, 0.0, 0.0, 0)
 
-_COARSER = np.array([1.0, 3.5])  # lengths in the ECAL and the HCAL
+# Lengths in the ECAL and the HCAL are at least these multiples of a style's. They grow with cells
+# that are wider than `_WIDEST_CELL` mm times that multiple, so that neighbours share a peak.
+_COARSER, _WIDEST_CELL = np.array([1.0, 3.5]), 8.6
 _SEED_ENERGY = 0.25  # GeV
 _MUON_CONE = 0.3  # radians about a cluster's last cell
 
@@ -61,6 +63,11 @@ def varied(style: Style, rng: np.random.Generator) -> Style:
     )
 
 
+def calibrated_energy(cells: Collection, detector: Detector) -> Array:
+    scales = np.array([detector.calibration.ecal_scale, detector.calibration.hcal_scale, 1.0])
+    return np.asarray(cells["energy"] * scales[cells["subdetector"]])
+
+
 def with_clusters(events: Events, detector: Detector, style: Style | Sequence[Style]) -> Events:
     """Set `clusters`, by falling energy, and the cells' `cluster_id`. A style may be per event."""
     calorimeter, cells = calorimeter_of(detector), events.flow["cells"]
@@ -70,10 +77,10 @@ def with_clusters(events: Events, detector: Detector, style: Style | Sequence[St
     helices = helices.take(np.lexsort([helices["phi"], helices["p"], helices.group]))
     tracks, arrives = arrivals(helices, detector)
     points = np.stack([cells[axis] for axis in "xyz"], axis=1, dtype=np.float64)
-    label, found = np.full(len(cells), -1), []
+    label, found, energy = np.full(len(cells), -1), [], calibrated_energy(cells, detector)
     for event, own_style in enumerate(styles):
         c, t = (slice(*rows.offsets[event : event + 2]) for rows in (cells, helices))
-        measured = points[c], cells["energy"][c], cells["subdetector"][c]
+        measured = points[c], energy[c], cells["subdetector"][c]
         label[c], showers = _cluster(*measured, tracks[t][arrives[t]], calorimeter, own_style)
         found.append(showers)
     offsets = offsets_of(np.array([len(showers) for showers in found], np.int64))
@@ -105,7 +112,10 @@ def _cluster(
     rows = np.flatnonzero((part != OTHER) & (energy > 0))
     if not len(rows):
         return labels, np.zeros(0, SHOWER)
-    inner, sizes = points.take(rows, axis=0), style.voxel * _COARSER
+    coarser = np.maximum(
+        _COARSER, np.array([calorimeter.ecal.cell, calorimeter.hcal.cell]) / _WIDEST_CELL
+    )
+    inner, sizes = points.take(rows, axis=0), style.voxel * coarser
     depth = behind_face(inner, calorimeter.ecal)
     places, keys = squeezed(inner, depth, part[rows], sizes)
     order = np.argsort(keys)
@@ -114,7 +124,8 @@ def _cluster(
     cells = (inner, places, depth[order], weight, hadronic_energy(weight, kind), kind)
 
     peak = climb(keys[order], places, weight, sizes, style.contrast)
-    label = _cluster_of_peaks(summarise(peak, peak.max() + 1, *cells), tracks, style)[peak]
+    peaks = summarise(peak, peak.max() + 1, *cells)
+    label = _cluster_of_peaks(peaks, tracks, style, coarser)[peak]
     showers = summarise(label, label.max() + 1, *cells)
     ranked = np.argsort(-_energy(showers), kind="stable")
     labels[rows] = np.append(np.argsort(ranked), -1)[label]
@@ -128,7 +139,7 @@ def _cluster(
     return labels, showers[ranked]
 
 
-def _cluster_of_peaks(peaks: Array, tracks: Array, style: Style) -> Array:
+def _cluster_of_peaks(peaks: Array, tracks: Array, style: Style, coarser: Array) -> Array:
     """Large peaks are patches, and take the strays. Then patches merge."""
     energy = peaks["ecal"] + peaks["hcal"]
     is_seed = (peaks["n"] >= style.seed_cells) | (energy > _SEED_ENERGY)
@@ -137,7 +148,7 @@ def _cluster_of_peaks(peaks: Array, tracks: Array, style: Style) -> Array:
     seeds = np.flatnonzero(is_seed)
     seeds = seeds[np.argsort(peaks["place"][seeds, 0], kind="stable")]
     places = np.ascontiguousarray(peaks["place"])
-    reach = style.stray_reach * _COARSER[(peaks["hcal"] > 0).astype(np.int64)]
+    reach = style.stray_reach * coarser[(peaks["hcal"] > 0).astype(np.int64)]
     patch = nearest(places, places[seeds], reach)
     if not style.reach or not len(seeds):
         return patch

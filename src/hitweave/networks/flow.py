@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from hitweave.events.flow import CLASSES
-from hitweave.flow.learned.graph import EDGE_FEATURES, FEATURES, SUMS
+from hitweave.flow.learned.graph import FEATURES, SUMS
+from hitweave.models.card import Features
 from hitweave.networks.tables import PaddedTable
 from hitweave.networks.weave import perceptron
 
@@ -53,10 +54,11 @@ class Round(nn.Module):
 class Flow(nn.Module):
     """One candidate for each node. Its pt and energy are logarithms of a ratio to the node's."""
 
-    def __init__(self) -> None:
+    def __init__(self, features: Features = FEATURES) -> None:
         super().__init__()
-        self.embed = perceptron(len(FEATURES.names["nodes"]), WIDTH, WIDTH)
-        self.rounds = nn.ModuleList(map(Round, [len(EDGE_FEATURES)] + (ROUNDS - 1) * [EDGE_WIDTH]))
+        n_node, n_edge = (len(features.names[kind]) for kind in ("nodes", "edges"))
+        self.embed = perceptron(n_node, WIDTH, WIDTH)
+        self.rounds = nn.ModuleList(map(Round, [n_edge] + (ROUNDS - 1) * [EDGE_WIDTH]))
         self.norm = nn.LayerNorm(WIDTH)
         self.identity = perceptron(WIDTH, WIDTH, len(CLASSES) + 3)
         self.correction = perceptron(WIDTH, WIDTH, 6)
@@ -93,8 +95,8 @@ class FlowSet(Flow):
     Its pt and energy are plain logarithms.
     """
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, features: Features = FEATURES) -> None:
+        super().__init__(features)
         self.spare = nn.Linear(WIDTH, WIDTH)
         self.decoder = Round()
         # It then starts as the `flow` that it was made from.

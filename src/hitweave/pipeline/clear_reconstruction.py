@@ -18,6 +18,8 @@ def unreconstructed(events: Events) -> Events:
     elif "candidate" in flow.get("clusters", ()):
         none = np.full(len(flow["clusters"]), -1)
         flow["clusters"] = flow["clusters"].with_columns(candidate=none)
+    if "candidate" in flow.get("cells", ()):
+        flow["cells"] = flow["cells"].with_columns(candidate=np.full(len(flow["cells"]), -1))
     hits = events.hits.only([name for name in events.hits.columns if name != "track_id"])
     return Events(events.source, events.event_id, events.t0, hits, events.particles, flow=flow)
 

@@ -12,6 +12,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.flow import HELICES, OTHER
+from hitweave.events.indexing import pick
 from hitweave.flow.calorimeter_units import require_units
 from hitweave.flow.clustering import CHAIN, FINE
 from hitweave.flow.jets import without_pileup
@@ -19,6 +20,7 @@ from hitweave.flow.kinematics import missing_momentum
 from hitweave.flow.learned.model import LearnedFlow
 from hitweave.flow.learned.nodes import INPUTS
 from hitweave.flow.rules import apply_rules
+from hitweave.formats.rows import find_rows
 from hitweave.models.folder import RULES, load_model, require_device
 from hitweave.pipeline.flow_inputs import FlowInputs
 from hitweave.pipeline.jets import with_jets
@@ -62,10 +64,12 @@ class FlowReconstruction:
     def __call__(self, events: Events, groups: None = None) -> Events:
         require_units(events, calorimeter_of(self.detector))
         if self.inputs is not None or "cells" not in events.flow:
-            return with_sums(self._from(events, self.inputs or "objects"))
-        if not has_objects(events):
-            return with_sums(self._from(events, self.raw))
-        return with_sums(self._mended(self._from(events, "objects")))
+            found = self._from(events, self.inputs or "objects")
+        elif has_objects(events):
+            found = self._mended(self._from(events, "objects"))
+        else:
+            found = self._from(events, self.raw)
+        return with_sums(_with_cell_owners(found))
 
     def _from(self, events: Events, inputs: str) -> Events:
         if inputs == "objects":
@@ -116,6 +120,17 @@ def _lacks_objects(events: Events) -> Array:
     )
     return ((events.flow["clusters"].counts == 0) & (energy > _SURE_CLUSTER)) | (
         (events.flow["helices"].counts == 0) & (events.hits.counts > _SURE_TRACK)
+    )
+
+
+def _with_cell_owners(events: Events) -> Events:
+    """A cell's `candidate` is that of its cluster."""
+    if (cells := events.flow.get("cells")) is None:
+        return events
+    clusters = events.flow["clusters"]
+    row = find_rows(cells.group, cells["cluster_id"], clusters.group, clusters["cluster_id"])
+    return events.with_flow(
+        cells=cells.with_columns(candidate=pick(clusters["candidate"], row, -1))
     )
 
 

@@ -21,13 +21,16 @@ class FlowInputs:
         self.detector, self.tracking = detector, Reconstruction(detector, device=device)
 
     def __call__(self, events: Events, style: Style = CHAIN) -> Events:
+        return with_clusters(self.tracked(events), self.detector, style)
+
+    def tracked(self, events: Events) -> Events:
         given, events = events.flow.get("helices"), self.tracking(_without_objects(events))
         assert events.tracks is not None
         helices = helices_of(events.tracks, self.detector)
         if given is not None and not len(events.hits):  # a slimmed file has only its own tracks
             given = given.with_columns(omega_error=omega_error(given, self.detector))
             helices = given.only(list(helices.columns))
-        return with_clusters(events.with_flow(helices=helices), self.detector, style)
+        return events.with_flow(helices=helices)
 
 
 def _without_objects(events: Events) -> Events:

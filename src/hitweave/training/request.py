@@ -24,6 +24,7 @@ class Request:
     steps: int | None = None
     inputs: Sequence[Path] = ()  # all the files that the user named
     field_integral: float | None = None
+    simulate: bool = False
 
     def command(self, detector: Detector | None) -> str:
         """For the card, without the user's folders."""
@@ -44,7 +45,7 @@ class Request:
             ("--seed", self.seed),
         ]
         words = (f"{name} {value}" for name, value in options if value is not None)
-        return " ".join(["hitweave train", self.kind, *words])
+        return " ".join(["hitweave train", self.kind, *words, *["--simulate"] * self.simulate])
 
 
 def without_length(command: str) -> str:

@@ -30,7 +30,7 @@ def calibrate(
     events: Events = None,
     as_json: Json = False,
 ) -> None:
-    """Derive drift constants and dead wires, or align layers, without truth."""
+    """Derive drift constants and dead wires, align layers, or set a calorimeter's energy scales."""
     derived = hitweave.calibrate(
         inputs,
         output,
@@ -43,7 +43,10 @@ def calibrate(
     )
     if as_json:
         print_json(derived.model_dump())
-    elif not derived.drift and not derived.alignment:
+        return
+    if (derived.ecal_scale, derived.hcal_scale) != (1, 1):
+        print(f"Energy scales: {derived.ecal_scale:.3f} (ECAL), {derived.hcal_scale:.3f} (HCAL).")
+    if not derived.drift and not derived.alignment:
         print(f"Wrote {output}: no layer is moved.")
     elif derived.alignment:
         moved = sum(any((*entry.shift, entry.turn)) for entry in derived.alignment)

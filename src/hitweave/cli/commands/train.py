@@ -39,6 +39,9 @@ def train(
     start_from: Annotated[
         str | None, Option("--from", metavar="MODEL", help="A model to fine-tune.")
     ] = None,
+    simulate: Annotated[
+        bool, Option("--simulate", help="For flow: train on simulated events beside --data.")
+    ] = False,
     preset: Annotated[str | None, Option(help="shipped, or paper: the published network.")] = None,
     calibration: Calibration = None,
     field: Field = None,
@@ -61,6 +64,7 @@ def train(
         data=data or (),
         events=selection(events),
         start_from=start_from,
+        simulate=simulate,
         preset=preset,
         seed=seed,
     )

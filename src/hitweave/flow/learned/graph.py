@@ -19,6 +19,7 @@ NEIGHBOURS = TRACKS + CLUSTERS
 EDGE_FEATURES = (
     *("track", "angle", "opening", "miss", "close", "back_miss", "ahead", "ratio", "balance"),
     *("eta_step", "phi_step", "charges", "same_p"),
+    *("gap", "touch", "front_gap", "off_axis", "back_off_axis", "lag"),
 )
 # A message counts in four sums: from tracks and from clusters, plain and weighted by energy.
 SUMS = 4
@@ -56,11 +57,23 @@ def graph_of(nodes: Collection) -> NodeGraph:
     near[clusters, :TRACKS] = nearest(shower, event, clusters, tracks, TRACKS)
     near[tracks, TRACKS:] = nearest(shower, event, tracks, clusters, CLUSTERS)
     near[clusters, TRACKS:] = _others(shower, event, clusters, CLUSTERS)
-    state = np.column_stack([place, heading, direction, shower, p, eta, phi, sign])
-    edges, weights, around = _pairs(state, near)
+    kinematics = [place, heading, direction, shower, p, eta, phi, sign]
+    state = np.column_stack([*kinematics, nodes["axis"], nodes["delay"]])
+    edges, weights, around = _pairs(state, nodes["outline"], near)
     seeds = np.column_stack([np.log(p), eta, phi, np.where(is_track, sign, 1.0)])
     features = np.concatenate([nodes["features"], around], axis=1)
     return NodeGraph(features, near, edges, weights, seeds.astype(np.float32))
+
+
+def with_features(graph: NodeGraph, features: Features) -> NodeGraph:
+    """Only the columns that a model names, since one of an earlier release knows fewer."""
+    if features == FEATURES:
+        return graph
+    nodes, edges = (
+        [FEATURES.names[kind].index(name) for name in features.names[kind]]
+        for kind in ("nodes", "edges")
+    )
+    return graph._replace(nodes=graph.nodes.take(nodes, 1), edges=graph.edges.take(edges, 2))
 
 
 def slots_of(nodes: Collection) -> Array:
@@ -86,7 +99,7 @@ def _others(units: Array, event: Array, among: Array, k: int) -> Array:
 
 
 @kernel
-def _pairs(state: Array, near: Array) -> tuple[Array, Array, Array]:
+def _pairs(state: Array, outlines: Array, near: Array) -> tuple[Array, Array, Array]:
     n = len(near)
     edges = np.zeros((n, NEIGHBOURS, _N_EDGE), np.float32)
     weights = np.zeros((n, NEIGHBOURS, SUMS), np.float32)
@@ -97,6 +110,7 @@ def _pairs(state: Array, near: Array) -> tuple[Array, Array, Array]:
             if j == i:
                 continue
             miss, ratio = _describe(edges[i, slot], state[i], state[j]), state[j, 12] / state[i, 12]
+            _describe_hits(edges[i, slot], state[i], state[j], outlines[i], outlines[j])
             weights[i, slot, kind] = 0.5
             weights[i, slot, 2 + kind] = ratio / (1 + 0.3 * ratio)
             for k in range(_N_RADII):
@@ -108,7 +122,7 @@ def _pairs(state: Array, near: Array) -> tuple[Array, Array, Array]:
 
 @inner
 def _describe(edge: Array, own: Array, other: Array) -> float:
-    """Fill in `EDGE_FEATURES`. Returns the distance in mm by which one's line misses the other."""
+    """Fill in the first `EDGE_FEATURES`. Returns the mm by which one's line misses the other."""
     # The line is the track's, if just one is a track.
     first, second = (other, own) if other[15] != 0 and own[15] == 0 else (own, other)
     miss, ahead = _from_line(first, second)
@@ -129,6 +143,47 @@ def _describe(edge: Array, own: Array, other: Array) -> float:
     edge[11] = own[15] * other[15]
     edge[12] = 2 / (1 + (ratio / 0.05) ** 2)
     return miss
+
+
+@inner
+def _describe_hits(edge: Array, own: Array, other: Array, ours: Array, theirs: Array) -> None:
+    """Fill in those that need the nodes' outlines, axes and delays. What is not known stays 0."""
+    gap = math.inf
+    if own[15] != 0 and other[15] != 0:  # a kink joins an end to a start, and a decay two starts
+        gap = min(_apart(ours[-1], theirs[0]), _apart(ours[0], theirs[-1]))
+        front_gap = _apart(ours[0], theirs[0])
+    elif own[15] != 0 or other[15] != 0:
+        track, points = (own, theirs) if own[15] != 0 else (other, ours)
+        front_gap = _from_line(track, points[0])[0]
+        for k in range(len(points)):
+            gap = min(gap, _from_line(track, points[k])[0])
+    else:
+        front_gap = min(_apart(ours[-1], theirs[0]), _apart(ours[0], theirs[-1]))
+        for k in range(len(ours)):
+            for m in range(len(theirs)):
+                gap = min(gap, _apart(ours[k], theirs[m]))
+    if not math.isnan(front_gap):
+        edge[13] = 0.8 * math.log(gap / 100 + 0.02)
+        edge[14] = 2 / (1 + (gap / 20) ** 2)
+        edge[15] = 0.8 * math.log(front_gap / 150 + 0.02)
+    edge[16] = _off_axis(own, other)
+    edge[17] = _off_axis(other, own)
+    lag = other[19] - own[19]
+    if not math.isnan(lag):
+        edge[18] = 0.7 * math.asinh(3 * lag)
+
+
+@inline
+def _apart(a: Array, b: Array) -> float:
+    return _chord(a, b, 0)
+
+
+@inner
+def _off_axis(shower: Array, other: Array) -> float:
+    """The logarithm of the sine between a node's axis and the way to the other's place."""
+    x, y, z = other[0] - shower[0], other[1] - shower[1], other[2] - shower[2]
+    along = x * shower[16] + y * shower[17] + z * shower[18]
+    return 0.5 * math.log(max(1.001 - along**2 / (x * x + y * y + z * z + 1e-6), 1e-3)) + 0.5
 
 
 @inline

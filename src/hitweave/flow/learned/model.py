@@ -12,11 +12,12 @@ from hitweave.events.indexing import marked
 from hitweave.flow.encoding import decode_elementwise, decode_set
 from hitweave.flow.kinematics import on_mass_shell
 from hitweave.flow.learned.domain import Domain, require_detector
-from hitweave.flow.learned.graph import FEATURES, graph_of, slots_of
+from hitweave.flow.learned.graph import FEATURES, graph_of, slots_of, with_features
 from hitweave.flow.learned.nodes import nodes_of
 from hitweave.flow.learned.verify import verified
 from hitweave.flow.track_origin import missed_tracks
 from hitweave.formats.mlpf.classes import signed_class
+from hitweave.models.card import Features
 from hitweave.models.folder import Model
 
 ELEMENTWISE, SET, NETWORK = "flow", "flow-set", "flow"
@@ -25,7 +26,7 @@ ELEMENTWISE, SET, NETWORK = "flow", "flow-set", "flow"
 class LearnedFlow:
     def __init__(self, model: Model, detector: Detector) -> None:
         self.model, self.detector, self.domain = model, detector, Domain.of(model)
-        model.require({NETWORK: FEATURES}, None)
+        features_of(model)
         require_detector(model, self.domain.detectors, detector)
 
     def __call__(self, events: Events, inputs: str) -> Events:
@@ -63,13 +64,24 @@ class LearnedFlow:
         )
 
 
-def network_inputs(nodes: Collection, kind: str) -> dict[str, Array]:
-    return graph_of(nodes)._asdict() | ({"slots": slots_of(nodes)} if kind == SET else {})
+def features_of(model: Model) -> Features:
+    """The model's own, which may be fewer than this version computes."""
+    network = model.card.networks.get(NETWORK)
+    names = network.features.names if network else {}
+    known = {k: tuple(n for n in names.get(k, ()) if n in own) for k, own in FEATURES.names.items()}
+    features = FEATURES.model_copy(update={"names": known})
+    model.require({NETWORK: features}, None)
+    return features
+
+
+def network_inputs(nodes: Collection, kind: str, features: Features) -> dict[str, Array]:
+    graph = with_features(graph_of(nodes), features)
+    return graph._asdict() | ({"slots": slots_of(nodes)} if kind == SET else {})
 
 
 def predict(model: Model, domain: Domain, nodes: Collection) -> tuple[Collection, Array]:
     """The candidates, with the node that seeded each; and each node's candidate, or -1."""
-    inputs = network_inputs(nodes, model.card.kind)
+    inputs = network_inputs(nodes, model.card.kind, model.card.networks[NETWORK].features)
     slots = inputs.get("slots", np.arange(len(nodes)))
     presence, classes, flipped, pileup, momentum, grouping = _run(model, inputs)
     probability = expit(presence.astype(np.float64))

@@ -1,5 +1,7 @@
 """Tracks and clusters as the nodes of one graph, each with features that no azimuth enters."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hitweave.detectors.detector import Detector
@@ -7,7 +9,8 @@ from hitweave.detectors.requirements import calorimeter_of
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.flow.helices import is_plausible
-from hitweave.flow.kinematics import aimed_at
+from hitweave.flow.kinematics import aimed_at, directions
+from hitweave.flow.learned.outlines import ENDS, POINTS, TIMES, log_delay, track_delays, track_ends
 from hitweave.flow.learned.shapes import SHAPES, shower_shapes
 from hitweave.flow.surfaces import depth_of, entry_points
 from hitweave.flow.track_origin import off_vertex, qualities
@@ -22,7 +25,7 @@ _CLUSTER = (
     *("correction", "ecal", "hcal", "log_ecal", "log_hcal", "muon", "log_hits", "per_hit"),
     *("depth", "log_depth", "size", "size_z", "length", "width"),
 )
-NODE_FEATURES = (*_SHARED, *_TRACK, *_CLUSTER, *SHAPES)
+NODE_FEATURES = (*_SHARED, *_TRACK, *_CLUSTER, *SHAPES, *TIMES, *ENDS, "due")
 
 _SOFTEST = 1e-3  # GeV: muon hits alone make clusters of less, and those are no particles
 
@@ -32,18 +35,24 @@ def nodes_of(events: Events, detector: Detector, inputs: str) -> Collection:
 
     `row` is the node's in `helices` or `clusters`. `p, pt, eta, phi` is the momentum it suggests,
     `place` is where it lies in the calorimeter, and `heading` its direction there.
+    `axis` is a shower's own, `delay` is in ns after light or NaN, and `outline` has a few hits.
     A track may be `well_fitted` and `prompt`. Its azimuth changes by `turn` before its first hit.
     """
     helices, clusters = events.flow["helices"], events.flow["clusters"]
     rows = np.flatnonzero(is_plausible(helices, detector))
-    tracks = _tracks(helices.take(rows), detector) | {"row": rows}
+    helices = helices.take(rows)
+    tracks = _tracks(helices, detector) | {"row": rows}
+    # A file's own helices are not those of any `tracks` that it may also hold.
+    fitted = replace(events, tracks=None) if inputs == "objects" else events
+    tracks |= track_ends(fitted, helices, tracks["place"])
     rows = np.flatnonzero(clusters["energy"] >= _SOFTEST)
     showers = _clusters(clusters.take(rows), detector) | {"row": rows}
     if inputs != "objects":
         showers |= {k: v[rows] for k, v in shower_shapes(events, detector).items()}
     n_tracks = len(tracks["row"])
-    shared = ("event", "row", "p", "eta", "phi", "sign", "place", "heading")
+    shared = ("event", "row", "p", "eta", "phi", "sign", "place", "heading", "axis", "delay")
     columns = {name: np.concatenate([tracks[name], showers[name]]) for name in shared}
+    columns["outline"] = np.concatenate([tracks["outline"], showers["outline"]], dtype=np.float32)
     for name in ("well_fitted", "prompt", "first_radius", "last_radius", "turn"):
         columns[name] = np.pad(tracks[name], (0, len(rows)))
     event, is_track = columns.pop("event"), np.arange(len(columns["p"])) < n_tracks
@@ -65,7 +74,7 @@ def nodes_of(events: Events, detector: Detector, inputs: str) -> Collection:
     for k, name in enumerate(NODE_FEATURES):
         if name in both:
             features[:, k] = both[name]
-        elif name in _TRACK:
+        elif name in (*_TRACK, *ENDS, "due"):
             features[:n_tracks, k] = tracks[name]
         elif name in showers:
             features[n_tracks:, k] = showers[name]
@@ -81,11 +90,15 @@ def _tracks(helices: Collection, detector: Detector) -> dict[str, Array]:
     place, heading, path = entry[:, :3], entry[:, 3:6], entry[:, 6]
     d0, z0 = np.abs(helices["d0"]), off_vertex(helices)
     ndf, radius = helices["ndf"].clip(1, 30), helices["inner_radius"]
+    delay = track_delays(helices["p"], path, place)
     return {
         "event": helices.group,
         **{name: helices[name] for name in ("p", "eta", "phi")},
         "place": place,
         "heading": heading,
+        "axis": heading,
+        "delay": delay,
+        "due": log_delay(delay),
         **qualities(helices, detector),
         "turn": np.abs(helices["omega"]) * radius,
         "stray": (d0 < 0.15) & (z0 > 0.5),  # on the beam line, but from another collision
@@ -118,6 +131,9 @@ def _clusters(clusters: Collection, detector: Detector) -> dict[str, Array]:
         "sign": np.zeros(len(energy)),
         "place": place,
         "heading": outward,
+        "axis": directions(clusters["eta"].clip(-20, 20), clusters["phi"]),
+        "delay": np.full(len(energy), np.nan),
+        "outline": place[:, None].repeat(POINTS, axis=1),
         "correction": 3 * np.log(energy / raw).clip(-1, 1),
         "ecal": 2 * ecal / raw - 1,
         "hcal": hcal > 0,

@@ -8,6 +8,8 @@ from hitweave.detectors.detector import Detector
 from hitweave.detectors.requirements import calorimeter_of
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
+from hitweave.flow.clustering import calibrated_energy
+from hitweave.flow.learned.outlines import cluster_outlines, cluster_times
 from hitweave.flow.surfaces import depth_of
 from hitweave.formats.rows import find_rows
 from hitweave.jit.kernel import kernel
@@ -17,14 +19,17 @@ _CORE, _HALO, _FRONT = 12.0, 40.0, 40.0  # mm: from the line through the centroi
 
 
 def shower_shapes(events: Events, detector: Detector) -> dict[str, Array]:
-    """A value of each of `SHAPES` for every cluster."""
+    """For every cluster: each of `SHAPES`, its times and its outline."""
     cells, clusters = events.flow["cells"], events.flow["clusters"]
+    cells = cells.with_columns(energy=calibrated_energy(cells, detector))
     owner = find_rows(cells.group, cells["cluster_id"], clusters.group, clusters["cluster_id"])
     places, centres = (np.stack([rows[k] for k in "xyz"], axis=1) for rows in (cells, clusters))
     depth = depth_of(cells["x"], cells["y"], cells["z"], calorimeter_of(detector).ecal)
     start, end, hottest, total, *sums = _sums(owner, places, cells["energy"], depth, centres)
     radius, core, halo, front, *moments = np.array(sums) / total.clip(min=1e-12)
     return {
+        "outline": cluster_outlines(cells, owner, depth, centres),
+        **cluster_times(cells, owner, clusters),
         "start": np.log(start.clip(0, 2000) / 30 + 0.1),
         "end": np.log(end.clip(0, 3000) / 150 + 0.1),
         "radius": 1.5 * np.log(radius / 20 + 0.1),

@@ -97,6 +97,11 @@ class FlowSimulator:
         signal = hits.take(flight[hits["particle_id"][flight] > 0])
         helices = helices_from(rng, signal, particles, layers, field, conditions)
         spots = calorimeter_spots(rng, arrivals, self.blocks, field, conditions)
+        # Cells are read out on the scale that the detector's calibration corrects.
+        conditions = conditions._replace(
+            ecal_scale=conditions.ecal_scale / detector.calibration.ecal_scale,
+            hcal_scale=conditions.hcal_scale / detector.calibration.hcal_scale,
+        )
         cells = cells_from(spots, np.argsort(spots["key"]), self.blocks, conditions)
         return dict(zip(_TABLES, (hits, deposits, particles, *cells, *helices), strict=True))
 

@@ -16,7 +16,7 @@ from hitweave.networks.flow import Prediction
 from hitweave.training.flow.matching import class_on, own_targets
 from hitweave.training.flow.samples import Sample
 
-_JET_WEIGHT, _ENERGY_WEIGHT = 7.0, 12.0
+_JET_WEIGHT, _ENERGY_WEIGHT = 7.0, 24.0
 _SUM_SCALE = 0.04  # beyond it, the relative error of a sum counts by its logarithm
 _GROUPING_WEIGHT = 0.2
 _SOFT, _PT_ERROR = 1.5, 0.5  # GeV of pt; in its logarithm

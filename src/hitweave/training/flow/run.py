@@ -8,19 +8,20 @@ from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.flow.learned.domain import DOMAIN, Domain, Setting
-from hitweave.flow.learned.model import ELEMENTWISE, SET
+from hitweave.flow.learned.graph import FEATURES
+from hitweave.flow.learned.model import ELEMENTWISE, SET, features_of
 from hitweave.models.description import carried
 from hitweave.models.folder import Model, load_model
 from hitweave.training.budget import Budget
 from hitweave.training.flow.check import holding_out, simulated_to_check
-from hitweave.training.flow.samples import FlowSamples, Sample, from_files, simulated
+from hitweave.training.flow.samples import FlowSamples, Made, from_files, simulated
 from hitweave.training.flow.task import FlowTask
 from hitweave.training.loop import train
 
 _SIMULATING = 0.2  # of the time
 _FEWEST_SAMPLES = 60  # simulated, whatever the time: each kind of input then has one held out
 _STEPS_A_SAMPLE, _MOST_SAMPLES = 3, 10_000  # where the length is given in steps
-_PASSES, _TUNING_PASSES = 40, 8
+_PASSES, _TUNING_PASSES, _VARIED_PASSES = 40, 8, 80
 
 
 class _Passes(Budget):
@@ -45,8 +46,9 @@ def train_flow(
     start_from: str | Path | None,
     seed: int,
     inputs: Sequence[Path] = (),
+    simulate: bool = False,
 ) -> Model:
-    """On `data` alone if there is any, and otherwise on simulated events of every detector."""
+    """On `data`, which is of the first detector. Without it, or with `simulate`, on all of them."""
     detector = detectors[0]
     settings = tuple(map(Setting.of, detectors))
     start = None if start_from is None else load_model(start_from)
@@ -59,13 +61,17 @@ def train_flow(
         pool = FlowSamples(from_files(holding_out(data, held_out), detector))
     if not held_out:
         raise InputError("Training needs two events or more, to hold one out.")
-    domain = Domain(detectors=settings, inputs=tuple(pool.training), pileup=pool.has_pileup)
+    more = FlowSamples(_simulated(detectors, seed, budget)) if simulate and data else None
+    widest = more or pool
+    domain = Domain(detectors=settings, inputs=tuple(widest.training), pileup=widest.has_pileup)
     files = {DOMAIN: domain.model_dump_json(indent=1).encode(), **carried(detector)}
-    task = FlowTask(kind, pool, files, seed, detector, held_out)
+    features = features_of(start) if start else FEATURES
+    task = FlowTask(kind, pool, files, seed, detector, held_out, features, more)
     if start and (start.card.kind, kind) == (ELEMENTWISE, SET):
         task.take_over(start)
         start_from = None
-    rest = _Passes(budget.stage(budget.seconds_left), task, _TUNING_PASSES if start else _PASSES)
+    passes = _VARIED_PASSES if pool.variations else _TUNING_PASSES if start else _PASSES
+    rest = _Passes(budget.stage(budget.seconds_left), task, passes)
     return train(
         task,
         detector,
@@ -78,9 +84,7 @@ def train_flow(
     )
 
 
-def _simulated(
-    detectors: Sequence[Detector], seed: int, budget: Budget
-) -> Iterator[tuple[str, Sample]]:
+def _simulated(detectors: Sequence[Detector], seed: int, budget: Budget) -> Iterator[Made]:
     wanted = max(min((budget.steps or 0) // _STEPS_A_SAMPLE, _MOST_SAMPLES), _FEWEST_SAMPLES)
     for count, sample in enumerate(simulated(detectors, seed, math.inf), 1):
         yield sample

@@ -1,7 +1,8 @@
 """Labelled nodes to train on, from our simulation or from files."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.flow.calorimeter_units import require_units
-from hitweave.flow.clustering import varied
+from hitweave.flow.clustering import varied, with_clusters
 from hitweave.flow.jets import jets_without_pileup
 from hitweave.flow.learned.nodes import nodes_of
 from hitweave.pipeline.flow import STYLES, has_objects
@@ -21,8 +22,11 @@ from hitweave.pipeline.flow_inputs import FlowInputs
 from hitweave.pipeline.simulated import completed
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.flow.labels import labelled
+from hitweave.training.flow.variations import with_moved_showers, with_worse_cells
 
-MOST_NODES = 30_000_000  # of the pool, which takes some 380 bytes for each
+MOST_NODES = 30_000_000  # of the pool, which takes some 550 bytes for each
+_MOST_VARIED = 1_000_000  # nodes, or about 4,000 events
+_FRACTIONS = {"objects": 0.5, "hits": 0.38, "chain": 0.12}  # of the samples drawn
 _GENERATOR = "mixture"
 _FAILED = 0.004  # of the tracks
 _CHUNK = 8  # events
@@ -42,14 +46,21 @@ class Sample(NamedTuple):
         return cls(*map(Collection.concatenate, zip(*parts, strict=True)))
 
 
+class Made(NamedTuple):
+    inputs: str
+    sample: Sample
+    vary: Callable[[np.random.Generator], Sample] | None = None  # makes another of the same events
+
+
 class FlowSamples:
     """Samples by their kind of input, with some set aside."""
 
-    def __init__(self, samples: Iterable[tuple[str, Sample]]) -> None:
+    def __init__(self, samples: Iterable[Made]) -> None:
+        self.variations: dict[str, list[Callable[[np.random.Generator], Sample]]] = {}
         self.training: dict[str, list[Sample]] = {}
         self.held_out: dict[str, list[Sample]] = {}
         size = 0
-        for inputs, sample in samples:
+        for inputs, sample, vary in samples:
             if not len(sample.nodes):
                 continue
             used, held = self.training.setdefault(inputs, []), self.held_out.setdefault(inputs, [])
@@ -59,8 +70,20 @@ class FlowSamples:
                 raise InputError(
                     f"Training takes up to {MOST_NODES:,} tracks and clusters: choose --events."
                 )
+            if vary is not None and not aside:
+                self.variations.setdefault(inputs, []).append(vary)
+            if size > _MOST_VARIED:  # so many events need none, and their cells would fill memory
+                self.variations.clear()
         if not self.training:
             raise InputError("The events to train on have no tracks and no clusters.")
+
+    def drawn(self, rng: np.random.Generator) -> Sample:
+        kinds = list(self.training)
+        fractions = np.array([_FRACTIONS[kind] for kind in kinds])
+        kind = rng.choice(kinds, p=fractions / fractions.sum())
+        if variations := self.variations.get(kind):
+            return variations[rng.integers(len(variations))](rng)
+        return self.training[kind][rng.integers(len(self.training[kind]))]
 
     @property
     def nodes(self) -> int:
@@ -71,9 +94,7 @@ class FlowSamples:
         return any(s.targets["ispu"].any() for kind in self.training.values() for s in kind)
 
 
-def simulated(
-    detectors: Sequence[Detector], seed: int, until: float
-) -> Iterator[tuple[str, Sample]]:
+def simulated(detectors: Sequence[Detector], seed: int, until: float) -> Iterator[Made]:
     """New events up to a time on the monotonic clock. All give objects, and most raw hits too."""
     chains = [FlowInputs(detector) for detector in detectors]
     for chunk in count():
@@ -81,15 +102,15 @@ def simulated(
         detector, numbers = detectors[which], range(chunk * _CHUNK, (chunk + 1) * _CHUNK)
         events = simulate_events(detector, _GENERATOR, events=numbers, seed=seed, vary=True)
         events, rng = completed(events, detector, seed, True), np.random.default_rng([seed, chunk])
-        yield "objects", sample_of(_roughened(events, rng), detector, "objects")
+        yield Made("objects", sample_of(_roughened(events, rng), detector, "objects"))
         inputs = ("hits", "chain", "hits")[chunk % 3]
-        made = chains[which](events, varied(STYLES[inputs], rng))
-        yield inputs, sample_of(made, detector, inputs)
+        made = chains[which](with_worse_cells(events, rng), varied(STYLES[inputs], rng))
+        yield Made(inputs, sample_of(made, detector, inputs))
         if chunk >= _SECOND_EVERY and time.monotonic() > until:
             return
 
 
-def from_files(batches: Iterable[Events], detector: Detector) -> Iterator[tuple[str, Sample]]:
+def from_files(batches: Iterable[Events], detector: Detector) -> Iterator[Made]:
     """Whatever kinds of input the events allow."""
     chain = FlowInputs(detector)
     for batch in batches:
@@ -99,12 +120,20 @@ def from_files(batches: Iterable[Events], detector: Detector) -> Iterator[tuple[
         for first in range(0, len(batch), _CHUNK):
             events = batch.slice(first, first + _CHUNK)
             if has_objects(events) and "representative" in events.flow["clusters"]:
-                yield "objects", sample_of(events, detector, "objects")
+                yield Made("objects", sample_of(events, detector, "objects"))
             # Tracks without their hits would get no label.
             whole = len(events.hits) or not len(events.flow.get("helices", ()))
             if whole and "particle_number" in events.flow.get("cells", ()):
+                tracked = chain.tracked(events)
                 for inputs, style in STYLES.items():
-                    yield inputs, sample_of(chain(events, style), detector, inputs)
+                    sample = sample_of(with_clusters(tracked, detector, style), detector, inputs)
+                    yield Made(inputs, sample, partial(variation, tracked, detector, inputs))
+
+
+def variation(events: Events, detector: Detector, inputs: str, rng: np.random.Generator) -> Sample:
+    """The tracks stay as they are."""
+    events = with_worse_cells(with_moved_showers(events, calorimeter_of(detector), rng), rng)
+    return sample_of(with_clusters(events, detector, varied(STYLES[inputs], rng)), detector, inputs)
 
 
 def sample_of(events: Events, detector: Detector, inputs: str) -> Sample:

@@ -14,6 +14,7 @@ from hitweave.flow.encoding import encode_elementwise, encode_set
 from hitweave.flow.learned.domain import Domain
 from hitweave.flow.learned.graph import FEATURES
 from hitweave.flow.learned.model import NETWORK, SET, network_inputs, predict
+from hitweave.models.card import Features
 from hitweave.models.folder import Model, network_path
 from hitweave.networks.flow import Flow, FlowSet, Prediction
 from hitweave.training.check import USUAL, Outcome
@@ -24,14 +25,13 @@ from hitweave.training.flow.matching import hungarian, own_targets
 from hitweave.training.flow.samples import FlowSamples, Sample
 from hitweave.training.task import Task
 
-_FRACTIONS = {"objects": 0.55, "hits": 0.3, "chain": 0.15}  # of the samples drawn
+_SIMULATED = 0.4  # of the samples drawn, where there are both kinds
 _PRESENCE = 0.68  # over one half, since a fake spoils the matching of its neighbours too
 _BATCH_NODES = 2500  # at least
 _ROUND_TO = 256  # rows: in bfloat16, a CPU prepares each new shape at some cost
 
 
 class FlowTask(Task):
-    features = {NETWORK: FEATURES}  # noqa: RUF012
     learning_rate = 3e-3
     bfloat16 = portable = True
     least_steps = 200
@@ -45,18 +45,22 @@ class FlowTask(Task):
         seed: int,
         detector: Detector,
         held_out: list[Events],
+        features: Features = FEATURES,
+        simulated: FlowSamples | None = None,
     ) -> None:
+        """`simulated` samples are drawn beside those of the `pool`, which alone are measured."""
+        self.features, self.simulated = {NETWORK: features}, simulated
         torch.manual_seed(seed)
         self.kind, self.pool, self.files, self.seed = kind, pool, files, seed
         self.detector, self.held_out, self.nodes_seen = detector, held_out, 0
         self.least_tuning_steps = min(self.least_tuning_steps, 1 + pool.nodes // _BATCH_NODES)
         self.thresholds = {NETWORK: {"presence": _PRESENCE}}
-        self.networks = nn.ModuleDict({NETWORK: FlowSet() if kind == SET else Flow()})
+        self.networks = nn.ModuleDict({NETWORK: (FlowSet if kind == SET else Flow)(features)})
 
     def take_over(self, elementwise: Model) -> None:
         """Start `flow-set` from the weights of a `flow`."""
-        elementwise.require(self.features, None)
-        import_weights(trunk := Flow(), network_path(elementwise.folder, NETWORK))
+        trunk = Flow(self.features[NETWORK])
+        import_weights(trunk, network_path(elementwise.folder, NETWORK))
         network = self.networks[NETWORK]
         assert isinstance(network, FlowSet)
         network.load_state_dict(trunk.state_dict(), strict=False)
@@ -65,19 +69,18 @@ class FlowTask(Task):
         self.least_steps = self.least_tuning_steps
 
     def batches(self, first_step: int) -> Iterator[Sample]:
-        rng, kinds = np.random.default_rng([self.seed, first_step]), list(self.pool.training)
-        fractions = np.array([_FRACTIONS[kind] for kind in kinds])
+        rng = np.random.default_rng([self.seed, first_step])
         while True:
             drawn: list[Sample] = []
             while sum(len(sample.nodes) for sample in drawn) < _BATCH_NODES:
-                samples = self.pool.training[rng.choice(kinds, p=fractions / fractions.sum())]
-                drawn.append(samples[rng.integers(len(samples))])
+                simulated = self.simulated if rng.random() < _SIMULATED else None
+                drawn.append((simulated or self.pool).drawn(rng))
             yield Sample.concatenate(drawn)
 
     def losses(self, batch: Sample) -> dict[str, Tensor]:
         nodes, targets = batch.nodes, batch.targets
         self.nodes_seen += len(nodes)
-        inputs = network_inputs(nodes, self.kind)
+        inputs = network_inputs(nodes, self.kind, self.features[NETWORK])
         found = self._forward(inputs)
         slots = inputs.get("slots", np.arange(len(nodes)))
         if self.kind == SET:
@@ -115,7 +118,8 @@ class FlowTask(Task):
     def example(self, size: int) -> dict[str, dict[str, Array]]:
         samples = next(iter(self.pool.training.values()))
         drawn = [samples[k % len(samples)] for k in range(size + 1)]
-        return {NETWORK: network_inputs(Sample.concatenate(drawn).nodes, self.kind)}
+        nodes = Sample.concatenate(drawn).nodes
+        return {NETWORK: network_inputs(nodes, self.kind, self.features[NETWORK])}
 
     def check(self, model: Model) -> dict[str, Outcome]:
         return flow_outcomes(model, self.detector, self.held_out)

@@ -1,0 +1,81 @@
+"""The shipped `flow` on Geant4's quark pairs that it was not trained on."""
+
+import numpy as np
+import pytest
+
+from hitweave.detectors.detector import load_detector
+from hitweave.evaluation.flow import evaluate_flow
+from hitweave.events.events import Events
+from hitweave.flow.kinematics import visible
+from hitweave.flow.learned.graph import FEATURES, graph_of, with_features
+from hitweave.flow.learned.model import LearnedFlow
+from hitweave.flow.learned.nodes import nodes_of
+from hitweave.flow.surfaces import depth_of
+from hitweave.flow.targets import with_targets
+from hitweave.formats.read import read_events
+from hitweave.models.folder import load_model
+from hitweave.physics.units import LIGHT_SPEED
+from hitweave.pipeline.flow import FlowReconstruction
+from hitweave.training.flow.variations import with_moved_showers
+
+CLD = load_detector("cld")
+
+
+@pytest.fixture(scope="module")
+def found(reference_data):
+    batches = read_events(reference_data / "cld/qq-train-hits.parquet", CLD, events=range(750, 810))
+    return FlowReconstruction(CLD)(with_targets(Events.concatenate(list(batches))))
+
+
+def response(events):
+    ours, true = (visible(events.flow[name])[:, 3] for name in ("candidates", "targets"))
+    return ours / true
+
+
+def test_particles_and_the_visible_energy(found):
+    assert evaluate_flow([found]).candidates.particles.f1.value > 0.835
+    low, middle, high = np.quantile(response(found), [0.16, 0.5, 0.84])
+    assert middle == pytest.approx(1, abs=0.015) and (high - low) / 2 < 0.03
+
+
+def test_cells_name_the_photon_that_made_them(found):
+    cells, particles, targets = (found.flow[k] for k in ("cells", "candidates", "targets"))
+    owned = (cells["candidate"] >= 0) & (cells["particle_number"] > 0)
+    ours = (particles.offsets[cells.group] + cells["candidate"])[owned]
+    true = (targets.offsets[cells.group] + cells["particle_number"] - 1)[owned]
+    photon = targets["pdg"][true] == 22
+    near = np.abs(particles["eta"][ours] - targets["eta"][true]) < 0.02
+    assert owned.mean() > 0.7 and np.mean((near & (particles["pdg"][ours] == 22))[photon]) > 0.8
+
+
+def test_times_since_the_collision_count_as_no_times(found):
+    cells, flow = found.flow["cells"], LearnedFlow(load_model("flow"), CLD)
+    flight = np.sqrt(cells["x"] ** 2 + cells["y"] ** 2 + cells["z"] ** 2) / LIGHT_SPEED
+    absolute, none = (
+        response(flow(found.with_flow(cells=cells.with_columns(time=time)), "hits"))
+        for time in (cells["time"] + flight, np.full(len(cells), -1.0))
+    )
+    np.testing.assert_array_equal(absolute, none)
+    assert np.median(none) == pytest.approx(1, abs=0.02)
+
+
+def test_a_model_with_fewer_features_gets_its_own_by_name(found):
+    graph = graph_of(nodes_of(found.slice(0, 1), CLD, "hits"))
+    names = {"nodes": ("clusters_250", "track"), "edges": ("angle",)}
+    fewer = with_features(graph, FEATURES.model_copy(update={"names": names}))
+    np.testing.assert_array_equal(fewer.nodes, graph.nodes[:, [-1, 0]])
+    np.testing.assert_array_equal(fewer.edges, graph.edges[:, :, 1:2])
+
+
+def test_a_moved_shower_keeps_its_depth_and_takes_its_target_along(found):
+    moved = with_moved_showers(found, CLD.calorimeter, np.random.default_rng(0))
+    old, new = found.flow["cells"], moved.flow["cells"]
+    turn = np.angle((new["x"] + 1j * new["y"]) / (old["x"] + 1j * old["y"]))
+    rows = np.flatnonzero((np.abs(turn) > 1e-9) & (np.abs(old["z"]) < 2000))
+    target = (found.flow["targets"].offsets[old.group] + old["particle_number"] - 1)[rows]
+    wanted = moved.flow["targets"]["phi"] - found.flow["targets"]["phi"]
+    assert len(rows) > 1000 and np.sin(turn[rows]) == pytest.approx(np.sin(wanted[target]))
+    before, after = (
+        depth_of(*(c[k][rows] for k in "xyz"), CLD.calorimeter.ecal) for c in (old, new)
+    )
+    assert after == pytest.approx(before, abs=1e-6)
