@@ -133,7 +133,9 @@ def test_a_file_without_pandora_or_tracks_keeps_its_particles_unmerged(event, wr
     targets = events.flow["targets"]
     dropped = 0.165 + 0.080  # GeV: two photons that Pandora's clusters leave without a place
     assert targets["energy"].sum() == pytest.approx(116.54 + dropped, abs=0.01)
-    assert len(targets) == 41 and (targets["charge"] != 0).sum() == 18
+    assert (
+        len(targets) == 43 and (targets["charge"] != 0).sum() == 20
+    )  # with two tracked secondaries
 
 
 def test_pandoras_collections_count_as_absent_if_empty_in_the_whole_file(event, written):
