@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hitweave.errors import InputError
+from hitweave.evaluation.distinct import distinct
 from hitweave.evaluation.matching import VERDICTS, match_tracks
 from hitweave.events.collection import Collection, offsets_of
 from hitweave.events.events import Events
@@ -135,3 +136,11 @@ def test_input_that_cannot_be_matched_is_refused():
         match_tracks(replace(events, hits=events.hits.only(["subdetector", "particle_id"])))
     with pytest.raises(InputError, match=r"event 11: particle_id 8 .* 0 times"):
         match_tracks(labelled([], [(5, CDC, 8, 0)]))
+
+
+@pytest.mark.parametrize("span", [1, 50, 2**62], ids=["one", "dense", "sparse"])
+@pytest.mark.parametrize("n_rows", [0, 1, 200])
+def test_distinct_ids_are_numpys(span, n_rows):
+    ids = np.random.default_rng(span).integers(-span, span, n_rows)
+    for ours, plain in zip(distinct(ids), np.unique(ids, return_inverse=True), strict=True):
+        assert ours.tolist() == plain.tolist()

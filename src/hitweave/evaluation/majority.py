@@ -67,7 +67,7 @@ def match_majorities(events: Events) -> Majorities:
     hit_particle[labelled] = of_hit
     n_tracks, n_particles = len(track_id), len(particle_id)
 
-    used = labelled & (hit_track >= 0)
+    used = np.flatnonzero(labelled & (hit_track >= 0))
     size = np.bincount(hit_track[used], minlength=n_tracks)
     particle_size = np.bincount(of_hit, minlength=n_particles)
     shared = shared_hits(hit_track[used], hit_particle[used], particle_size)

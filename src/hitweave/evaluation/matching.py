@@ -57,7 +57,8 @@ class Matching:
 
 def hit_weights(subdetector: Array, kind: Array | int = -1) -> Array:
     """A wire hit weighs 1, a strip 2, a point (two strips) 4, and Belle II's pixel hits nothing."""
-    on_wire, is_point = (subdetector == CDC) | (kind == WIRE), np.isin(subdetector, (SVD, POINT))
+    on_wire = (subdetector == CDC) | (kind == WIRE)
+    is_point = (subdetector == SVD) | (subdetector == POINT)
     return np.select([on_wire, kind == STRIP, is_point], [1, 2, 4], 0)
 
 
@@ -72,7 +73,7 @@ def match_tracks(events: Events) -> Matching:
     hit_source = hit_particle + 1
     weight = hit_weights(events.hits["subdetector"], events.hits.columns.get("kind", -1))
     source_weight = np.bincount(hit_source, weight, n_sources).astype(np.int64)
-    used = (hit_track >= 0) & (weight > 0)
+    used = np.flatnonzero((hit_track >= 0) & (weight > 0))
     shared = shared_hits(hit_track[used], hit_source[used], source_weight, weight[used])
 
     source_id = np.concatenate([[0], events.particles["particle_id"]])
@@ -134,7 +135,7 @@ def _particle_of_hits(events: Events) -> Array:
     if particles is None or "particle_id" not in hits:
         missing = "a table of particles" if "particle_id" in hits else "a particle_id on each hit"
         raise InputError(f"{events.source} has no truth to compare with: it needs {missing}.")
-    signal = hits["particle_id"] != 0
+    signal = np.flatnonzero(hits["particle_id"])
     hit_particle = np.full(len(hits), -1)
     hit_particle[signal] = particle_rows(events, hits.group[signal], hits["particle_id"][signal])
     return hit_particle
@@ -161,7 +162,7 @@ def tracks_of_hits(events: Events) -> tuple[Array, Array, Array, Array]:
     hits, fitted = events.hits, events.tracks
     if "track_id" not in hits:
         raise InputError(f"{events.source} has no track_id on its hits: reconstruct it first.")
-    on_track, none = hits["track_id"] >= 0, np.zeros(0, np.int64)
+    on_track, none = np.flatnonzero(hits["track_id"] >= 0), np.zeros(0, np.int64)
     event, track_id, (of_hit, of_row) = join(
         (hits.group[on_track], hits["track_id"][on_track]),
         (none, none) if fitted is None else (fitted.group, fitted["track_id"]),

@@ -29,7 +29,7 @@ def with_matched_particles(events: Events) -> Events:
 
 def _by_hit_weights(events: Events) -> tuple[Array, Array]:
     hits = events.hits
-    signal = hits["particle_id"] != NOISE
+    signal = np.flatnonzero(hits["particle_id"] != NOISE)
     event, particle_id, _ = join((hits.group[signal], hits["particle_id"][signal]))
     offsets = offsets_of(np.bincount(event, minlength=len(events)))
     named = replace(events, particles=Collection(offsets, {"particle_id": particle_id}))
