@@ -1,5 +1,7 @@
 """Calibrate dE/dx without truth, by fitting the bands of all species to a sample of tracks."""
 
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from hitweave.events.hypotheses import SPECIES
 from hitweave.identification.charges import group_name
 from hitweave.identification.dedx import MATERIALS, Dedx, groups_in, measure
 from hitweave.identification.likelihoods import DEGREES, Expected, expected, log_density, pulls
+from hitweave.jit.kernel import kernel
 
 _FEWEST_HITS, _FEWEST_TRACKS = 10, 5  # for a group's gain; for a material's constants
 _MOST_EQUAL = 0.25  # of a group's charges: with more, its readout is binary
@@ -74,7 +77,7 @@ def _stand(old: list[_Bands], new: list[_Bands]) -> bool:
     counts = np.array([[np.isfinite(b.dedx.log_mean).sum() for b in side] for side in (old, new)])
     pairs = zip(old, new, strict=True)
     new = [b._replace(resolution=max(a.resolution, b.resolution)) for a, b in pairs]
-    gain = _mixture(new)[1] - _mixture(old, 1.0)[1]
+    gain = _likelihood(new) - _likelihood(old, 1.0)
     return bool(
         (counts[0] >= counts[1]).all() and gain < _MARGIN + _MARGIN_A_TRACK * counts[1].sum()
     )
@@ -135,37 +138,89 @@ def _fit(bands: dict[str, _Bands], first: int, power: float) -> tuple[dict[str, 
     }
     bands = {k: b._replace(log_gain=float(gains[k]), power=power) for k, b in bands.items()}
     for _ in range(_ROUNDS):
-        shares = _mixture(list(bands.values()))[0]
-        bands = {name: _improved(b, shares, _USUAL_RESOLUTION[name]) for name, b in bands.items()}
-    return bands, _mixture(list(bands.values()))[1]
+        misses = {name: b.pulls() for name, b in bands.items()}
+        shares = _mixture(misses.values())[0]
+        bands = {
+            k: _improved(b, *misses[k], shares, _USUAL_RESOLUTION[k]) for k, b in bands.items()
+        }
+    return bands, _likelihood(bands.values())
 
 
-def _mixture(bands: list[_Bands], most_electrons: float = _MOST_ELECTRONS) -> tuple[Array, float]:
+def _likelihood(bands: Iterable[_Bands], most_electrons: float = _MOST_ELECTRONS) -> float:
+    return _mixture((b.pulls() for b in bands), most_electrons)[1]
+
+
+def _mixture(
+    misses: Iterable[tuple[Array, Array]], most_electrons: float = _MOST_ELECTRONS
+) -> tuple[Array, float]:
     """Each track's probability of each species, and the log-likelihood, at fitted abundances."""
-    logs = np.nansum([log_density(*b.pulls()) for b in bands], axis=0)
-    density, abundance = np.exp(logs), np.full(len(SPECIES), 1 / len(SPECIES))
-    for _ in range(_ROUNDS - 1):
-        counts = abundance * density.dot(1 / abundance.dot(density))
-        abundance = (counts + 0.5) / (density.shape[1] + 0.5 * len(SPECIES))
-        abundance[_ELECTRON] = min(abundance[_ELECTRON], most_electrons)
-    total = abundance.dot(density)
-    return abundance[:, None] * density / total, float(np.log(total).sum())
+    logs = np.nansum([log_density(pull, variance) for pull, variance in misses], axis=0)
+    shares = np.exp(logs)
+    return shares, _weigh_by_abundance(shares, most_electrons)
 
 
-def _improved(bands: _Bands, shares: Array, usual: float) -> _Bands:
-    """A straight line through measured against expected log(dE/dx), with Student's weights."""
-    pull, variance = bands.pulls()
-    known = np.isfinite(pull)
-    trust = shares[known] * (DEGREES + 1) / (DEGREES + pull[known] ** 2)
-    x, y = bands.curve.log_mean[known], np.broadcast_to(bands.dedx.log_mean, pull.shape)[known]
-    weight = trust / variance[known]
-    mean_x, mean_y = (np.average(values, weights=weight) for values in (x, y))
-    power = (weight * (x - mean_x) * (y - mean_y)).sum() + _POWER_SIGMA**-2
-    power /= (weight * (x - mean_x) ** 2).sum() + _POWER_SIGMA**-2
-    # A track says as much about the resolution as that has of its variance.
-    part = (bands.resolution**2 / (bands.dedx.n_hits.clip(1) * variance))[known]
-    excess = (part * trust * pull[known] ** 2).sum() + _PRIOR_TRACKS * (
-        usual / bands.resolution
-    ) ** 2
-    resolution = bands.resolution * np.sqrt(excess / ((part * shares[known]).sum() + _PRIOR_TRACKS))
-    return bands._replace(log_gain=mean_y - power * mean_x, power=power, resolution=resolution)
+@kernel
+def _weigh_by_abundance(density: Array, most_electrons: float) -> float:
+    """Turn the densities into probabilities, in place, and give the log-likelihood."""
+    n_species, n_tracks = density.shape
+    abundance, total = np.full(n_species, 1 / n_species), np.empty(n_tracks)
+    for round_ in range(_ROUNDS):
+        for i in range(n_tracks):
+            total[i] = 0.0
+            for k in range(n_species):
+                total[i] += abundance[k] * density[k, i]
+        for k in range(n_species if round_ < _ROUNDS - 1 else 0):
+            count = 0.0
+            for i in range(n_tracks):
+                count += density[k, i] / total[i]
+            abundance[k] = (abundance[k] * count + 0.5) / (n_tracks + 0.5 * n_species)
+        if round_ < _ROUNDS - 1:
+            abundance[_ELECTRON] = min(abundance[_ELECTRON], most_electrons)
+    log_likelihood = 0.0
+    for i in range(n_tracks):
+        log_likelihood += math.log(total[i])
+        for k in range(n_species):
+            density[k, i] *= abundance[k] / total[i]
+    return log_likelihood
+
+
+def _improved(bands: _Bands, pull: Array, variance: Array, shares: Array, usual: float) -> _Bands:
+    x, dedx = bands.curve.log_mean, bands.dedx
+    log_gain, power, resolution = _line(
+        x, dedx.log_mean, dedx.n_hits, pull, variance, shares, bands.resolution, usual
+    )
+    return _Bands(dedx, bands.curve, log_gain, power, resolution)
+
+
+@kernel
+def _line(
+    x: Array,
+    y: Array,
+    n_hits: Array,
+    pull: Array,
+    variance: Array,
+    shares: Array,
+    resolution: float,
+    usual: float,
+) -> tuple[float, float, float]:
+    """A straight line through measured against expected log(dE/dx), with Student's weights.
+
+    Gives its intercept, its slope, and the resolution round it.
+    """
+    total = sum_x = sum_y = sum_xx = sum_xy = 0.0
+    excess, n_tracks = _PRIOR_TRACKS * (usual / resolution) ** 2, _PRIOR_TRACKS
+    for k in range(len(pull)):
+        for i in range(len(y)):
+            if math.isfinite(pull[k, i]):
+                trust = shares[k, i] * (DEGREES + 1) / (DEGREES + pull[k, i] ** 2)
+                weight = trust / variance[k, i]
+                total += weight
+                sum_x, sum_y = sum_x + weight * x[k, i], sum_y + weight * y[i]
+                sum_xx, sum_xy = sum_xx + weight * x[k, i] ** 2, sum_xy + weight * x[k, i] * y[i]
+                # A track says as much about the resolution as that has of its variance.
+                part = resolution**2 / (max(n_hits[i], 1.0) * variance[k, i])
+                excess += part * trust * pull[k, i] ** 2
+                n_tracks += part * shares[k, i]
+    power = sum_xy - sum_x * sum_y / total + _POWER_SIGMA**-2
+    power /= sum_xx - sum_x * sum_x / total + _POWER_SIGMA**-2
+    return (sum_y - power * sum_x) / total, power, resolution * math.sqrt(excess / n_tracks)

@@ -77,10 +77,11 @@ def _with_perigees_of(
 ) -> Collection:
     """A further fit's own, for the tracks where it has another mass."""
     rows = np.flatnonzero(tracks[f"{name}_mass"] != tracks["mass"])
-    moved = with_perigees(fit_named(tracks, name).take(rows), detector, point)
     columns = {key: tracks[key].copy() for key in PERIGEE_COLUMNS}
-    for key, values in columns.items():
-        values[rows] = moved[key]
+    if len(rows):
+        moved = with_perigees(fit_named(tracks, name).take(rows), detector, point)
+        for key, values in columns.items():
+            values[rows] = moved[key]
     return tracks.with_columns(**prefixed(name, columns))
 
 

@@ -83,4 +83,6 @@ class Identification:
 def _refit(fitted: Fitted, tracks: Array, medium: Medium) -> Array:
     offsets = fitted.found.step_offsets
     rows = ranges(offsets[tracks], np.diff(offsets)[tracks])
-    return fit_paths(fitted.found.steps[rows["row"]], rows.offsets, fitted.measurements, medium)[0]
+    return fit_paths(
+        fitted.found.steps.take(rows["row"]), rows.offsets, fitted.measurements, medium
+    )[0]
