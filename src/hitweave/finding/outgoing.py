@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 
 from hitweave.events.collection import Array, Collection
-from hitweave.events.indexing import first_of_each
 from hitweave.finding.finder import Found
 
 
@@ -20,15 +19,18 @@ def from_outgoing_silicon(found: Found, measurements: Array) -> Found:
     if on_wire.all() or not on_wire.any():
         return found
     track, place, n_tracks = paths.group, paths.place, len(paths.counts)
-    x, y, _, c, s = steps["helix"].T[:5]
+    on_sensor = np.flatnonzero(steps["reached"] & steps["trusted"] & ~on_wire)
+    starts = on_sensor[np.unique(track[on_sensor], return_index=True)[1]]
+    starts = starts[place[starts] > 0]
+    x, y, _, c, s = steps["helix"][[starts - 1, starts], :5].transpose(2, 0, 1)
     radius, outward = np.hypot(x, y), x * c + y * s > 0
-    on_sensor = steps["reached"] & steps["trusted"] & ~on_wire
-    starts = first_of_each(track, n_tracks, ~on_sensor)
-    starts = starts[(starts >= 0) & on_sensor[starts] & (place[starts] > 0)]
-    starts = starts[outward[starts] & ~outward[starts - 1] & (radius[starts] < radius[starts - 1])]
+    starts = starts[outward[1] & ~outward[0] & (radius[1] < radius[0])]
+    if not len(starts):
+        return found
     n_before = np.zeros(n_tracks, np.int64)
     n_before[track[starts]] = place[starts]
     left_out = place < n_before[track]
-    steps = steps.copy()
-    steps["reached"] &= ~left_out
-    return replace(found, steps=steps[np.lexsort((left_out, track))])
+    order = np.lexsort((left_out, track))
+    steps = steps.take(order)
+    steps["reached"] &= ~left_out[order]
+    return replace(found, steps=steps)

@@ -42,6 +42,7 @@ N_SLOTS = len(SLOTS)
 _COUNTED = np.array([1, 3, 6, 3, 1])  # cells, by layer step + 2
 _SLOT_AT = np.full((5, 13), -1)
 _SLOT_AT[SLOTS[:, 0] + 2, SLOTS[:, 1] + 6] = np.arange(N_SLOTS)
+_NEIGHBOUR = np.dtype([("hit", "i4"), ("slot", "i4")])
 
 _OWN = (
     *("time", "early", "drift", "charge", "low_charge", "has_tot", "tot", "radius", "aspect"),
@@ -61,6 +62,8 @@ _STRIP = np.dtype(
 )
 STRIP_FEATURES = feature_names(_STRIP)
 _IN_TIME = 12  # ns: cross-talk comes at the time of its cause
+_NO_RIVAL = 50.0**2  # the squared mismatch that stands for none
+_NO_RIVAL_BITS = int(np.float64(_NO_RIVAL).view(np.int64))
 
 
 class HitInputs(NamedTuple):
@@ -161,6 +164,8 @@ def _hit_inputs(nodes: Array, offsets: Array, layers: Array) -> tuple[Array, Arr
     for layer in layers:
         size += layer.n_wires
     grid = np.full(size, -1, np.int32)  # of two hits on a wire it holds the last, the earlier one
+    listed = np.empty(_SLOT_AT.size, _NEIGHBOUR)
+    clusters, mismatches = np.empty((2, n_strips), np.int32), np.empty(n_strips)
 
     wire, strip = 0, n_wires
     for event in range(len(offsets) - 1):
@@ -177,7 +182,7 @@ def _hit_inputs(nodes: Array, offsets: Array, layers: Array) -> tuple[Array, Arr
         occupancy = math.log((wire - first_wire + 100) / 800)
         for k in range(first_wire, wire):
             _describe_wire(nodes[rows[k]], layers, occupancy, wires[k])
-            _describe_neighbours(nodes, rows[k], layers, grid, wires[k], slots[rows[k]])
+            _describe_neighbours(nodes, rows[k], layers, grid, listed, wires[k], slots[rows[k]])
         for k in range(first_wire, wire):
             grid[layers[nodes[rows[k]].layer].first_wire + nodes[rows[k]].element] = -1
 
@@ -185,10 +190,8 @@ def _hit_inputs(nodes: Array, offsets: Array, layers: Array) -> tuple[Array, Arr
         start = first_strip
         for stop in range(first_strip + 1, strip + 1):
             if stop == strip or not same_element(nodes[rows[start]], nodes[rows[stop]]):
-                for k in range(start, stop):
-                    _describe_point(
-                        nodes, rows[k], rows[start:stop], occupancy, strips[k - n_wires]
-                    )
+                sensor, out = rows[start:stop], strips[start - n_wires :]
+                _describe_sensor(nodes, sensor, occupancy, clusters, mismatches, out)
                 start = stop
     return wires, strips, rows, slots
 
@@ -241,11 +244,13 @@ def _hit_at(grid: Array, layer: Record, wire: int) -> int:
 
 @inline
 def _describe_neighbours(
-    nodes: Array, row: int, layers: Array, grid: Array, out: Record, slots: Array
+    nodes: Array, row: int, layers: Array, grid: Array, listed: Array, out: Record, slots: Array
 ) -> None:
+    """`listed` is scratch."""
     node = nodes[row]
     own = layers[node.layer]
     near, in_time, loudest = 0, 0, -4.0
+    # Whether a cell has a hit cannot be predicted, so the hits are listed without a branch.
     for step in range(-2, 3):
         index = node.layer + step
         if index < 0 or index >= len(layers) or layers[index].superlayer != own.superlayer:
@@ -254,20 +259,21 @@ def _describe_neighbours(
         reach = _COUNTED[step + 2]
         for cell in range(-reach, reach + 1):
             hit = _hit_at(grid, layers[index], centre + cell)
-            if hit < 0 or hit == row:
-                continue
-            other = nodes[hit]
-            near += 1
-            delay = other.time - node.time
-            in_time += abs(delay) < _IN_TIME
-            loudest = max(loudest, other.charge if abs(delay) < _IN_TIME else -4.0)
-            slot = _SLOT_AT[step + 2, cell + 6]
-            if slot >= 0:
-                slots[slot] = hit
-                out.neighbours[slot, _HIT] = 1
-                out.neighbours[slot, _TIME_STEP] = 2 * delay / (60 + abs(delay))
-                out.neighbours[slot, _DRIFT] = 4 * other.drift / other.cell - 1
-                out.neighbours[slot, _CHARGE] = other.charge * (1 / 1.5)
+            entry = listed[np.uint64(near)]
+            entry.hit, entry.slot = hit, _SLOT_AT[step + 2, cell + 6]
+            near += (hit >= 0) & (hit != row)
+    for k in range(near):
+        hit, slot = listed[k].hit, listed[k].slot
+        other = nodes[hit]
+        delay = other.time - node.time
+        in_time += abs(delay) < _IN_TIME
+        loudest = max(loudest, other.charge if abs(delay) < _IN_TIME else -4.0)
+        if slot >= 0:
+            slots[slot] = hit
+            out.neighbours[slot, _HIT] = 1
+            out.neighbours[slot, _TIME_STEP] = 2 * delay / (60 + abs(delay))
+            out.neighbours[slot, _DRIFT] = 4 * other.drift / other.cell - 1
+            out.neighbours[slot, _CHARGE] = other.charge * (1 / 1.5)
     out.near = math.sqrt(near) - 2
     out.near_in_time = math.sqrt(in_time)
     out.near_in_time_charge = (loudest + 4) / 4
@@ -280,8 +286,24 @@ def _mismatch2(point: Record) -> float:
 
 
 @inline
-def _describe_point(nodes: Array, row: int, sensor: Array, occupancy: float, out: Record) -> None:
-    node = nodes[row]
+def _describe_sensor(
+    nodes: Array, rows: Array, occupancy: float, clusters: Array, mismatches: Array, out: Array
+) -> None:
+    """Each point is compared with all the others, so those values go side by side into scratch."""
+    for k in range(len(rows)):
+        node = nodes[rows[k]]
+        clusters[0, k], clusters[1, k] = node.cluster_u, node.cluster_v
+        mismatches[k] = min(_NO_RIVAL, _mismatch2(node))
+    for k in range(len(rows)):
+        mismatch = _describe_point(nodes[rows[k]], len(rows), occupancy, out[k])
+        for side in range(2):
+            own = out[k].v if side else out[k].u
+            _describe_rivals(k, clusters[side], mismatches[: len(rows)], mismatch, own)
+
+
+@inline
+def _describe_point(node: Record, n_on_sensor: int, occupancy: float, out: Record) -> float:
+    """Gives its mismatch."""
     slope = node.z / node.radius
     mismatch = math.sqrt(_mismatch2(node))
     out.time = node.time / 30
@@ -295,17 +317,22 @@ def _describe_point(nodes: Array, row: int, sensor: Array, occupancy: float, out
     out.polar = math.atan(slope)
     out.path = node.charge - math.log(1 + slope * slope) / 2  # per length, if from the origin
     out.event_points = occupancy
-    out.sensor_points = math.log(len(sensor)) - 1
-    for side in range(2):
-        rivals, least = 0, 50.0**2
-        for hit in sensor:
-            other = nodes[hit]
-            shared = (
-                other.cluster_v == node.cluster_v if side else other.cluster_u == node.cluster_u
-            )
-            rival = shared & (hit != row)
-            rivals, least = rivals + rival, min(least, _mismatch2(other) if rival else least)
-        best, own = math.sqrt(least), out.v if side else out.u
-        own.rivals = math.sqrt(rivals)
-        own.rival_mismatch = math.log(1 + best) - 2
-        own.rival_lead = squash((mismatch - best) / 2)
+    out.sensor_points = math.log(n_on_sensor) - 1
+    return mismatch
+
+
+@inline
+def _describe_rivals(
+    point: int, clusters: Array, mismatches: Array, mismatch: float, out: Record
+) -> None:
+    """The other points of a sensor that use the same cluster on one side."""
+    # Positive floats are ordered as their bits are, and only an integer minimum is vectorised.
+    bits, rivals, least = mismatches.view(np.int64), 0, _NO_RIVAL_BITS
+    for k in range(len(bits)):
+        rival = (clusters[k] == clusters[point]) & (k != point)
+        other = bits[k]
+        rivals, least = rivals + rival, min(least, other if rival else _NO_RIVAL_BITS)
+    best = math.sqrt(np.int64(least).view(np.float64))
+    out.rivals = math.sqrt(rivals)
+    out.rival_mismatch = math.log(1 + best) - 2
+    out.rival_lead = squash((mismatch - best) / 2)
