@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
@@ -54,14 +55,17 @@ def described_detector(setup: Setup, detector: Detector) -> str:
 
 def installed_package() -> str:
     """Code and shipped data: two installations from git may have one version number."""
-    files = [
-        os.path.join(folder, name)  # `Path` and `resolve` would take twenty times as long
-        for folder, _, names in os.walk(_PACKAGE)
-        if "__pycache__" not in folder
-        for name in names
-    ]
-    states = {file: os.stat(file) for file in sorted(files) if os.path.isfile(file)}
-    return digest({file: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in states.items()})
+    return digest(sorted(_stamps_within(_PACKAGE)))
+
+
+def _stamps_within(folder: str | Path) -> Iterator[tuple[str, int, int, int]]:
+    with os.scandir(folder) as entries:  # `Path` and `resolve` would take twenty times as long
+        for entry in entries:
+            if entry.is_file():
+                status = entry.stat()
+                yield entry.path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            elif entry.is_dir(follow_symlinks=False) and entry.name != "__pycache__":
+                yield from _stamps_within(entry.path)
 
 
 def import_root(module: str) -> Path | None:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
@@ -192,4 +193,4 @@ def _counts(table: pa.Table) -> dict[str, int]:
 
 
 def _lengths(table: pa.Table, name: str) -> Array:
-    return np.asarray(table[name].combine_chunks().value_lengths())
+    return np.asarray(pc.list_value_length(table[name]))

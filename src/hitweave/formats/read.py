@@ -18,7 +18,7 @@ from hitweave.formats.selection import Selection, selected
 from hitweave.formats.stored import StoredEvents
 from hitweave.formats.table import Table
 
-BATCH_HITS = 16_384
+BATCH_HITS = 32_768  # with half as many, the Python round the kernels costs a twentieth more
 
 
 def read_events(

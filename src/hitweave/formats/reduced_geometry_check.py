@@ -58,7 +58,9 @@ def check_track_type(rows: Rows, hits: Collection, detector: Detector) -> None:
         [max(z[(z * own > 0) & (abs(z) < abs(own))], key=abs, default=np.nan) for own in z]
     )
     z, before, event = z[sample["layer"]], before[sample["layer"]], sample.group
-    outer, inner = np.nonzero((before[:, None] == z) & (event[:, None] == event))
+    outer, inner = np.divmod(
+        np.flatnonzero((before[:, None] == z) & (event[:, None] == event)), max(len(z), 1)
+    )  # several times as fast as `nonzero` in two dimensions
     points = np.stack([np.hypot(sample["x"], sample["y"]), np.arctan2(sample["y"], sample["x"]), z])
     follows = _follows(points[:, outer], points[:, inner], reduced)
     counts = {kind: len(np.unique(outer[fits])) for kind, fits in follows.items()}

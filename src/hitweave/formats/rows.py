@@ -163,7 +163,7 @@ class Rows:
             return pa.nulls(len(column), pa.int64())
         with reading(self.path):
             text = column.cast(pa.string())
-        if pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))).as_py():
+        if "." not in str(text[0] if len(text) else "") and _are_whole(text):
             try:
                 return text.cast(pa.int64())  # long ids would not survive as floats
             except pa.ArrowInvalid:
@@ -194,6 +194,10 @@ def event_ids(path: Path, chunk: pa.Table, key: str, n_before: int) -> Array:
     """The column that says which event a row belongs to. `n_before` rows precede these."""
     none = np.zeros(0, np.int64)
     return Rows(path, chunk, none, none, n_before=n_before).numbers(key, np.int64)
+
+
+def _are_whole(text: pa.Array) -> bool:
+    return bool(pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))).as_py())
 
 
 def _values(column: pa.Array) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -17,7 +18,8 @@ from hitweave.formats.table import Table, named_schema, reading
 _HEAD_BYTES, _BLOCK_BYTES = 1 << 16, 1 << 20
 # Hits compress 2 to 20 times. A gzip may reach 1,000, and so take hours or fill the disk.
 MAX_EXPANSION, _ANY_EXPANSION_BYTES = 100, 64 << 20
-_BLANK_LINES = re.compile(rb"\n[ \t,;|\r\n]+(?=[\r\n])")
+_FILLERS = b" \t,;|\r\n"
+_BLANK_LINES = re.compile(rb"\n[%b]+(?=[\r\n])" % _FILLERS)
 _UNTIDY = b" \t\v\f,"  # tidying takes as long as parsing, and is for cells with one of these
 _BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan")
 
@@ -155,15 +157,23 @@ def _texts(
     path: Path, start: int, block: pa.Buffer, header: Header, wanted: Sequence[str]
 ) -> pa.Table:
     """The cells of the lines that hold more than spaces and separators."""
-    text = _BLANK_LINES.sub(b"", block.to_pybytes())
+    text, filled = block.to_pybytes(), block
+    if _may_have_blank_lines(text):
+        filled = _owned(text := _BLANK_LINES.sub(b"", text))
     try:
-        table = _parse(_owned(text), header, dict.fromkeys(wanted, pa.string()), _BLANKS)
+        table = _parse(filled, header, dict.fromkeys(wanted, pa.string()), _BLANKS)
     except pa.ArrowInvalid:
         _name_ragged_line(path, start, block, header)
         raise
     if text.isascii() and not any(c in text for c in _UNTIDY if chr(c) != header.separator):
         return table
     return pa.table([_tidy(column, header.separator) for column in table], names=wanted)
+
+
+def _may_have_blank_lines(text: bytes) -> bool:
+    """Whether a line starts as a blank one does, which is much quicker to tell."""
+    codes = np.frombuffer(text, np.uint8)
+    return bool(np.isin(codes[1:].compress(codes[:-1] == ord("\n")), list(_FILLERS)).any())
 
 
 def _name_ragged_line(path: Path, start: int, block: pa.Buffer, header: Header) -> None:
