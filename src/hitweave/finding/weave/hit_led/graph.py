@@ -51,9 +51,9 @@ def _build_graph(
 ) -> tuple[Array, Array, Array, Array, Array]:
     n = len(kept)
     place = np.zeros(len(nodes) + 1, np.int32)  # the extra entry serves an empty slot's -1
-    n_levels = 0
+    n_levels, phi, listed = 0, np.empty(n, np.float32), np.empty(n + 1, np.int64)
     for i in range(n):
-        place[kept[i]] = i + 1
+        place[kept[i]], phi[i] = i + 1, nodes[kept[i]].phi
         n_levels = max(n_levels, nodes[kept[i]].level + 1)
     near = np.empty((n, N_SLOTS), np.int32)
     for i in range(n):
@@ -79,10 +79,10 @@ def _build_graph(
                 if span[level, 1] == 0:
                     continue
                 window = _window(a, nodes[kept[span[level, 0]]])
-                for j in range(span[level, 0], span[level, 1]):
+                for j in listed[: _within_window(phi, span[level], a.phi, window, listed)]:
                     b = nodes[kept[j]]
-                    if abs(_turn(a, b)) < window and b.level == level:
-                        cost = _cost(a, b, i < j)
+                    if b.level == level:
+                        cost = _cost(a, b, i < j, costs[2 * i, -1])
                         if cost < costs[2 * i, -1]:
                             _add_partner(partners[2 * i], costs[2 * i], j, cost)
     for i in range(n):
@@ -121,6 +121,16 @@ def _build_graph(
                 _keep_best(links[other].inner, straight, aimed)
                 _keep_best(links[link].outer, straight, aimed)
     return near, first, second, links, table
+
+
+@inline
+def _within_window(phi: Array, span: Array, centre: float, window: float, listed: Array) -> int:
+    """List, without a branch, the hits of a span that are near in azimuth. Gives their number."""
+    n = 0
+    for j in range(span[0], span[1]):
+        listed[np.uint64(n)] = j
+        n += abs(wrap(phi[np.uint64(j)] - centre)) < window
+    return n
 
 
 @inline
@@ -169,8 +179,11 @@ def _window(a: Record, b: Record) -> float:
 
 
 @inline
-def _cost(a: Record, b: Record, in_order: bool) -> float:
-    """How far apart two hits are, roughly in cells, or infinity if they are not to be linked."""
+def _cost(a: Record, b: Record, in_order: bool, to_beat: float) -> float:
+    """How far apart two hits are, roughly in cells.
+
+    It is infinite if they are not to be linked, and may be if it is above the cost `to_beat`.
+    """
     turn, step = _turn(a, b), b.level - a.level
     if a.on_wire:
         cells = abs(turn) * a.radius / a.cell
@@ -187,6 +200,8 @@ def _cost(a: Record, b: Record, in_order: bool) -> float:
     if step == 0:  # ladders overlap
         rises = b.radius > a.radius or (b.radius == a.radius and in_order)
         return 1.0 if rises and chord < _OVERLAP_CHORD and not same_element(a, b) else np.inf
+    if step / 2 + 3 * abs(turn) + abs(b.time - a.time) / 10 > to_beat:
+        return np.inf
     miss = abs(_z_at_origin(a, b, along, chord))
     return step / 2 + 3 * abs(turn) + 3 * squash(miss / 15) + abs(b.time - a.time) / 10
 
