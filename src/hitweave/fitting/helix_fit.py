@@ -101,6 +101,7 @@ def _fit_all(
         longest = max(longest, offsets[track + 1] - offsets[track])
     states, measurements = np.zeros(longest, TRACK_STATE), np.zeros(longest, DAF_MEASUREMENT)
     path, spare = np.empty(longest, steps.dtype), np.zeros(1, TRACK_STATE)
+    on_path = np.empty(longest, hits.dtype)
     for track in range(len(fits)):
         start, n = offsets[track], 0
         for i in range(start, offsets[track + 1]):
@@ -112,10 +113,14 @@ def _fit_all(
             n += 1
         for i in range(n):
             path[i] = steps[start + n - 1 - i]
+        # A track's hits lie far apart in memory, and a short loop fetches many at once.
+        for i in range(n):
+            on_path[i] = hits[path[i].hit]
+            path[i].hit = i
         fit = fits[track]
         own = kept[start : start + n] if len(kept) else states[:n]
         radiating = radiators[start : start + n]
-        fit.status = _fit(path[:n], hits, medium, own, measurements[:n], radiating, spare, fit)
+        fit.status = _fit(path[:n], on_path, medium, own, measurements[:n], radiating, spare, fit)
         if fit.status == FITTED:
             for i in range(n):
                 _report(own[i], measurements[i], fitted_hits[start + n - 1 - i])
