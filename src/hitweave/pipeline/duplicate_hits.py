@@ -47,8 +47,7 @@ def without_duplicates(
     done = reconstruct(distinct, None if groups is None else groups[is_original])
     track_id = done.hits["track_id"][(np.cumsum(is_original) - 1)[original]]
     hits = hits.with_columns(track_id=track_id)
-    copies = hits.take(np.flatnonzero(~is_original & (track_id >= 0)))
-    return replace(done, hits=hits, track_hits=_with_unfitted(done, copies))
+    return replace(done, hits=hits, track_hits=_with_copies(done, hits, original))
 
 
 def _rounded_or_equal(within: Callable[[float], Array], hits: Collection) -> Array:
@@ -84,14 +83,19 @@ def _originals(x: Array, y: Array, z: Array, label: Array, offsets: Array, limit
     return original
 
 
-def _with_unfitted(events: Events, added: Collection) -> Collection:
-    """The tracks' hits, with these further ones last on their tracks."""
+def _with_copies(events: Events, hits: Collection, original: Array) -> Collection:
+    """The tracks' hits, with each copy last on every track that has its original."""
     tracks, listed = events.tracks, events.track_hits
     assert tracks is not None and listed is not None
-    track = find_rows(added.group, added["track_id"], tracks.group, tracks["track_id"])
-    order = np.argsort(track, kind="stable")
-    places = listed.offsets[track[order] + 1]
-    values: dict[str, Any] = {"hit_id": added["hit_id"][order], "weight": 0, "side": 0}
+    copies = np.flatnonzero(original != np.arange(len(hits)))
+    copies = copies[np.argsort(original[copies], kind="stable")]
+    rows = find_rows(tracks.group[listed.group], listed["hit_id"], hits.group, hits["hit_id"])
+    first, stop = (np.searchsorted(original[copies], rows, side) for side in ("left", "right"))
+    counts = stop - first
+    added = copies[np.repeat(first - offsets_of(counts)[:-1], counts) + np.arange(counts.sum())]
+    track = np.repeat(listed.group, counts)
+    places = listed.offsets[track + 1]
+    values: dict[str, Any] = {"hit_id": hits["hit_id"][added], "weight": 0, "side": 0}
     values["gain_group"] = 0
     return Collection(
         offsets_of(listed.counts + np.bincount(track, minlength=len(tracks))),

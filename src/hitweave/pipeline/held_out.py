@@ -1,12 +1,14 @@
 """Check new constants on events that were not used to derive them."""
 
 import numpy as np
+from scipy.special import stdtrit
 
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
 
 _EVERY = 4  # one event in so many is held out
 _CHANCE = 0.02  # per mm: the density of the residuals of hits that do not belong
+_ONE_SIGMA = 0.8413  # the probability of a Gaussian's values below it
 
 
 def hold_out(events: Events) -> tuple[Events, Events]:
@@ -28,7 +30,10 @@ def hold_out(events: Events) -> tuple[Events, Events]:
 
 def fits_better(gains: Array) -> bool:
     """Whether independent gains in likelihood add up to more than their error."""
-    return bool(gains.sum() > np.linalg.norm(gains - gains.sum() / max(len(gains), 1)))
+    if (n := len(gains)) < 2:
+        return bool(gains.sum() > 0)
+    # A few gains say little of their own error, which Student's t allows for.
+    return bool(gains.sum() > stdtrit(n - 1, _ONE_SIGMA) * np.sqrt(n) * gains.std(ddof=1))
 
 
 def residual_likelihood(events: Events) -> Array:

@@ -37,6 +37,8 @@ class LayeredWeave:
         found = self._search(events, detector)
         if detector.description.source.direction is not None:  # a beam holds no surprises
             return found
+        if self.radiates:  # the general search would split an electron at a hard photon
+            return found
         if detector.calorimeter is not None and "seed_group" not in events.hits:
             return with_secondaries(found, events, detector, self._search)
         # A short training on a few events leaves more to be found.
