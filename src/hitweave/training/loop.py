@@ -20,6 +20,7 @@ from hitweave.training import devices
 from hitweave.training.budget import Budget
 from hitweave.training.check import USUAL, shortfall
 from hitweave.training.checkpoint import Checkpoint
+from hitweave.training.muon import Muon
 from hitweave.training.task import Task
 
 SAVE_SECONDS = 180.0
@@ -131,7 +132,7 @@ class _Learner(lightning.LightningModule):
         matrices = [p for p in self.parameters() if p.ndim == 2 and min(p.shape) > 1]
         rest = [p for p in self.parameters() if p.ndim != 2 or min(p.shape) == 1]
         return [
-            torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
+            Muon(matrices, weight_decay=0.03),
             torch.optim.AdamW(rest, weight_decay=0.0, fused=True),
         ]
 
