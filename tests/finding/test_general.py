@@ -6,8 +6,11 @@ import pytest
 
 import hitweave
 from benchmarks import recorded
+from benchmarks.layouts import sources
 from benchmarks.layouts.generate import write
+from benchmarks.layouts.kinds import BARE, KINDS, Counted, Layout, absorber
 from benchmarks.layouts.score import score_file
+from benchmarks.layouts.silicon import barrel, rectangles
 from hitweave.finding.weave.general.tree import BOX, along_chord, tree_of
 
 SEED = 7
@@ -42,6 +45,43 @@ def test_a_layout_is_reconstructed_from_its_hits(
     assert found.efficiency >= efficiency and found.hit_efficiency >= hit_efficiency
     assert found.fakes < 0.02 and found.clones < clones
     assert not field or found.pt_68 < 0.1
+
+
+def planes_in_a_solenoid(rng):
+    places = np.linspace(200, 1100, 7)
+    layers = [rectangles(z, np.zeros(1), (400, 400), (0.05, 0.05), 0.005) for z in places]
+    particles = sources.collisions(rng, 20, 20, (1.5, 4), length=5.0)
+    counted, passive = Counted(pt=0.1, silicon_layers=5), absorber(900, 1200)
+    return Layout(2.0, particles, counted, layers, passive=passive, omit=BARE)
+
+
+def rows_of_a_tpc(rng):
+    layers = [barrel(rng, radius, 1200, (2.0, 2.0), 1e-4) for radius in range(400, 1000, 12)]
+    particles = sources.collisions(rng, 2, 20, (-0.9, 0.9))
+    counted, passive = Counted(pt=0.2, silicon_layers=25), absorber(1050, 1300)
+    return Layout(0.5, particles, counted, layers, passive=passive, omit=BARE)
+
+
+def four_thin_layers(rng):
+    layers = [barrel(rng, radius, 300, (0.03, 0.03), 0.003) for radius in (25, 45, 75, 110)]
+    particles = sources.gun(rng, np.full(60, 6), (0.06, 0.3), 1.0)
+    passive = absorber(130, 400)
+    return Layout(0.5, particles, Counted(silicon_layers=4), layers, passive=passive, omit=BARE)
+
+
+@pytest.mark.parametrize(
+    ("layout", "pt_error"),
+    [(planes_in_a_solenoid, 0.06), (rows_of_a_tpc, 0.05), (four_thin_layers, 0.2)],
+)
+def test_bare_points_of_an_unusual_layout_give_each_track_once_with_its_momentum(
+    layout, pt_error, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(KINDS, "unusual", layout)
+    path, hits, field = drawn("unusual", tmp_path, 100)
+    hitweave.reconstruct(hits, tmp_path / "tracks.parquet", field=field)
+    found = score_file(path, tmp_path / "tracks.parquet")
+    assert found.efficiency > 0.95 and found.fakes < 0.02 and found.clones < 0.05
+    assert found.pt_68 < pt_error
 
 
 @pytest.mark.parametrize(("seed", "efficiency"), [(1, 0.9), (SEED, 0.2)])

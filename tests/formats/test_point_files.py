@@ -139,7 +139,7 @@ def test_a_hot_plane_is_legal(read_points, telescope):
 
 
 def test_the_wrong_kind_of_detector(point_table, hit_table, saved, read, read_points):
-    with pytest.raises(InputError, match=r"holds space points.* -d"):
+    with pytest.raises(InputError, match=r"holds space points.* --field .* -d"):
         read(saved(point_table))
     with pytest.raises(InputError, match=r"holds wire or strip hits.*'trackml'"):
         read_points(saved(hit_table))

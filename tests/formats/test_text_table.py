@@ -29,6 +29,7 @@ SAVED_AS = {
     ),
     "padded cells": lambda table: table.to_csv(index=False).replace(",", " , "),
     "capitals and spaces": lambda table: loud_header(table.to_csv(index=False)),
+    "units": lambda table: table.rename(columns={"x": "X [mm]", "y": "y(mm)"}).to_csv(index=False),
     "other column order": lambda table: table[table.columns[::-1]].to_csv(index=False),
     "typographic minus": lambda table: table.to_csv(index=False).replace("-", "\N{MINUS SIGN}"),
     "no last line end": lambda table: table.to_csv(index=False).rstrip("\n"),
@@ -68,6 +69,11 @@ def test_a_word_is_not_a_number(hit_table, saved, read, word):
     hit_table.loc[21, "tdc"] = word
     with pytest.raises(InputError, match=re.escape(f"event 8: column 'tdc' has '{word}'")):
         read(saved(hit_table, "hits.csv"))
+
+
+def test_another_unit_in_the_header_is_refused(hit_table, saved, read):
+    with pytest.raises(InputError, match="column 'z' is in cm, and must be in mm"):
+        read(saved(hit_table.rename(columns={"z": "z (cm)"}), "hits.csv"))
 
 
 def test_a_row_without_an_event_is_named_by_its_number(hit_table, saved, read, monkeypatch):

@@ -3,12 +3,19 @@
 import csv
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+from hitweave.errors import InputError
 from hitweave.formats.table import plain_name
 
 LINE = re.compile(rb"[^\r\n]+")
 _NUMBER = re.compile(r"\s*[+-]?\d[\d.,eE+-]*\s*")
+_WITH_UNIT = re.compile(r"(\w+?)_?[\[(](\w+)[\])]")
+_UNITS = {
+    **dict.fromkeys(("x", "y", "z", "sigma_u", "sigma_v", "half_length", "drift_distance"), "mm"),
+    **dict.fromkeys(("time", "sigma_t", "drift_time", "t0"), "ns"),
+}
 
 
 class Header(NamedTuple):
@@ -29,6 +36,20 @@ def find_header(head: bytes, keys: Sequence[str]) -> Header | None:
         elif header and _is_row(_cells(text, header.separator), header):
             break
     return header
+
+
+def without_units(names: list[str], path: Path) -> list[str]:
+    """'x [mm]' is 'x'. Another unit is refused, since nothing later could tell."""
+    plain = []
+    for name in names:
+        if (parts := _WITH_UNIT.fullmatch(name)) and parts[1] in _UNITS and parts[1] not in names:
+            name, unit = parts.groups()
+            if unit != _UNITS[name]:
+                raise InputError(
+                    f"{path}: column '{name}' is in {unit}, and must be in {_UNITS[name]}."
+                )
+        plain.append(name)
+    return plain
 
 
 def _cells(line: str, separator: str) -> list[str]:

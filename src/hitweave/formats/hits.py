@@ -50,7 +50,8 @@ def read_hits(rows: Rows, detector: Detector | None, t0: Array | None = None) ->
     if has_plain_points(rows):
         raise InputError(
             f"{rows.path} holds space points, which the detector '{detector.name}' does not"
-            " measure, so name theirs with -d, or a model trained on it with --model."
+            " measure, so give their field with --field TESLA (0 for none), their detector with"
+            " -d, or a model trained on it with --model."
         )
     hits = _read_wires_and_strips(rows, detector)
     _check_units(rows, hits, detector, np.zeros(len(rows)) if t0 is None else t0[rows.group])

@@ -12,7 +12,7 @@ import pyarrow.csv
 from isal import igzip
 
 from hitweave.errors import InputError
-from hitweave.formats.header import LINE, Header, find_header
+from hitweave.formats.header import LINE, Header, find_header, without_units
 from hitweave.formats.table import Table, named_schema, reading
 
 _HEAD_BYTES, _BLOCK_BYTES = 1 << 16, 1 << 20
@@ -93,7 +93,8 @@ def _header(path: Path, keys: Sequence[str]) -> Header:
 def _read_header(path: Path, keys: Sequence[str]) -> Header | None:
     with reading(path), open_bytes(path) as stream:
         head = stream.read(_HEAD_BYTES)
-    return find_header(head, keys)
+    header = find_header(head, keys)
+    return header and header._replace(names=without_units(header.names, path))
 
 
 def _blocks(path: Path, start: int) -> Iterator[tuple[int, pa.Buffer]]:

@@ -109,4 +109,6 @@ def in_words(detector: Detector) -> str:
         return f"from its map, up to {peak:.4g} T"
     along_z = not detector.field[:2].any()
     tesla = detector.field[2] if along_z else np.linalg.norm(detector.field)
-    return f"{'as described, up to' if len(detector.field_profile) else 'uniform,'} {tesla:.4g} T"
+    axis = "" if along_z else f" along {'xyz'[abs(detector.field).argmax()]}"
+    shape = "as described, up to" if len(detector.field_profile) else "uniform,"
+    return f"{shape} {tesla:.4g} T{axis if np.count_nonzero(detector.field) == 1 else ''}"

@@ -149,6 +149,14 @@ class StackModel:
             inverse - weighted @ gain, weighted_residual, residual, chi2, ndf, none, none
         ), change
 
+    def curvatures(self, variances: Array) -> Array:
+        """Each track's in the bending plane and across it, as the q/p that would give them."""
+        across = self.rows[..., 1] * _each_row(self.at_hits[2])
+        basis = np.concatenate([self.basis, across[..., None]], -1)
+        weighted = basis / self.errors(variances)[..., None]
+        change = matvec(_inverse(basis.mT @ weighted), vecmat(self.miss, weighted))
+        return np.stack([self.parameters[:, 4] + change[:, 4], change[:, 5]])
+
     def score(self, variances: Array) -> tuple[Array, Array]:
         """The gradient and the information of the likelihood, for the logarithms of `variances`."""
         n_rows, n_planes, plane = self.miss.shape[1], len(variances), self.hits["plane"]

@@ -39,6 +39,7 @@ _THROUGH = 0.2  # the least fraction of the tracks that go from one end of the s
 _WIDE, _MOST_HITS = 0.05, 0.5  # radians; of the hits, that must be on the tracks of so wide a beam
 _PLAINLY_BENT = 6.0  # a sagitta over the planes' own scatter
 _UNEVEN = 3.0  # the residuals in the bending plane over those across it
+_AS_MUCH = 0.5  # the curvature across the bending plane over that in it
 _FEW_SHOWERS = 0.9  # of the hits, that are in other events
 _CHANCE_HITS, _FEWEST_ON_TRACKS, _OVER_CHANCE = 4000, 100, 1.3
 _log = logging.getLogger("hitweave")
@@ -79,6 +80,8 @@ def survey_beam(events: Events, detector: Detector) -> Detector | None:
                 "No beam crosses all the planes, so they are not aligned. If one should, check"
                 " whether a plane is mirrored or turned."
             )
+        return None
+    if _spirals(fit, tesla):
         return None
     for k in np.flatnonzero(adjust.lost_elements(fit)):
         _log.warning("Few hits of plane %d (counted from 0) are on tracks.", fit.entries[k].layer)
@@ -133,6 +136,14 @@ def _fitted(sample: Sample, detectors: list[Detector]) -> Fit | None:
     for rounds in (4, 10):
         fit = adjust.with_fitted_errors(adjust.in_six_constants(fit, start, free)[0], False, rounds)
     return fit if stack_of(fit.detector) else None
+
+
+def _spirals(fit: Fit, tesla: float) -> bool:
+    """A wide beam along a solenoid passes for one in a dipole, but bends as much either way."""
+    if not len(stack(fit.detector).bend) or stack_of(described(fit.detector, field=(0, 0, tesla))):
+        return False
+    bent, across = np.median(abs(fit.model().curvatures(variances_of(fit.detector))), axis=1)
+    return bool(across > _AS_MUCH * bent)
 
 
 def _magnet(fit: Fit) -> dict[str, Any]:

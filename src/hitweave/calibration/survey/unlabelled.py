@@ -22,7 +22,7 @@ from hitweave.finding.finder import Found
 from hitweave.finding.weave.general.finder import GeneralWeave
 
 NAME = "surveyed"
-_SAMPLE_HITS, _TUNING_HITS = 60_000, 20_000
+_SAMPLE_HITS, _TUNING_HITS, _GUESSING_HITS = 60_000, 20_000, 4000
 _SURE = 12.0  # the score of a track to learn from
 _FEWEST_TRACKS, _MOST_TUNING_TRACKS = 5, 600
 _FIRST_ROUNDS, _ENOUGH = slice(2), 0.08  # which serve if they put this share of the hits on tracks
@@ -30,6 +30,11 @@ _NARROW = 1.0  # mm, and show a source that lies well within their windows
 # A point's errors at first, in mm and per mm from the axis: outer sensors are coarser.
 _FIRST_ERRORS, _FIRST_ERRORS_PER_RADIUS = np.array([0.04, 0.04]), np.array([1e-4, 2.5e-3])
 _FIRST_RADII = (0.0, 50.0, 100.0, 200.0, 400.0, 800.0, 1e5)
+# For thin sensors and soft tracks, and for a gas, where the usual guess makes too few tracks sure.
+_OTHER_GUESSES = (
+    {"sensor_radiation_lengths": 2e-3},
+    {"sensor_radiation_lengths": 4e-4, "point_resolution": 1.0},
+)
 _FAR = 1e5  # mm
 _MOST_MATERIAL, _COARSER = 3.0, 3.0  # times the median layer's; times the resolution along v
 _THICKEST = 0.05  # a disc's half depth over its width, beyond which it is several unlike ones
@@ -53,8 +58,28 @@ def survey_tracks(events: Events, detector: Detector) -> Detector | None:
     rough = _with_measurements(detector, regions=_first_regions()) if are_bare else detector
     tracks = _sure_tracks(events, rough)
     if len(tracks.track_id) < _FEWEST_TRACKS:
-        return None
-    detector = _with(detector, name=NAME, source=luminous_region(tracks, rough))
+        if (other := _other_guess(events, detector)) is None:
+            return None
+        detector, tracks = other, _sure_tracks(events, other)
+    detector = _learned(detector, events, tracks, are_bare)
+    if are_bare and not detector.description.measurements.regions:
+        # With errors that suit them, more tracks are sure, and more of each.
+        detector = _learned(detector, events, _sure_tracks(events, detector), are_bare)
+    return detector
+
+
+def _other_guess(events: Events, detector: Detector) -> Detector | None:
+    """The one that makes most tracks sure in the first events, if those are enough."""
+    (events,), unknown = first_events([events], _GUESSING_HITS), set(_unknowns(events))
+    trials = [_with_measurements(detector, **one) for one in _OTHER_GUESSES if unknown >= set(one)]
+    counts = [len(_sure_tracks(events, trial).track_id) for trial in trials]
+    return trials[np.argmax(counts)] if max(counts, default=0) >= _FEWEST_TRACKS else None
+
+
+def _learned(detector: Detector, events: Events, tracks: Found, are_bare: bool) -> Detector:
+    if len(tracks.track_id) < _FEWEST_TRACKS:
+        return detector
+    detector = _with(detector, name=NAME, source=luminous_region(tracks, detector))
     if are_bare:
         with suppress(InputError):  # the points lie on no simple surfaces, or tracks are few
             return _with_surfaces(detector, events, tracks)

@@ -28,4 +28,4 @@ def survey(
         parts = {"description": found.description, "calibration": found.calibration}
         print_json({name: part.model_dump(exclude_defaults=True) for name, part in parts.items()})
     else:
-        print(f"Wrote {output}: {len(found.layers)} layers. Use it with --model {output}.")
+        print(f"Wrote {output}. Use it with --model {output}.")

@@ -26,6 +26,7 @@ from hitweave.finding.weave.general.selection import (
     joined,
     select,
     wire_spacing,
+    without_clones,
 )
 from hitweave.finding.weave.general.source import Source, source_of
 from hitweave.finding.weave.general.space_points import space_points
@@ -119,8 +120,8 @@ class GeneralWeave:
                 leave_out(_hits_of(tracks, _LIKELY_SCORE, len(taken)), event)
                 event = event._replace(wire_spacing=wire_spacing(tracks, event))
         if doubt := len(tracks.scores) and added_doubt(tracks, event.hits):
-            return select(pool, event.hits, max(LEAST_SCORE + doubt, self.least_score))
-        return tracks
+            tracks = select(pool, event.hits, max(LEAST_SCORE + doubt, self.least_score))
+        return without_clones(tracks, event) if len(tracks.scores) > 1 else tracks
 
     def _seeds(self, event: EventHits, taken: Array, apart: bool) -> Iterator[Seeds]:
         """If the wires are searched `apart`, no pairs are tried, as only wires confirm those."""

@@ -16,7 +16,7 @@ from hitweave.finding.weave.general.tree import along_chord
 from hitweave.finding.weave.general.update import Particle, face, propagate_state, time_gain, weigh
 from hitweave.fitting.measurements import arc_to_hit, normal_of, plane_row, wire_row
 from hitweave.fitting.paths import helix_of
-from hitweave.jit.kernel import Record, inline
+from hitweave.jit.kernel import Record, inline, inner
 from hitweave.physics.helix import Helix, advance, curvature
 from hitweave.physics.vectors import dot, moved, vector
 
@@ -26,6 +26,7 @@ _ROAD = 3.5  # sigmas
 _SAGITTA, _LONGEST_TURN = 1.5, 0.5  # mm and radians, of one chord
 _WIDEST_ROAD, _LONGEST_GAP = 200.0, 5.5  # mm and radians of turning, at which a search gives up
 _SAME_SENSOR = 0.15  # mm along the normal
+_ROW_GAP, _ROW_GAIN = 3.0, 2.5  # mm between rows at least; since leaving one out makes a hole
 _OUTSIDE = 10.0  # mm beyond the box of all hits
 
 
@@ -81,10 +82,27 @@ def next_crossings(
             break
         low, start, length = high, end, 1.6 * length
     kept = 0
+    end_of_row = _end_of_row(crossings[:n], stop, _ROW_GAP / secant, event)
     for i in range(n):
-        if crossings[i].arc <= stop:
+        if crossings[i].arc <= min(stop, end_of_row):
+            crossings[i].gain += _ROW_GAIN * (end_of_row < stop)
             crossings[kept], kept = crossings[i], kept + 1
     return kept
+
+
+@inner
+def _end_of_row(crossings: Array, stop: float, gap: float, event: EventHits) -> float:
+    """Points that fit at three depths of one layer are the rows of a TPC, each to be taken in turn.
+
+    Gives the arc between the first two, or infinity if there are no such rows.
+    """
+    first = second = last = -np.inf
+    for _ in range(3):
+        first, second, beyond, last = second, last, last + gap, np.inf
+        for crossing in crossings:
+            if crossing.gain > 0 and beyond < crossing.arc <= stop:
+                last = min(last, crossing.arc) if event.hits[crossing.hit].n_rows == 2 else last
+    return 0.5 * (first + second) if last < np.inf else np.inf
 
 
 @inline

@@ -16,6 +16,7 @@ _MOST_SHARED, _FEWEST_HITS = 0.45, 3
 _SIDE_BY_SIDE = 0.02  # radians
 _MANY_TRACKS, _MANY_HITS = 5, 0.2  # chance does not give so many, with this share of all hits
 _DOUBT_AMONG_MANY = 4.0  # as in a jet whose clusters merge
+_MUCH_LONGER, _MOST_BESIDE = 3.0, 0.7  # a ratio of hits; the share that are next to that track's
 _ENOUGH_WIRES = 50
 _BEYOND_DOUBT, _FEW, _DOUBT = 25.0, 0.15, 2.3  # a score; a share of the expected tracks; a factor
 
@@ -61,6 +62,20 @@ def _with_shared_hits(
                 steps[n], n = step, n + 1
         offsets[track + 1] = n
     return offsets, steps[:n]
+
+
+def without_clones(tracks: Candidates, event: EventHits) -> Candidates:
+    """Split clusters and overlaps leave spare points along a long track, which line up again."""
+    n_hits, rows = np.diff(tracks.offsets), tracks.steps["hit"]
+    track, owner = np.repeat(np.arange(len(n_hits)), n_hits), np.full(len(event.hits), -1)
+    owner[rows] = track
+    beside = owner[event.surroundings["neighbours"][rows, 0]]
+    is_spare = (event.hits["n_rows"][rows] == 2) & (beside >= 0)
+    is_spare &= n_hits[beside] > _MUCH_LONGER * n_hits[track]
+    pairs, counts = np.unique([track[is_spare], beside[is_spare]], axis=1, return_counts=True)
+    kept = np.ones(len(n_hits), bool)
+    kept[pairs[0, counts > _MOST_BESIDE * n_hits[pairs[0]]]] = False
+    return Candidates(offsets_of(n_hits[kept]), tracks.steps[kept[track]], tracks.scores[kept])
 
 
 def wire_spacing(tracks: Candidates, event: EventHits) -> float:

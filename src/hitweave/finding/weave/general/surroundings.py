@@ -42,6 +42,7 @@ _THICKNESS = 0.5  # mm
 _JET = 0.015  # radians from the source, within which many hits are tracks and not noise
 _RELATIVE_REACH = 0.15  # per mm from the source
 _FLAT = 0.03  # the variance of neighbours across their plane, over the lesser one within it
+_OUTWARD, _IN_LINE, _MANY_IN_LINE = 0.6, 0.99, 5  # two cosines, and a number of neighbours
 _CELLS_A_BOX, _HASH_SIZE = 8.0, 4093  # wires are counted in cubes of this many cells
 _PIECE_WIDTH, _MOST_PIECES = 6.0, 24  # cells across the box of a piece of a wire; pieces of one
 
@@ -121,9 +122,11 @@ def _around_sensors(
         for j in range(len(offsets)):
             for k in range(3):
                 offsets[j, k] = hits[rows[neighbours[i, j]]].origin[k] - hit.origin[k]
-        has_plane = not around.isotropic or _turn_to_plane(hit, offsets)
-        around.isotropic = not has_plane
-        normal, outward = normal_of(hit), moved(vector(hit.origin), source, -1.0)
+        outward = moved(vector(hit.origin), source, -1.0)
+        has_plane = not around.isotropic or (
+            not _are_on_its_track(offsets, outward) and _turn_to_plane(hit, offsets)
+        )
+        around.isotropic, normal = not has_plane, normal_of(hit)
         around.depth = _DEPTH + _RELATIVE_DEPTH * abs(dot(outward, normal))
         density, count, distance = 0.0, 0, _LONELY
         for j in range(1, _NEIGHBOURS + 1):
@@ -172,6 +175,20 @@ def _room(hit: Record, distance: float) -> float:
     """The area within a distance of a point, or the width of strips that would fill it."""
     area = math.pi * distance**2
     return area if hit.n_rows == 2 else max(area / (hit.z_high - hit.z_low), 2 * distance)
+
+
+@inner
+def _are_on_its_track(offsets: Array, outward: Vector) -> bool:
+    """In a TPC, neighbours line up along tracks, and two such lines would pass for a sensor."""
+    for j in range(1, min(_NEAREST + 1, len(offsets))):
+        line, n = vector(offsets[j]), 0
+        if dot(line, outward) ** 2 > _OUTWARD**2 * dot(line, line) * dot(outward, outward):
+            for k in range(1, len(offsets)):
+                other = vector(offsets[k])
+                n += dot(line, other) ** 2 > _IN_LINE**2 * dot(line, line) * dot(other, other)
+        if n >= _MANY_IN_LINE:
+            return True
+    return False
 
 
 @inner
