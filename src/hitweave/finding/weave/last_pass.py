@@ -23,14 +23,24 @@ _FAR = 30.0  # mm beyond three sigmas of the source
 # Shares of an event's hits. Among few tracks, one half of a cosmic muon must not pass.
 _LEAST_ON_TRACKS, _OVER_HALF = 0.3, 0.6
 _SURE_HITS = 6
+# In a calorimeter's tracker most hits are of loopers, which the general search takes apart again.
+_CROWDED = 4000  # hits of an event, beyond which that takes ten times as long as the trained search
 
 Search: TypeAlias = Callable[[Events, Detector], Found]
 
 
 def with_last_pass(
-    found: Found, events: Events, detector: Detector, always: bool, fewest_hits: int = 0
+    found: Found,
+    events: Events,
+    detector: Detector,
+    always: bool,
+    fewest_hits: int = 0,
+    most_hits: float = np.inf,
 ) -> Found:
-    """With `always`, every event's free hits are searched, and its tracks under `fewest_hits`."""
+    """With `always`, every event's free hits are searched, and its tracks under `fewest_hits`.
+
+    An event of over `most_hits` is searched only if little was found in it.
+    """
     hits, n_events = events.hits, len(events)
     lengths = np.diff(found.step_offsets)
     event = np.repeat(np.arange(n_events), np.diff(found.offsets))
@@ -42,6 +52,7 @@ def with_last_pass(
     failed = (on_tracks < least) | (2 * off_centre > n_tracks)
     failed &= hits.counts <= _MOST_HITS
     small = failed | (hits.counts - on_tracks <= (_MOST_HITS if always else _FEW_FREE_HITS))
+    small &= failed | (hits.counts <= most_hits)
     if not small.any():
         return found
     field, outermost = float(detector.nominal_field[2]), float(detector.layers["radius"].max())
@@ -62,12 +73,12 @@ def with_last_pass(
 
 
 def with_secondaries(found: Found, events: Events, detector: Detector, search: Search) -> Found:
-    """For particle flow, which wants every track, and whose events are small enough for that.
+    """For particle flow, which wants every track, in the events that are small enough for that.
 
     The general search takes the free hits and the short tracks. The trained `search` then takes
     what is left, since it knows the softest tracks better.
     """
-    found = with_last_pass(found, events, detector, always=True, fewest_hits=_SURE_HITS)
+    found = with_last_pass(found, events, detector, True, _SURE_HITS, _CROWDED)
     hits, lengths = events.hits, np.diff(found.step_offsets)
     free = _free_hits(found, lengths > 0, np.ones(len(hits), bool))
     few = np.bincount(hits.group[free], minlength=len(events)) <= _FEW_FREE_HITS

@@ -32,6 +32,7 @@ _SELECTION = Selection(max_shared=0.25, min_hits=4)
 _MAX_FEATURE = 10.0  # in size, so that the ranker never meets a wild value
 _TRIAL_POINTS = 2500  # that seed the sample by which the field is chosen
 _ANY_THREE = -2.5  # a round that accepts a lower score takes time as the cube of the points
+_FEW_TRIES = 2  # seeds for each middle point
 _RAREST_HOLE = 0.01  # a probability
 
 
@@ -82,7 +83,7 @@ def find_paths(
 ) -> tuple[Array, Array]:
     """The tracks of one event: where each starts, and their steps.
 
-    The rounds that try almost any three points are left out if over `most_free` are still free.
+    The costly rounds are left out if over `most_free` points are still free.
     """
     points, owner = points_of(hits, tracker), np.full(len(hits), -1)
     bounds = np.searchsorted(plan.windows["round"], np.arange(len(plan.rounds) + 1))
@@ -93,7 +94,7 @@ def find_paths(
         if number == 0:
             _refuse_if(np.diff(index.starts).max() > MOST_IN_A_CELL)
             tracker = _with_likelier_field(index, windows, round_, tracker)
-        if round_["least_score"] < _ANY_THREE and len(points) > most_free:
+        if _is_costly(round_) and len(points) > most_free:
             continue
         found = find_candidates(index, windows, round_, tracker, 1)
         _refuse_if(found.comparisons > MAX_COMPARISONS)
@@ -107,6 +108,12 @@ def find_paths(
             counts.append(tracks.n_hits)
             paths.append(tracks.steps)
     return offsets_of(np.concatenate(counts)), joined(paths)
+
+
+def _is_costly(round_: Array) -> bool:
+    """It tries almost any three points, or many prompt seeds, whose tracks later rounds find."""
+    thorough = round_["pointing"] and round_["tries"] > _FEW_TRIES
+    return bool(thorough or round_["least_score"] < _ANY_THREE)
 
 
 def _refuse_if(too_dense: bool) -> None:
