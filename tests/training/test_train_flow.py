@@ -82,6 +82,6 @@ def test_the_matching_has_the_least_cost_of_all():
         return (angle / 0.1 + abs(np.log2(found["pt"][slots] / true["pt"])) - belief).sum()
 
     best = min(map(list, permutations(range(n), m)), key=cost)
-    sample = Sample(Collection(np.array([0, n]), loose), targets, Collection.empty(1, {}))
+    sample = Sample(Collection(np.array([0, n]), loose), targets, *2 * [Collection.empty(1, {})])
     matched = hungarian(sample, np.arange(n), presence, classes, encode_set(found))
     assert matched[best].tolist() == list(range(m)) and (matched >= 0).sum() == m

@@ -11,6 +11,7 @@ from hitweave.detectors.requirements import calorimeter_of
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.flow import HELICES, OTHER
+from hitweave.flow.calorimeter_scales import Scales, scales_of
 from hitweave.flow.helices import arrivals, is_plausible
 from hitweave.flow.merging import merge
 from hitweave.flow.patches import behind_face, climb, nearest, squeezed
@@ -84,7 +85,8 @@ def with_clusters(events: Events, detector: Detector, style: Style | Sequence[St
         label[c], showers = _cluster(*measured, tracks[t][arrives[t]], calorimeter, own_style)
         found.append(showers)
     offsets = offsets_of(np.array([len(showers) for showers in found], np.int64))
-    clusters = Collection(offsets, _columns(np.concatenate([np.zeros(0, SHOWER), *found])))
+    showers = np.concatenate([np.zeros(0, SHOWER), *found])
+    clusters = Collection(offsets, _columns(showers, scales_of(calorimeter)))
     cells = cells.with_columns(cluster_id=label)
     clusters = _with_muon_hits(clusters, cells).with_columns(cluster_id=clusters.place)
     return events.with_flow(cells=cells, clusters=clusters)
@@ -123,11 +125,12 @@ def _cluster(
     inner, weight, kind = inner.take(order, axis=0), energy[rows], part[rows]
     cells = (inner, places, depth[order], weight, hadronic_energy(weight, kind), kind)
 
-    peak = climb(keys[order], places, weight, sizes, style.contrast)
+    scales = scales_of(calorimeter)
+    peak = climb(keys[order], places, weight, sizes, style.contrast * np.sqrt(scales.usual_cells))
     peaks = summarise(peak, peak.max() + 1, *cells)
-    label = _cluster_of_peaks(peaks, tracks, style, coarser)[peak]
+    label = _cluster_of_peaks(peaks, tracks, style, coarser, scales)[peak]
     showers = summarise(label, label.max() + 1, *cells)
-    ranked = np.argsort(-_energy(showers), kind="stable")
+    ranked = np.argsort(-_energy(showers, scales), kind="stable")
     labels[rows] = np.append(np.argsort(ranked), -1)[label]
 
     outer = np.flatnonzero(part == OTHER)  # LumiCal's cells, before the HCAL, join nothing
@@ -139,7 +142,9 @@ def _cluster(
     return labels, showers[ranked]
 
 
-def _cluster_of_peaks(peaks: Array, tracks: Array, style: Style, coarser: Array) -> Array:
+def _cluster_of_peaks(
+    peaks: Array, tracks: Array, style: Style, coarser: Array, scales: Scales
+) -> Array:
     """Large peaks are patches, and take the strays. Then patches merge."""
     energy = peaks["ecal"] + peaks["hcal"]
     is_seed = (peaks["n"] >= style.seed_cells) | (energy > _SEED_ENERGY)
@@ -153,7 +158,7 @@ def _cluster_of_peaks(peaks: Array, tracks: Array, style: Style, coarser: Array)
     if not style.reach or not len(seeds):
         return patch
     patches = peaks[seeds]
-    photon = looks_electromagnetic(patches)
+    photon = looks_electromagnetic(patches, scales)
     for name in ("hadronic", "n"):
         patches[name] = np.bincount(patch + 1, peaks[name], len(seeds) + 1)[1:]
     roots, cluster = np.unique(
@@ -176,19 +181,19 @@ def _pointing_at(hits: Array, points: Array, depth: Array, label: Array, cone: f
     return np.where((hits * points[last]).sum(axis=1) >= np.cos(cone) * sizes, label[last], -1)
 
 
-def _energy(showers: Array) -> Array:
+def _energy(showers: Array, scales: Scales) -> Array:
     measured = PHOTON_SCALE * (showers["ecal"] + showers["hcal"])
-    return np.where(looks_electromagnetic(showers), measured, showers["hadronic"])
+    return np.where(looks_electromagnetic(showers, scales), measured, showers["hadronic"])
 
 
-def _columns(showers: Array) -> dict[str, Array]:
+def _columns(showers: Array, scales: Scales) -> dict[str, Array]:
     x, y, z = showers["axis"].T
     theta = np.arctan2(np.hypot(x, y), z).clip(1e-9, np.pi - 1e-9)
     columns = {
         "eta": -np.log(np.tan(theta / 2)),
         "phi": np.arctan2(y, x),
         "theta": theta,
-        "energy": _energy(showers),
+        "energy": _energy(showers, scales),
         **dict(zip("xyz", showers["centre"].T, strict=True)),
         "energy_ecal": showers["ecal"],
         "energy_hcal": showers["hcal"],

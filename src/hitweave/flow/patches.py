@@ -13,7 +13,6 @@ from hitweave.jit.kernel import inline, inner, kernel
 
 SQUEEZE = 0.3
 _AXIS_BITS, _FINE_BITS = 12, 8  # of a key: a voxel's number along an axis, and the place within it
-_QUANTUM = (0.02, 0.06)  # GeV: a usual cell of the ECAL and the HCAL, which sets the noise
 
 
 def behind_face(points: Array, ecal: Section) -> Array:
@@ -44,10 +43,11 @@ def squeezed(points: Array, depth: Array, part: Array, sizes: Array) -> tuple[Ar
 
 
 @kernel
-def climb(keys: Array, places: Array, energy: Array, sizes: Array, contrast: float) -> Array:
+def climb(keys: Array, places: Array, energy: Array, sizes: Array, noise: Array) -> Array:
     """Each cell's peak, numbered from 0. Cells come in the order of their keys.
 
-    A peak stands alone if it rises `contrast` times its noise above the pass to a higher one.
+    A peak stands alone if it rises above the pass to a higher one by its section's `noise`, times
+    the root of its density.
     """
     voxel_of, voxels, n = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64), 0
     centres, content = np.zeros((len(keys), 3)), np.zeros(len(keys))
@@ -76,7 +76,7 @@ def climb(keys: Array, places: Array, energy: Array, sizes: Array, contrast: flo
             peak[low], best[low] = high, nearness[e] * density[high]
     for _ in range(2):  # a second round joins the peaks along a ridge
         _flatten(peak)
-        _join_peaks(peak, peak.copy(), np.zeros(n), pairs, density, part, contrast)
+        _join_peaks(peak, peak.copy(), np.zeros(n), pairs, density, part, noise)
     _flatten(peak)
     number = np.cumsum(peak == np.arange(n)) - 1
     return number[peak[voxel_of]]
@@ -108,7 +108,7 @@ def _join_peaks(
     pairs: Array,
     density: Array,
     part: Array,
-    contrast: float,
+    noise: Array,
 ) -> None:
     for e in range(len(pairs)):
         a, b = pairs[e, 0], pairs[e, 1]
@@ -118,8 +118,7 @@ def _join_peaks(
         if (density[low], low) > (density[high], high):
             low, high = high, low
         level = min(density[a], density[b])
-        noise = np.sqrt(density[low] * _QUANTUM[part[low]])
-        if level > saddle[low] and density[low] - level < contrast * noise:
+        if level > saddle[low] and density[low] - level < noise[part[low]] * np.sqrt(density[low]):
             joined[low], saddle[low] = high, level
 
 

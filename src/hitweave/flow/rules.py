@@ -8,6 +8,7 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.flow import CANDIDATES
 from hitweave.events.indexing import pick, rows_at
+from hitweave.flow.calorimeter_scales import scales_of
 from hitweave.flow.helices import arrivals, is_plausible
 from hitweave.flow.kinematics import aimed_at, mass_of
 from hitweave.flow.linking import BLOB, LinkCuts, link
@@ -18,6 +19,7 @@ from hitweave.jit.kernel import kernel
 
 _MUON_HIT = 9e-5  # GeV: a usual hit of the muon system
 _VERTEX_DETECTOR = 110.0  # mm
+_DEEPEST, _LARGEST, _GROWTH = 12.775, 6.11, 0.555  # radiation lengths, of a photon's cluster
 _TUNED = LinkCuts()
 
 
@@ -109,12 +111,12 @@ def _blobs(clusters: Collection, detector: Detector) -> Array:
         clusters["n_muon_hits"] if counted else clusters["energy_other"] / _MUON_HIT
     )
     depth = behind_face(blobs["centre"], calorimeter_of(detector).ecal)
-    log_energy = np.log(np.maximum(ecal, 0.05))
+    log_energy, scales = np.log(np.maximum(ecal, 0.05)), scales_of(calorimeter_of(detector))
     blobs["photon"] = (
         (hcal < 0.1 * ecal)
-        & (depth < 115 + 9 * log_energy)
-        & (blobs["size"] < 55 + 5 * log_energy)
-        & (ecal > 0.011 * clusters["n_hits"])
+        & (depth < (_DEEPEST + log_energy) * scales.radiation_length)
+        & (blobs["size"] < (_LARGEST + _GROWTH * log_energy) * scales.radiation_length)
+        & (ecal > scales.dense_cell * clusters["n_hits"])
     )
     return blobs
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.events.flow import ECAL
+from hitweave.flow.calorimeter_scales import Scales
 from hitweave.jit.kernel import inner, kernel
 
 # The sums over a group of cells. The squeezed `place` and the others are means, weighted by energy.
@@ -18,6 +19,7 @@ SHOWER = np.dtype(
 # Pandora's scales, from its clusters in CLD's full simulation.
 PHOTON_SCALE, HADRON_SCALE = 1.017, 1.11
 _DENSE_SHOWER = 25.0  # GeV
+_LATEST_START, _DEEPEST, _WIDEST = 6.11, 12.44, 2.666  # radiation lengths, for a photon of 1 GeV
 
 
 def hadronic_energy(energy: Array, part: Array) -> Array:
@@ -29,16 +31,15 @@ def hadron_resolution(energy: Array) -> Array:
     return np.asarray(np.sqrt(0.55**2 * energy + (0.03 * energy) ** 2))
 
 
-def looks_electromagnetic(showers: Array) -> Array:
+def looks_electromagnetic(showers: Array, scales: Scales) -> Array:
     """Whether showers start early, are narrow, and are too dense for a passing particle."""
-    energy = showers["ecal"]
-    usual_depth = 62 + 9 * np.log(np.maximum(energy, 0.05))  # mm: a radiation length is 9
+    energy, length = showers["ecal"], scales.radiation_length
     return np.asarray(
         (showers["hcal"] < 0.1 * energy)
-        & (showers["start"] < 55)
-        & (showers["depth"] < usual_depth + 50)
-        & (showers["width"] < 24)
-        & (energy > 0.011 * showers["n"])
+        & (showers["start"] < _LATEST_START * length)
+        & (showers["depth"] < (_DEEPEST + np.log(np.maximum(energy, 0.05))) * length)
+        & (showers["width"] < _WIDEST * length)
+        & (energy > scales.dense_cell * showers["n"])
     )
 
 

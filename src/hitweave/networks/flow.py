@@ -9,6 +9,7 @@ from torch.nn.functional import softplus
 from hitweave.events.flow import CLASSES
 from hitweave.flow.learned.graph import FEATURES, SUMS
 from hitweave.models.card import Features
+from hitweave.networks.flow_hits import HitStage
 from hitweave.networks.tables import PaddedTable
 from hitweave.networks.weave import perceptron
 
@@ -19,7 +20,7 @@ _BARRED = 30.0  # off the logit of a class that the seed cannot have
 
 
 class Prediction(NamedTuple):
-    """A row for each node or slot. All but `momentum` are logits."""
+    """A row for each node or slot. All but `momentum` and `neutral` are logits."""
 
     presence: Tensor
     classes: Tensor  # without the class of no particle
@@ -27,6 +28,8 @@ class Prediction(NamedTuple):
     pileup: Tensor
     momentum: Tensor  # pt, eta, sin phi, cos phi and energy, in the mode's encoding
     grouping: Tensor  # for each node: it belongs to no particle, or to one of its neighbours'
+    neutral: Tensor  # for each node: the GeV in it that no charged candidate has, over its own
+    membership: Tensor  # for each hit: it belongs to no particle, or to one of its choices'
 
 
 class Round(nn.Module):
@@ -63,30 +66,37 @@ class Flow(nn.Module):
         self.identity = perceptron(WIDTH, WIDTH, len(CLASSES) + 3)
         self.correction = perceptron(WIDTH, WIDTH, 6)
         self.grouping = nn.Linear(EDGE_WIDTH, 1)
+        self.hits = HitStage(WIDTH)
+        self.untracked = perceptron(WIDTH, WIDTH, 2)
         self.neutral = [float(pdg in _NEUTRAL) for pdg in CLASSES[1:]]
 
     def forward(
-        self, nodes: Tensor, near: Tensor, edges: Tensor, weights: Tensor, seeds: Tensor
-    ) -> Prediction:
-        state, edges = self.encode(nodes, near, edges, weights)
-        return self.heads(state, edges, nodes[:, :1], seeds)
-
-    def encode(
-        self, nodes: Tensor, near: Tensor, edges: Tensor, weights: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        state, table = self.embed(nodes), PaddedTable(near, nodes.shape[0], padded=False)
+        self, nodes: Tensor, near: Tensor, edges: Tensor, weights: Tensor, seeds: Tensor,
+        hits: Tensor, hit_near: Tensor, shares: Tensor, spans: Tensor, asked: Tensor,
+        choices: Tensor, choice_edges: Tensor, slots: Tensor | None = None,
+    ) -> Prediction:  # fmt: skip
+        hits, table = self.hits.encode(hits, hit_near), PaddedTable(near, nodes.shape[0], False)
+        state = self.embed(nodes) + self.hits.pooled(hits, shares, spans)
         for layer in self.rounds:
             state, edges = layer(state, edges, table, weights)
-        return state, edges
+        normed = self.norm(state)
+        share, scale = self.untracked(normed).float().unbind(1)
+        of_slots = self.decode(state, edges, near, weights, nodes[:, :1], seeds, slots)
+        neutral = (2 * share).sigmoid() * (0.25 * scale).exp()
+        of_hits = self.hits.membership(hits.index_select(0, asked), normed, choices, choice_edges)
+        return Prediction._make([*of_slots, neutral, of_hits])
 
-    def heads(self, state: Tensor, edges: Tensor, is_track: Tensor, seeds: Tensor) -> Prediction:
+    def decode(
+        self, state: Tensor, edges: Tensor, near: Tensor, weights: Tensor, is_track: Tensor,
+        seeds: Tensor, slots: Tensor | None,
+    ) -> tuple[Tensor, ...]:  # fmt: skip
         state = self.norm(state)
         logits = self.identity(state).float()
         barred = (is_track + is_track.new_tensor(self.neutral) - 1).abs()
         grouping = torch.cat([logits[:, 3:4], self.grouping(edges).squeeze(2).float()], 1)
         momentum = _corrected(seeds, self.correction(state).float())
         classes = logits[:, 4:] - _BARRED * barred
-        return Prediction(logits[:, 0], classes, logits[:, 1], logits[:, 2], momentum, grouping)
+        return logits[:, 0], classes, logits[:, 1], logits[:, 2], momentum, grouping
 
 
 class FlowSet(Flow):
@@ -113,20 +123,20 @@ class FlowSet(Flow):
             (slope,) = torch.autograd.grad(presence, self.spare.bias)
             self.spare.bias.data -= 0.05 * slope / slope.norm()
 
-    def forward(  # type: ignore[override]
-        self, nodes: Tensor, near: Tensor, edges: Tensor, weights: Tensor, seeds: Tensor,
-        slots: Tensor,
-    ) -> Prediction:  # fmt: skip
-        state, edges = self.encode(nodes, near, edges, weights)
+    def decode(
+        self, state: Tensor, edges: Tensor, near: Tensor, weights: Tensor, is_track: Tensor,
+        seeds: Tensor, slots: Tensor | None,
+    ) -> tuple[Tensor, ...]:  # fmt: skip
+        assert slots is not None
         queries, seeds = state[slots], seeds[slots]
         is_spare = torch.arange(slots.shape[0], device=slots.device) != slots
         queries = torch.where(is_spare[:, None], self.spare(queries).float(), queries)
         table = PaddedTable(near[slots], slots.shape[0], padded=False)
         queries, links = self.decoder(queries, edges[slots], table, weights[slots])
-        found = self.heads(queries, links, nodes[:, :1][slots], seeds)
+        found = super().decode(queries, links, near, weights, is_track[slots], seeds, None)
         log_p, zero = seeds[:, 0], torch.zeros_like(seeds[:, 0])
         own = torch.stack([log_p - _log_cosh(seeds[:, 1]), zero, zero, zero, log_p], 1)
-        return found._replace(momentum=found.momentum + own)
+        return *found[:4], found[4] + own, found[5]
 
 
 def _corrected(seeds: Tensor, raw: Tensor) -> Tensor:

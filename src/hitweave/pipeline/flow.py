@@ -64,12 +64,14 @@ class FlowReconstruction:
     def __call__(self, events: Events, groups: None = None) -> Events:
         require_units(events, calorimeter_of(self.detector))
         if self.inputs is not None or "cells" not in events.flow:
-            found = self._from(events, self.inputs or "objects")
-        elif has_objects(events):
-            found = self._mended(self._from(events, "objects"))
+            inputs = self.inputs or "objects"
         else:
-            found = self._from(events, self.raw)
-        return with_sums(_with_cell_owners(found))
+            inputs = "objects" if has_objects(events) else self.raw
+        found = self._from(events, inputs)
+        if self.inputs is None and inputs == "objects" and "cells" in events.flow:
+            found = self._mended(found)
+        # From raw hits, the network has given each cell a candidate of its own.
+        return with_sums(found if inputs == "hits" else _with_cell_owners(found))
 
     def _from(self, events: Events, inputs: str) -> Events:
         if inputs == "objects":

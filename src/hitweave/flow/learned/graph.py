@@ -67,7 +67,7 @@ def graph_of(nodes: Collection) -> NodeGraph:
 
 def with_features(graph: NodeGraph, features: Features) -> NodeGraph:
     """Only the columns that a model names, since one of an earlier release knows fewer."""
-    if features == FEATURES:
+    if all(features.names[kind] == names for kind, names in FEATURES.names.items()):
         return graph
     nodes, edges = (
         [FEATURES.names[kind].index(name) for name in features.names[kind]]
@@ -125,7 +125,7 @@ def _describe(edge: Array, own: Array, other: Array) -> float:
     """Fill in the first `EDGE_FEATURES`. Returns the mm by which one's line misses the other."""
     # The line is the track's, if just one is a track.
     first, second = (other, own) if other[15] != 0 and own[15] == 0 else (own, other)
-    miss, ahead = _from_line(first, second)
+    miss, ahead = from_line(first, second)
     sign = first[15] if first[15] != 0 else 1.0
     turn = wrap(other[14] - own[14])
     ratio = math.log(other[12] / own[12])
@@ -134,7 +134,7 @@ def _describe(edge: Array, own: Array, other: Array) -> float:
     edge[2] = 0.6 * math.log(_chord(own, other, 6) / 0.1 + 0.01)
     edge[3] = 0.8 * math.log(miss / 150 + 0.02)
     edge[4] = 2 / (1 + (miss / 50) ** 2)
-    edge[5] = 0.8 * math.log(_from_line(second, first)[0] / 150 + 0.02)
+    edge[5] = 0.8 * math.log(from_line(second, first)[0] / 150 + 0.02)
     edge[6] = math.asinh(ahead / 150)
     edge[7] = 0.6 * min(max(ratio, -6.0), 6.0)
     edge[8] = math.asinh((other[12] - own[12]) / math.sqrt(max(own[12], other[12])))
@@ -154,9 +154,9 @@ def _describe_hits(edge: Array, own: Array, other: Array, ours: Array, theirs: A
         front_gap = _apart(ours[0], theirs[0])
     elif own[15] != 0 or other[15] != 0:
         track, points = (own, theirs) if own[15] != 0 else (other, ours)
-        front_gap = _from_line(track, points[0])[0]
+        front_gap = from_line(track, points[0])[0]
         for k in range(len(points)):
-            gap = min(gap, _from_line(track, points[k])[0])
+            gap = min(gap, from_line(track, points[k])[0])
     else:
         front_gap = min(_apart(ours[-1], theirs[0]), _apart(ours[0], theirs[-1]))
         for k in range(len(ours)):
@@ -187,7 +187,7 @@ def _off_axis(shower: Array, other: Array) -> float:
 
 
 @inline
-def _from_line(line: Array, point: Array) -> tuple[float, float]:
+def from_line(line: Array, point: Array) -> tuple[float, float]:
     """A place's distance from a node's line, and how far ahead on it."""
     x, y, z = point[0] - line[0], point[1] - line[1], point[2] - line[2]
     ahead = x * line[3] + y * line[4] + z * line[5]

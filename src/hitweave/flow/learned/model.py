@@ -1,18 +1,23 @@
 """Run `flow` or `flow-set`, and turn the answer into candidates."""
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.flow import CLASSES
-from hitweave.events.indexing import marked
+from hitweave.events.indexing import marked, pick
 from hitweave.flow.encoding import decode_elementwise, decode_set
 from hitweave.flow.kinematics import on_mass_shell
+from hitweave.flow.learned.balance import balanced
 from hitweave.flow.learned.domain import Domain, require_detector
 from hitweave.flow.learned.graph import FEATURES, graph_of, slots_of, with_features
+from hitweave.flow.learned.hit_graph import CHOICE_FEATURES, HIT_FEATURES, hit_graph_of
+from hitweave.flow.learned.hits import TRACKER, hits_of
 from hitweave.flow.learned.nodes import nodes_of
 from hitweave.flow.learned.verify import verified
 from hitweave.flow.track_origin import missed_tracks
@@ -21,6 +26,13 @@ from hitweave.models.card import Features
 from hitweave.models.folder import Model
 
 ELEMENTWISE, SET, NETWORK = "flow", "flow-set", "flow"
+_HIT_NAMES = {"hits": HIT_FEATURES, "choice_edges": CHOICE_FEATURES}
+
+
+class Predicted(NamedTuple):
+    candidates: Collection  # with the node that was the `seed` of each
+    node_owner: Array  # rows of `candidates`, or -1
+    hit_owner: Array
 
 
 class LearnedFlow:
@@ -37,7 +49,8 @@ class LearnedFlow:
                 f" so it cannot take {inputs}."
             )
         nodes = nodes_of(events, self.detector, inputs)
-        candidates, owner = predict(self.model, self.domain, nodes)
+        hits = hits_of(events, nodes, self.detector, inputs)
+        candidates, owner, hit_owner = predict(self.model, self.domain, nodes, hits)
         seed = candidates["seed"]
         helices, clusters = events.flow["helices"], events.flow["clusters"]
         # The ids of tracks and of clusters, with -1 for a node of the other kind.
@@ -58,6 +71,11 @@ class LearnedFlow:
         candidate = np.full(len(clusters), -1)
         candidate[nodes["row"][behind]] = candidates.place[owner[behind]]
         kept = candidates.only([name for name in candidates.columns if name != "seed"])
+        if inputs == "hits":
+            cells, place = events.flow["cells"], pick(candidates.place, hit_owner, -1)
+            is_cell, of_cell = hits["part"] != TRACKER, np.full(len(cells), -1)
+            of_cell[(cells.offsets[hits.group] + hits["row"])[is_cell]] = place[is_cell]
+            events = events.with_flow(cells=cells.with_columns(candidate=of_cell))
         return events.with_flow(
             candidates=kept.with_columns(track_id=ids["track_id"][seed], cluster_id=cluster_id),
             clusters=clusters.with_columns(candidate=candidate),
@@ -70,20 +88,28 @@ def features_of(model: Model) -> Features:
     names = network.features.names if network else {}
     known = {k: tuple(n for n in names.get(k, ()) if n in own) for k, own in FEATURES.names.items()}
     features = FEATURES.model_copy(update={"names": known})
+    features = with_hit_features(features) if "hits" in names else features
     model.require({NETWORK: features}, None)
     return features
 
 
-def network_inputs(nodes: Collection, kind: str, features: Features) -> dict[str, Array]:
-    graph = with_features(graph_of(nodes), features)
-    return graph._asdict() | ({"slots": slots_of(nodes)} if kind == SET else {})
+def with_hit_features(features: Features) -> Features:
+    return features.model_copy(update={"names": features.names | _HIT_NAMES})
 
 
-def predict(model: Model, domain: Domain, nodes: Collection) -> tuple[Collection, Array]:
-    """The candidates, with the node that seeded each; and each node's candidate, or -1."""
-    inputs = network_inputs(nodes, model.card.kind, model.card.networks[NETWORK].features)
+def network_inputs(
+    nodes: Collection, hits: Collection, kind: str, features: Features
+) -> dict[str, Array]:
+    inputs = with_features(graph_of(nodes), features)._asdict()
+    if "hits" in features.names:
+        inputs |= hit_graph_of(hits, nodes, inputs["near"])._asdict()
+    return inputs | ({"slots": slots_of(nodes)} if kind == SET else {})
+
+
+def predict(model: Model, domain: Domain, nodes: Collection, hits: Collection) -> Predicted:
+    inputs = network_inputs(nodes, hits, model.card.kind, model.card.networks[NETWORK].features)
     slots = inputs.get("slots", np.arange(len(nodes)))
-    presence, classes, flipped, pileup, momentum, grouping = _run(model, inputs)
+    presence, classes, flipped, pileup, momentum, grouping, *of_hits = _run(model, inputs)
     probability = expit(presence.astype(np.float64))
     kept = probability > model.card.networks[NETWORK].thresholds["presence"]
     missed = missed_tracks(nodes, marked(slots[kept], len(nodes)) & nodes["is_track"])
@@ -105,7 +131,21 @@ def predict(model: Model, domain: Domain, nodes: Collection) -> tuple[Collection
     counts = np.bincount(nodes.group[seed], minlength=len(nodes.counts))
     owner = _owners(seed, inputs["near"], grouping[: len(nodes)])
     found, owner = verified(Collection(offsets_of(counts), columns), kept[taken], nodes, owner)
-    return on_mass_shell(found.with_columns(pdg=signed_class(found["pdg"], found["charge"]))), owner
+    found = on_mass_shell(found.with_columns(pdg=signed_class(found["pdg"], found["charge"])))
+    if not (of_hits and len(hits)):  # a model of an earlier release, or tracks and clusters
+        return Predicted(found, owner, owner[nodes.offsets[hits.group] + hits["node"]])
+    untracked, membership = of_hits
+    found = on_mass_shell(balanced(found, nodes, untracked * nodes["p"]))
+    choices, membership = inputs["choices"][: len(hits)], membership[: len(hits)]
+    return Predicted(found, owner, _hit_owners(owner[choices], membership))
+
+
+def _hit_owners(offered: Array, membership: Array) -> Array:
+    """The likeliest of the candidates that each hit is `offered`. Nodes of one candidate add up."""
+    offered = np.concatenate([np.full((1, len(offered)), -1), offered.T])
+    odds = softmax(np.ascontiguousarray(membership.T), axis=0)
+    total = np.stack([(odds * (offered == one)).sum(axis=0) for one in offered])
+    return np.asarray(offered[total.argmax(axis=0), np.arange(offered.shape[1])])
 
 
 def _run(model: Model, inputs: dict[str, Array]) -> list[Array]:

@@ -29,14 +29,18 @@ def cluster_outlines(cells: Collection, owner: Array, depth: Array, centres: Arr
     return np.where(rows[:, :, None] >= 0, points, centres[:, None])
 
 
+def timed_events(cells: Collection) -> Array:
+    """Whether each event's cells have times, and those are delays after light."""
+    earliest, latest = np.full(len(cells.counts), np.inf), np.full(len(cells.counts), -np.inf)
+    np.minimum.at(earliest, cells.group, cells["time"])
+    np.maximum.at(latest, cells.group, cells["time"])
+    return (_FIRST_CELL[0] < earliest) & (earliest < _FIRST_CELL[1]) & (earliest < latest)
+
+
 def cluster_times(cells: Collection, owner: Array, clusters: Collection) -> dict[str, Array]:
     """`TIMES`, which are 0 in an event whose cells have none, and the first `delay` in ns."""
     n, time = len(clusters), cells["time"]
-    earliest, latest = np.full(len(cells.counts), np.inf), np.full(len(cells.counts), -np.inf)
-    np.minimum.at(earliest, cells.group, time)
-    np.maximum.at(latest, cells.group, time)
-    is_timed = (_FIRST_CELL[0] < earliest) & (earliest < _FIRST_CELL[1]) & (earliest < latest)
-    timed, time = is_timed[clusters.group], time.clip(0, _LATEST)
+    timed, time = timed_events(cells)[clusters.group], time.clip(0, _LATEST)
     first, weight = np.full(n + 1, _LATEST), cells["energy"].clip(min=1e-9)
     np.minimum.at(first, owner, time)
     total, mean, late = (

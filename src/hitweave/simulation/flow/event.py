@@ -10,6 +10,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.flow import RAW_TRUTH
+from hitweave.events.records import joined
 from hitweave.simulation.batches import collection_of, events_of, stream_of
 from hitweave.simulation.flow.blocks import blocks_of
 from hitweave.simulation.flow.cascade import calorimeter_spots
@@ -22,6 +23,13 @@ from hitweave.simulation.flow.generators import (
     with_pileup,
 )
 from hitweave.simulation.flow.helices import HELIX, TRACK_LINK, helices_from
+from hitweave.simulation.flow.imperfections import (
+    Imperfections,
+    beam_background,
+    noise_spots,
+    read_out,
+    varied_imperfections,
+)
 from hitweave.simulation.flow.readout import (
     CELL,
     CELL_LINK,
@@ -83,11 +91,15 @@ class FlowSimulator:
 
     def event(self, rng: Generator, given: Array, level: float, vary: bool) -> dict[str, Array]:
         detector, world, conditions = self.detector, self.world, Conditions()
+        faults, n_given = Imperfections(), len(given)
         if vary:
+            faults = varied_imperfections(rng)
+            given = joined([given, beam_background(rng, faults.beam_background)])
             world = world._replace(layers=varied_layers(rng, world.layers))
             conditions, level = varied_conditions(rng), rng.uniform(0.3, 2.0)
         layers, field, noise = world.layers, world.field[2], detector.description.source.noise
         particles, steps, arrivals = cross_tracker(rng, given, world, self.processes)
+        particles["primary"][n_given:] = False  # so that the beam's background gives no target
         noise_model = Noise(level * noise / (1 - noise), self.areas, _FOLLOWING)
         hits = layer_hits(rng, steps, layers, self.tilts, noise_model)
         hits = as_read(with_modules(rng, hits, steps, layers, detector.modules), layers)
@@ -102,7 +114,11 @@ class FlowSimulator:
             ecal_scale=conditions.ecal_scale / detector.calibration.ecal_scale,
             hcal_scale=conditions.hcal_scale / detector.calibration.hcal_scale,
         )
+        if n_noisy := rng.poisson(faults.noise):
+            spots = joined([spots, noise_spots(rng, self.blocks, n_noisy, conditions.threshold)])
         cells = cells_from(spots, np.argsort(spots["key"]), self.blocks, conditions)
+        if any(faults):
+            cells = read_out(rng, *cells, faults, self.calorimeter)
         return dict(zip(_TABLES, (hits, deposits, particles, *cells, *helices), strict=True))
 
 

@@ -6,6 +6,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.indexing import pick
 from hitweave.flow.contributions import Contributions
+from hitweave.flow.learned.hits import TRACKER, nodes_holding
 from hitweave.formats.rows import find_rows
 from hitweave.physics.angles import wrapped
 
@@ -27,6 +28,17 @@ def labelled(nodes: Collection, events: Events, inputs: str) -> Collection:
         target, chosen = _from_members(nodes, events)
     place = pick(targets.place, target, -1)
     return nodes.with_columns(target=place, representative=chosen & (target >= 0))
+
+
+def labelled_hits(hits: Collection, events: Events) -> Collection:
+    """Add `target`, as for nodes, from each hit's `particle_number`."""
+    number, event, targets = np.zeros(len(hits), np.int64), hits.group, events.flow["targets"]
+    in_tracker = hits["part"] == TRACKER
+    for own, rows in ((in_tracker, events.hits), (~in_tracker, events.flow.get("cells"))):
+        if rows is not None and own.any():
+            number[own] = rows["particle_number"][rows.offsets[event[own]] + hits["row"][own]]
+    target = pick(targets.place, _target_rows(event, number, targets), -1)
+    return hits.with_columns(target=target.astype(np.int32))
 
 
 def _from_members(nodes: Collection, events: Events) -> tuple[Array, Array]:
@@ -79,14 +91,11 @@ def _contributions(
     targets: Collection,
 ) -> tuple[Array, Array, Array]:
     """Each pair of a node and a target (-1: none) that share members, with their summed weight."""
-    rows = np.flatnonzero(own)
-    among = find_rows(
-        members.group, members[key], nodes.group[rows], objects[key][nodes["row"][rows]]
-    )
+    among = nodes_holding(members, key, objects, nodes, own)
     inside = among >= 0
     target = _target_rows(members.group[inside], members["particle_number"][inside], targets)
     shape = (len(nodes), len(targets) + 1)
-    summed = Contributions.summed(rows[among[inside]], target + 1, weight[inside], shape)
+    summed = Contributions.summed(among[inside], target + 1, weight[inside], shape)
     return summed.particle, summed.element - 1, summed.weight
 
 

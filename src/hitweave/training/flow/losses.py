@@ -118,7 +118,7 @@ def _groups(sample: Sample, near: Array, seed: Array, target: Array) -> Array:
 
 def _jets(sample: Sample, slots: Array, matched: Array) -> Array:
     """The jet that each slot would join: its target's, or else the one that it points to."""
-    nodes, targets, jets = sample
+    nodes, targets, jets, _ = sample
     units = np.concatenate([directions(rows["eta"], rows["phi"]) for rows in (nodes, jets)])
     event, first = np.concatenate([nodes.group, jets.group]), len(nodes)
     closest = nearest(units, event, slots, first + np.arange(len(jets)), 1)[:, 0]

@@ -9,12 +9,12 @@ from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.flow.learned.domain import DOMAIN, Domain, Setting
 from hitweave.flow.learned.graph import FEATURES
-from hitweave.flow.learned.model import ELEMENTWISE, SET, features_of
+from hitweave.flow.learned.model import ELEMENTWISE, features_of, with_hit_features
 from hitweave.models.description import carried
 from hitweave.models.folder import Model, load_model
 from hitweave.training.budget import Budget
 from hitweave.training.flow.check import holding_out, simulated_to_check
-from hitweave.training.flow.samples import FlowSamples, Made, from_files, simulated
+from hitweave.training.flow.samples import MOST_NODES, FlowSamples, Made, from_files, simulated
 from hitweave.training.flow.task import FlowTask
 from hitweave.training.loop import train
 
@@ -65,9 +65,9 @@ def train_flow(
     widest = more or pool
     domain = Domain(detectors=settings, inputs=tuple(widest.training), pileup=widest.has_pileup)
     files = {DOMAIN: domain.model_dump_json(indent=1).encode(), **carried(detector)}
-    features = features_of(start) if start else FEATURES
+    features = with_hit_features(features_of(start) if start else FEATURES)
     task = FlowTask(kind, pool, files, seed, detector, held_out, features, more)
-    if start and (start.card.kind, kind) == (ELEMENTWISE, SET):
+    if start and (start.card.kind != kind or features_of(start) != features):
         task.take_over(start)
         start_from = None
     passes = _VARIED_PASSES if pool.variations else _TUNING_PASSES if start else _PASSES
@@ -86,7 +86,10 @@ def train_flow(
 
 def _simulated(detectors: Sequence[Detector], seed: int, budget: Budget) -> Iterator[Made]:
     wanted = max(min((budget.steps or 0) // _STEPS_A_SAMPLE, _MOST_SAMPLES), _FEWEST_SAMPLES)
-    for count, sample in enumerate(simulated(detectors, seed, math.inf), 1):
-        yield sample
+    size = 0
+    for count, made in enumerate(simulated(detectors, seed, math.inf), 1):
+        if (size := size + made.sample.size) > MOST_NODES:
+            return
+        yield made
         if count >= wanted and (budget.steps or budget.spent() > _SIMULATING):
             return

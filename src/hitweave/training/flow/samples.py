@@ -16,16 +16,18 @@ from hitweave.events.events import Events
 from hitweave.flow.calorimeter_units import require_units
 from hitweave.flow.clustering import varied, with_clusters
 from hitweave.flow.jets import jets_without_pileup
+from hitweave.flow.learned.hits import hits_of
 from hitweave.flow.learned.nodes import nodes_of
 from hitweave.pipeline.flow import STYLES, has_objects
 from hitweave.pipeline.flow_inputs import FlowInputs
 from hitweave.pipeline.simulated import completed
 from hitweave.simulation.simulate import simulate_events
-from hitweave.training.flow.labels import labelled
+from hitweave.training.flow.labels import labelled, labelled_hits
 from hitweave.training.flow.variations import with_moved_showers, with_worse_cells
 
 MOST_NODES = 30_000_000  # of the pool, which takes some 550 bytes for each
-_MOST_VARIED = 1_000_000  # nodes, or about 4,000 events
+_HITS_A_NODE = 14  # that take as much
+_MOST_VARIED = 2_500_000  # in `Sample.size`, or about 4,000 events
 _FRACTIONS = {"objects": 0.5, "hits": 0.38, "chain": 0.12}  # of the samples drawn
 _GENERATOR = "mixture"
 _FAILED = 0.004  # of the tracks
@@ -40,6 +42,12 @@ class Sample(NamedTuple):
     nodes: Collection
     targets: Collection
     jets: Collection
+    hits: Collection
+
+    @property
+    def size(self) -> int:
+        """The number of nodes that would take as much memory."""
+        return len(self.nodes) + len(self.hits) // _HITS_A_NODE
 
     @classmethod
     def concatenate(cls, parts: Sequence["Sample"]) -> "Sample":
@@ -66,9 +74,10 @@ class FlowSamples:
             used, held = self.training.setdefault(inputs, []), self.held_out.setdefault(inputs, [])
             aside = len(held) < min((len(used) + len(held) + 1) // _HELD_OUT, _MOST_HELD_OUT)
             (held if aside else used).append(sample)
-            if (size := size + len(sample.nodes)) > MOST_NODES:
+            if (size := size + sample.size) > MOST_NODES:
                 raise InputError(
-                    f"Training takes up to {MOST_NODES:,} tracks and clusters: choose --events."
+                    f"Training takes up to {MOST_NODES:,} tracks and clusters, where"
+                    f" {_HITS_A_NODE} raw hits count as one: choose --events."
                 )
             if vary is not None and not aside:
                 self.variations.setdefault(inputs, []).append(vary)
@@ -141,7 +150,8 @@ def sample_of(events: Events, detector: Detector, inputs: str) -> Sample:
     targets = events.flow["targets"].only(["pdg", "charge", "pt", "eta", "phi", "energy", "ispu"])
     # Files of hits do not say which jet a target is in.
     jets, jet = jets_without_pileup(targets)
-    return Sample(nodes, targets.with_columns(jet=jet), jets)
+    hits = labelled_hits(hits_of(events, nodes, detector, inputs), events)
+    return Sample(nodes, targets.with_columns(jet=jet), jets, hits)
 
 
 def _roughened(events: Events, rng: np.random.Generator) -> Events:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor, nn
 
 from hitweave.detectors.detector import Detector
@@ -12,14 +13,15 @@ from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.flow.encoding import encode_elementwise, encode_set
 from hitweave.flow.learned.domain import Domain
-from hitweave.flow.learned.graph import FEATURES
 from hitweave.flow.learned.model import NETWORK, SET, network_inputs, predict
 from hitweave.models.card import Features
 from hitweave.models.folder import Model, network_path
 from hitweave.networks.flow import Flow, FlowSet, Prediction
+from hitweave.physics.units import PION_MASS
 from hitweave.training.check import USUAL, Outcome
 from hitweave.training.export import import_weights
 from hitweave.training.flow.check import flow_outcomes
+from hitweave.training.flow.hit_losses import hit_losses
 from hitweave.training.flow.losses import flow_losses
 from hitweave.training.flow.matching import hungarian, own_targets
 from hitweave.training.flow.samples import FlowSamples, Sample
@@ -29,6 +31,10 @@ _SIMULATED = 0.4  # of the samples drawn, where there are both kinds
 _PRESENCE = 0.68  # over one half, since a fake spoils the matching of its neighbours too
 _BATCH_NODES = 2500  # at least
 _ROUND_TO = 256  # rows: in bfloat16, a CPU prepares each new shape at some cost
+_HITS_ROUND_TO = 4096
+_ASKED_EVERY = 8  # one hit in so many learns its particle: its neighbours would teach the same
+_OF_ASKED = ("asked", "choices", "choice_edges")
+_OF_HITS = ("hits", "hit_near", "shares", *_OF_ASKED)
 
 
 class FlowTask(Task):
@@ -45,7 +51,7 @@ class FlowTask(Task):
         seed: int,
         detector: Detector,
         held_out: list[Events],
-        features: Features = FEATURES,
+        features: Features,
         simulated: FlowSamples | None = None,
     ) -> None:
         """`simulated` samples are drawn beside those of the `pool`, which alone are measured."""
@@ -57,15 +63,17 @@ class FlowTask(Task):
         self.thresholds = {NETWORK: {"presence": _PRESENCE}}
         self.networks = nn.ModuleDict({NETWORK: (FlowSet if kind == SET else Flow)(features)})
 
-    def take_over(self, elementwise: Model) -> None:
-        """Start `flow-set` from the weights of a `flow`."""
-        trunk = Flow(self.features[NETWORK])
-        import_weights(trunk, network_path(elementwise.folder, NETWORK))
-        network = self.networks[NETWORK]
-        assert isinstance(network, FlowSet)
+    def take_over(self, start: Model) -> None:
+        """Start from a model that lacks the set decoder, or the stage on single hits."""
+        network, has_decoder = self.networks[NETWORK], start.card.kind == SET
+        trunk = (FlowSet if has_decoder else Flow)(self.features[NETWORK])
+        if "hits" not in start.card.networks[NETWORK].features.names:
+            del trunk.hits, trunk.untracked
+        import_weights(trunk, network_path(start.folder, NETWORK))
         network.load_state_dict(trunk.state_dict(), strict=False)
-        network.silence_spares()
-        self.learning_rate /= 2
+        if isinstance(network, FlowSet) and not has_decoder:
+            network.silence_spares()
+        self.learning_rate /= 3
         self.least_steps = self.least_tuning_steps
 
     def batches(self, first_step: int) -> Iterator[Sample]:
@@ -75,12 +83,14 @@ class FlowTask(Task):
             while sum(len(sample.nodes) for sample in drawn) < _BATCH_NODES:
                 simulated = self.simulated if rng.random() < _SIMULATED else None
                 drawn.append((simulated or self.pool).drawn(rng))
+                self.nodes_seen += 0 if simulated else len(drawn[-1].nodes)
             yield Sample.concatenate(drawn)
 
     def losses(self, batch: Sample) -> dict[str, Tensor]:
         nodes, targets = batch.nodes, batch.targets
-        self.nodes_seen += len(nodes)
-        inputs = network_inputs(nodes, self.kind, self.features[NETWORK])
+        inputs = network_inputs(nodes, batch.hits, self.kind, self.features[NETWORK])
+        asked = np.arange(0, len(batch.hits), _ASKED_EVERY)
+        inputs |= {name: inputs[name][asked] for name in _OF_ASKED}
         found = self._forward(inputs)
         slots = inputs.get("slots", np.arange(len(nodes)))
         if self.kind == SET:
@@ -98,28 +108,34 @@ class FlowTask(Task):
         else:
             wanted = encode_elementwise(answers, nodes["pt"][rows], nodes["p"][rows])
             sizes = sizes * self.tensor(np.stack([nodes["pt"], nodes["p"]], axis=1)).float()
+        charged = _charged_energies(nodes, found.presence, sizes)
         with torch.autocast(sizes.device.type, enabled=False):
             return flow_losses(
                 found, batch, inputs["near"], slots, matched, wanted, sizes, _PRESENCE
-            )
+            ) | hit_losses(found, batch, asked, inputs["choices"], charged)
 
     def _forward(self, inputs: dict[str, Array]) -> Prediction:
         """Pad the nodes and the spare slots to one of a few lengths, and cut the padding off."""
         n = len(inputs["nodes"])
-        padded = {name: _padded(values) for name, values in inputs.items()}
+        padded = {
+            name: _padded(values, _HITS_ROUND_TO if name in _OF_HITS else _ROUND_TO)
+            for name, values in inputs.items()
+        }
         rows, length = np.arange(n), len(padded["nodes"])
         if "slots" in inputs:
             spare = inputs["slots"][n:]
             padded["slots"] = np.concatenate([np.arange(length), _padded(spare)])
             rows = np.concatenate([rows, length + np.arange(len(spare))])
         found = self.networks[NETWORK](**{k: self.tensor(v) for k, v in padded.items()})
-        return Prediction(*(values[self.tensor(rows)] for values in found))
+        *of_slots, neutral, membership = found
+        of_slots = [values[self.tensor(rows)] for values in of_slots]
+        return Prediction._make([*of_slots, neutral[:n], membership[: len(inputs["asked"])]])
 
     def example(self, size: int) -> dict[str, dict[str, Array]]:
-        samples = next(iter(self.pool.training.values()))
+        samples = self.pool.training.get("hits") or next(iter(self.pool.training.values()))
         drawn = [samples[k % len(samples)] for k in range(size + 1)]
-        nodes = Sample.concatenate(drawn).nodes
-        return {NETWORK: network_inputs(nodes, self.kind, self.features[NETWORK])}
+        nodes, _, _, hits = Sample.concatenate(drawn)
+        return {NETWORK: network_inputs(nodes, hits, self.kind, self.features[NETWORK])}
 
     def check(self, model: Model) -> dict[str, Outcome]:
         return flow_outcomes(model, self.detector, self.held_out)
@@ -142,12 +158,21 @@ class FlowTask(Task):
         return {NETWORK: figures}
 
 
-def _padded(values: Array) -> Array:
-    return np.pad(values, [(0, -len(values) % _ROUND_TO)] + (values.ndim - 1) * [(0, 0)])
+def _charged_energies(nodes: Collection, presence: Tensor, sizes: Tensor) -> Array:
+    """Nearly what each track's candidate will have in the output, or 0 where there is none."""
+    belief, energy = (t[: len(nodes)].detach().cpu().numpy() for t in (presence, sizes[:, 1]))
+    good = nodes["well_fitted"]
+    kept = (expit(belief) > _PRESENCE) | (good & nodes["prompt"] & (nodes["p"] > 1))
+    return np.where(good, np.hypot(nodes["p"], PION_MASS), energy) * (kept & nodes["is_track"])
+
+
+def _padded(values: Array, step: int = _ROUND_TO) -> Array:
+    return np.pad(values, [(0, -len(values) % step)] + (values.ndim - 1) * [(0, 0)])
 
 
 def _reconstructed(model: Model, domain: Domain, sample: Sample) -> Events:
     n = len(sample.nodes.counts)
-    flow = {"candidates": predict(model, domain, sample.nodes)[0], "targets": sample.targets}
+    found = predict(model, domain, sample.nodes, sample.hits)
+    flow = {"candidates": found.candidates, "targets": sample.targets}
     events = Events("", np.arange(n), np.zeros(n), Collection.empty(n, {}), flow=flow)
     return events.with_flow(target_jets=sample.jets)

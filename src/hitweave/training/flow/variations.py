@@ -10,12 +10,12 @@ from hitweave.events.indexing import marked, pick
 from hitweave.flow.surfaces import apothem
 from hitweave.formats.rows import find_rows
 from hitweave.physics.angles import wrapped
+from hitweave.simulation.flow.imperfections import is_dead
 
 _MOVED_HADRONS, _MOVED_PHOTONS, _TURN = 0.7, 0.3, 0.15  # shares of those with no hit; radians
 _SCALE_SPREAD, _CELL_SPREAD, _MOST_LOST = 0.007, 0.05, 0.02  # relative
 _UNTIMED, _BLURRED, _TIME_SPREAD = 0.12, 0.25, 0.25  # shares of the events; ns at most
-_WITH_DEAD, _MOST_DEAD, _PATCH = 0.12, 0.06, 0.02  # of the events; of their cells; radians
-_PATCHES = 65_537  # a prime number of draws, which distant patches share
+_WITH_DEAD, _MOST_DEAD = 0.12, 0.06  # of the events; of their cells
 
 
 def with_moved_showers(
@@ -54,12 +54,7 @@ def with_worse_cells(events: Events, rng: np.random.Generator) -> Events:
     scale += rng.normal(0, _CELL_SPREAD, len(cells))
     time = cells["time"] + some(_BLURRED, _TIME_SPREAD) * rng.normal(size=len(cells))
     untimed = (rng.random(n) < _UNTIMED)[event] | (cells["time"] == -1)
-    x, y, z = (cells[axis] for axis in "xyz")
-    ring, sector = (np.arctan2(*pair) // _PATCH for pair in ((np.hypot(x, y), z), (y, x)))
-    # Half of the time a patch is one layer deep.
-    depth = cells["subdetector"] + 3 * cells["readout_layer"] * rng.integers(2)
-    patch = (ring + 163 * sector + 51_001 * depth).astype(np.int64) % _PATCHES
-    dead = rng.random(_PATCHES)[patch] < some(_WITH_DEAD, _MOST_DEAD)
+    dead = is_dead(rng, cells, some(_WITH_DEAD, _MOST_DEAD))
     kept = ~dead & (rng.random(len(cells)) > some(0.5, _MOST_LOST))
     cells = cells.with_columns(
         energy=cells["energy"] * np.exp(scale), time=np.where(untimed, -1.0, time)
