@@ -92,7 +92,8 @@ def test_jets_keep_their_charged_momentum_without_any_calorimeter(model):
     good = (helices["ndf"] > 14) & (helices["chi2"] < 2 * helices["ndf"]) & (helices["pt"] > 1)
     row = find_rows(helices.group, helices["track_id"], found.group, found["track_id"])[good]
     assert len(row) > 300
-    assert np.isclose(pick(found["pt"], row, 0), helices["pt"][good]).mean() > 0.98
+    p = found["pt"] * np.cosh(found["eta"])  # a decay's vertex may turn it
+    assert np.isclose(pick(p, row, 0), helices["p"][good]).mean() > 0.98
     assert found["pt"].sum() < 1.01 * targets["pt"][targets["charge"] != 0].sum()
 
 

@@ -5,8 +5,9 @@ import pytest
 
 from hitweave.detectors.detector import load_detector
 from hitweave.evaluation.flow import evaluate_flow
+from hitweave.evaluation.pairing import match_particles
 from hitweave.events.events import Events
-from hitweave.flow.kinematics import visible
+from hitweave.flow.kinematics import cartesian, visible
 from hitweave.flow.learned.graph import FEATURES, graph_of, with_features
 from hitweave.flow.learned.model import LearnedFlow
 from hitweave.flow.learned.nodes import nodes_of
@@ -79,3 +80,27 @@ def test_a_moved_shower_keeps_its_depth_and_takes_its_target_along(found):
         depth_of(*(c[k][rows] for k in "xyz"), CLD.calorimeter.ecal) for c in (old, new)
     )
     assert after == pytest.approx(before, abs=1e-6)
+
+
+def test_decay_products_name_each_other_and_have_their_parents_mass(found):
+    particles = found.flow["candidates"]
+    rows = np.flatnonzero(particles["parent_pdg"])
+    sibling = particles.offsets[particles.group] + particles["sibling"]
+    np.testing.assert_array_equal(particles["sibling"] >= 0, particles["parent_pdg"] != 0)
+    np.testing.assert_array_equal(sibling[sibling[rows]], rows)
+    assert not (particles["charge"][rows] + particles["charge"][sibling[rows]]).any()
+    pairs = cartesian(particles)[rows] + cartesian(particles)[sibling[rows]]
+    mass = np.sqrt(pairs[:, 3] ** 2 - (pairs[:, :3] ** 2).sum(axis=1))
+    for pdg, wanted in ((310, 0.4976), (22, 0.0)):
+        own = mass[particles["parent_pdg"][rows] == pdg]
+        assert len(own) > 20 and np.quantile(np.abs(own - wanted), 0.68) < 0.004
+
+
+def test_the_electron_fit_brings_electrons_nearer_to_their_targets(found):
+    def error(events):
+        ours, targets = events.flow["candidates"], events.flow["targets"]
+        row, target = match_particles(ours, targets)
+        both = (np.abs(ours["pdg"][row]) == 11) & (targets["pdg"][target] == 11)
+        return np.quantile(np.abs(ours["energy"][row] / targets["energy"][target] - 1)[both], 0.68)
+
+    assert error(found) < 0.95 * error(LearnedFlow(load_model("flow"), CLD)(found, "hits"))

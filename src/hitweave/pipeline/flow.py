@@ -23,6 +23,7 @@ from hitweave.flow.rules import apply_rules
 from hitweave.formats.rows import find_rows
 from hitweave.models.folder import RULES, load_model, require_device
 from hitweave.pipeline.flow_inputs import FlowInputs
+from hitweave.pipeline.flow_refits import Refits
 from hitweave.pipeline.jets import with_jets
 
 STYLES = {"chain": CHAIN, "hits": FINE}
@@ -61,6 +62,10 @@ class FlowReconstruction:
     def chain(self) -> FlowInputs:
         return FlowInputs(self.detector, self.device)
 
+    @cached_property
+    def refits(self) -> Refits:
+        return Refits(self.detector)
+
     def __call__(self, events: Events, groups: None = None) -> Events:
         require_units(events, calorimeter_of(self.detector))
         if self.inputs is not None or "cells" not in events.flow:
@@ -78,7 +83,8 @@ class FlowReconstruction:
             return self.flow(_with_objects(events), inputs)
         if "cells" not in events.flow:
             raise InputError(f"{events.source} has no calorimeter hits, which '{inputs}' needs.")
-        return self.flow(self.chain(events, STYLES[inputs]), inputs)
+        found = self.flow(self.chain(events, STYLES[inputs]), inputs)
+        return found if self.model_hash == RULES else self.refits(found)
 
     def _mended(self, events: Events) -> Events:
         """Where the file's tracking or clustering left an event out, start again from its hits."""
