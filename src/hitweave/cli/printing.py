@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -65,10 +66,23 @@ def progress_bar(verb: str) -> Iterator[Callable[[Sized], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
+    with _bar(verb, "{task.completed:,} events", None) as update:
+        yield lambda batch: update(advance=len(batch))
+
+
+@contextmanager
+def step_bar(n_steps: int) -> Iterator[Callable[[str], None]]:
+    """Name each step as it starts, on a terminal only."""
+    with _bar("", f"step {{task.completed}} of {n_steps}", n_steps + 1) as update:
+        yield lambda step: update(description=step, advance=1)
+
+
+@contextmanager
+def _bar(verb: str, count: str, total: int | None) -> Iterator[Callable[..., None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-    columns = (verb, BarColumn(), "{task.completed:,} events", TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(verb, total=None)
-        yield lambda batch: bar.advance(task, len(batch))
+    columns = ("{task.description}", BarColumn(), count, TimeElapsedColumn())
+    hidden = not sys.stderr.isatty()
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=hidden) as bar:
+        yield partial(bar.update, bar.add_task(verb, total=total))

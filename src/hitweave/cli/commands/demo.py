@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import hitweave
 from hitweave.cli.options import Json
-from hitweave.cli.printing import print_figures
+from hitweave.cli.printing import print_figures, step_bar
 
 
 def demo(
@@ -21,7 +21,10 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Simulate, reconstruct, grade and draw a few events."""
-    evaluation = hitweave.demo(output, kind=kind, events=events)
+    from hitweave.api.demo import STEPS  # `--help` starts sooner without
+
+    with step_bar(len(STEPS)) as on_step:
+        evaluation = hitweave.demo(output, kind=kind, events=events, on_step=on_step)
     print_figures(evaluation, as_json, details=False)
     if not as_json:
         print(f"Wrote the events, their reconstruction, report.html and two pictures in {output}.")
