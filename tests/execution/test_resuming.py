@@ -1,6 +1,8 @@
 import errno
 import fcntl
+import io
 import os
+import pickle
 import resource
 import shutil
 import signal
@@ -15,7 +17,7 @@ import pytest
 import hitweave
 from hitweave import InputError
 from hitweave.detectors import detector as detectors
-from hitweave.execution import chunks
+from hitweave.execution import chunks, summaries
 from hitweave.models.folder import load_model
 
 JOURNAL = Path(".out.parquet.unfinished")
@@ -202,6 +204,49 @@ def test_simulation_resumes(tmp_path, out):
     assert (resumed.n_events, sum(heard)) == (600, 600 - 256)
     assert resumed.path.read_bytes() == whole.path.read_bytes()
     assert sorted(set(resumed.to_arrow()["event_id"].to_pylist())) == list(range(600))
+
+
+@pytest.fixture(scope="module")
+def flow_events(tmp_path_factory):
+    made = hitweave.simulate(detector="cld", events=5, seed=2)
+    path = tmp_path_factory.mktemp("flow") / "particles.parquet"
+    pq.write_table(hitweave.reconstruct(made).to_arrow(), path, row_group_size=1)
+    return path
+
+
+@pytest.mark.parametrize("kind", ["tracks", "flow"])
+@pytest.mark.parametrize("change", [False, True])
+def test_evaluation_resumes(here, flow_events, kind, change):
+    events = hitweave.reconstruct("events.parquet", events=5, vertices=True).to_arrow()
+    events = events if kind == "tracks" else pq.read_table(flow_events)
+    pq.write_table(events, "done.parquet", row_group_size=1)
+    hitweave.evaluate("done.parquet", "whole.json")
+    with pytest.raises(KeyboardInterrupt):
+        hitweave.evaluate("done.parquet", "figures.json", progress=stop_after(3, []))
+    if change:
+        rewrite("done.parquet")
+    hitweave.evaluate("done.parquet", "figures.json", progress=stop_after(99, heard := []))
+    assert sum(heard) == (5 if change else 2) and not list(here.glob(".*"))
+    assert Path("figures.json").read_text() == Path("whole.json").read_text()
+
+
+@pytest.mark.parametrize(("format", "out"), [("mlpf", "out.parquet"), ("tfds", "out")])
+def test_conversion_for_mlpf_resumes(here, flow_events, format, out):
+    whole = hitweave.convert(flow_events, f"whole-{out}", format=format).path
+    with pytest.raises(KeyboardInterrupt):
+        hitweave.convert(flow_events, out, format=format, progress=stop_after(3, []))
+    done = hitweave.convert(flow_events, out, format=format, progress=stop_after(99, heard := []))
+    assert (done.n_events, sum(heard)) == (5, 2) and not list(here.glob(".*"))
+    one, other = (
+        [file.read_bytes() for file in ([path] if path.is_file() else sorted(path.iterdir()))]
+        for path in (whole, done.path)
+    )
+    assert one == other
+
+
+def test_a_stored_summary_can_call_nothing():
+    with pytest.raises(pickle.UnpicklingError, match="getcwd is no part of a summary"):
+        summaries._Reader(io.BytesIO(pickle.dumps(os.getcwd)), ()).load()
 
 
 def test_bad_input_late_in_a_run_leaves_nothing(here, spy):

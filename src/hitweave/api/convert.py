@@ -1,25 +1,26 @@
 """Write events in another format, with the targets that their truth gives."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.events.collection import Array
+from hitweave.events.collection import Array, Collection
 from hitweave.execution.hot_pixels import with_hot_pixels
+from hitweave.execution.identity import digest
 from hitweave.execution.inputs import Input, Inputs, open_inputs, run_metadata
 from hitweave.execution.objects import AnyCalibration, AnyDetector
 from hitweave.execution.result import Progress, Result
-from hitweave.execution.runner import gather, produce
+from hitweave.execution.runner import produce
 from hitweave.execution.scheduler import Scheduler
 from hitweave.execution.skipping import skipped_events, without_bad_events
-from hitweave.execution.threads import ordered_map
+from hitweave.execution.summaries import SummaryRun
 from hitweave.flow.contract import fullest_layouts, records_of
 from hitweave.formats.arrow import to_arrow
 from hitweave.formats.authorship import is_submission
@@ -27,7 +28,9 @@ from hitweave.formats.mlpf import wire
 from hitweave.formats.mlpf.examples import to_examples
 from hitweave.formats.mlpf.layouts import DEFAULT_VERSION, Layout, find_layout
 from hitweave.formats.mlpf.parquet import write_parquet
+from hitweave.formats.mlpf.records import Records
 from hitweave.formats.mlpf.tfds import write_dataset
+from hitweave.formats.read import BATCH_HITS
 from hitweave.formats.selection import Selection
 from hitweave.formats.stored import StoredEvents
 from hitweave.pipeline.analysis import Analysis, with_chosen_jets
@@ -73,10 +76,19 @@ def convert(
         return produce(opened, events, partial(_as_tables, jets), out, metadata, **options)
     assert out is not None
     choice = _Choice(format, representation, version or DEFAULT_VERSION)
-    make = partial(_as_mlpf, choice, threads, iter if scheduler is None else list)
-    with closing(gather(opened, events, make, scheduler)) as chunks:  # type: ignore[type-var]
-        pieces = chain.from_iterable(chunks)
-        return _save(pieces, Path(out), choice, sample or "sample", opened, metadata, progress)
+    out, sample = Path(out), sample or "sample"
+    run = SummaryRun(
+        opened,
+        partial(_as_mlpf, choice),
+        metadata,
+        scheduler,
+        threads,
+        progress,
+        depends_on=choice,
+        classes=(_Piece, Layout, Records, Collection, PurePath),
+    )
+    with run.summaries(events, BATCH_HITS, _kept_beside(out, choice, sample)) as chunks:
+        return _save(chain.from_iterable(chunks), out, choice, sample, opened, metadata)
 
 
 def _check_options(out: str | Path | None, format: str, options: dict[str, str | None]) -> None:
@@ -120,9 +132,17 @@ class _Piece(NamedTuple):
     content: Any
 
 
+def _kept_beside(out: Path, choice: _Choice, sample: str) -> Path:
+    """Several samples may be written into one folder at once, and it need not exist yet."""
+    if choice.format == MLPF:
+        return out
+    name = digest(out.resolve(), choice, sample)[:8]
+    return (out if out.is_dir() else out.parent) / f"tfds-{name}"
+
+
 def _as_mlpf(
-    choice: _Choice, threads: int, collect: Callable[..., Any], detector: Detector, stack: ExitStack
-) -> Callable[[Iterable[StoredEvents]], Iterable[_Piece]]:
+    choice: _Choice, detector: Detector, stack: ExitStack
+) -> Callable[[StoredEvents], _Piece]:
     def piece(batch: StoredEvents) -> _Piece:
         if choice.representation is None:
             layouts = fullest_layouts(batch, detector.name, choice.version)
@@ -133,9 +153,7 @@ def _as_mlpf(
         examples = to_examples(records_of(batch, layouts[0]), layouts[0])
         return _Piece(batch.source, layouts[:1], batch.hits.counts, [*map(wire.encode, examples)])
 
-    return lambda batches: collect(
-        stack.enter_context(closing(ordered_map(piece, batches, threads)))
-    )
+    return piece
 
 
 def _save(
@@ -145,7 +163,6 @@ def _save(
     sample: str,
     opened: Inputs,
     metadata: dict[str, Any],
-    progress: Progress | None,
 ) -> Result:
     if (first := next(pieces, None)) is None:
         raise InputError("There are no events to write.")
@@ -159,8 +176,6 @@ def _save(
             yield piece.content
             n_events += len(piece.hit_counts)
             n_hits += int(piece.hit_counts.sum())
-            if progress is not None:
-                progress(piece.hit_counts)
 
     if choice.format == MLPF:
         write_parquet(out, contents(), opened.files)

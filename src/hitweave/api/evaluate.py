@@ -18,22 +18,23 @@ from hitweave.evaluation.grades import (
     events_with_tracks,
     has_particles,
 )
+from hitweave.evaluation.tallies import Tally
 from hitweave.events.events import Events
 from hitweave.execution.inputs import Input, Inputs, open_inputs
 from hitweave.execution.locating import sources_of
 from hitweave.execution.objects import AnyCalibration, AnyDetector, is_name
 from hitweave.execution.origin import origin_of
 from hitweave.execution.result import Progress
-from hitweave.execution.runner import gather
 from hitweave.execution.scheduler import Scheduler
-from hitweave.execution.skipping import without_bad_events
+from hitweave.execution.skipping import skipped_events, without_bad_events
+from hitweave.execution.summaries import SummaryRun
 from hitweave.execution.threads import ordered_map
 from hitweave.formats.groups import open_groups
 from hitweave.formats.labels import has_only_labels, has_tracks, needs_no_detector, read_labelled
 from hitweave.formats.opening import Source, is_in_memory, open_source, open_table
 from hitweave.formats.selection import Selection
 from hitweave.pipeline.detector_kinds import kind_of
-from hitweave.reporting.reports import Outputs, report_files
+from hitweave.reporting.reports import Outputs, report_files, report_paths
 
 BATCH_HITS = 131_072  # a batch costs a tally of a few MB, whatever its size
 
@@ -84,12 +85,28 @@ def evaluate(
         raise InputError("On a scheduler, hits need their measurements and a detector, from -d.")
     used = opened.detector if detector is not None or not bare else None
 
-    def grade(run: Inputs, answer: Source | None, events: Selection) -> Iterable[Grades]:
-        make = partial(_grader, answer, matching, threads)
-        if not bare:
-            return gather(run, events, make, scheduler, BATCH_HITS, progress)
-        with ExitStack() as stack, run.downloads.naming_urls():
-            return [make(used, stack)(read_labelled(open_table(*run.sources), events, BATCH_HITS))]
+    def grade(run: Inputs, answer: Source | None, events: Selection, stack: ExitStack) -> Grades:
+        make = partial(_grader, answer, matching)
+        if bare:
+            with ExitStack() as own, run.downloads.naming_urls():
+                batches = read_labelled(open_table(*run.sources), events, BATCH_HITS)
+                parts = ordered_map(make(used, own), batches, threads)
+                return _merged(own.enter_context(closing(parts)))
+        tables = [answer] if isinstance(answer, Path) else []
+        job = SummaryRun(
+            run,
+            make,
+            {"matching": matching} | skipped_events(run),
+            scheduler,
+            threads,
+            progress,
+            tables,
+            combine=_merged,
+            classes=(Tally,),
+        )
+        resumes = len(runs) == 1 and (answer is None or tables)
+        kept_beside = next(iter(report_paths(out, plot)), None) if resumes else None
+        return _merged(stack.enter_context(job.summaries(events, BATCH_HITS, kept_beside)))
 
     runs = [(opened, answer)]
     if answer is None and (bare or any(map(has_tracks, tables))):
@@ -98,11 +115,11 @@ def evaluate(
             for source, table in zip(opened.sources, tables, strict=True)
         ]
     read = [*opened.files, *([answer] if isinstance(answer, Path) else [])]
-    with report_files(out, plot, read) as save:
+    with ExitStack() as stack, report_files(out, plot, read) as save:
         grades = Grades()
         for run in runs:
             left = events - grades.events if isinstance(events, int) else events
-            reduce(Grades.merge, grade(*run, left), grades)
+            grades.merge(grade(*run, left, stack))
         evaluation = grades.evaluation(used, rule if bare else matching or usual)
         save(evaluation := replace(evaluation, origin=origin_of(opened, answer)))
     if answer is not None and grades.trackless:
@@ -140,13 +157,13 @@ def _own_tracks(source: Source) -> Source:
     return Path(source).absolute() if is_name(source) else open_table(source).held
 
 
+def _merged(parts: Iterable[Grades]) -> Grades:
+    return reduce(Grades.merge, parts, Grades())
+
+
 def _grader(
-    answer: Source | None,
-    rule: str | None,
-    threads: int,
-    detector: Detector | None,
-    stack: ExitStack,
-) -> Callable[[Iterable[Events]], Grades]:
+    answer: Source | None, rule: str | None, detector: Detector | None, stack: ExitStack
+) -> Callable[[Events], Grades]:
     def prepared(batch: Events) -> Events:
         if groups_of is None:
             done = batch.tracks is not None or has_particles(batch)
@@ -160,11 +177,6 @@ def _grader(
             hits = batch.hits.with_columns(track_id=groups_of(batch))
         return Events(batch.source, batch.event_id, batch.t0, hits, batch.particles)
 
-    def grade(batches: Iterable[Events]) -> Grades:
-        work = partial(Grades.of, detector=detector, rule=rule)
-        with closing(ordered_map(work, map(prepared, batches), threads)) as parts:
-            return reduce(Grades.merge, parts, Grades())
-
     groups_of = None if answer is None else stack.enter_context(open_groups(answer))
-    one_reader = Lock()  # a worker's threads share the table's file
-    return grade
+    one_reader = Lock()  # the threads share the table's file
+    return lambda batch: Grades.of(prepared(batch), detector, rule)

@@ -20,7 +20,7 @@ from hitweave.execution.journal import Journal, open_journal
 from hitweave.execution.result import Progress, Result, Review, Totals, save
 from hitweave.execution.scheduler import Scheduler, cluster_map
 from hitweave.execution.threads import ordered_map
-from hitweave.execution.worker import Make, PartInfo, WorkerConfig, read_part, write_part
+from hitweave.execution.worker import Make, PartInfo, Step, WorkerConfig, read_part, write_part
 from hitweave.formats.arrow import no_events
 from hitweave.formats.atomic import check_target, replace_output
 from hitweave.formats.authorship import command_of, is_submission
@@ -57,13 +57,17 @@ class Run:
     def __post_init__(self) -> None:
         self._repeats = Repeats(len(self.inputs.sources))
 
+    @property
+    def _files(self) -> list[Path]:
+        return [*self.inputs.event_files, *self.also_read]
+
     def save(self, chunks: Iterable[Chunk], out: str | Path | None) -> Result:
         """`out` is a file, or a folder of parts if it ends in a slash. None is the memory."""
         with self.inputs.downloads.naming_urls(), ExitStack() as stack:
             if out is None:
                 return self._without_journal(chunks, None, stack)
             in_parts, out, command = names_folder(out), Path(out), command_of(self.metadata)
-            files = [*self.inputs.event_files, *self.also_read]
+            files = self._files
             _check_output(out, in_parts, [*self.inputs.files, *files], command)
             if is_edm4hep_output(out):
                 from hitweave.pipeline.edm4hep_export import export_for  # others start sooner
@@ -83,7 +87,7 @@ class Run:
                 write_dataset(out, parts, totals.metadata, command)
                 return totals.result(out)
             written = journal.scratch / f"out-{out.name}"
-            is_short, chunks = _has_one(chunks)
+            is_short, chunks = has_one(chunks)
             if is_short:
                 result = self._without_journal(chunks, written, stack)
             else:
@@ -130,8 +134,10 @@ class Run:
             yield table
 
     def _local_tables(self, chunks: Iterable[Chunk], stack: ExitStack) -> Iterator[Any]:
-        """Each chunk's tables and then its end, in one stream, so that no thread waits between."""
-        step = self.make(self.inputs.detector, stack)
+        return self._stream(chunks, self.make(self.inputs.detector, stack), stack)
+
+    def _stream(self, chunks: Iterable[Chunk], step: Step, stack: ExitStack) -> Iterator[Any]:
+        """Each chunk's results and then its end, in one stream, so that no thread waits between."""
 
         def batches() -> Generator[Any, None, None]:
             for chunk in chunks:
@@ -147,9 +153,17 @@ class Run:
         self, journal: Journal, totals: Totals, files: list[Path], out: Path, suffix: str
     ) -> list[Path]:
         """The parts that an earlier run has finished. Their `suffix` tells their format."""
+        parts = []
+        for part, info in journal.resume(self._fingerprint(files, suffix)):
+            self._add_part(info, totals)
+            parts += [part] if part else []
+        self._say_resumed(journal, out, totals.counts["events"])
+        return parts
+
+    def _fingerprint(self, files: list[Path], suffix: str) -> str:
         inputs = self.inputs
         in_memory = any(map(is_in_memory, inputs.sources))
-        fingerprint = identity.digest(
+        return identity.digest(
             token_hex() if in_memory else [inputs.downloads.shown(str(s)) for s in inputs.sources],
             [(identity.content if inputs.downloads.holds(f) else identity.stamp)(f) for f in files],
             identity.described_detector(inputs.setup, inputs.detector),
@@ -158,14 +172,11 @@ class Run:
             self.depends_on,
             suffix,
         )
-        parts = []
-        for part, info in journal.resume(fingerprint):
-            self._add_part(info, totals)
-            parts += [part] if part else []
+
+    @staticmethod
+    def _say_resumed(journal: Journal, out: Path, n_events: int) -> None:
         if journal.n_parts:
-            done = f"{totals.counts['events']:,}"
-            logging.getLogger("hitweave").info("Resuming %s after %s events.", out, done)
-        return parts
+            logging.getLogger("hitweave").info("Resuming %s after %s events.", out, f"{n_events:,}")
 
     def _parts(
         self,
@@ -187,9 +198,7 @@ class Run:
         self, chunks: Iterable[Chunk], paths: Iterator[Path], stack: ExitStack
     ) -> Iterator[PartInfo]:
         if self.scheduler is None:
-            stream = self._local_tables(chunks, stack)
-            for first in stream:
-                tables = takewhile(lambda item: item is not _END, chain([first], stream))
+            for tables in by_chunk(self._local_tables(chunks, stack)):
                 yield write_part(tables, next(paths), self.metadata, self.progress)
             return
         part = self.worker_config().part
@@ -211,6 +220,12 @@ class Run:
         totals.merge(info["totals"])
 
 
+def by_chunk(stream: Iterator[Any]) -> Iterator[Iterator[Any]]:
+    """Each must be read to its end before the next is asked for."""
+    for first in stream:
+        yield takewhile(lambda item: item is not _END, chain([first], stream))
+
+
 def _check_output(out: Path, in_parts: bool, inputs: list[Path], command: str) -> None:
     if not in_parts:
         check_output(out)
@@ -227,7 +242,7 @@ def _check_unchanged(files: list[Path], stamps: list[tuple[Any, ...]]) -> None:
             raise InputError(f"{file} has changed during the run.")
 
 
-def _has_one(chunks: Iterable[Chunk]) -> tuple[bool, Iterator[Chunk]]:
+def has_one(chunks: Iterable[Chunk]) -> tuple[bool, Iterator[Chunk]]:
     """Whether there is just one chunk, and all of them again."""
     ahead = list(islice(rest := iter(chunks), 2))
     return len(ahead) == 1, chain((ahead.pop(0) for _ in range(len(ahead))), rest)

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from secrets import token_hex
 from threading import Lock
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -74,6 +74,26 @@ def read_part(path: Path) -> Iterator[pa.Table]:
             yield pa.Table.from_batches([batch])
 
 
+class Summary(NamedTuple):
+    content: Any
+    batches: list[tuple[str, Array, Array]]  # the source, event ids and hit counts of each
+
+
+def with_ids(step: Step) -> Step:
+    return lambda batch: Summary(step(batch), [(batch.source, batch.event_id, batch.hits.counts)])
+
+
+def summary_of(parts: Iterable[Summary], combine: Callable[[Iterable[Any]], Any]) -> Summary:
+    batches = []
+
+    def contents() -> Iterator[Any]:
+        for part in parts:
+            batches.extend(part.batches)
+            yield part.content
+
+    return Summary(combine(contents()), batches)
+
+
 @dataclass(frozen=True)
 class WorkerConfig:
     """All that a worker is told of a run: names and paths, and what they must lead to."""
@@ -99,21 +119,14 @@ class WorkerConfig:
         except InputError as error:
             raise machine_fault(error) or error from None  # the cause would not travel with it
 
-    def summary(self, chunk: Chunk) -> tuple[Any, list[tuple[str, Array, Array]]]:
-        """What the step makes of all the chunk's batches, and their events and hit counts."""
-        detector, step, _ = self._loaded()
-        ids = []
-
-        def recorded() -> Iterator[Any]:
-            for piece in chunk:
-                for batch in piece.batches(detector):
-                    ids.append((batch.source, batch.event_id, batch.hits.counts))
-                    yield batch
-
-        return step(recorded()), ids
+    def summary(self, combine: Callable[[Iterable[Any]], Any], chunk: Chunk) -> Summary:
+        return summary_of(self._results(chunk, with_ids(self._loaded()[1])), combine)
 
     def _tables(self, chunk: Chunk) -> Iterator[pa.Table]:
-        detector, step, _ = self._loaded()
+        return self._results(chunk, self._loaded()[1])
+
+    def _results(self, chunk: Chunk, step: Step) -> Iterator[Any]:
+        detector = self._loaded()[0]
         batches = chain.from_iterable(piece.batches(detector) for piece in chunk)
         with closing(ordered_map(step, batches, self.threads)) as tables:
             yield from tables

@@ -71,12 +71,7 @@ def report_files(
     out: Outputs, plot: str | Path | None = None, inputs: Iterable[Path] = ()
 ) -> Iterator[Callable[[Reportable], None]]:
     """A function that saves a result as each suffix says. A bad path is refused before the work."""
-    paths = [Path(path) for path in ([out] if isinstance(out, str | Path) else out or ())]
-    for path in paths:
-        with_suffix_among(path, "a report", (PAGE, ".json", *PICTURES))
-    if plot is not None:
-        paths.append(with_suffix_among(plot, "a picture", PICTURES))
-    inputs = list(inputs)
+    paths, inputs = report_paths(out, plot), list(inputs)
     with ExitStack() as stack:
         partials = [stack.enter_context(atomic_output(path, inputs)) for path in paths]
 
@@ -85,6 +80,13 @@ def report_files(
                 _write(result, partial)
 
         yield save
+
+
+def report_paths(out: Outputs, plot: str | Path | None) -> list[Path]:
+    paths = [Path(path) for path in ([out] if isinstance(out, str | Path) else out or ())]
+    for path in paths:
+        with_suffix_among(path, "a report", (PAGE, ".json", *PICTURES))
+    return paths if plot is None else [*paths, with_suffix_among(plot, "a picture", PICTURES)]
 
 
 def _write(result: Reportable, path: Path) -> None:
