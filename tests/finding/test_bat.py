@@ -7,16 +7,23 @@ from gates import holds
 import hitweave
 from hitweave.errors import InputError
 from hitweave.evaluation.evaluate import evaluate_events
+from hitweave.evaluation.matching import match_tracks
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.events.order import measured_order
 from hitweave.events.schema import CDC, SVD
 from hitweave.finding.published.bat.finder import Bat
 from hitweave.finding.published.bat.grouping import Cuts, condense
+from hitweave.finding.published.bat.helices import PLACE, fit_helices
 from hitweave.finding.published.bat.inputs import MAX_HITS, graph_of
+from hitweave.finding.published.bat.seeding import seeded_paths
 from hitweave.finding.published.bat.segments import segments_of
+from hitweave.finding.published.bat.selection import owners_of
 from hitweave.finding.weave.hit_led.links import Links
+from hitweave.fitting.measurements import measurements_of
+from hitweave.fitting.medium import medium_of
 from hitweave.models.folder import load_model
+from hitweave.physics.units import PION_MASS
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.simulation.simulate import simulate_events
 
@@ -93,10 +100,57 @@ def test_too_large_an_event_is_refused_with_the_limit(events, belle2):
 
 
 @pytest.mark.parametrize(
-    ("model", "efficiency", "purity"), [("bat", 0.906, 0.992), ("cat", 0.910, 0.990)]
+    ("model", "efficiency", "purity"), [("bat", 0.943, 0.997), ("cat", 0.939, 0.989)]
 )
 def test_geant4_events(reference_data, model, efficiency, purity):
     path = reference_data / "belle2/geant4/displaced_low-hits.parquet"
     result = hitweave.reconstruct(path, model=model, events=range(400, 700))
     found = hitweave.evaluate(result).to_dict()["overall"]
     assert holds(found["efficiency"], efficiency) and holds(found["purity"], purity)
+
+
+def test_one_piece_of_a_particle_is_its_track_and_owns_the_others():
+    # Groups 0 and 1 are pieces of one particle, 2 is another particle, and 3 is a fake.
+    rivals = np.array([[1, 2], [0, 2], [0, 1], [0, 3]])
+    same = np.array([[0.9, 0.1], [0.9, 0.0], [0.1, 0.1], [0.2, 0.9]], np.float32)
+    merit = np.array([0.9, 0.9, 0.7, 0.3], np.float32)
+    assert owners_of(np.array([1, 0, 2, 3]), merit, rivals, same, 0.6).tolist() == [1, 1, 2, -1]
+
+
+@pytest.mark.parametrize("charge", [1, -1])
+def test_a_plain_helix_is_recovered_from_drift_circles(charge):
+    pt, dip, field = 0.4, 0.5, 1.5
+    radius = charge * pt / (0.299792458e-3 * field)  # a positive charge turns clockwise
+    arc, random = np.linspace(200, 900, 40), np.random.default_rng(0)
+    way = np.exp(1j * (0.7 - arc / radius))
+    track = 1j * radius * (way - np.exp(0.7j))
+    drift, z = random.uniform(-7, 7, 40), dip * arc
+    slope = 0.06j * way * np.resize(np.repeat([0, 1, 0, -1], 5), 40)
+    wire = track + 1j * way * drift - slope * z
+    places = np.zeros(40, PLACE)
+    places["x"], places["y"], places["drift"] = wire.real, wire.imag, abs(drift)
+    places["slope_x"], places["slope_y"], places["on_wire"] = slope.real, slope.imag, 1
+    (fit,) = fit_helices(places, np.array([0, 40]), field)
+    assert fit["first"][:3] == pytest.approx([track[0].real, track[0].imag, z[0]], abs=1)
+    assert fit["first"][5:] == pytest.approx([dip, charge / pt], rel=0.01)
+    assert fit["length"] == pytest.approx(700, abs=2)
+
+
+def test_the_network_predicts_its_tracks_and_they_seed_the_fit(events, belle2):
+    finder = Bat(load_model("bat"))
+    found = finder.tracks(events, belle2)
+    labels, particles = found.labels(len(events.hits)), events.particles
+    matching = match_tracks(replace(events, hits=events.hits.with_columns(track_id=labels)))
+    used = (matching.particles.track >= 0) & particles["primary"]
+    track = matching.particles.track[used]
+    momentum, start = (np.column_stack([particles[k + a][used] for a in "xyz"]) for k in "pv")
+    miss = np.linalg.norm(found.tracks["momentum"][track] - momentum, axis=1)
+    assert np.median(miss / np.linalg.norm(momentum, axis=1)) < 0.05
+    assert np.median(np.linalg.norm(found.tracks["start"][track] - start, axis=1)) < 30
+    assert np.mean(found.tracks["charge"][track] == particles["charge"][used]) > 0.94
+
+    medium = medium_of(belle2, PION_MASS)
+    paths, seeded = seeded_paths(*found, events.hits, measurements_of(events, belle2), medium)
+    assert 0.7 < seeded.mean() < 1
+    np.testing.assert_array_equal(paths.labels(len(events.hits)), labels)
+    np.testing.assert_array_equal(finder.find(events, belle2).steps["helix"], paths.steps["helix"])

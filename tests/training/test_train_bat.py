@@ -8,7 +8,7 @@ import hitweave
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.finding.published.bat.finder import OUTPUTS, Bat
-from hitweave.finding.published.bat.grouping import Cuts
+from hitweave.finding.published.bat.grouping import Cuts, condense
 from hitweave.models.folder import load_model
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.budget import Budget
@@ -50,7 +50,8 @@ def test_the_paper_preset_overfits_a_few_events(samples, belle2):
             out = task.network(torch.as_tensor(graph.hits["hits"]), graph.hits.counts.tolist())
         columns = {"beta": out.beta.numpy(), "cluster": out.cluster.numpy()}
         predicted = graph.hits.with_columns(**columns, weight=np.ones(len(graph.hits)))
-        return group_figures(events, predicted, Cuts(0.3, 0.5, 0.4, 2))  # the fewest of a particle
+        labels = condense(predicted, Cuts(0.3, 0.5, 0.4, 2))  # the fewest of a particle
+        return group_figures(events, labels[np.argsort(predicted["row"])])
 
     before = figures()
     # At a constant rate the loss spikes, and rounding decides where the last step ends.

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
+from hitweave.finding.published.bat.tracks import BEFORE, LEADING, SAME_CHARGE
 from hitweave.networks.gravnet import Outputs
 
 
@@ -55,6 +57,30 @@ def parameter_losses(outputs: Outputs, truth: Tensor, weight: Tensor) -> dict[st
         "charge": cross_entropy(charge, truth[:, 6] > 0),
     }
     return {name: weighted_mean(error, weight) for name, error in errors.items()}
+
+
+def track_losses(
+    outputs: Tensor, same: Tensor, targets: Tensor, truly_same: Tensor
+) -> dict[str, Tensor]:
+    """Of the shipped preset's last network. A target is NaN where it is not known."""
+    verdicts = binary_cross_entropy_with_logits(
+        outputs[:, LEADING:], targets[:, LEADING:], reduction="none"
+    )
+    paired = truly_same.isfinite()
+    same = binary_cross_entropy_with_logits(same[paired], truly_same[paired], reduction="none")
+    known = targets.isfinite().all(1)
+    outputs, targets = outputs[known], targets[known]
+    # The errors have long tails, from wrong hits and from scattering before the first one.
+    errors = (outputs - targets).abs()
+    terms = {
+        "leading": verdicts[:, 0],
+        "pure": 3 * verdicts[:, 1],
+        "same": 8 * same,
+        "helix": errors[:, :SAME_CHARGE].log1p().mean(1),
+        "sign": softplus(-outputs[:, SAME_CHARGE] * targets[:, SAME_CHARGE]),
+        "before": errors[:, BEFORE] / 2,
+    }
+    return {name: weighted_mean(term, torch.ones_like(term)) for name, term in terms.items()}
 
 
 def cross_entropy(probability: Tensor, truth: Tensor) -> Tensor:

@@ -7,7 +7,9 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from hitweave.finding.published.bat.inputs import HIT_FEATURES, SEGMENT_FEATURES
+from hitweave.finding.published.bat.rivals import RIVAL_FEATURES
 from hitweave.finding.published.bat.segments import CODE
+from hitweave.finding.published.bat.tracks import PURE, TRACK_FEATURES
 from hitweave.networks.gravnet import (
     GravNet,
     Outputs,
@@ -178,6 +180,41 @@ class SegmentNetwork(nn.Module):
             drawn = (pull[..., None] * rows_at(cluster, pairs.other)).sum(1)
             cluster = normalize(0.5 * cluster + drawn, dim=1)
         return cluster
+
+
+class _RivalBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm, self.own = nn.LayerNorm(width), nn.Linear(width, width)
+        self.tell, self.mix = nn.Linear(width, width, False), perceptron(width, width, width)
+        self.same, self.update = nn.Linear(width, 1), perceptron(3 * width, 2 * width, width)
+
+    def forward(
+        self, state: Tensor, pairs: Tensor, rivals: Tensor, real: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        seen = self.norm(state)
+        pairs = pairs + self.mix(pairs + rows_at(self.tell(seen), rivals) + self.own(seen)[:, None])
+        told, same = pairs.relu() * real[..., None], self.same(pairs)
+        heard = [seen, told.max(1).values, (told * same.sigmoid()).sum(1) / 2]
+        return state + self.update(torch.cat(heard, 1)), pairs, same[..., 0]
+
+
+class TrackNetwork(nn.Module):
+    """Gives each group's outputs, and the logits that its particle made its rivals too."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.embed = perceptron(len(TRACK_FEATURES), 2 * width, width)
+        self.embed_pair = nn.Linear(len(RIVAL_FEATURES), width)
+        self.blocks = nn.ModuleList(_RivalBlock(width) for _ in range(2))
+        self.head = perceptron(width, 2 * width, PURE + 1)
+
+    def forward(self, groups: Tensor, rivals: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
+        real = rivals != torch.arange(rivals.shape[0], device=rivals.device)[:, None]
+        state, pairs = self.embed(groups), self.embed_pair(pairs)
+        for block in self.blocks:
+            state, pairs, same = block(state, pairs, rivals, real)
+        return self.head(state), same
 
 
 def _turned(vector: Tensor, outward: Tensor) -> Tensor:

@@ -162,6 +162,8 @@ class Checkpoint:
             model = replace(model, card=self._write_card(aside, entries))
             for name, figures in self.task.figures(model).items():
                 entries[name] = entries[name].model_copy(update={"figures": figures})
+                if shown := [f"{k} {figures[k]:.3f}" for k in self.task.curve if k in figures]:
+                    _log.info("Held out, after %d batches: %s", steps, ", ".join(shown))
             card = self._write_card(aside, entries)
             before = file_names(read_card(self.folder)) if (self.folder / CARD).exists() else []
             copy_model(aside, self.folder)

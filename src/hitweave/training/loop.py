@@ -36,6 +36,7 @@ class Schedule(NamedTuple):
     pace: float = 1.0  # times the task's learning rate
     least_steps: int = 1  # where the budget is one of time
     earlier_steps: int = 0  # of the runs that this one continues, whose batches it skips
+    most_warm_up: float = math.inf  # as a fraction of the run
 
 
 _PLAIN = Schedule()
@@ -94,9 +95,11 @@ def fit(
     run: Training,
     schedule: Schedule = _PLAIN,
     store: Store | None = None,
+    halfway: Callable[[], object] | None = None,
 ) -> int:
-    """Go on with `run`. Returns its number of steps."""
+    """Go on with `run`, and call `halfway` in its middle. Returns its number of steps."""
     learner = _Learner(task, budget, run, schedule, store)
+    learner.halfway = halfway
     # A search's many short fits, which store nothing, would spend their time on forking.
     with devices.trainer_on(devices.count_processes() if store else 1) as trainer:
         trainer.fit(learner)
@@ -104,6 +107,8 @@ def fit(
 
 
 class _Learner(lightning.LightningModule):
+    halfway: Callable[[], object] | None = None
+
     def __init__(
         self, task: Task, budget: Budget, run: Training, schedule: Schedule, store: Store | None
     ) -> None:
@@ -144,7 +149,11 @@ class _Learner(lightning.LightningModule):
     def training_step(self, batch: Any, index: int) -> None:
         # The first process keeps the time, so that all take the same steps and stop together.
         progress, left = self.trainer.strategy.broadcast(self._progress())
-        rate = self.peak_rate * min((index + 1) / _WARM_UP_STEPS, left / _DECAY, 1.0)
+        warm = max((index + 1) / _WARM_UP_STEPS, progress / self.schedule.most_warm_up)
+        rate = self.peak_rate * min(warm, left / _DECAY, 1.0)
+        if self.halfway is not None and left <= 0.5:
+            self.halfway()
+            self.halfway = None
 
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.halved):
             losses = self.task.losses(batch)
@@ -168,7 +177,7 @@ class _Learner(lightning.LightningModule):
 
         if left == 0:
             self.trainer.should_stop = True
-        elif time.monotonic() - self.saved > SAVE_SECONDS:
+        elif time.monotonic() - self.saved > min(SAVE_SECONDS, self.task.save_seconds):
             before = self.budget.spent()
             self.save(min(progress, 0.9999))
             self.reserve = self.budget.spent() - before

@@ -1,5 +1,6 @@
 """What the training loop needs to know of a job."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
@@ -11,6 +12,8 @@ from hitweave.events.collection import Array
 from hitweave.models.card import Features, Network
 from hitweave.models.folder import Model
 from hitweave.training.check import USUAL, Limits, Outcome
+
+CURVE_SECONDS = 60.0  # between the checkpoints of a `paper` preset, which give its learning curve
 
 
 class Task(ABC):
@@ -37,6 +40,8 @@ class Task(ABC):
     bfloat16: bool = False  # whether `losses` may run in it; on a CPU it pays only for few shapes
     least_steps: int = 1  # the batches that new weights get, however short the time is
     least_tuning_steps: int = 50  # and those that trained weights get
+    save_seconds: float = math.inf  # between checkpoints, if less than the loop's own
+    curve: tuple[str, ...] = ()  # the `figures` that each checkpoint logs
     limits: Limits = USUAL  # of `check`
 
     def tensor(self, values: Array) -> Tensor:

@@ -15,29 +15,37 @@ from hitweave.events.schema import SVD
 from hitweave.finding.published.bat.finder import Bat
 from hitweave.finding.published.bat.grouping import Cuts, condense
 from hitweave.finding.published.bat.inputs import NETWORK, Graph, features_of, graph_of
+from hitweave.finding.published.bat.rivals import RIVAL_FEATURES, RIVALS
+from hitweave.finding.published.bat.tracks import TRACK_FEATURES, TRACKS, groups_of, track_inputs
 from hitweave.finding.published.design import DESIGN, Design
 from hitweave.finding.weave.hit_led.links import FEATURES as STEM
+from hitweave.fitting.medium import medium_of
 from hitweave.models.folder import Model, network_path
 from hitweave.networks.condensation import (
     condensation_losses,
     cross_entropy,
     parameter_losses,
+    track_losses,
     weighted_mean,
 )
 from hitweave.networks.gravnet import Outputs, PaperNetwork
-from hitweave.networks.segment_gravnet import HIT_NEIGHBOURS, Pairs, SegmentNetwork
+from hitweave.networks.segment_gravnet import HIT_NEIGHBOURS, Pairs, SegmentNetwork, TrackNetwork
+from hitweave.physics.units import PION_MASS
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.check import PUBLISHED, Outcome, track_outcomes
 from hitweave.training.gravnet import truth
 from hitweave.training.samples import HELD_OUT, Samples, drop_parts, labelled
-from hitweave.training.task import Task
+from hitweave.training.task import CURVE_SECONDS, Task
 
 _LOT = 32  # new events at a time
 _REUSE = 5  # of an event, on average: making it costs more than learning from it
 _KEPT = 20_000  # events to draw batches from
-_SOURCES = ("displaced", "mixture", "file", "displaced", "mixture")
+_SOURCES = ("displaced", "mixture", "file", "mixture", "mixture")
 _AT_ONCE = 4  # events of the published network, which takes 0.3 GB for each
-_ALL_SEEDS = Cuts(beta=0.0, isolation=0.7, distance=0.7, least_hits=0)
+_ALL_SEEDS = Cuts(beta=0.0, isolation=0.4, distance=0.4, least_hits=0)
+# The groups that the last network judges.
+_CANDIDATES = Cuts(beta=0.02, isolation=0.3, distance=0.15, least_hits=4)
+_TRACKS_WEIGHT = 0.3  # of its terms, whose gradient is clipped together with the others'
 # Of the terms in the shipped preset. The published network gives each a weight of 1.
 _WEIGHTS = {"attraction": 0.1, "repulsion": 0.3, "beta": 0.1, "noise": 0.1}
 _WEIGHTS |= dict.fromkeys(("momentum", "start", "charge"), 0.05)
@@ -46,6 +54,7 @@ _WEIGHTS |= dict.fromkeys(("momentum", "start", "charge"), 0.05)
 class GravNetTask(Task):
     related = ("bat", "cat")
     least_steps = 500
+    curve = ("simulated: efficiency", "simulated: purity")
 
     def __init__(self, design: Design, samples: Samples, stem: Model | None) -> None:
         """The shipped preset needs a `stem`: a model with weave's link networks."""
@@ -55,12 +64,13 @@ class GravNetTask(Task):
         self.learning_rate, self.optimiser = design.learning_rate, design.optimiser
         self.files = {DESIGN: design.model_dump_json().encode()}
         self.thresholds = {NETWORK: Cuts()._asdict()}
+        self.medium = medium_of(samples.detector, PION_MASS)
         self.network: PaperNetwork | SegmentNetwork
         if stem is None:
             inputs = len(self.features[NETWORK].names["hits"])
             self.network = PaperNetwork(inputs, design.width, design.depth)
             self.parts = -(-design.batch // _AT_ONCE)
-            self.limits = PUBLISHED
+            self.limits, self.save_seconds = PUBLISHED, CURVE_SECONDS
         else:
             self.network = SegmentNetwork(design.width, design.depth)
             stem.require(STEM, samples.detector)
@@ -70,6 +80,9 @@ class GravNetTask(Task):
             }
         self.predicted: dict[str, Collection] = {}  # by `tuned`, and kept for `figures`
         self.networks = nn.ModuleDict({NETWORK: self.network})
+        if stem is not None:
+            self.networks[TRACKS] = TrackNetwork(design.width)
+            self.thresholds = {NETWORK: _CANDIDATES._asdict(), TRACKS: {"track": 0.5}}
 
     def graph(self, events: Events) -> Graph:
         graph = graph_of(events, self.samples.detector, self.kind, self.stem)
@@ -110,9 +123,12 @@ class GravNetTask(Task):
             **inputs, sizes=sizes, segment_sizes=batch.segments.counts.tolist()
         )
         losses = {k: _WEIGHTS[k] * v for k, v in self._published(outputs, hits, weight).items()}
+        beta, cluster = (values.detach().cpu().numpy() for values in outputs[:2])
+        predicted = hits.with_columns(beta=beta, cluster=cluster)
         return losses | {
             "pairs": self._pair_loss(pairs, hits, arrays, weight),
-            "seeds": self._seed_loss(outputs, hits, weight),
+            "seeds": self._seed_loss(outputs.beta, predicted, weight),
+            **{k: _TRACKS_WEIGHT * v for k, v in self._track_losses(predicted).items()},
         }
 
     def _published(self, outputs: Outputs, hits: Collection, weight: Tensor) -> dict[str, Tensor]:
@@ -137,14 +153,20 @@ class GravNetTask(Task):
             terms.append(weighted_mean(entropy, real * mass[other].minimum(mass[:, None])))
         return 2 * torch.stack(terms).mean()
 
-    def _seed_loss(self, outputs: Outputs, hits: Collection, weight: Tensor) -> Tensor:
+    def _seed_loss(self, beta: Tensor, hits: Collection, weight: Tensor) -> Tensor:
         """Beta as the probability that a hit's cluster is its particle's track, and no clone."""
-        beta, cluster = (values.detach().cpu().numpy() for values in outputs[:2])
-        predicted = hits.with_columns(beta=beta, cluster=cluster, weight=np.ones(len(hits)))
-        seed = condense(predicted, _ALL_SEEDS)
+        seed = condense(hits, _ALL_SEEDS)
         good = self.tensor(truth.on_matched_tracks(hits, seed))
         size = self.tensor(np.bincount(seed + 1)[seed + 1])
-        return weighted_mean(cross_entropy(outputs.beta, good), weight / size.sqrt())
+        return weighted_mean(cross_entropy(beta, good), weight / size.sqrt())
+
+    def _track_losses(self, hits: Collection) -> dict[str, Tensor]:
+        """On the groups that the first network makes at this step."""
+        seed = condense(hits, _CANDIDATES)
+        groups = groups_of(hits, seed, self.medium.field)
+        targets = truth.track_targets(hits, seed, groups, self.medium)
+        inputs = {k: self.tensor(values) for k, values in track_inputs(groups.tracks).items()}
+        return track_losses(*self.networks[TRACKS](**inputs), *map(self.tensor, targets))
 
     def example(self, size: int) -> dict[str, dict[str, Array]]:
         """No more hits than neighbours, or rounding might make ONNX and torch choose others."""
@@ -155,14 +177,27 @@ class GravNetTask(Task):
             rows, whole = n - 2 * (name in graph.segments), values.dtype.kind == "i"
             drawn = random.integers(n - 2, size=rows * values[0].size) if whole else values
             example[name] = np.resize(drawn, (rows, *values.shape[1:]))
-        return {NETWORK: example}
+        groups: dict[str, Array] = {
+            "groups": random.standard_normal((n, len(TRACK_FEATURES)), np.float32),
+            "rivals": random.integers(n, size=(n, RIVALS)),
+            "pairs": random.standard_normal((n, RIVALS, len(RIVAL_FEATURES)), np.float32),
+        }
+        return {NETWORK: example, TRACKS: groups}
 
     def tuned(self, model: Model) -> dict[str, dict[str, float]]:
         """On the files' held-out events, if there are any."""
         finder, held_out, detector = Bat(model), self.samples.held_out, self.samples.detector
         self.predicted = {name: finder.predict(v, detector) for name, v in held_out.items()}
         own = {name: events for name, events in held_out.items() if name != "simulated"}
-        return {NETWORK: truth.best_cuts(own or held_out, self.predicted)._asdict()}
+        if self.stem is None:
+            return {NETWORK: truth.best_cuts(own or held_out, self.predicted)._asdict()}
+        field = self.medium.field
+        judged = {
+            name: finder.judge(hits, condense(hits, finder.cuts), field)
+            for name, hits in self.predicted.items()
+        }
+        least = truth.best_probability(own or held_out, self.predicted, judged, field)
+        return {TRACKS: {"track": least}}
 
     def check(self, model: Model) -> dict[str, Outcome]:
         outcomes = track_outcomes(model, self.samples.detector, self.samples.held_out)
@@ -170,8 +205,10 @@ class GravNetTask(Task):
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
         figures: dict[str, float] = {}
-        cuts = Bat(model).cuts
+        finder, detector = Bat(model), self.samples.detector
         for sample, predicted in self.predicted.items():
-            own = truth.group_figures(self.samples.held_out[sample], predicted, cuts)
+            events, tracks = self.samples.held_out[sample], finder.select(predicted, detector)
+            own = truth.group_figures(events, tracks.labels(len(events.hits)))
+            own |= truth.prediction_figures(events, tracks)
             figures |= {f"{sample}: {name}": value for name, value in own.items()}
         return {NETWORK: figures}

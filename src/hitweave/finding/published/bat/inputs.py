@@ -1,6 +1,7 @@
 """A network's inputs: raw hits for the `paper` preset, and linked segments for the shipped one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,10 +14,13 @@ from hitweave.finding.published.bat import segments as runs
 from hitweave.finding.published.bat.hits import (
     BAT_FEATURES,
     CAT_FEATURES,
+    STRIP_WEIGHT,
     hit_columns,
     matrix,
     visible,
 )
+from hitweave.finding.published.bat.tracks import FEATURES as TRACK_FEATURES
+from hitweave.finding.published.bat.tracks import places_of
 from hitweave.finding.weave.hit_led.features import make_nodes
 from hitweave.finding.weave.hit_led.links import Links, score_links
 from hitweave.models.card import Features
@@ -50,10 +54,11 @@ _HIT_INPUTS = ("hits", "position", "segment")
 
 
 def features_of(kind: str, preset: str) -> dict[str, Features]:
-    names: dict[str, tuple[str, ...]] = {"hits": BAT_FEATURES if kind == "bat" else CAT_FEATURES}
     if preset == "shipped":
         names = {"hits": HIT_FEATURES, "segments": SEGMENT_FEATURES, "shape": SHAPE}
-    return {NETWORK: Features(version=1, names=names)}
+        return {NETWORK: Features(version=1, names=names), **TRACK_FEATURES}
+    raw = BAT_FEATURES if kind == "bat" else CAT_FEATURES
+    return {NETWORK: Features(version=1, names={"hits": raw})}
 
 
 class Graph(NamedTuple):
@@ -92,10 +97,13 @@ def graph_of(events: Events, detector: Detector, kind: str, stem: Model | None) 
             f"whose limit is {MAX_HITS:,}."
         )
     columns = hit_columns(hits, events.t0, nodes, detector)
-    own = Collection(hits.offsets, {"row": rows[kept]})
+    weight = np.where(columns["on_strip"], STRIP_WEIGHT, 1)
+    own = Collection(hits.offsets, {"row": rows[kept], "weight": weight})
+    own = own.with_columns(level=nodes["level"].copy())
     if links is None:
         raw = matrix(columns, features_of(kind, "paper")[NETWORK].names["hits"])
         return Graph(own.with_columns(hits=raw), Collection(np.zeros_like(own.offsets), {}))
+    own = own.with_columns(place=places_of(replace(events, hits=hits), nodes, detector))
     return _segmented(own, columns, nodes, _among(links, kept))
 
 
@@ -154,6 +162,7 @@ def _segmented(hits: Collection, columns: dict[str, Array], nodes: Array, links:
         hits=matrix(columns, HIT_FEATURES),
         position=matrix(columns, ("x", "y", "z")),
         segment=segment - offsets[hits.group],
+        quality=matrix(columns, ("signal", "time", "charge")),
     )
     return Graph(hits, Collection(offsets, segments))
 
