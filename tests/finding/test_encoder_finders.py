@@ -16,9 +16,11 @@ from hitweave.events.collection import Collection
 from hitweave.finding.published.redvid.enccla import bin_counts, bin_edges, bins_of, classes_of
 from hitweave.finding.published.redvid.encoder import PAIR_FEATURES, pair_inputs
 from hitweave.finding.published.redvid.parameters import differences, true_parameters
+from hitweave.finding.published.redvid.triplets import triplet_inputs
 from hitweave.pipeline.finders import load_finder
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.simulation.simulate import simulate_events
+from hitweave.training.samples import labelled
 
 REDVID = load_detector("redvid")
 
@@ -89,7 +91,7 @@ def test_a_large_event_is_refused_with_the_limit(finder):
         finder.find(simulated("500", 1), REDVID)
 
 
-@pytest.mark.parametrize("detector", ["redvid-linear", "redvid-uniform", "redvid-2d", "trackml"])
+@pytest.mark.parametrize("detector", ["redvid-linear", "redvid-uniform", "redvid-2d", "cld"])
 def test_other_track_types_and_layouts_are_refused(detector):
     with pytest.raises(InputError, match=r"track_type.*hitweave train enccla"):
         load_finder("enccla", load_detector(detector))
@@ -173,6 +175,39 @@ def test_pairs_in_a_solenoid_give_an_exact_helix_back():
     assert true[0] == pytest.approx([eta, azimuth, -0.5 / radius])
     estimates = pair_inputs(hits, detector, 4)["estimates"][:, 1:]
     assert (abs(differences(estimates, true)) < [2e-3, 1e-3, 0.01 * 0.5 / radius]).all()
+
+
+@pytest.fixture(scope="module")
+def collisions():
+    detector = load_detector("trackml")
+    return detector, labelled(simulate_events(detector, events=range(1), seed=71, pileup=4))
+
+
+def test_third_hits_choose_neighbours_on_the_same_track(collisions):
+    detector, events = collisions
+    ids = events.hits["particle_id"]
+    _, particle, sizes = np.unique(ids, return_inverse=True, return_counts=True)
+    on_long_track = (ids > 0) & (sizes[particle] >= 6)
+
+    def right(inputs):
+        return np.mean((ids[inputs["neighbours"][:, 1:4]] == ids[:, None])[on_long_track])
+
+    by_triplets = right(triplet_inputs(events.hits, detector, 16))
+    assert by_triplets > max(0.85, right(pair_inputs(events.hits, detector, 16)))
+
+
+@pytest.mark.parametrize("name", ["enccla", "encreg"])
+def test_the_models_for_trackml_score_alike_whole_and_in_regions(collisions, name, monkeypatch):
+    detector, events = collisions
+    finder, scores = load_finder(name, detector)[0], []
+    for core in (len(events.hits), len(events.hits) // 5):
+        monkeypatch.setattr("hitweave.finding.published.redvid.regions.CORE_HITS", core)
+        hits = events.hits.with_columns(track_id=finder.find(events, detector))
+        scores.append(grade(replace(events, hits=hits), detector).score)
+    assert scores[0] > 0.85 and scores[1] == pytest.approx(scores[0], abs=0.01)
+    for n in (1, 2):
+        few = replace(events, hits=events.hits.take(np.arange(n)))
+        assert finder.find(few, detector).tolist() == [-1] * n
 
 
 @pytest.mark.parametrize("binning", ["equal", "quantile"])

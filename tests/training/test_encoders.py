@@ -62,6 +62,11 @@ def test_the_stream_has_every_size_and_repeats_no_track():
     assert len(set(slopes)) == len(slopes)
 
 
+def test_held_out_events_have_the_tracks_that_are_asked_for():
+    samples = TrackSamples(load_detector("redvid"), tracks=(3, 3))
+    assert set(samples.held_out.particles.counts) == set(samples.validation.particles.counts) == {3}
+
+
 def test_regrouping_keeps_each_track_whole_and_all_the_noise():
     events = labelled(simulate_events(load_detector("redvid"), "5", events=range(4)))
     ids = events.hits["particle_id"]
@@ -222,6 +227,9 @@ def test_events_too_large_are_refused_before_training():
         (lambda: design_of("enccla", classes="many"), "classes must be of the type int"),
         (lambda: task_of("enccla", binning="random"), "'equal' or 'quantile'"),
         (lambda: task_of("encreg", linkage="nearest"), "single, average"),
+        (lambda: task_of("encreg", support="triplets"), "Triplets are for a solenoid"),
+        (lambda: hitweave.train("encreg", "unused", tracks=(9, 3)), "tracks"),
+        (lambda: hitweave.train("bat", "unused", tracks=(3, 3)), "--tracks is only for"),
         (lambda: design_for("enccla", None, "encreg"), "is encreg"),
         (lambda: design_for("enccla", "paper", "enccla"), "preset 'shipped'"),
         (lambda: design_for("enccla", None, "weave"), "of the kind 'weave'"),

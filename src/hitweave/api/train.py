@@ -43,6 +43,7 @@ def train(
     start_from: str | Path | None = None,
     simulate: bool = False,
     preset: str | None = None,
+    tracks: tuple[int, int] | None = None,
     seed: int = 0,
 ) -> Path:
     """Train on simulated events, and on the labelled `events` of `data`. Returns the model folder.
@@ -54,7 +55,8 @@ def train(
     and from `field_integral` (T m) if a magnet stands between its planes.
     `start_from` is a model to fine-tune. "enccla", "encreg", "encdec" and "unet" train on `data`
     alone if there is any, and have the `preset` "paper" beside the shipped one, as do "bat"
-    and "cat". "flow" and "flow-set" also train on `data` alone; with neither it nor a detector,
+    and "cat". For the first four, `tracks` is the least and the most in an event, to train on and
+    to hold out. "flow" and "flow-set" also train on `data` alone; with neither it nor a detector,
     they simulate both CLD and CLICdet. With `simulate`, they add simulated events to `data`: those
     of both detectors if it is CLD's or CLICdet's.
     """
@@ -67,6 +69,8 @@ def train(
         raise InputError(f"The seed cannot be {seed}.")
     if preset is not None and kind not in _PUBLISHED:
         raise InputError(f"Only {', '.join(_PUBLISHED)} have presets.")
+    if tracks is not None and kind not in LEARNED:
+        raise InputError(f"--tracks is only for {', '.join(LEARNED)}.")
     if simulate and kind not in FLOW_KINDS:
         raise InputError(f"--simulate is only for {' and '.join(FLOW_KINDS)}.")
     folder = Path(f"{kind}-model" if out is None else out)
@@ -80,7 +84,7 @@ def train(
     request = Request(
         kind, minutes, files, events, start_from, calibration, field, preset, seed, steps, inputs
     )
-    request = replace(request, simulate=simulate)
+    request = replace(request, simulate=simulate, tracks=tracks)
     if field_integral is not None:
         if kind != "weave" or _detector(request, detector) is not None:
             raise InputError("--field-integral is only for a detector that weave works out itself.")
@@ -123,10 +127,12 @@ def _published(request: Request, named: AnyDetector | None, out: Path, budget: B
     from hitweave.training.gravnet.presets import continued_design, train_gravnet
     from hitweave.training.learned.designs import design_for, train_design
 
-    choose, run = (
-        (continued_design, train_gravnet) if kind in GRAVNET else (design_for, train_design)
-    )
-    design = choose(kind, request.preset, start_from)
+    if kind in GRAVNET:
+        design = continued_design(kind, request.preset, start_from)
+    else:
+        design = design_for(kind, request.preset, start_from, detector)
+        design = design.changed(tracks=request.tracks or design.tracks)
+    run = train_gravnet if kind in GRAVNET else train_design
     run(design, detector, out, budget=budget, **_options(request, detector))
 
 

@@ -26,6 +26,7 @@ _NO_CUDA = (
 RULES = "flow-rules"
 FLOW_KINDS = ("flow", "flow-set")
 GENERAL = "weave-general"
+_FAMILIES = ("weave", "enccla", "encreg")
 _WITHOUT_WEIGHTS = ("baseline", "weave-spiral", GENERAL, RULES)
 
 
@@ -101,17 +102,17 @@ def _differences(structure: Structure, detector: Detector) -> list[str]:
 
 
 def shipped_for(name: str | Path, detector: Detector, otherwise: str = GENERAL) -> str | Path:
-    """`weave` means the shipped model for the detector's layers of points, if there is one."""
-    if name != "weave":
+    """A family's name means its shipped model for the detector's layers of points, if any."""
+    if name not in _FAMILIES:
         return name
     structure = structure_of(detector)
-    suited = (k for k, own in _weaves().items() if not own.differences(structure))
-    return next(suited, otherwise)
+    suited = (k for k, own in _members(name).items() if not own.differences(structure))
+    return next(suited, otherwise if name == "weave" else name)
 
 
 @cache
-def _weaves() -> dict[str, Structure]:
-    folders = sorted(card.parent for card in _SHIPPED.glob(f"weave-*/{CARD}"))
+def _members(family: str) -> dict[str, Structure]:
+    folders = sorted(card.parent for card in _SHIPPED.glob(f"{family}-*/{CARD}"))
     return {folder.name: read_card(folder).structure for folder in folders}
 
 

@@ -25,6 +25,7 @@ class Request:
     inputs: Sequence[Path] = ()  # all the files that the user named
     field_integral: float | None = None
     simulate: bool = False
+    tracks: tuple[int, int] | None = None
 
     def command(self, detector: Detector | None) -> str:
         """For the card, without the user's folders."""
@@ -32,6 +33,7 @@ class Request:
         options = [
             ("-d", detector and detector.name),
             ("--preset", self.preset),
+            ("--tracks", self.tracks and "{}-{}".format(*self.tracks)),
             *(("--data", path.name) for path in self.data),
             (
                 "--calibration",

@@ -1,5 +1,6 @@
 """`hitweave train`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,13 @@ from hitweave.cli.options import (
     selection,
 )
 from hitweave.cli.printing import print_json
+from hitweave.errors import InputError
+
+
+def _track_range(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", text)):
+        raise InputError(f"--tracks takes a number, or a range such as 10-50, and not '{text}'.")
+    return int(found[1]), int(found[2] or found[1])
 
 
 def train(
@@ -43,6 +51,9 @@ def train(
         bool, Option("--simulate", help="For flow: train on simulated events beside --data.")
     ] = False,
     preset: Annotated[str | None, Option(help="shipped, or paper: the published network.")] = None,
+    tracks: Annotated[
+        str | None, Option(metavar="N|LOW-HIGH", help="For the REDVID networks: in an event.")
+    ] = None,
     calibration: Calibration = None,
     field: Field = None,
     field_integral: Annotated[
@@ -66,6 +77,7 @@ def train(
         start_from=start_from,
         simulate=simulate,
         preset=preset,
+        tracks=None if tracks is None else _track_range(tracks),
         seed=seed,
     )
     from hitweave.execution.shipped import named_model

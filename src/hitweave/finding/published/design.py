@@ -9,6 +9,7 @@ from hitweave.errors import InputError
 from hitweave.models.folder import Model
 
 DESIGN = "design.json"
+ANY_TRACKS = (1, 100)
 
 
 class Design(Settings):
@@ -22,8 +23,13 @@ class Design(Settings):
     learning_rate: PositiveFloat
     optimiser: Literal["muon", "adam", "adamw"] = "muon"
     batch: PositiveInt  # events in a step of the optimiser
-    tracks: tuple[PositiveInt, PositiveInt] = (1, 100)  # in an event to train on
+    tracks: tuple[PositiveInt, PositiveInt] = ANY_TRACKS  # in an event to train on
     options: dict[str, int | float | str] = {}  # noqa: RUF012 (those of one kind)
+
+    @property
+    def uses_triplets(self) -> bool:
+        """Whether an encoder's neighbours are chosen as they are in a solenoid."""
+        return self.options.get("support") == "triplets"
 
     def changed(self, **changes: object) -> Self:
         """A checked copy. A change may name one of the `options` too."""

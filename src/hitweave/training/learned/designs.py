@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
-from hitweave.finding.published.design import Design
+from hitweave.finding.published.design import ANY_TRACKS, Design
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import Model, load_model
 from hitweave.pipeline.detector_kinds import has_only_barrels_and_discs
@@ -40,8 +40,18 @@ def design_of(kind: str, preset: str = "shipped", **changes: object) -> Design:
     return presets[preset].changed(**changes)
 
 
-def design_for(kind: str, preset: str | None, start_from: str | Path | None) -> Design:
+def shipped_design(kind: str, detector: Detector) -> Design:
+    """The shipped preset, as it is for this detector."""
+    changes = task_class(kind).in_solenoid if detector.field[2] and not detector.reduced else {}
+    return design_of(kind, "shipped", **changes)
+
+
+def design_for(
+    kind: str, preset: str | None, start_from: str | Path | None, detector: Detector | None = None
+) -> Design:
     """A run from a model goes on with that model's design."""
+    if start_from is None and detector is not None and preset in (None, "shipped"):
+        return shipped_design(kind, detector)
     if start_from is None:
         return design_of(kind, preset or "shipped")
     design = Design.of(load_model(start_from))
@@ -66,7 +76,8 @@ def train_design(
     """`start_from` is a model of the same architecture, for this detector or for another."""
     if not has_only_barrels_and_discs(detector):
         raise InputError(f"{design.kind} needs barrels or discs, and '{detector.name}' has others.")
-    task = task_class(design.kind)(design, TrackSamples(detector, data, events, seed))
+    tracks = None if design.tracks == ANY_TRACKS else design.tracks
+    task = task_class(design.kind)(design, TrackSamples(detector, data, events, seed, tracks))
     return train(
         task,
         detector,

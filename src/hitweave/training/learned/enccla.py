@@ -23,7 +23,7 @@ from hitweave.finding.published.redvid.enccla import (
 from hitweave.finding.published.redvid.encoder import encoder_inputs
 from hitweave.finding.published.redvid.parameters import resolutions
 from hitweave.networks.enccla import PairClassifier, PlainClassifier
-from hitweave.training.learned.encoder import Batch, EncoderTask
+from hitweave.training.learned.encoder import SOLENOID, Batch, EncoderTask
 
 
 class EncClaTask(EncoderTask):
@@ -31,7 +31,8 @@ class EncClaTask(EncoderTask):
     presets: ClassVar[Mapping[str, Design]] = {
         "shipped": Design(
             kind="enccla", width=32, depth=2, heads=4, learning_rate=6e-3, batch=3,
-            options={"neighbours": 16, "classes": 10_000, "binning": "quantile"},
+            options={"neighbours": 16, "support": "pairs", "classes": 10_000,
+                     "binning": "quantile"},
         ),
         "paper": Design(
             kind="enccla", preset="paper", width=64, depth=4, heads=4,
@@ -39,6 +40,7 @@ class EncClaTask(EncoderTask):
             options={"hidden": 256, "dropout": 0.0, "classes": 5_500, "binning": "equal"},
         ),
     }  # fmt: skip
+    in_solenoid: ClassVar[Mapping[str, object]] = {**SOLENOID, "classes": 200_000}
     renewed = ("head.weight", "head.bias")  # other bins make other classes
 
     def build(self) -> dict[str, torch.nn.Module]:

@@ -10,12 +10,13 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.finding.published.redvid.encoder import OWN_FEATURES, PAIR_FEATURES, encoder_inputs
+from hitweave.finding.published.redvid.encoder import encoder_features, encoder_inputs
 from hitweave.finding.published.redvid.parameters import resolutions, true_parameters
 from hitweave.networks.encoders import Encoded, PairEncoder, PlainEncoder, short_way
 from hitweave.training.learned.samples import padded, particle_rows
 from hitweave.training.learned.task import LearnedTask
 
+SOLENOID = {"support": "triplets", "tracks": (10, 500), "batch": 1}
 _SAMPLE_EVENTS = 400  # that show how the parameters are distributed
 
 
@@ -40,8 +41,13 @@ class EncoderTask(LearnedTask):
         design = self.design
         if int(design.options["neighbours"]) < 2:
             raise InputError(f"{design.kind} needs 2 neighbours or more.")
+        if design.options.get("support", "pairs") not in ("pairs", "triplets"):
+            raise InputError(f"The support of {design.kind} is 'pairs' or 'triplets'.")
+        if design.uses_triplets and self.detector.reduced:
+            raise InputError(f"Triplets are for a solenoid, and '{self.detector.name}' is reduced.")
         sizes = (design.width, design.depth, design.heads)
-        return PairEncoder(len(OWN_FEATURES), len(PAIR_FEATURES), *sizes)
+        names = encoder_features(design).names
+        return PairEncoder(len(names["hits"]), len(names["pairs"]), *sizes)
 
     def units(self) -> Tensor:
         return torch.tensor(resolutions(self.detector), dtype=torch.float32)

@@ -21,7 +21,7 @@ from hitweave.finding.published.redvid.encreg import (
 )
 from hitweave.finding.published.redvid.parameters import PARAMETERS, differences, resolutions
 from hitweave.networks.encreg import ClusterRegressor, PairRegressor, PlainRegressor, unrolled
-from hitweave.training.learned.encoder import Batch, EncoderTask
+from hitweave.training.learned.encoder import SOLENOID, Batch, EncoderTask
 from hitweave.training.learned.samples import particle_rows
 
 
@@ -30,7 +30,7 @@ class EncRegTask(EncoderTask):
     presets: ClassVar[Mapping[str, Design]] = {
         "shipped": Design(
             kind="encreg", width=32, depth=2, heads=4, learning_rate=6e-3, batch=3,
-            options={"neighbours": 16, "linkage": "single"},
+            options={"neighbours": 16, "support": "pairs", "linkage": "single"},
         ),
         "paper": Design(
             kind="encreg", preset="paper", width=32, depth=6, heads=8,
@@ -38,6 +38,7 @@ class EncRegTask(EncoderTask):
             options={"hidden": 256, "dropout": 0.1, "linkage": "ward"},
         ),
     }  # fmt: skip
+    in_solenoid: ClassVar[Mapping[str, object]] = {**SOLENOID, "linkage": "knn"}
     trials: Mapping[str, tuple[float, ...]] = {
         "distance": tuple(2 ** (k / 2) for k in range(-10, 13))
     }

@@ -21,6 +21,7 @@ from hitweave.simulation.simulate import simulate_events
 from hitweave.training.samples import labelled, read_labelled
 
 HELD_OUT = 100  # events to tune on, and as many again for the figures
+_HELD_HITS = 60_000  # fewer are held out if they would have more hits
 _POOL_HITS = 60_000  # simulated at a time
 _MOST_TRACKS, _USUAL_TRACKS = 100, (10, 50)  # a larger event is held out in parts of the usual size
 
@@ -29,8 +30,14 @@ class TrackSamples:
     """`validation` and `held_out` are events as the detector or the files give them."""
 
     def __init__(
-        self, detector: Detector, data: Sequence[Path] = (), events: Selection = None, seed: int = 0
+        self,
+        detector: Detector,
+        data: Sequence[Path] = (),
+        events: Selection = None,
+        seed: int = 0,
+        tracks: tuple[int, int] | None = None,
     ) -> None:
+        """With `tracks`, the particles that are set `aside` are dealt into events of that size."""
         self.detector, self.seed = detector, seed
         random = np.random.default_rng(seed)
         files = [read_labelled(Path(path), detector, events) for path in data]
@@ -39,15 +46,18 @@ class TrackSamples:
             unseen = [held for _, held in files if len(held)]
             if not unseen:
                 raise InputError("Training needs a file of two events or more, to hold one out.")
-            aside = _joined([ParticlePool(held, random).whole_events(random) for held in unseen])
+            pools = (ParticlePool(held, random) for held in unseen)
+            aside = _joined([pool.held_out(random, tracks) for pool in pools])
         else:
             size = max(len(self._simulated(range(1)).hits), 1)
             self.pooled = min(-(-_POOL_HITS // size), 10 * HELD_OUT)
             held = self._simulated(range(2 * HELD_OUT if size < 2000 else self.pooled))
-            aside = ParticlePool(held, random).whole_events(random)
-        half = min(len(aside) // 2, HELD_OUT)
+            aside = ParticlePool(held, random).held_out(random, tracks)
+        self.aside = aside
+        most = min(HELD_OUT, max(_HELD_HITS * len(aside) // len(aside.hits), 1))
+        half = min(len(aside) // 2, most)
         self.validation = aside.slice(0, max(half, 1))
-        self.held_out = aside.slice(half, half + HELD_OUT)
+        self.held_out = aside.slice(half, min(half + most, len(aside)))
 
     def stream(self, first_step: int, size: int, tracks: tuple[int, int]) -> Iterator[Events]:
         """Batches of `size` events. No simulated track comes twice, nor after resuming."""
@@ -120,10 +130,10 @@ class ParticlePool:
         offsets = offsets[offsets <= len(self)]
         return self.events(offsets[:-1], np.diff(offsets))
 
-    def whole_events(self, random: np.random.Generator) -> Events:
-        """The events as they came, unless they are too large for a network."""
-        if self.particles.counts.max() > _MOST_TRACKS:
-            return self.cut(random, _USUAL_TRACKS)
+    def held_out(self, random: np.random.Generator, tracks: tuple[int, int] | None) -> Events:
+        """Without `tracks`, the events as they came, unless they are too large for a network."""
+        if tracks or self.particles.counts.max() > _MOST_TRACKS:
+            return self.cut(random, tracks or _USUAL_TRACKS)
         filled = np.flatnonzero(self.particles.counts)
         return self.events(self.particles.offsets[filled], self.particles.counts[filled])
 

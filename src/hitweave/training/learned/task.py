@@ -13,9 +13,9 @@ from hitweave.finding.published.design import DESIGN, Design
 from hitweave.finding.published.redvid.base import LearnedFinder, Thresholds
 from hitweave.models.description import carried
 from hitweave.models.folder import Model
-from hitweave.training.check import PUBLISHED, USUAL, Outcome, track_outcomes
+from hitweave.training.check import PUBLISHED, Outcome, track_outcomes
 from hitweave.training.learned.samples import TrackSamples
-from hitweave.training.task import Task
+from hitweave.training.task import CURVE_SECONDS, Task
 
 
 class LearnedTask(Task):
@@ -27,10 +27,12 @@ class LearnedTask(Task):
 
     finder: ClassVar[type[LearnedFinder]]
     presets: ClassVar[Mapping[str, Design]]
+    in_solenoid: ClassVar[Mapping[str, object]] = {}  # changes to the shipped preset there
     trials: Mapping[str, Sequence[float]] = {}  # of each threshold; tuning starts in the middle
     most_events = 16  # in memory at once; a larger batch is taken in parts
     portable = True
     least_steps = 300
+    curve = ("score", "accuracy")
 
     def __init__(self, design: Design, samples: TrackSamples) -> None:
         self.design, self.samples, self.detector = design, samples, samples.detector
@@ -38,7 +40,8 @@ class LearnedTask(Task):
             self.finder.check_size(events.hits, design)
         self.kind, self.features = design.kind, self.finder.features(design)
         self.learning_rate, self.optimiser = design.learning_rate, design.optimiser
-        self.limits = PUBLISHED if design.preset == "paper" else USUAL
+        if design.preset == "paper":
+            self.limits, self.save_seconds = PUBLISHED, CURVE_SECONDS
         self.parts = -(-design.batch // self.most_events)
         self.files = {DESIGN: design.model_dump_json().encode(), **carried(self.detector)}
         self.architecture = design.model_dump_json(exclude={"learning_rate", "batch", "tracks"})

@@ -15,6 +15,7 @@ from hitweave.models.card import Features
 from hitweave.models.folder import Model
 
 Thresholds = Mapping[str, float]
+_MOST_IN_REGIONS = 150_000  # hits of an event: the search for neighbours is quadratic
 
 
 class LearnedFinder(ABC):
@@ -52,9 +53,10 @@ class LearnedFinder(ABC):
 
     @classmethod
     def check_size(cls, hits: Collection, design: Design) -> None:
-        if (most := hits.counts.max(initial=0)) > cls.most_hits:
+        limit = _MOST_IN_REGIONS if design.uses_triplets else cls.most_hits
+        if (most := hits.counts.max(initial=0)) > limit:
             raise InputError(
-                f"An event has {most:,} hits, and {design.kind} takes at most {cls.most_hits:,};"
+                f"An event has {most:,} hits, and {design.kind} takes at most {limit:,};"
                 " weave takes larger events."
             )
 

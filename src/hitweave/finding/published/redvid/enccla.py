@@ -13,6 +13,7 @@ from hitweave.events.collection import Array, Collection
 from hitweave.finding.published.design import Design
 from hitweave.finding.published.redvid.base import LearnedFinder, Thresholds
 from hitweave.finding.published.redvid.encoder import as_tracks, encoder_features, encoder_inputs
+from hitweave.finding.published.redvid.regions import Inputs, in_regions
 from hitweave.models.card import Features
 
 MOST_BINS = 192  # of one parameter
@@ -65,8 +66,14 @@ class EncCla(LearnedFinder):
         return {"classifier": encoder_features(design)}
 
     def infer(self, hits: Collection, detector: Detector) -> Classified:
-        logits, edges = self.model.run("classifier", **encoder_inputs(hits, detector, self.design))
-        best = logits.argmax(axis=-1)  # of all classes, or of each parameter's bins
+        edges = np.zeros(0)
+
+        def classify(inputs: Inputs) -> list[Array]:
+            nonlocal edges
+            logits, edges = self.model.run("classifier", **inputs)
+            return [logits.argmax(axis=-1)]  # of all classes, or of each parameter's bins
+
+        (best,) = in_regions(classify, encoder_inputs(hits, detector, self.design))
         return Classified(best if best.ndim == 1 else classes_of(best, edges), edges)
 
     def label(self, inferred: Classified, thresholds: Thresholds) -> Array:

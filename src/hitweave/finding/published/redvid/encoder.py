@@ -21,6 +21,7 @@ from hitweave.finding.published.redvid.parameters import (
     points_of,
     track_model,
 )
+from hitweave.finding.published.redvid.triplets import TRIPLET_INPUTS, triplet_inputs
 from hitweave.finding.sorting import RISING, make_room
 from hitweave.jit.kernel import Record, inline, kernel
 from hitweave.models.card import Features
@@ -56,13 +57,14 @@ _PAIR = np.dtype(
 def encoder_features(design: Design) -> Features:
     if design.preset == "paper":
         return Features(version=1, names={"hits": ("r", "theta", "z")})
-    return Features(version=1, names=PAIR_INPUTS)
+    return Features(version=1, names=TRIPLET_INPUTS if design.uses_triplets else PAIR_INPUTS)
 
 
 def encoder_inputs(hits: Collection, detector: Detector, design: Design) -> dict[str, Array]:
     """A row for each hit. The published encoders get its measured coordinates and nothing else."""
     if design.preset != "paper":
-        return pair_inputs(hits, detector, int(design.options["neighbours"]))
+        make = triplet_inputs if design.uses_triplets else pair_inputs
+        return make(hits, detector, int(design.options["neighbours"]))
     x, y, (r_most, z_most) = hits["x"], hits["y"], extent(detector)
     columns = (np.hypot(x, y) / r_most, np.arctan2(y, x) / np.pi, hits["z"] / z_most)
     return {"hits": np.stack(columns, axis=1, dtype=np.float32)}

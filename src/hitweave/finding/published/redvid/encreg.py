@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection, offsets_of
@@ -23,9 +26,12 @@ from hitweave.finding.published.redvid.parameters import (
     residuals,
     resolutions,
 )
+from hitweave.finding.published.redvid.regions import in_regions
 from hitweave.models.card import Features
 
-LINKAGES = ("single", "average", "complete", "ward")
+LINKAGES = ("single", "average", "complete", "ward", "knn")
+_NEAREST = 12  # "knn" is single linkage among so many nearest hits, which suits any size of event
+_USUAL_HITS, _FEW_HITS = 3000, 300  # at which "knn" has the tuned distance, and its greatest
 MEMBER_FEATURES = (
     *("r", "z", "polar_pull", "theta_pull"),
     *(f"{name}_{what}" for what in ("pull_by_lever", "offset") for name in PARAMETERS),
@@ -34,7 +40,7 @@ MEMBER_FEATURES = (
 
 class Regressed(NamedTuple):
     parameters: Array  # of the hits
-    tree: Array  # SciPy's linkage matrix
+    tree: Array  # SciPy's linkage matrix; for "knn", rows of two hits and their distance
 
 
 class EncReg(LearnedFinder):
@@ -45,13 +51,23 @@ class EncReg(LearnedFinder):
 
     def infer(self, hits: Collection, detector: Detector) -> Regressed:
         inputs = encoder_inputs(hits, detector, self.design)
-        parameters, places = self.model.run("regressor", **inputs)
+        parameters, places = in_regions(lambda own: self.model.run("regressor", **own), inputs)
         method = self.design.options["linkage"]
+        if method == "knn":
+            return Regressed(parameters, _nearest_links(places))
         return Regressed(parameters, linkage(places, method) if len(hits) > 1 else np.zeros((0, 4)))
 
     def label(self, inferred: Regressed, thresholds: Thresholds) -> Array:
         if not len(inferred.tree):
             return np.array([-1])
+        if self.design.options["linkage"] == "knn":
+            n = len(inferred.parameters)
+            # The room that a track has, in three dimensions, falls with the size of the event.
+            reach = thresholds["distance"] * (_USUAL_HITS / max(n, _FEW_HITS)) ** (1 / 3)
+            first, second, distance = inferred.tree[inferred.tree[:, 2] <= reach].T
+            ends = first.astype(int), second.astype(int)
+            graph = coo_array((np.ones(len(distance)), ends), (n, n))
+            return as_tracks(connected_components(graph, directed=False)[1])
         return as_tracks(fcluster(inferred.tree, thresholds["distance"], "distance"))
 
     def tracks(self, events: Events, detector: Detector) -> Collection:
@@ -77,6 +93,12 @@ class EncReg(LearnedFinder):
         centres, inputs = cluster_inputs(hits, inferred.parameters, labels, detector)
         shifts = self.model.run("clusters", **inputs)[0]
         return differences(centres, -shifts * resolutions(detector))
+
+
+def _nearest_links(places: Array) -> Array:
+    distance, other = KDTree(places).query(places, np.arange(min(_NEAREST, len(places))) + 1)
+    own = np.repeat(np.arange(len(places)), other.shape[1])
+    return np.column_stack([own, other.ravel(), distance.ravel()])
 
 
 def cluster_inputs(
