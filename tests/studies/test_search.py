@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,9 +11,10 @@ from typer.testing import CliRunner
 import hitweave
 from hitweave.cli.main import app
 from hitweave.evaluation.comparison import Measured
-from hitweave.evaluation.search import LevelResult, beats
+from hitweave.evaluation.search import LevelResult, beats, breaking_level
+from hitweave.formats.read import read_events
 from hitweave.pipeline.finders import load_finder
-from hitweave.studies.search.halving import successive_halving
+from hitweave.studies.search.halving import promise, successive_halving
 from hitweave.studies.search.ladder import SHIPPED_LADDER, Ladder, Level, detector_of
 from hitweave.studies.search.trials import LevelEvents, TrialRunner
 from hitweave.training.budget import CpuBudget
@@ -63,24 +65,54 @@ def ladder_in(folder, text=LADDER):
     return folder / "ladder.toml"
 
 
-def halved(score, levels=4, overhead=0.0, **options):
+def halved(score, levels=4, overhead=0.0, kinds=("encreg",), **options):
     def result(number, choices, below, seconds):
         value = score(number, choices, len(below))
+        if isinstance(value, LevelResult):
+            return value
         failure = "It diverged." if value is None else None
         return LevelResult(score=value, failure=failure, cpu_seconds=seconds + overhead)
 
-    ladder = Ladder(levels=[Level(name=str(k), detector="redvid") for k in range(levels)])
+    steps = [Level(name=str(k), detector="redvid") for k in range(levels)]
+    ladder = Ladder(levels=steps, kinds=kinds)
     return successive_halving(
         ladder, result, **{"seconds": 120, "designs": 12, "rounds": 1, "seed": 0} | options
     )
 
 
-def test_the_better_half_climbs_and_each_level_has_equal_time():
+def test_the_better_half_climbs_and_each_level_has_twice_the_time():
     # Design 0 would win on every later level, but is the worst on the first.
     found = halved(lambda number, _, level: 1.0 if level and not number else number / 100)
     assert [len(visits) for _, visits in found] == [1] * 6 + [2] * 3 + [3] + [4] * 2
-    assert [result.cpu_seconds for result in found[-1][1]] == [2.5, 5, 10, 15]
-    assert [choices["kind"] for choices, _ in found] == ["encdec", "enccla", "encreg", "unet"] * 3
+    assert [result.cpu_seconds for result in found[-1][1]] == pytest.approx(
+        [8 / 12, 16 / 6, 32 / 3, 64 / 2]
+    )
+
+
+KINDS = ("encdec", "enccla", "encreg", "unet")
+
+
+def test_a_kind_stays_until_a_level_separates_it():
+    scores = {"encdec": 0.99, "enccla": 0.95, "encreg": 0.96, "unet": 0.7}
+    found = halved(lambda number, choices, _: scores[choices["kind"]] + number / 1e4, kinds=KINDS)
+    assert [choices["kind"] for choices, _ in found] == [*KINDS] * 3
+    assert [len(visits) for _, visits in found][-4:] == [4, 4, 4, 1]
+    assert max(len(visits) for _, visits in found[:-4]) < 4
+
+
+@pytest.mark.parametrize("hope", [{"error": 0.05}, {"halfway": 0.4}])
+def test_a_design_that_is_uncertain_or_still_learning_beats_one_just_ahead(hope):
+    first = [LevelResult(score=0.8, **hope), *(LevelResult(score=s) for s in (0.82, 0.83, 0.7))]
+    found = halved(lambda number, *_: first[number], levels=2, designs=4)
+    assert [len(visits) for _, visits in found] == [2, 1, 2, 1]
+
+
+def test_dropped_kinds_come_back_when_the_leaders_fail():
+    scores = {"encdec": [0.99, 0.99, 0.58, 0.58], "encreg": [0.6, 0.6, 0.95, 0.95]}
+    found = halved(lambda _, own, k: scores[own["kind"]][k], kinds=tuple(scores), designs=4)
+    reached = [[result.score for result in visits] for _, visits in found]
+    assert reached[1] == [0.6, None, 0.95, 0.95] and reached[3] == [0.6]
+    assert [breaking_level(visits) for _, visits in found] == [2, None, 2, None]
 
 
 def test_scoring_is_paid_for_by_later_levels():
@@ -177,9 +209,8 @@ def test_a_finalist_that_fails_its_export_is_reported(tmp_path, monkeypatch):
     assert (trial.model, trial.visits[0].failure) == (None, "ONNX differs from torch.")
 
 
-def test_a_given_model_may_refuse_any_level_but_the_top(tmp_path, monkeypatch):
-    monkeypatch.setattr("hitweave.studies.search.trials.FINAL_EVENTS", 2)
-    levels = [shipped_level(0, events=2), shipped_level(2, events=2)]
+def test_a_given_model_may_refuse_any_level_but_the_top(tmp_path):
+    levels = [replace(shipped_level(k, events=2), n_final=2) for k in (0, 2)]
     lines, helices = TrialRunner(levels, tmp_path, "").score_finder("unet").visits
     assert lines.score is None and "differ in" in lines.failure and helices.score > 0.5
     with pytest.raises(hitweave.InputError, match="differ in"):
@@ -208,7 +239,8 @@ def test_a_killed_search_resumes_and_repeats_no_visit(resumed):
     assert len(left) >= 4 and left == {path: path.stat().st_mtime_ns for path in left}
     designs = found.entrants[:3]
     assert [len(one.visits) for one in designs] == [2, 2, 1]
-    assert designs[2].visits[0].score == min(one.visits[0].score for one in designs)
+    assert promise(designs[2].visits[0]) == min(promise(one.visits[0]) for one in designs)
+    assert all(one.visits[0].halfway is not None for one in designs)
     assert (
         found.best == designs[0].name and designs[0].visits[1].score >= designs[1].visits[1].score
     )
@@ -272,6 +304,7 @@ def test_another_ladder_or_detector_does_not_resume(resumed, tmp_path):
     [
         ('"unet"', '"weave"', {}, "kinds are among"),
         ("[3, 3]", "[4, 3]", {}, "tracks is a range"),
+        ("[3, 3]", "[3, 3]\ndata = ['x.csv']", {}, "a level with data does not use"),
         ("depths", "depth", {}, "depth: there is no such key"),
         ("efficiency = 1.0", "noise = 2", {}, "level 'three': reduced.noise"),
         ("circles.toml", "belle2", {}, "need barrels or discs"),
@@ -287,6 +320,24 @@ def test_bad_input_leaves_no_folder(tmp_path, old, new, options, message):
     ladder = ladder_in(tmp_path, LADDER.replace(old, new))
     with pytest.raises(hitweave.InputError, match=message):
         hitweave.search(tmp_path / "out", ladder=ladder, **OPTIONS | options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_level_reads_a_file_and_no_two_uses_share_a_particle(tmp_path):
+    file = hitweave.simulate(tmp_path / "own.parquet", detector="redvid", events=24).path
+    level = Level(name="own", detector="redvid", tracks=(5, 5), data=("own.parquet",))
+    own = LevelEvents(level, detector_of(level, tmp_path), 4, 0, files=[file])
+    samples = own.samples(2)
+    uses = [own.ranking, own.final, samples.validation, next(samples.stream(0, 50, (5, 5)))]
+    assert [set(events.particles.counts) for events in uses] == [{5}] * 4
+    slopes = [set(events.particles["radial_coeff"]) for events in uses]
+    assert len(set.union(*slopes)) == sum(map(len, slopes))
+    assert set.union(*slopes) <= set(next(read_events(file, None)).particles["radial_coeff"])
+
+    text = LADDER.replace("reduced = { efficiency = 1.0 }", 'data = ["own.parquet"]')
+    text = text.replace("circles.toml", "redvid").replace("[3, 3]", "[100, 100]")
+    with pytest.raises(hitweave.InputError, match="a search needs 8"):
+        hitweave.search(tmp_path / "out", ladder=ladder_in(tmp_path, text), **OPTIONS)
     assert not (tmp_path / "out").exists()
 
 

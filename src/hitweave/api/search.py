@@ -10,9 +10,11 @@ from hitweave.api.train import require_training
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.evaluation.search import Search, Trial, beats
-from hitweave.execution.locating import listed
+from hitweave.execution.identity import content
+from hitweave.execution.locating import listed, locate
 from hitweave.execution.shipped import named_model
 from hitweave.formats.atomic import check_target
+from hitweave.formats.flat import files_beside
 from hitweave.pipeline.finders import load_finder
 from hitweave.pipeline.users_finders import AnyModel
 from hitweave.reporting.reports import report_files
@@ -57,22 +59,39 @@ def search(
     for finder in given:
         load_finder(finder, detectors[steps.levels[-1].model_dump_json()])
     require_training("optuna")
-    options = {"minutes": minutes, "designs": designs, "rounds": rounds, "seed": seed}
-    described = [_digest(detector) for detector in detectors.values()]
-    claim(out, {**options, "ladder": steps.model_dump(), "detectors": described})
-    for name in REPORTS:  # now, and not after the training
-        check_target(out / name, [path])
-
     from hitweave.studies.search.halving import successive_halving
     from hitweave.studies.search.trials import LevelEvents, TrialRunner
     from hitweave.training.learned.trainer import one_thread
 
+    options = {"minutes": minutes, "designs": designs, "rounds": rounds, "seed": seed}
+    described = [_digest(detector) for detector in detectors.values()]
+    located = {
+        level.data: locate([path.parent / name for name in level.data])
+        for level in steps.levels
+        if level.data
+    }
+    files = {data: found.as_files() for data, found in located.items()}
+    read = [_contents(file) for own in files.values() for file in own]
+    levels = {
+        key: LevelEvents(
+            level, detectors[key], steps.events, seed, steps.final_events, files.get(level.data, ())
+        )
+        for key, level in {level.model_dump_json(): level for level in steps.levels}.items()
+    }
+    top = levels[steps.levels[-1].model_dump_json()]
+    refused = {kind: why for kind in steps.kinds if (why := top.refusal(kind))}
+    if not (kinds := tuple(kind for kind in steps.kinds if kind not in refused)):
+        raise InputError(f"No kind can take '{top.settings.name}': {refused[steps.kinds[0]]}")
+    for level in levels.values():
+        if level.files:
+            level.samples(1)  # a fault in a file shows now, and not after hours of training
+    claim(out, {**options, "ladder": steps.model_dump(), "detectors": described, "data": read})
+    steps = steps.model_copy(update={"kinds": kinds})
+    for name in REPORTS:  # now, and not after the training
+        check_target(out / name, [path])
+
     words = ["hitweave search", *([f"--ladder {path.name}"] if ladder else [])]
     words += [f"--{name} {value}" for name, value in options.items()] + ["--top-only"] * top_only
-    keys = {level.model_dump_json(): level for level in steps.levels}
-    levels = {
-        key: LevelEvents(level, detectors[key], steps.events, seed) for key, level in keys.items()
-    }
     runner = TrialRunner(
         [levels[level.model_dump_json()] for level in steps.levels], out, " ".join(words)
     )
@@ -91,7 +110,8 @@ def search(
         levels=tuple(level.name for level in steps.levels),
         entrants=_with_front([*trained, *others]),
         best=trained[0].name,
-        ranking_events=steps.events,
+        ranking_events=len(top.ranking),
+        refused=refused,
         cpu_seconds=sum(result.cpu_seconds for one in trained for result in one.visits),
     )
     with report_files([out / name for name in REPORTS]) as save:
@@ -102,6 +122,12 @@ def search(
 def _digest(detector: Detector) -> str:
     text = detector.description.model_dump_json() + detector.calibration.model_dump_json()
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _contents(source: Path) -> list[str]:
+    """Of a file and the tables beside it, or of a folder of events."""
+    files = source.glob("*") if source.is_dir() else [source, *files_beside(source).values()]
+    return [content(file) for file in sorted(files) if file.is_file()]
 
 
 def _with_front(entrants: Sequence[Trial]) -> tuple[Trial, ...]:

@@ -1,5 +1,6 @@
 """What a search reports."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -8,12 +9,15 @@ from hitweave.detectors.settings import Settings
 from hitweave.evaluation.comparison import Measured
 from hitweave.evaluation.reportable import Reportable
 
+BREAKING_FALL = 0.1  # of the score, from one level to the next
+
 
 class LevelResult(Settings):
-    """One trial on one level. Without a `failure` it has a `score`."""
+    """One trial on one level. It has a `score` or a `failure`, unless it skipped the level."""
 
     score: float | None = None
     error: float | None = None  # the score's standard error
+    halfway: float | None = None  # the score after half of the level's training
     failure: str | None = None
     steps: int = 0  # of training, on this level and those below
     cpu_seconds: float = 0.0  # on this level, scoring included
@@ -27,6 +31,7 @@ class Trial(Settings):
     visits: tuple[LevelResult, ...] = ()  # from the lowest level to the one that it reached
     model: str | None = None  # the folder of a design that finished the top level
     final: Measured | None = None  # on new events of the top level
+    broken_by: str | None = None  # the first level on which it failed, or its score fell far
     on_front: bool = False  # whether no other is both as good and as fast
 
 
@@ -35,6 +40,7 @@ class Search(Settings, Reportable):
     entrants: tuple[Trial, ...]
     best: str  # the design with the highest score on the top level's ranking events
     ranking_events: int
+    refused: dict[str, str] = {}  # noqa: RUF012 (why a kind cannot take the top level)
     cpu_seconds: float  # of the designs' results
 
     def to_dict(self) -> dict[str, Any]:
@@ -43,6 +49,16 @@ class Search(Settings, Reportable):
     def to_arrow(self) -> pa.Table:
         """A row for each trial."""
         return pa.Table.from_pylist(self.to_dict()["entrants"])
+
+
+def breaking_level(visits: Sequence[LevelResult]) -> int | None:
+    """The first with a failure, or with a score `BREAKING_FALL` under the trial's last one."""
+    before = 0.0
+    for k, result in enumerate(visits):
+        if result.failure or (result.score is not None and result.score < before - BREAKING_FALL):
+            return k
+        before = before if result.score is None else result.score
+    return None
 
 
 def beats(one: Measured, other: Measured) -> bool:

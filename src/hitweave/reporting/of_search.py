@@ -14,6 +14,7 @@ def report(found: Search) -> Report:
     for one in found.entrants:
         results = zip(found.levels, one.visits, strict=False)
         blocks += [f"{one.name}, {level}: {v.failure}" for level, v in results if v.failure]
+    blocks += [f"No {kind} was tried: {why}" for kind, why in found.refused.items()]
     blocks.append(f"Training and scoring took {found.cpu_seconds:.0f} CPU seconds.")
     headlines = {"Best design": found.best}
     for final in (one.final for one in found.entrants if one.name == found.best and one.final):
@@ -28,9 +29,10 @@ def _elimination(found: Search) -> Table:
         size = "{width} x {depth}".format(**one.design) if one.design else ""
         rate = f"{one.design['learning_rate']:g}" if one.design else ""
         scores = [number(result.score, ".3f") for result in one.visits]
-        rows.append((one.name, size, rate, *scores, *[""] * (len(found.levels) - len(scores))))
+        scores += [""] * (len(found.levels) - len(scores))
+        rows.append((one.name, size, rate, *scores, one.broken_by or ""))
     title = f"TrackML score on each level, on {found.ranking_events} events"
-    return Table(("Trial", "Size", "Rate", *found.levels), rows, title)
+    return Table(("Trial", "Size", "Rate", *found.levels, "Broken by"), rows, title)
 
 
 def _finalists(found: Search) -> Table:

@@ -23,9 +23,8 @@ from hitweave.training.samples import labelled
 SHIPPED_LADDER = Path(__file__).with_suffix(".toml")
 # The first simulated event of each use. Models tune below these numbers, and train above them.
 TUNING, RANKING, FINAL = 10**6, 2 * 10**6, 3 * 10**6
-FINAL_EVENTS = 200
 
-TrackCount = Annotated[int, Field(ge=1, le=200)]
+TrackCount = Annotated[int, Field(ge=1, le=500)]
 Size = Annotated[float, Field(ge=0.1, le=8)]
 Depth = Annotated[int, Field(ge=1, le=8)]
 LearningRate = Annotated[float, Field(gt=0, le=1)]
@@ -35,12 +34,15 @@ class Level(Settings):
     name: str
     detector: str
     tracks: tuple[TrackCount, TrackCount] = (10, 50)
+    data: tuple[str, ...] = ()  # files with truth, in place of the simulation
     reduced: dict[str, Any] = {}  # noqa: RUF012 (changes to the detector's table of that name)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.tracks[0] > self.tracks[1]:
             raise ValueError("tracks is a range, from the lower end to the higher")
+        if self.data and self.reduced:
+            raise ValueError("reduced changes the simulation, which a level with data does not use")
         return self
 
 
@@ -54,6 +56,7 @@ class Ladder(Settings):
     learning_rates: tuple[LearningRate, LearningRate] = (1e-3, 2e-2)
     keep: Annotated[float, Field(gt=0, le=1)] = 0.5
     events: Annotated[int, Field(ge=2, le=1000)] = 30
+    final_events: Annotated[int, Field(ge=2, le=10_000)] = 200
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -92,8 +95,22 @@ def level_events(level: Level, detector: Detector, count: int, first: int, seed:
             break
         if len(parts) == 1000 and not particles:
             raise InputError(f"No particle of the level '{level.name}' leaves a hit.")
-    events = (
-        ParticlePool(Events.concatenate(parts), random).cut(random, level.tracks).slice(0, count)
-    )
+    pool = ParticlePool(Events.concatenate(parts), random)
+    return numbered(pool.cut(random, level.tracks).slice(0, count))
+
+
+def held_out_events(level: Level, held_out: Events, count: int, use: int) -> Events:
+    """A part of the events that a level's files hold out. No two uses share a particle."""
+    quarter = len(held_out) // 4
+    if quarter < 2:
+        raise InputError(
+            f"The files of the level '{level.name}' hold out particles for only {len(held_out)}"
+            f" events of {level.tracks[0]} to {level.tracks[1]} tracks, and a search needs 8."
+        )
+    start, stop = {TUNING: (0, 1), RANKING: (1, 2), FINAL: (2, 4)}[use]
+    return numbered(held_out.slice(start * quarter, min(stop * quarter, start * quarter + count)))
+
+
+def numbered(events: Events) -> Events:
     hits = events.hits
     return replace(events, hits=hits.with_columns(hit_id=np.arange(len(hits))))

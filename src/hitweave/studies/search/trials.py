@@ -11,9 +11,10 @@ from pathlib import Path
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.evaluation.comparison import Measured
-from hitweave.evaluation.search import LevelResult, Trial
+from hitweave.evaluation.search import LevelResult, Trial, breaking_level
 from hitweave.events.events import Events
 from hitweave.finding.published.design import Design
+from hitweave.finding.published.redvid.base import LearnedFinder
 from hitweave.models.folder import CARD
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.studies.measure import mean_score, measure
@@ -21,17 +22,18 @@ from hitweave.studies.search.folder import require_same, write_json
 from hitweave.studies.search.halving import Choices
 from hitweave.studies.search.ladder import (
     FINAL,
-    FINAL_EVENTS,
     RANKING,
     TUNING,
     Level,
+    held_out_events,
     level_events,
 )
-from hitweave.training.learned.designs import design_of
+from hitweave.training.learned.designs import design_of, shipped_design, task_class
 from hitweave.training.learned.samples import TrackSamples
 from hitweave.training.learned.trainer import DesignTrainer
 
 _REPORTED = {"kind", "width", "depth", "learning_rate"}
+_MOST_IN_BATCH = 600  # tracks, beyond which a step has fewer events than the preset's
 
 _log = logging.getLogger("hitweave")
 
@@ -44,14 +46,19 @@ class LevelEvents:
     detector: Detector
     n_events: int
     seed: int
+    n_final: int = 200
+    files: Sequence[Path] = ()
 
     def events(self, count: int, first: int) -> Events:
+        if self.files:
+            return held_out_events(self.settings, self._samples.aside, count, first)
         return level_events(self.settings, self.detector, count, first, self.seed)
 
     def samples(self, tuning: int) -> TrackSamples:
         """To train on, with so many events to tune thresholds on."""
         samples = copy(self._samples)
-        samples.validation = self._tuning.slice(0, tuning)
+        samples.validation = self._tuning.slice(0, min(tuning, len(self._tuning)))
+        samples.held_out = self.ranking  # for the card of a finalist
         return samples
 
     @cached_property
@@ -60,7 +67,7 @@ class LevelEvents:
 
     @cached_property
     def final(self) -> Events:
-        return self.events(FINAL_EVENTS, FINAL)
+        return self.events(self.n_final, FINAL)
 
     @cached_property
     def _tuning(self) -> Events:
@@ -68,9 +75,17 @@ class LevelEvents:
 
     @cached_property
     def _samples(self) -> TrackSamples:
-        samples = TrackSamples(self.detector, seed=self.seed)
-        samples.held_out = self.ranking  # for the card of a finalist
-        return samples
+        return TrackSamples(self.detector, self.files, None, self.seed, self.settings.tracks)
+
+    def refusal(self, kind: str) -> str | None:
+        """Why this kind of network cannot take the level's events, if it cannot."""
+        try:
+            for events in (self._tuning, self.ranking, self.final):
+                design = shipped_design(kind, self.detector)
+                task_class(kind).finder.check_size(events.hits, design)
+        except InputError as error:
+            return str(error)
+        return None
 
 
 class TrialRunner:
@@ -82,7 +97,7 @@ class TrialRunner:
     ) -> LevelResult:
         """Train a design on its next level, from its weights on the last, and score it."""
         level, name = self.levels[len(below)], _name(number, choices)
-        design = _design(choices, level.settings)
+        design = _design(choices, level)
         record = self._file(name, len(below), ".json")
         identity = {"design": design.model_dump()}
         if record.exists():
@@ -92,8 +107,12 @@ class TrialRunner:
         try:
             trainer = self._trainer(name, design, samples, below)
             trainer.learn(seconds)
-            score, spread = _score(trainer, level)
-            result = LevelResult(score=score, error=spread, steps=trainer.steps)
+            finder, halfway = trainer.finder(), None
+            score, spread = _score(finder, level)
+            if len(below) < len(self.levels) - 1:  # the top level ranks by the score alone
+                with trainer.halfway():
+                    halfway = _score(finder, level)[0]
+            result = LevelResult(score=score, error=spread, halfway=halfway, steps=trainer.steps)
         except (FloatingPointError, InputError) as error:
             result = LevelResult(failure=str(error))
         else:
@@ -108,8 +127,10 @@ class TrialRunner:
     def finish(self, number: int, choices: Choices, visits: list[LevelResult]) -> Trial:
         """Only a design that has finished the top level is exported and timed."""
         top, name = self.levels[-1], _name(number, choices)
-        design = _design(choices, top.settings)
+        design = _design(choices, top)
         trial = Trial(name=name, design=design.model_dump(include=_REPORTED), visits=tuple(visits))
+        if (broken := breaking_level(visits)) is not None:
+            trial = trial.model_copy(update={"broken_by": self.levels[broken].settings.name})
         if len(visits) < len(self.levels) or visits[-1].failure:
             return trial
         model = self.out / "models" / name
@@ -139,11 +160,11 @@ class TrialRunner:
     def _trainer(
         self, name: str, design: Design, samples: TrackSamples, visits: list[LevelResult]
     ) -> DesignTrainer:
-        if not visits:
+        scored = [k for k, result in enumerate(visits) if result.score is not None]
+        if not scored:
             return DesignTrainer(design, samples)
-        return DesignTrainer(
-            design, samples, self._file(name, len(visits) - 1, ".npz"), visits[-1].steps
-        )
+        weights = self._file(name, scored[-1], ".npz")
+        return DesignTrainer(design, samples, weights, visits[scored[-1]].steps)
 
     def _file(self, name: str, level: int, suffix: str) -> Path:
         return self.out / "visits" / f"{name}-level{level + 1}{suffix}"
@@ -153,17 +174,20 @@ def _name(number: int, choices: Choices) -> str:
     return f"{choices['kind']}-{number:02d}"
 
 
-def _design(choices: Choices, level: Level) -> Design:
-    shipped = design_of(choices["kind"])
+def _design(choices: Choices, level: LevelEvents) -> Design:
+    shipped = shipped_design(choices["kind"], level.detector)
     return shipped.changed(
         width=shipped.heads * max(round(choices["size"] * shipped.width / shipped.heads), 1),
         depth=choices["depth"],
         learning_rate=float(f"{choices['learning_rate']:.2g}"),
-        tracks=level.tracks,
+        tracks=level.settings.tracks,
+        batch=max(
+            min(design_of(shipped.kind).batch, _MOST_IN_BATCH // level.settings.tracks[1]), 1
+        ),
     )
 
 
-def _score(trainer: DesignTrainer, level: LevelEvents) -> tuple[float, float | None]:
+def _score(finder: LearnedFinder, level: LevelEvents) -> tuple[float, float | None]:
     events = level.ranking
-    hits = events.hits.with_columns(track_id=trainer.finder().find(events, level.detector))
+    hits = events.hits.with_columns(track_id=finder.find(events, level.detector))
     return mean_score(replace(events, hits=hits), level.detector)

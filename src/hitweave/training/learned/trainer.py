@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,9 @@ from hitweave.training.checkpoint import Checkpoint
 from hitweave.training.export import set_weights
 from hitweave.training.learned.designs import task_class
 from hitweave.training.learned.samples import TrackSamples
-from hitweave.training.loop import fit, new_run
+from hitweave.training.loop import Schedule, fit, new_run
+
+_SHORT = Schedule(most_warm_up=0.15)  # a level may have time for only a few steps
 
 
 class DesignTrainer:
@@ -33,10 +36,24 @@ class DesignTrainer:
             with np.load(weights) as stored:
                 renewed = [f"{name}.{k}" for name in self.task.networks for k in self.task.renewed]
                 set_weights(self.task.networks, dict(stored), weights, renewed)
+        self._remember()
 
     def learn(self, cpu_seconds: float) -> None:
         run = new_run("", self.task.samples.seed, self.steps)
-        self.steps = fit(self.task, CpuBudget(cpu_seconds), run)
+        self.steps = fit(self.task, CpuBudget(cpu_seconds), run, _SHORT, halfway=self._remember)
+
+    def _remember(self) -> None:
+        self._earlier = deepcopy(self.task.networks.state_dict())
+
+    @contextmanager
+    def halfway(self) -> Iterator[None]:
+        """Within it, the networks have the weights from the middle of the last `learn`."""
+        latest = deepcopy(self.task.networks.state_dict())
+        self.task.networks.load_state_dict(self._earlier)
+        try:
+            yield
+        finally:
+            self.task.networks.load_state_dict(latest)
 
     def finder(self) -> LearnedFinder:
         """The kind's own finder with torch in place of ONNX Runtime, its thresholds tuned."""
