@@ -108,12 +108,13 @@ def main() -> None:
     parser.add_argument("--detector", default="cld")
     parser.add_argument("--events", type=lambda text: range(*map(int, text.split(":"))))
     parser.add_argument("--dead", type=float, help="also run the first model with dead cells")
+    parser.add_argument("--all-angles", action="store_true", help="count every event as central")
     options = parser.parse_args()
     detector = load_detector(options.detector)
     raw = list(read_events(options.hits, detector, events=options.events))
     batches = [*map(with_targets, raw)]
     visible, collision, central = np.concatenate([*map(truth_of, raw)], axis=1)
-    central = central > 0
+    central = (central > 0) | options.all_angles
     energies = {"floor": floor_energy(np.concatenate([*map(ideal_sums, batches)], axis=1), visible)}
     notes = {"floor": ""}
     first = options.models[0]
