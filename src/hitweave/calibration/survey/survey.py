@@ -33,6 +33,7 @@ from hitweave.events.events import Events
 _MOST_TRACKS, _EACH_LAYER = 1200, 60  # in the likelihood
 _PLAIN, _FURTHEST, _MOST_TURN = 8.0, 1.5, 0.3  # misalignment: standard deviations, mm, radians
 _MANY_LAYERS, _COARSE, _THICK = 20, 5.0, 0.3  # a count; mm; radiation lengths
+_VERY_MANY_LAYERS, _VERY_COARSE = 60, 15.0
 _LONGEST_TURN = 1.5  # radians; softer tracks lose too much energy
 
 
@@ -108,6 +109,8 @@ def _require_sense(description: Description) -> None:
     coarser = float(np.median(np.maximum(layers["sigma_u"], layers["sigma_v"])))
     are_pieces = (layers["kind"] == PLANE).mean() > 0.5
     is_vague = coarser > _COARSE and (are_pieces or np.median(layers["radiation_lengths"]) > _THICK)
+    # A fit to such layers may or may not blame their material, as rounding decides.
+    is_vague |= coarser > _VERY_COARSE and len(layers) > _VERY_MANY_LAYERS
     if is_vague and len(layers) > _MANY_LAYERS and not is_stack(layers):
         raise InputError(
             f"The survey makes no sense: it takes {len(layers)} layers with resolutions of about"
