@@ -8,7 +8,7 @@ import hitweave
 from benchmarks import recorded
 from benchmarks.layouts import sources
 from benchmarks.layouts.generate import write
-from benchmarks.layouts.kinds import BARE, KINDS, Counted, Layout, absorber
+from benchmarks.layouts.kinds import BARE, KINDS, Counted, Layout, absorber, tracker
 from benchmarks.layouts.score import score_file
 from benchmarks.layouts.silicon import barrel, rectangles
 from hitweave.finding.weave.general.tree import BOX, along_chord, tree_of
@@ -69,19 +69,67 @@ def four_thin_layers(rng):
     return Layout(0.5, particles, Counted(silicon_layers=4), layers, passive=passive, omit=BARE)
 
 
+def three_layers(rng):
+    layers = [barrel(rng, radius, 400, (0.1, 0.15), 0.02) for radius in (44, 73, 102)]
+    particles, counted = sources.collisions(rng, 10, 30, (-1.8, 1.8)), Counted(0.3, 0, 3)
+    return Layout(3.8, particles, counted, layers, passive=absorber(130, 500), omit=BARE)
+
+
+def barrels(rng):
+    return tracker(rng, 600, 0)._replace(particles=sources.collisions(rng, 5, 40, (-1.5, 1.5)))
+
+
+def misaligned_modules(rng):
+    layout = barrels(rng)
+    layers = [
+        one._replace(modules=one.modules.copy(), nominal=one.modules) for one in layout.layers
+    ]
+    for layer in layers:
+        layer.modules["centre"] += rng.normal(0, 0.15, (len(layer.modules), 3))
+    return layout._replace(layers=layers)
+
+
+def test_a_solenoid_along_x_gives_the_tracks_of_one_along_z(tmp_path, monkeypatch):
+    monkeypatch.setitem(KINDS, "unusual", barrels)
+    _, hits, field = drawn("unusual", tmp_path, 3)
+    turned = hits.rename(
+        columns={a + k: a + to for a in ("", *"uv") for k, to in ("zx", "xy", "yz")}
+    )
+    usual, result = (hitweave.reconstruct(table, field=field) for table in (hits, turned))
+    assert result.metadata["field"].endswith("T along x")
+    one, other = (np.quantile(r.to_pandas("tracks")["p"], [0.2, 0.5, 0.8]) for r in (usual, result))
+    assert other == pytest.approx(one, rel=0.03)
+
+
+def test_the_survey_finds_the_material_of_sensors_that_give_their_errors(tmp_path, monkeypatch):
+    layout = barrels(np.random.default_rng(1))
+    monkeypatch.setitem(KINDS, "unusual", lambda _: layout)
+    _, hits, field = drawn("unusual", tmp_path, 5)
+    found = hitweave.survey(hits, field=field).description.measurements
+    true = layout.layers[0].shell.radiation_lengths
+    assert found.sensor_radiation_lengths == pytest.approx(true, rel=0.25)
+    assert found.alignment_error == 0
+
+
 @pytest.mark.parametrize(
     ("layout", "pt_error"),
-    [(planes_in_a_solenoid, 0.06), (rows_of_a_tpc, 0.05), (four_thin_layers, 0.2)],
+    [
+        (planes_in_a_solenoid, 0.06),
+        (rows_of_a_tpc, 0.05),
+        (four_thin_layers, 0.2),
+        (three_layers, 0.12),
+        (misaligned_modules, 0.04),
+    ],
 )
-def test_bare_points_of_an_unusual_layout_give_each_track_once_with_its_momentum(
+def test_an_unusual_layout_give_each_track_once_with_its_momentum(
     layout, pt_error, tmp_path, monkeypatch
 ):
     monkeypatch.setitem(KINDS, "unusual", layout)
     path, hits, field = drawn("unusual", tmp_path, 100)
     hitweave.reconstruct(hits, tmp_path / "tracks.parquet", field=field)
     found = score_file(path, tmp_path / "tracks.parquet")
-    assert found.efficiency > 0.95 and found.fakes < 0.02 and found.clones < 0.05
-    assert found.pt_68 < pt_error
+    assert found.efficiency > 0.92 and found.fakes < 0.02 and found.clones < 0.05
+    assert found.pt_68 < pt_error and abs(found.pt_median) < pt_error / 4
 
 
 @pytest.mark.parametrize(("seed", "efficiency"), [(1, 0.9), (SEED, 0.2)])

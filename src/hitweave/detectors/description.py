@@ -245,6 +245,7 @@ class Measurements(Settings):
     point_resolution: PositiveFloat = 0.1
     strip_resolution: PositiveFloat = 0.1
     wire_resolution: PositiveFloat = 0.1
+    alignment_error: NonNegativeFloat = 0.0  # mm, added in quadrature to those of points and strips
     time_resolution: PositiveFloat | None = None  # ns; without it, a time with no error is unused
     sensor_radiation_lengths: NonNegativeFloat = 0.0
     wire_radiation_lengths: NonNegativeFloat = 0.0

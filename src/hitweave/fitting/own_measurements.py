@@ -58,6 +58,9 @@ def complete(measurements: Array, hits: Collection, detector: Detector, frame: A
         (in_region["sigma_v"] > 0) & np.isnan(own("sigma_u")), in_region["sigma_v"], sigma_u
     )
     sigma_v = own("sigma_v", np.where(on_layer, measurements["sigma_v"], usual_v))
+    if defaults.alignment_error:
+        misplaced = np.where(on_wire | on_layer, 0.0, defaults.alignment_error)
+        sigma_u, sigma_v = np.hypot(sigma_u, misplaced), np.hypot(sigma_v, misplaced)
     # Where layers are described, a bare point that lies on none of them is noise.
     is_noise = ~on_layer & np.isnan(own("sigma_u")) & (len(detector.layers) > 0)
     material = np.where(on_wire, defaults.wire_radiation_lengths, in_region["material"])

@@ -32,5 +32,6 @@ def luminous_region(tracks: Found, detector: Detector) -> Source:
         length = max(length, _SHORTEST)
     if width > WIDEST_SOURCE:
         centre[:] = 0
-    (x, y, z), spread = centre.round(3).tolist(), np.round([width, width, length], 3)
-    return Source(centre=(x, y, z), spread=spread.tolist())
+    back = medium.frame.T if medium.field else np.eye(3)  # from the source's own frame
+    (x, y, z), spread = (back @ centre).round(3).tolist(), abs(back) @ [width, width, length]
+    return Source(centre=(x, y, z), spread=spread.round(3).tolist())

@@ -1,7 +1,5 @@
 """Learn a detector from its hits alone: find the sure tracks, and make them likeliest."""
 
-import math
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
@@ -11,18 +9,21 @@ import numpy as np
 
 from hitweave.calibration.survey.luminous_region import luminous_region
 from hitweave.calibration.survey.survey import survey
+from hitweave.calibration.survey.tuning import redescribed, tuned, unknowns, with_measurements
 from hitweave.detectors.description import Layer, Region
-from hitweave.detectors.detector import Detector, build_detector
+from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.events import Events
 from hitweave.events.hit_kinds import bare_points
 from hitweave.events.sample import first_events
-from hitweave.events.schema import STRIP, WIRE
+from hitweave.events.schema import WIRE
 from hitweave.finding.finder import Found
 from hitweave.finding.weave.general.finder import GeneralWeave
 
 NAME = "surveyed"
 _SAMPLE_HITS, _TUNING_HITS, _GUESSING_HITS = 60_000, 20_000, 4000
+_AXIS_HITS = 600  # that decide the field's axis
+_CLEARLY_BETTER, _BY_CHANCE = 1.2, 150.0  # a ratio of total scores, and what a few tracks may add
 _SURE = 12.0  # the score of a track to learn from
 _FEWEST_TRACKS, _MOST_TUNING_TRACKS = 5, 600
 _FIRST_ROUNDS, _ENOUGH = slice(2), 0.08  # which serve if they put this share of the hits on tracks
@@ -30,56 +31,69 @@ _NARROW = 1.0  # mm, and show a source that lies well within their windows
 # A point's errors at first, in mm and per mm from the axis: outer sensors are coarser.
 _FIRST_ERRORS, _FIRST_ERRORS_PER_RADIUS = np.array([0.04, 0.04]), np.array([1e-4, 2.5e-3])
 _FIRST_RADII = (0.0, 50.0, 100.0, 200.0, 400.0, 800.0, 1e5)
-# For thin sensors and soft tracks, and for a gas, where the usual guess makes too few tracks sure.
-_OTHER_GUESSES = (
-    {"sensor_radiation_lengths": 2e-3},
-    {"sensor_radiation_lengths": 4e-4, "point_resolution": 1.0},
-)
 _FAR = 1e5  # mm
+_BARRELS = (Region(radius=(0.0, _FAR), z=(-_FAR, _FAR), shape="barrel"),)
+# Where the usual guess makes too few tracks sure: for thin sensors, a gas, and three layers, which
+# never give a high score. Each has a least score, and a least share of the hits on tracks.
+_OTHER_GUESSES: tuple[tuple[dict[str, Any], float, float], ...] = (
+    ({"sensor_radiation_lengths": 2e-3}, _SURE, 0.0),
+    ({"sensor_radiation_lengths": 4e-4, "point_resolution": 1.0}, _SURE, 0.0),
+    ({"sensor_radiation_lengths": 0.01, "point_resolution": 0.04, "regions": _BARRELS}, 4.0, 0.3),
+)
 _MOST_MATERIAL, _COARSER = 3.0, 3.0  # times the median layer's; times the resolution along v
 _THICKEST = 0.05  # a disc's half depth over its width, beyond which it is several unlike ones
 _MARGIN, _RELATIVE_MARGIN = 0.5, 0.2  # mm, and per mm of a layer's extent, that its region adds
-# What may be tuned: the factor of one step, and the least and greatest value.
-_RANGES = {
-    "sensor_radiation_lengths": (2.0, 1e-4, 0.2),
-    "wire_radiation_lengths": (4.0, 1e-5, 0.02),
-    "point_resolution": (1.6, 1e-3, 5.0),
-    "strip_resolution": (1.6, 1e-3, 5.0),
-    "wire_resolution": (1.4, 0.01, 2.0),
-    "time_resolution": (2.0, 0.005, 50.0),
-}
-_WORTH_A_STEP = 2.0  # in the sum of the tracks' scores
 
 
 def survey_tracks(events: Events, detector: Detector) -> Detector | None:
     """None if the hits hold too few sure tracks. `detector` gives the field."""
     (events,) = first_events([events], _SAMPLE_HITS)
     are_bare = len(bare_points(events.hits)) == len(events.hits)
-    rough = _with_measurements(detector, regions=_first_regions()) if are_bare else detector
-    tracks = _sure_tracks(events, rough)
+    detector = _with_field_axis(events, detector)
+    has_rings = are_bare and not detector.field[:2].any()
+    rough = with_measurements(detector, regions=_first_regions()) if has_rings else detector
+    tracks, sure = _sure_tracks(events, rough, _SURE), _SURE
     if len(tracks.track_id) < _FEWEST_TRACKS:
         if (other := _other_guess(events, detector)) is None:
             return None
-        detector, tracks = other, _sure_tracks(events, other)
+        detector, sure = other
+        tracks = _sure_tracks(events, detector, sure)
     detector = _learned(detector, events, tracks, are_bare)
     if are_bare and not detector.description.measurements.regions:
         # With errors that suit them, more tracks are sure, and more of each.
-        detector = _learned(detector, events, _sure_tracks(events, detector), are_bare)
+        detector = _learned(detector, events, _sure_tracks(events, detector, sure), are_bare)
     return detector
 
 
-def _other_guess(events: Events, detector: Detector) -> Detector | None:
-    """The one that makes most tracks sure in the first events, if those are enough."""
-    (events,), unknown = first_events([events], _GUESSING_HITS), set(_unknowns(events))
-    trials = [_with_measurements(detector, **one) for one in _OTHER_GUESSES if unknown >= set(one)]
-    counts = [len(_sure_tracks(events, trial).track_id) for trial in trials]
-    return trials[np.argmax(counts)] if max(counts, default=0) >= _FEWEST_TRACKS else None
+def _with_field_axis(events: Events, detector: Detector) -> Detector:
+    """Turn the field to x or y, if that gives clearly better tracks in the first events."""
+    (events,), tesla = first_events([events], _AXIS_HITS), detector.description.field[2]
+    if not tesla or detector.calibration.chamber or len(events.hits) > _TUNING_HITS:
+        return detector
+    trials = [redescribed(detector, field=tuple((tesla * np.eye(3)[k]).tolist())) for k in range(2)]
+    scores = [
+        sum(own.scores.sum() for own in GeneralWeave(one, least_score=_SURE).tracks(events, one))
+        for one in (*trials, detector)
+    ]
+    best = int(np.argmax(scores[:2]))
+    return trials[best] if scores[best] > _CLEARLY_BETTER * scores[2] + _BY_CHANCE else detector
+
+
+def _other_guess(events: Events, detector: Detector) -> tuple[Detector, float] | None:
+    """The first that puts enough hits of the first events on tracks, and their least score."""
+    (events,), unknown = first_events([events], _GUESSING_HITS), {*unknowns(events), "regions"}
+    for settings, sure, share in _OTHER_GUESSES:
+        trial = with_measurements(detector, **{k: settings[k] for k in unknown & set(settings)})
+        tracks = GeneralWeave(trial, least_score=sure).find(events, trial)
+        if len(tracks.track_id) >= _FEWEST_TRACKS and len(tracks.steps) > share * len(events.hits):
+            return trial, sure
+    return None
 
 
 def _learned(detector: Detector, events: Events, tracks: Found, are_bare: bool) -> Detector:
     if len(tracks.track_id) < _FEWEST_TRACKS:
         return detector
-    detector = _with(detector, name=NAME, source=luminous_region(tracks, detector))
+    detector = redescribed(detector, name=NAME, source=luminous_region(tracks, detector))
     if are_bare:
         with suppress(InputError):  # the points lie on no simple surfaces, or tracks are few
             return _with_surfaces(detector, events, tracks)
@@ -87,10 +101,8 @@ def _learned(detector: Detector, events: Events, tracks: Found, are_bare: bool) 
     events = events.slice(0, int(np.searchsorted(tracks.offsets, _MOST_TUNING_TRACKS)))
     if detector.calibration.chamber:  # its wires have been learned, and would only cost time
         events = replace(events, hits=events.hits.take(np.flatnonzero(events.hits["kind"] != WIRE)))
-        tracks = _sure_tracks(events, detector)
-    for name in _unknowns(events):
-        detector = _tuned(detector, name, events, tracks)
-    return detector
+        tracks = _sure_tracks(events, detector, _SURE)
+    return tuned(detector, events, tracks)
 
 
 def _first_regions() -> tuple[Region, ...]:
@@ -98,17 +110,17 @@ def _first_regions() -> tuple[Region, ...]:
         Region(
             radius=(inner, outer),
             z=(-_FAR, _FAR),
-            resolution=(_FIRST_ERRORS + _FIRST_ERRORS_PER_RADIUS * 1.4 * inner).tolist(),
+            resolution=(_FIRST_ERRORS + _FIRST_ERRORS_PER_RADIUS * 1.4 * inner).round(3).tolist(),
         )
         for inner, outer in pairwise(_FIRST_RADII)
     )
 
 
-def _sure_tracks(events: Events, detector: Detector) -> Found:
-    tracks = GeneralWeave(detector, _FIRST_ROUNDS, _SURE).find(events, detector)
+def _sure_tracks(events: Events, detector: Detector, sure: float) -> Found:
+    tracks = GeneralWeave(detector, _FIRST_ROUNDS, sure).find(events, detector)
     is_enough = len(tracks.steps) > _ENOUGH * len(events.hits)
     if not (is_enough and luminous_region(tracks, detector).spread[0] < _NARROW):
-        return GeneralWeave(detector, least_score=_SURE).find(events, detector)
+        return GeneralWeave(detector, least_score=sure).find(events, detector)
     return tracks
 
 
@@ -124,8 +136,8 @@ def _with_surfaces(detector: Detector, events: Events, tracks: Found) -> Detecto
     # The first region that holds a hit counts, and a barrel's may reach into the discs.
     regions = [region for layer in layers if (region := _region_of(layer))]
     regions.sort(key=lambda region: region.shape != "disc")
-    return _with_measurements(
-        _with(detector, field_profile=found.field_profile),
+    return with_measurements(
+        redescribed(detector, field_profile=found.field_profile),
         regions=(*regions, *_first_regions()),  # for surfaces that the sure tracks missed
         point_resolution=float(np.median([max(layer.resolution) for layer in found.layers])),
         sensor_radiation_lengths=material,
@@ -136,8 +148,8 @@ def _plausible(layer: Layer, usual_material: float) -> Layer:
     """A surface of unlike sensors fits no one resolution, and the fit then blames its material."""
     if layer.radiation_lengths <= _MOST_MATERIAL * usual_material:
         return layer
-    resolution = (layer.resolution[0], _COARSER * layer.resolution[1])
-    material = _MOST_MATERIAL * usual_material
+    resolution = (layer.resolution[0], round(_COARSER * layer.resolution[1], 5))
+    material = round(_MOST_MATERIAL * usual_material, 6)
     return layer.model_copy(update={"resolution": resolution, "radiation_lengths": material})
 
 
@@ -163,49 +175,3 @@ def _region_of(layer: Layer) -> Region | None:
             response["resolution"] = (max(layer.resolution),) * 2  # its axes are x and y
             return Region(radius=(0.0, _FAR), z=around(z), shape="disc", **response)
     return None
-
-
-def _unknowns(events: Events) -> Iterator[str]:
-    """The settings that some of these hits need."""
-    columns, absent = events.hits.columns, np.full(len(events.hits), np.nan)
-    on_strip, on_wire = (columns.get("kind", absent) == kind for kind in (STRIP, WIRE))
-    no_error = np.isnan(columns.get("sigma_u", absent))
-    timed = np.isfinite(columns.get("time", absent)) & np.isnan(columns.get("sigma_t", absent))
-    needed = {
-        "point_resolution": no_error & ~on_strip & ~on_wire,
-        "strip_resolution": no_error & on_strip,
-        "wire_resolution": no_error & on_wire,
-        "sensor_radiation_lengths": ~on_wire,
-        "wire_radiation_lengths": on_wire,
-        "time_resolution": timed & ~on_wire,
-    }
-    return (name for name, hits in needed.items() if hits.any())
-
-
-def _tuned(detector: Detector, name: str, events: Events, tracks: Found) -> Detector:
-    """Climb to the value with which these tracks, followed anew, have the highest score."""
-
-    def score(value: float) -> float:
-        trial = _with_measurements(detector, **{name: value})
-        return GeneralWeave(trial).total_score(events, trial, tracks)
-
-    factor, least, most = _RANGES[name]
-    start = value = getattr(detector.description.measurements, name) or math.sqrt(least * most)
-    best = score(value)
-    for step in (factor, 1 / factor):
-        while least <= value * step <= most and (new := score(value * step)) > best + _WORTH_A_STEP:
-            value, best = value * step, new
-        if value != start:
-            break
-    return _with_measurements(detector, **{name: float(f"{value:.3g}")})
-
-
-def _with_measurements(detector: Detector, **changes: Any) -> Detector:
-    return _with(
-        detector, measurements=detector.description.measurements.model_copy(update=changes)
-    )
-
-
-def _with(detector: Detector, **changes: Any) -> Detector:
-    description = detector.description.model_copy(update=changes)
-    return replace(build_detector(description), calibration=detector.calibration)

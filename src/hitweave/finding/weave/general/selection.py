@@ -15,6 +15,7 @@ LEAST_SCORE = 2.0
 _MOST_SHARED, _FEWEST_HITS = 0.45, 3
 _SIDE_BY_SIDE = 0.02  # radians
 _MANY_TRACKS, _MANY_HITS = 5, 0.2  # chance does not give so many, with this share of all hits
+_MOST_HITS = 0.5
 _DOUBT_AMONG_MANY = 4.0  # as in a jet whose clusters merge
 _MUCH_LONGER, _MOST_BESIDE = 3.0, 0.7  # a ratio of hits; the share that are next to that track's
 _ENOUGH_WIRES = 50
@@ -94,4 +95,10 @@ def added_doubt(tracks: Candidates, hits: Array) -> float:
     sure, expected = np.count_nonzero(tracks.scores > _BEYOND_DOUBT), expected_tracks(hits)
     doubt = _DOUBT * max(math.log(_FEW * expected / (sure + 0.1)), 0.0)
     are_many = len(tracks.scores) >= _MANY_TRACKS and len(tracks.steps) > _MANY_HITS * len(hits)
+    if are_many and len(tracks.steps) > _MOST_HITS * len(hits) and _are_short(tracks):
+        return 0.0  # three layers never put a track beyond doubt
     return min(doubt, _DOUBT_AMONG_MANY) if are_many else doubt
+
+
+def _are_short(tracks: Candidates) -> bool:
+    return bool(np.median(np.diff(tracks.offsets)) == _FEWEST_HITS)
