@@ -22,7 +22,10 @@ SAMPLES = {
 def test_plain_python_finds_the_compiled_kernels_tracks(tmp_path, detector):
     events, out = tmp_path / "events.parquet", tmp_path / "tracks.parquet"
     hitweave.simulate(events, detector=detector, events=1, seed=1, **SAMPLES[detector])
-    options = {"flow_inputs": "chain"} if detector == "cld" else {}
+    # A calibration that is named is not checked first, which would double the work.
+    options = {"cld": {"flow_inputs": "chain"}, "belle2": {"calibration": "nominal"}}.get(
+        detector, {}
+    )
     code = f"import hitweave; hitweave.reconstruct({str(events)!r}, {str(out)!r}, **{options})"
     command = [sys.executable, "-c", code]
     done = subprocess.run(
