@@ -96,6 +96,14 @@ def test_decay_products_name_each_other_and_have_their_parents_mass(found):
         assert len(own) > 20 and np.quantile(np.abs(own - wanted), 0.68) < 0.004
 
 
+def test_photons_have_their_true_energy(found):
+    ours, targets = found.flow["candidates"], found.flow["targets"]
+    row, target = match_particles(ours, targets)
+    both = (ours["pdg"][row] == 22) & (targets["pdg"][target] == 22) & (ours["energy"][row] > 0.5)
+    response = (ours["energy"][row] / targets["energy"][target])[both]
+    assert np.median(response) == pytest.approx(1, abs=0.02)
+
+
 def test_the_electron_fit_brings_electrons_nearer_to_their_targets(found):
     def error(events):
         ours, targets = events.flow["candidates"], events.flow["targets"]

@@ -98,8 +98,7 @@ def test_a_hadron_takes_the_excess_of_its_own_jet_and_event():
     found = Collection(np.array([0, 4, 5]), columns | {"pt": energy, "energy": energy})
     found = balanced(found.with_columns(eta=eta[seed]), nodes, np.array([7.0, 10, 10, 2, 10, 10]))
     track, photon, hadron, opposite, other = found["pt"] - 10
-    assert track == other == 0 and abs(opposite) < 1e-3
-    assert 0 < 10 * photon < hadron and 1.4 < photon + hadron <= 2
+    assert track == other == photon == opposite == 0 and 1.4 < hadron <= 2
 
 
 def test_the_untracked_energy_is_what_the_charged_candidates_leave_of_the_targets():
