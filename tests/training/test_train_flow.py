@@ -11,7 +11,7 @@ from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.flow.encoding import encode_set
 from hitweave.flow.learned.nodes import nodes_of
-from hitweave.models.folder import read_card
+from hitweave.models.folder import load_model, read_card
 from hitweave.pipeline.simulated import completed
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.flow.check import holding_out
@@ -26,7 +26,8 @@ def test_fine_tuning_on_mlpf_data_gives_a_model_for_that_representation_alone(tm
     hitweave.convert(events, data, format="tfds")
     folder = hitweave.train("flow-set", tmp_path / "m", steps=10, data=data, start_from="flow")
     entry = read_card(folder).networks["flow"]
-    (run,) = entry.training
+    *earlier, run = entry.training
+    assert tuple(earlier) == load_model("flow").card.networks["flow"].training
     assert run.steps == 10 and "--from flow" in run.command
     assert entry.figures["reconstructed from objects: efficiency"] > 0.7
 

@@ -51,7 +51,7 @@ class Checkpoint:
     ) -> None:
         self.task, self.detector, self.out, self.run = task, detector, out, run
         self.folder, self.inputs = out / CHECKPOINT, inputs
-        self.history: dict[str, tuple[Training, ...]] = dict.fromkeys(task.networks, ())
+        self.history = dict.fromkeys(task.networks, task.earlier_runs)
         self.moved = False  # whether the weights come from another detector
         if present := model_in(out):
             if present.card.kind != task.kind:

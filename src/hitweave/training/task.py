@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from hitweave.events.collection import Array
-from hitweave.models.card import Features, Network
+from hitweave.models.card import Features, Network, Training
 from hitweave.models.folder import Model
 from hitweave.training.check import USUAL, Limits, Outcome
 
@@ -31,6 +31,7 @@ class Task(ABC):
         str, tuple[Network, bytes]
     ] = {}  # another model's networks, to copy as they are
     related: tuple[str, ...] = ()  # other kinds of model that it may start from
+    earlier_runs: tuple[Training, ...] = ()  # that trained the weights which the task itself loaded
     learning_rate: float = 4e-3
     optimiser: str = "muon"  # or "adam" or "adamw", as torch sets them up
     parts: int = 1  # the batches whose gradients make one step, where memory cannot hold them all

@@ -73,8 +73,7 @@ class FlowTask(Task):
         network.load_state_dict(trunk.state_dict(), strict=False)
         if isinstance(network, FlowSet) and not has_decoder:
             network.silence_spares()
-        self.learning_rate /= 3
-        self.least_steps = self.least_tuning_steps
+        self.earlier_runs = start.card.networks[NETWORK].training
 
     def batches(self, first_step: int) -> Iterator[Sample]:
         rng = np.random.default_rng([self.seed, first_step])
