@@ -12,9 +12,12 @@ import math
 import os
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from numba.core.errors import NumbaExperimentalFeatureWarning
 
 import hitweave
 
@@ -110,6 +113,8 @@ if __name__ == "__main__":
     action, *files = sys.argv[1:]
     if action == "save":
         gc.set_threshold(100_000)  # as in the command: compiling makes millions of objects
+        # It shows only while compiling, and only if one process has met both types of record.
+        warnings.simplefilter("error", NumbaExperimentalFeatureWarning)
         with tempfile.TemporaryDirectory() as scratch:
             Path(files[0]).write_text(json.dumps(measure(Path(scratch))))
     else:

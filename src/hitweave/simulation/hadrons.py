@@ -27,7 +27,8 @@ from hitweave.simulation.vectors import deflected, isotropic
 TRACED = np.dtype(
     [
         *(PARTICLES | PARENTS).items(),
-        *[(name, "f8") for name in ("mass", "time", "ispu")],
+        ("ispu", "f8"),  # not last, or Numba would pass this as a PARTICLE, with a warning
+        *[(name, "f8") for name in ("mass", "time")],
         *[(name, "i8") for name in ("parent", "status")],
     ],
     align=True,
