@@ -148,6 +148,32 @@ def test_hits_that_hold_no_tracks_give_none_and_say_so(kind, tmp_path):
     assert "no tracks that could be told from chance" in result.metadata["notes"][0]
 
 
+def scaled(hits, factor):
+    lengths = ("x", "y", "z", "sigma_u", "sigma_v", "half_length", "drift_distance")
+    return hits.assign(**{name: hits[name] * factor for name in lengths if name in hits})
+
+
+@pytest.mark.parametrize("kind", ["bare_points", "straws", "forward_planes", "chamber"])
+@pytest.mark.parametrize(("unit", "mm"), [("centimetres", 10), ("metres", 1000)])
+def test_lengths_in_another_unit_are_refused(kind, unit, mm, tmp_path):
+    _, hits, field = drawn(kind, tmp_path, 20)
+    with pytest.raises(hitweave.InputError, match=f"probably in {unit}"):
+        hitweave.reconstruct(scaled(hits, 1 / mm), field=field)
+
+
+def test_a_tracker_with_sensors_at_5_mm_is_not_taken_for_centimetres(tmp_path, monkeypatch):
+    def near_the_beam(rng):
+        radii = (5, 12, 25, 70, 120, 200, 300)
+        layers = [barrel(rng, radius, 500, (0.01, 0.01), 0.003) for radius in radii]
+        particles = sources.gun(rng, np.full(30, 10), (0.3, 3.0), 1.0)
+        return Layout(2.0, particles, Counted(silicon_layers=5), layers, passive=absorber(350, 600))
+
+    monkeypatch.setitem(KINDS, "near", near_the_beam)
+    path, hits, field = drawn("near", tmp_path, 30)
+    hitweave.reconstruct(hits, tmp_path / "tracks.parquet", field=field)
+    assert score_file(path, tmp_path / "tracks.parquet").efficiency > 0.95
+
+
 def test_times_give_a_track_its_direction_and_its_time(tmp_path):
     _, hits, field = drawn("cosmic_timed", tmp_path, 40)
     for sign in (1, -1):

@@ -1,6 +1,7 @@
 """Learn a detector from its hits, with no labels."""
 
 from hitweave.calibration.beam.survey import survey_beam
+from hitweave.calibration.survey.length_unit import refuse_tiny_cells, refuse_tiny_tracker
 from hitweave.calibration.survey.unlabelled import survey_tracks
 from hitweave.calibration.survey.wires import survey_wires
 from hitweave.detectors.detector import Detector
@@ -15,5 +16,7 @@ def learn(events: Events, detector: Detector) -> Detector:
     """
     if beam := survey_beam(events, detector):
         return beam
+    refuse_tiny_tracker(events, detector)
     detector = survey_wires(events, detector)
+    refuse_tiny_cells(events, detector)
     return survey_tracks(events, detector) or detector

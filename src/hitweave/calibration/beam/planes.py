@@ -65,13 +65,18 @@ def surround_a_beam_pipe(hits: Collection, axis: Array, only_if_round: bool) -> 
     widths = np.quantile(abs(places), 0.8, axis=0)
     if only_if_round and widths.max() > _ROUND * widths.min():
         return False
+    return empty_radius(places) < np.inf
+
+
+def empty_radius(places: Array) -> float:
+    """How near the nearest points come, if they surround an empty origin, or else infinity."""
     radius = np.hypot(*places.T)
     for reach in np.quantile(radius, _NEAREST):
         quadrants = np.bincount((places[radius <= reach] > 0) @ (1, 2), minlength=4)
         is_empty = np.count_nonzero(radius < reach / 2) < _IN_PIPE * quadrants.sum()
         if is_empty and quadrants.min() > _SURROUNDING:
-            return True
-    return False
+            return float(reach)
+    return np.inf
 
 
 def _own_normals(hits: Collection) -> Array:
