@@ -161,17 +161,19 @@ def test_lengths_in_another_unit_are_refused(kind, unit, mm, tmp_path):
         hitweave.reconstruct(scaled(hits, 1 / mm), field=field)
 
 
-def test_a_tracker_with_sensors_at_5_mm_is_not_taken_for_centimetres(tmp_path, monkeypatch):
-    def near_the_beam(rng):
-        radii = (5, 12, 25, 70, 120, 200, 300)
-        layers = [barrel(rng, radius, 500, (0.01, 0.01), 0.003) for radius in radii]
-        particles = sources.gun(rng, np.full(30, 10), (0.3, 3.0), 1.0)
-        return Layout(2.0, particles, Counted(silicon_layers=5), layers, passive=absorber(350, 600))
-
-    monkeypatch.setitem(KINDS, "near", near_the_beam)
-    path, hits, field = drawn("near", tmp_path, 30)
-    hitweave.reconstruct(hits, tmp_path / "tracks.parquet", field=field)
-    assert score_file(path, tmp_path / "tracks.parquet").efficiency > 0.95
+def test_sensors_at_5_mm_from_the_beam_pass_in_a_tracker_of_the_usual_size():
+    rng, n, pt, field = np.random.default_rng(SEED), 200, 1.0, 2.0
+    radius, bending = np.array([5, 12, 25, 70, 120, 200, 300]), pt / (0.3e-3 * field)  # mm
+    half_turn = np.arcsin(radius / (2 * bending))
+    place = radius * np.exp(1j * (rng.uniform(0, 2 * np.pi, (n, 1)) + half_turn))
+    z = rng.uniform(-1, 1, (n, 1)) * 2 * bending * half_turn
+    points = np.stack([place.real, place.imag, z], -1).reshape(-1, 3)
+    hits = pd.DataFrame(rng.normal(points, 0.01), columns=[*"xyz"])
+    hits = hits.assign(event_id=hits.index // 70, hit_id=hits.index)
+    tracks = hitweave.reconstruct(hits, field=field).to_pandas("tracks")
+    assert len(tracks) == n and tracks["pt"].median() == pytest.approx(pt, rel=0.02)
+    with pytest.raises(hitweave.InputError, match="at only 5 mm"):
+        hitweave.reconstruct(hits[hits.index % 7 < 5], field=field)
 
 
 def test_times_give_a_track_its_direction_and_its_time(tmp_path):
