@@ -13,7 +13,7 @@ from time import process_time
 
 import numpy as np
 
-from hitweave.detectors.detector import load_detector
+from hitweave.detectors.detector import Detector, load_detector
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.models.folder import open_session
@@ -46,6 +46,14 @@ def overlaid(events: Events, elements: int) -> Events:
     return replace(events.slice(0, 1), flow=flow)
 
 
+def at_high_energy(detector: Detector) -> Detector:
+    """Overlaid events hold more energy than its collider allows."""
+    description = detector.description
+    calorimeter = description.calorimeter.model_copy(update={"collision_energy": 14_000.0})
+    changed = description.model_copy(update={"calorimeter": calorimeter})
+    return replace(detector, description=changed)
+
+
 if __name__ == "__main__":
     session = open_session(Path(sys.argv[1]).read_bytes())
     inputs = {given.name: np.ones(given.shape, np.float32) for given in session.get_inputs()}
@@ -56,7 +64,7 @@ if __name__ == "__main__":
     sizes = events.hits.counts + events.flow["cells"].counts
     typical = int(np.abs(sizes - PEER_ELEMENTS).argmin())
     for model in ("flow", "flow-set"):
-        flow = FlowReconstruction(cld, model)
+        flow = FlowReconstruction(at_high_energy(cld), model)
         for elements in (1000, PEER_ELEMENTS, 16_000):
             ours = milliseconds(partial(flow, overlaid(events, elements)))
             ratio = f", {peer / ours:.1f} times as fast" if elements == PEER_ELEMENTS else ""
