@@ -15,6 +15,12 @@ def is_line(hits: Collection) -> Array:
     return (hits["kind"] == STRIP) | (hits["kind"] == WIRE)
 
 
+def is_wire(hits: Collection) -> Array:
+    if "kind" not in hits:
+        return np.zeros(len(hits), bool)
+    return np.asarray(hits["kind"] == WIRE)
+
+
 def require_points(events: Events, task: str, advice: str = "") -> None:
     """For a stage that would take the middle of a strip or a wire for a point."""
     if (lines := is_line(events.hits)).any():

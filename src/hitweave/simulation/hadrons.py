@@ -27,7 +27,7 @@ from hitweave.simulation.vectors import deflected, isotropic
 TRACED = np.dtype(
     [
         *(PARTICLES | PARENTS).items(),
-        ("ispu", "f8"),  # not last, or Numba would pass this as a PARTICLE, with a warning
+        ("ispu", "f8"),  # before `mass`, or Numba would pass this as a PARTICLE, with a warning
         *[(name, "f8") for name in ("mass", "time")],
         *[(name, "i8") for name in ("parent", "status")],
     ],

@@ -25,9 +25,8 @@ from hitweave.detectors.detector import Detector, build_detector
 from hitweave.errors import InputError
 from hitweave.events.collection import Array
 from hitweave.events.events import Events
-from hitweave.events.hit_kinds import is_line
+from hitweave.events.hit_kinds import is_line, is_wire
 from hitweave.events.order import measured_order
-from hitweave.events.schema import WIRE
 from hitweave.finding.stack.geometry import stack_of
 from hitweave.formats.points import layers_of
 from hitweave.physics.angles import unit
@@ -51,7 +50,7 @@ def survey_beam(events: Events, detector: Detector) -> Detector | None:
     Planes whose hits hold no tracks at all are refused.
     """
     hits = events.hits
-    if ("kind" in hits and (hits["kind"] == WIRE).any()) or not (found := find_planes(hits)):
+    if is_wire(hits).any() or not (found := find_planes(hits)):
         return None
     layers, axis = found
     tesla = float(detector.nominal_field[2])

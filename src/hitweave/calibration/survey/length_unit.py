@@ -9,7 +9,7 @@ from hitweave.calibration.beam.planes import empty_radius
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.events import Events
-from hitweave.events.schema import POINT, WIRE
+from hitweave.events.hit_kinds import is_wire
 
 # ATLAS's first pixels were 50 mm from the beam. Only a few vertex detectors come within 6 mm, and
 # a tracker around one of those is larger than any that is given in centimetres.
@@ -24,11 +24,12 @@ def refuse_tiny_tracker(events: Events, detector: Detector) -> None:
         return
     if 0 < (size := np.ptp(points, axis=0).max()) < _SMALLEST_TRACKER:
         raise _refusal(f"All hits lie within {size:.2g} mm of each other", "metres")
-    on_wire = events.hits.columns.get("kind", np.full(len(points), POINT)) == WIRE
+    if not len(on_sensors := points[~is_wire(events.hits)]):
+        return
     for across in ([0, 1], [1, 2], [0, 2]):
-        if on_wire.all() or np.hypot(*points[:, across].T).max() > _LARGEST_IN_CM:
+        if np.hypot(*points[:, across].T).max() > _LARGEST_IN_CM:
             continue
-        radius = empty_radius(np.unique(points[~on_wire][:, across], axis=0))
+        radius = empty_radius(np.unique(on_sensors[:, across], axis=0))
         if radius < _NEAREST_SENSOR:
             raise _refusal(f"Hits surround the beam at only {radius:.2g} mm", "centimetres")
 

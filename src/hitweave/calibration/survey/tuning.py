@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from hitweave.detectors.detector import Detector, build_detector
-from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
+from hitweave.events.hit_kinds import is_wire
 from hitweave.events.schema import STRIP, WIRE
 from hitweave.finding.finder import Found
 from hitweave.finding.weave.general.finder import GeneralWeave
@@ -77,7 +77,7 @@ def _tuned(detector: Detector, name: str, events: Events, tracks: Found) -> Dete
 def _with_alignment_error(detector: Detector, events: Events, tracks: Found) -> Detector:
     """Hits' own errors leave out those of their sensors' places, which would pass for material."""
     hits, total = events.hits, partial(_total_score, events, tracks)
-    if "sigma_u" not in hits or np.isnan(hits["sigma_u"][_on_sensors(hits)]).all():
+    if "sigma_u" not in hits or np.isnan(hits["sigma_u"][~is_wire(hits)]).all():
         return detector
     best, aligned = detector, total(detector)
     least = aligned + _WORTH_A_TRACK * tracks.offsets[len(events)]
@@ -88,10 +88,6 @@ def _with_alignment_error(detector: Detector, events: Events, tracks: Found) -> 
         if (score := total(trial)) > least:
             best, least = trial, score
     return best
-
-
-def _on_sensors(hits: Collection) -> Array:
-    return np.asarray(hits.columns.get("kind", np.zeros(len(hits))) != WIRE)
 
 
 def _total_score(events: Events, tracks: Found, detector: Detector) -> float:

@@ -14,9 +14,8 @@ from hitweave.detectors.description import Layer, Region
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
 from hitweave.events.events import Events
-from hitweave.events.hit_kinds import bare_points
+from hitweave.events.hit_kinds import bare_points, is_wire
 from hitweave.events.sample import first_events
-from hitweave.events.schema import WIRE
 from hitweave.finding.finder import Found
 from hitweave.finding.weave.general.finder import GeneralWeave
 
@@ -100,7 +99,7 @@ def _learned(detector: Detector, events: Events, tracks: Found, are_bare: bool) 
     (events,) = first_events([events], _TUNING_HITS)
     events = events.slice(0, int(np.searchsorted(tracks.offsets, _MOST_TUNING_TRACKS)))
     if detector.calibration.chamber:  # its wires have been learned, and would only cost time
-        events = replace(events, hits=events.hits.take(np.flatnonzero(events.hits["kind"] != WIRE)))
+        events = replace(events, hits=events.hits.take(np.flatnonzero(~is_wire(events.hits))))
         tracks = _sure_tracks(events, detector, _SURE)
     return tuned(detector, events, tracks)
 

@@ -8,7 +8,7 @@ from hitweave.calibration.chamber import Wires, learn_chamber
 from hitweave.detectors.detector import Detector, build_detector
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
-from hitweave.events.schema import WIRE
+from hitweave.events.hit_kinds import is_wire
 from hitweave.finding.weave.wire_seeds.finder import SIGNALS
 from hitweave.finding.weave.wire_seeds.first_guess import first_guess
 from hitweave.fitting.measurements import measurements_of
@@ -20,11 +20,10 @@ _CLEARLY_BETTER = 1.05  # the ratio of scores for which the field is turned away
 
 def survey_wires(events: Events, detector: Detector) -> Detector:
     """`detector` itself if there are no wires, or if it has a chamber already."""
-    hits = events.hits
-    if "kind" not in hits or detector.calibration.chamber or not (hits["kind"] == WIRE).any():
+    on_wire = is_wire(events.hits)
+    if detector.calibration.chamber or not on_wire.any():
         return detector
-    on_wire = hits["kind"] == WIRE
-    sample = hits.take(np.flatnonzero(on_wire))
+    sample = events.hits.take(np.flatnonzero(on_wire))
     sample = replace(sample, offsets=np.unique(sample.offsets)[: _SAMPLE_EVENTS + 1])
     wires_only = bool(on_wire.all())
     # Planar tubes in a magnet may have it along any axis. Sensors would show that far better.

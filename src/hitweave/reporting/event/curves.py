@@ -68,21 +68,13 @@ def arcs_apart(starts: Array, hits: Array, z: Array, field: float, arcs: Array) 
             here, path = advance(here, turn, field), path + turn
 
 
-@inline
-def _are_equal(one: Array, other: Array) -> bool:
-    same = True
-    for k in range(len(one)):
-        same &= one[k] == other[k]
-    return same
-
-
 @kernel
 def lengths_to(starts: Array, guesses: Array, targets: Array, medium: Medium) -> Array:
     """The length from each start to its closest approach to a target, near a guess at it."""
     lengths, scratch = guesses.copy(), np.zeros(3, TRANSPORT)
     for i in range(len(starts)):
         # A track's hits follow each other, so one flight serves them all.
-        if i == 0 or not _are_equal(starts[i], starts[i - 1]):
+        if i == 0 or not np.array_equal(starts[i], starts[i - 1]):
             near, done = helix_of(starts[i]), 0.0
         near, done = advance_by(near, guesses[i] - done, medium, scratch), guesses[i]
         rest = propagate_to(near, targets[i], -1, medium, scratch)[1]
