@@ -17,6 +17,7 @@ from hitweave.evaluation.tallies import Rate, Tally
 from hitweave.evaluation.vertices import VertexFigures
 from hitweave.events.events import Events
 from hitweave.events.flow import CLASS_NAMES, MOMENTUM
+from hitweave.events.tracked import as_tracked
 
 SIDES = ("candidates", "reference")
 
@@ -101,7 +102,7 @@ class FlowTally(Tally):
         for name in names:
             side = self.sides[name]
             side.events += len(events)
-            side.particles.add(flow[name], flow["targets"])
+            side.particles.add(as_tracked(flow, name)[0], flow["targets"])
             side.sums.add(flow[name], flow)
 
     def evaluation(self, detector: object = None) -> FlowEvaluation:

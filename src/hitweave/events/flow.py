@@ -39,6 +39,8 @@ CLUSTERS = _ids("cluster_id") | _floats(
 # `pdg` is signed, as in -211 or -11. `cluster_id` is the candidate's leading cluster; after
 # reconstruction, each cluster's `candidate` is the row of its own within the event.
 CANDIDATES = {"pdg": np.int64, "charge": np.int8, **MOMENTUM, **_ids("track_id", "cluster_id")}
+# Two for each converted photon, whose row within the event is their `candidate`.
+CONVERSION_ELECTRONS = "conversion_electrons"
 # `pdg` is the class, unsigned. `jet` is a row of the event's `target_jets`. `ispu` is 1 or 0.
 TARGETS = {
     **_ids("particle_number", "pdg"),
@@ -53,6 +55,7 @@ STORED = {
     "helices": HELICES,
     "clusters": CLUSTERS,
     "candidates": CANDIDATES,
+    CONVERSION_ELECTRONS: CANDIDATES | _ids("candidate"),
     "jets": MOMENTUM,
     "met": MOMENTUM,
     "reference": CANDIDATES,  # Pandora's particles, or in our simulation those of `flow-rules`
@@ -61,6 +64,7 @@ STORED = {
     "gen_jets": MOMENTUM,
     "gen_met": _floats("pt"),
 }
+RECONSTRUCTED = ("candidates", CONVERSION_ELECTRONS, "jets", "met")
 SINGLE = ("met", "gen_met")  # one row an event
 
 # The truth that targets are made from, which is not stored. `particle`, `parent` and `child` are

@@ -3,12 +3,13 @@
 import numpy as np
 
 from hitweave.events.events import Events
+from hitweave.events.flow import RECONSTRUCTED
 from hitweave.formats.collections import is_result
 
 
 def unreconstructed(events: Events) -> Events:
     """What was measured, the truth, and what came from the experiment's own software."""
-    flow = {k: rows for k, rows in events.flow.items() if k not in ("candidates", "jets", "met")}
+    flow = {k: rows for k, rows in events.flow.items() if k not in RECONSTRUCTED}
     flow = {k: rows for k, rows in flow.items() if not is_result(k)}
     if _has_our_objects(events):
         ours = ("helices", "clusters") if len(events.hits) else ("clusters",)  # as in `FlowInputs`

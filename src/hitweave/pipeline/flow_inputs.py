@@ -6,12 +6,13 @@ import numpy as np
 
 from hitweave.detectors.detector import Detector
 from hitweave.events.events import Events
+from hitweave.events.flow import RECONSTRUCTED
 from hitweave.flow.clustering import CHAIN, Style, with_clusters
 from hitweave.flow.helices import helices_of
 from hitweave.flow.track_quality import omega_error
 from hitweave.pipeline.reconstruct import Reconstruction
 
-_FOREIGN = ("helices", "clusters", "track_links", "candidates", "jets", "met")
+_FOREIGN = ("helices", "clusters", "track_links", *RECONSTRUCTED)
 
 
 class FlowInputs:

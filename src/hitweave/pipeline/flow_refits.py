@@ -9,9 +9,9 @@ from hitweave.events.collection import Collection
 from hitweave.events.events import Events
 from hitweave.events.indexing import pick
 from hitweave.fitting.extrapolate import track_states
+from hitweave.flow.conversions import with_converted_photons
 from hitweave.flow.decay_products import with_parents
 from hitweave.flow.helices import helices_of
-from hitweave.flow.kinematics import on_mass_shell
 from hitweave.formats.rows import find_rows
 from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.vertexing.decays import find_decays
@@ -34,7 +34,7 @@ class Refits:
         states = track_states(tracks, detector)
         decays = find_decays(tracks, states, find_primaries(events, states, detector), detector)
         candidates = with_parents(self._with_electron_fits(events), decays, tracks)
-        return events.with_flow(candidates=on_mass_shell(candidates))
+        return events.with_flow(**with_converted_photons({**events.flow, "candidates": candidates}))
 
     def _with_electron_fits(self, events: Events) -> Collection:
         candidates, hits = events.flow["candidates"], events.hits

@@ -8,6 +8,7 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.indexing import pick, rows_at
 from hitweave.events.schema import FITTED, WIRE
+from hitweave.events.tracked import as_tracked
 from hitweave.events.vectors import vectors_of
 from hitweave.formats.collections import list_name
 from hitweave.formats.edm4hep import datatypes
@@ -192,7 +193,9 @@ def _calorimeter(flow: Mapping[str, Collection]) -> dict[str, Objects]:
 
 def _candidates(flow: Mapping[str, Collection], tracks: Collection) -> Objects:
     found = flow["candidates"]
-    lists = {"tracks": _one_each(_TRACKS, tracks, _rows_named(found, "track_id", tracks))}
+    tracked, row = as_tracked(flow)
+    held = _rows_named(tracked, "track_id", tracks)
+    lists = {"tracks": _pointers(row, len(found), _TRACKS, tracks, held)}
     if "candidate" in (clusters := flow.get("clusters", Collection.empty(0, {}))):
         owner, rows = (
             rows_at(found, clusters.group, clusters["candidate"]),

@@ -11,6 +11,7 @@ from hitweave.detectors.requirements import calorimeter_of
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.events.flow import ECAL, HCAL, OTHER
+from hitweave.events.tracked import as_tracked
 from hitweave.flow.jets import RADIUS
 from hitweave.flow.kinematics import cartesian, directions, missing_momentum
 from hitweave.formats.rows import find_rows
@@ -92,8 +93,9 @@ def flow_marks(event: Events, verdicts: Verdicts, detector: Detector, items: Ite
     if "helices" in flow and "candidates" not in flow and event.tracks is None:
         under += _helices(flow["helices"], detector, items)
     if "candidates" in flow:
+        tracked, row = as_tracked(flow)
         for noun in ("track", "cluster"):
-            items.hold(own[FOUND][:-1], noun, flow["candidates"][f"{noun}_id"])
+            items.hold(own[FOUND][row], noun, tracked[f"{noun}_id"])
     if CONSTITUENTS in flow:
         jets = items.add("jet", flow["jets"].place, _notes(flow["jets"]))
         items.hold(jets[flow[CONSTITUENTS]["row"]], "candidate", flow[CONSTITUENTS]["value"])

@@ -12,6 +12,7 @@ from hitweave.evaluation.matching import MATCHED, hit_weights, match_tracks, pic
 from hitweave.evaluation.pairing import match_particles
 from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
+from hitweave.events.tracked import as_tracked
 from hitweave.pipeline.detector_kinds import kind_of
 
 MARKS = ("ungraded", "matched", "not counted", "lost", "fake", "clone")
@@ -77,7 +78,9 @@ def judge_candidates(events: Events) -> Verdicts:
     graded = candidates is not None and targets is not None
     none = Collection.empty(len(events), {"particle_number": np.int64})
     candidates, targets = (none if rows is None else rows for rows in (candidates, targets))
-    pairs = match_particles(candidates, targets) if graded else np.zeros((2, 0), np.int64)
+    tracked, row = as_tracked({**events.flow, "candidates": candidates})
+    pairs = match_particles(tracked, targets) if graded else np.zeros((2, 0), np.int64)
+    pairs = row[pairs[0]], pairs[1]
 
     def table(rows: Collection, ids: Array, own: Array, other: Array, fault: int) -> Collection:
         partner = np.full(len(rows), -1)
