@@ -23,6 +23,7 @@ _FAR = 30.0  # mm beyond three sigmas of the source
 # Shares of an event's hits. Among few tracks, one half of a cosmic muon must not pass.
 _LEAST_ON_TRACKS, _OVER_HALF = 0.3, 0.6
 _SURE_HITS = 6
+_SOFTEST = 0.04  # GeV of pT: so tight a helix passes near any few points, and its fit then fails
 # In a calorimeter's tracker most hits are of loopers, which the general search takes apart again.
 _CROWDED = 4000  # hits of an event, beyond which that takes ten times as long as the trained search
 
@@ -84,7 +85,9 @@ def with_secondaries(found: Found, events: Events, detector: Detector, search: S
     few = np.bincount(hits.group[free], minlength=len(events)) <= _FEW_FREE_HITS
     new = _among(free[few[hits.group[free]]], search, events, detector)
     # Three hits that the general search has turned down are often a chance pattern.
-    return _merged(found, np.arange(len(lengths)), new, np.diff(new.step_offsets) > _FEWEST_HITS)
+    likely = np.diff(new.step_offsets) > _FEWEST_HITS
+    likely &= np.abs(new.steps["helix"][new.step_offsets[:-1], 6]) < 1 / _SOFTEST
+    return _merged(found, np.arange(len(lengths)), new, likely)
 
 
 def _free_hits(found: Found, kept: Array, searched: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from hitweave.finding.weave.last_pass import with_last_pass, with_secondaries
 from hitweave.finding.weave.layer_led import candidates
 from hitweave.finding.weave.layer_led.ckf import Tracker
 from hitweave.finding.weave.layer_led.plan import LINK, ROUND, WINDOW, Plan
-from hitweave.finding.weave.layer_led.rounds import find_paths, tracker_of
+from hitweave.finding.weave.layer_led.rounds import are_costly, find_paths, tracker_of
 from hitweave.fitting.paths import STEP
 from hitweave.models.card import Features
 from hitweave.models.folder import Model
@@ -34,20 +34,26 @@ class LayeredWeave:
         self.radiates = False  # whether it follows tracks through bremsstrahlung
 
     def find(self, events: Events, detector: Detector) -> Found:
-        found = self._search(events, detector)
-        if detector.description.source.direction is not None:  # a beam holds no surprises
-            return found
-        if self.radiates:  # the general search would split an electron at a hard photon
-            return found
+        # A beam holds no surprises, and the general search would split an electron at a photon.
+        if detector.description.source.direction is not None or self.radiates:
+            return self._search(events, detector)
         if detector.calorimeter is not None and "seed_group" not in events.hits:
-            return with_secondaries(found, events, detector, self._search)
+            # The general search comes between these two, and does most of the costly rounds' work.
+            rounds = self.plan.rounds
+            first = self._search(events, detector, ~are_costly(rounds))
+            displaced = partial(self._search, wanted=rounds["pointing"] == 0)
+            return with_secondaries(first, events, detector, displaced)
         # A short training on a few events leaves more to be found.
+        found = self._search(events, detector)
         return with_last_pass(found, events, detector, always=not self.model.is_shipped)
 
-    def _search(self, events: Events, detector: Detector) -> Found:
+    def _search(self, events: Events, detector: Detector, wanted: Array | bool = True) -> Found:
+        """`wanted` chooses among the rounds."""
         tracker = _checked_tracker(self.model, detector)._replace(radiates=self.radiates)
         hits = events.hits
-        most_free = np.inf if detector.calorimeter is None else _MOST_FREE
+        limited = are_costly(self.plan.rounds) & (detector.calorimeter is not None)
+        most_free = np.where(limited, _MOST_FREE, np.inf)
+        most_free = np.where(wanted, most_free, 0)
         counts, lengths, paths = [], [np.zeros(0, np.int64)], [np.zeros(0, STEP)]
         for event in range(len(events)):
             offsets, steps = find_paths(

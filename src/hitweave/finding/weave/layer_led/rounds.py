@@ -79,23 +79,27 @@ def points_of(hits: Collection, tracker: Tracker) -> Array:
 
 
 def find_paths(
-    hits: Collection, plan: Plan, tracker: Tracker, ranker: Ranker, most_free: float = np.inf
+    hits: Collection,
+    plan: Plan,
+    tracker: Tracker,
+    ranker: Ranker,
+    most_free: Array | float = np.inf,
 ) -> tuple[Array, Array]:
     """The tracks of one event: where each starts, and their steps.
 
-    The costly rounds are left out if over `most_free` points are still free.
+    A round is left out if over `most_free` points are still free, which may differ by round.
     """
     points, owner = points_of(hits, tracker), np.full(len(hits), -1)
     bounds = np.searchsorted(plan.windows["round"], np.arange(len(plan.rounds) + 1))
     counts, paths = [np.zeros(0, np.int64)], [np.zeros(0, STEP)]
-    for number, round_ in enumerate(plan.rounds):
+    for number, (round_, most) in enumerate(np.broadcast(plan.rounds, most_free)):
+        if np.count_nonzero(owner < 0) > most:
+            continue
         index = bin_points(points, owner >= 0, tracker.layers)
         points, windows = index.points, plan.windows[bounds[number] : bounds[number + 1]]
         if number == 0:
             _refuse_if(np.diff(index.starts).max() > MOST_IN_A_CELL)
             tracker = _with_likelier_field(index, windows, round_, tracker)
-        if _is_costly(round_) and len(points) > most_free:
-            continue
         found = find_candidates(index, windows, round_, tracker, 1)
         _refuse_if(found.comparisons > MAX_COMPARISONS)
         if len(found.table):
@@ -110,10 +114,10 @@ def find_paths(
     return offsets_of(np.concatenate(counts)), joined(paths)
 
 
-def _is_costly(round_: Array) -> bool:
-    """It tries almost any three points, or many prompt seeds, whose tracks later rounds find."""
-    thorough = round_["pointing"] and round_["tries"] > _FEW_TRIES
-    return bool(thorough or round_["least_score"] < _ANY_THREE)
+def are_costly(rounds: Array) -> Array:
+    """They try almost any three points, or many prompt seeds, whose tracks later rounds find."""
+    thorough = (rounds["pointing"] != 0) & (rounds["tries"] > _FEW_TRIES)
+    return np.asarray(thorough | (rounds["least_score"] < _ANY_THREE))
 
 
 def _refuse_if(too_dense: bool) -> None:
