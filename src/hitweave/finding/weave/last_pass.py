@@ -35,13 +35,13 @@ def with_last_pass(
     events: Events,
     detector: Detector,
     always: bool,
-    fewest_hits: int = 0,
-    most_hits: float = np.inf,
+    for_flow: bool = False,
 ) -> Found:
-    """With `always`, every event's free hits are searched, and its tracks under `fewest_hits`.
+    """With `always`, every event's free hits are searched.
 
-    An event of over `most_hits` is searched only if little was found in it.
+    `for_flow` adds the short tracks, and leaves out a crowded event unless little was found in it.
     """
+    fewest_hits, most_hits = (_SURE_HITS, _CROWDED) if for_flow else (0, np.inf)
     hits, n_events = events.hits, len(events)
     lengths = np.diff(found.step_offsets)
     event = np.repeat(np.arange(n_events), np.diff(found.offsets))
@@ -69,7 +69,7 @@ def with_last_pass(
     # Or the later turns of a looper would make a second track.
     doubtful |= searched[event] & (np.abs(BENDING * field * helices[:, 6]) * outermost > 2)
     free = _free_hits(found, ~doubtful, searched[hits.group])
-    new = _among(free, GeneralWeave(detector).find, events, detector)
+    new = _among(free, GeneralWeave(detector, widest_only=for_flow).find, events, detector)
     return _merged(found, np.flatnonzero(~doubtful), new)
 
 
@@ -79,7 +79,7 @@ def with_secondaries(found: Found, events: Events, detector: Detector, search: S
     The general search takes the free hits and the short tracks. The trained `search` then takes
     what is left, since it knows the softest tracks better.
     """
-    found = with_last_pass(found, events, detector, True, _SURE_HITS, _CROWDED)
+    found = with_last_pass(found, events, detector, always=True, for_flow=True)
     hits, lengths = events.hits, np.diff(found.step_offsets)
     free = _free_hits(found, lengths > 0, np.ones(len(hits), bool))
     few = np.bincount(hits.group[free], minlength=len(events)) <= _FEW_FREE_HITS

@@ -50,6 +50,8 @@ ROUNDS: tuple[Round, ...] = (
     Round(2, 0.3, 300.0, 6, 3.0, 1.5),
     Round(3, 0.05, math.inf, 2, -3.5),
 )
+# Among the few hits that a trained search leaves, the widest round of each kind finds as much.
+WIDEST_ROUNDS = tuple(ROUNDS[k] for k in (2, 4, 6, 7))
 STRAIGHT_ROUNDS: tuple[Round, ...] = (
     Round(3, 5.0, 1.0, 2, 0.0),
     Round(3, 1.5, 1.0, 2, -3.5),
@@ -65,14 +67,19 @@ _GROUP_SEED = 6  # hits of a given group that start its track
 
 class GeneralWeave:
     def __init__(
-        self, detector: Detector, rounds: slice = slice(None), least_score: float = LEAST_SCORE
+        self,
+        detector: Detector,
+        rounds: slice = slice(None),
+        least_score: float = LEAST_SCORE,
+        widest_only: bool = False,
     ) -> None:
         self.medium, self.least_score = medium_of(detector, PION_MASS), least_score
         self.source: Source = source_of(detector.description.source, self.medium)
         self.is_last = rounds.stop is None  # a chamber is searched after the last round
+        bending = WIDEST_ROUNDS if widest_only else ROUNDS
         self.rounds = [
             round_
-            for round_ in (ROUNDS if self.medium.field else STRAIGHT_ROUNDS)[rounds]
+            for round_ in (bending if self.medium.field else STRAIGHT_ROUNDS)[rounds]
             if math.isfinite(self.source.width) or math.isinf(round_.impact)
         ]
 
