@@ -71,9 +71,9 @@ def ideal_sums(events: Events) -> Array:
     return np.stack([per_event(targets, targets["energy"] * tracked), *sums])
 
 
-def floor_energy(sums: Array, visible: Array) -> Array:
+def floor_energy(batches: list[Events], visible: Array) -> Array:
     """With exact tracks, every cell given to its true particle, and the three best scales."""
-    weight = 1 / np.sqrt(visible)
+    sums, weight = np.concatenate([*map(ideal_sums, batches)], axis=1), 1 / np.sqrt(visible)
     scales = np.linalg.lstsq((sums[1:] * weight).T, (visible - sums[0]) * weight)[0]
     return sums[0] + scales @ sums[1:]
 
@@ -115,12 +115,12 @@ def main() -> None:
     batches = [*map(with_targets, raw)]
     visible, collision, central = np.concatenate([*map(truth_of, raw)], axis=1)
     central = (central > 0) | options.all_angles
-    energies = {"floor": floor_energy(np.concatenate([*map(ideal_sums, batches)], axis=1), visible)}
-    notes = {"floor": ""}
+    energies, notes = {"floor": floor_energy(batches, visible)}, {}
     first = options.models[0]
     runs = {model: (model, batches) for model in options.models}
     for name, by_layer in (("dead patches", True), ("dead towers", False)) if options.dead else ():
         runs[name] = first, [with_dead_patches(one, options.dead, by_layer) for one in batches]
+        energies[f"floor, {name}"] = floor_energy(runs[name][1], visible)
     for name, (model, inputs) in runs.items():
         found, seconds = reconstructed(model, inputs, detector)
         particles = [events.flow["candidates"] for events in found]
@@ -141,7 +141,7 @@ def main() -> None:
             f"{name:24} {resolution(response):.2%} +- {spread[name].std():.2%},"
             f" {change:+.2%} +- {(spread[name] - spread[first]).std():.2%} from {first}; response",
             *(f"{rms90(response[third])[0]:.3f}" for third in thirds),
-            notes[name],
+            notes.get(name, ""),
         )
 
 

@@ -1,12 +1,18 @@
 """The shipped `flow` on Geant4's quark pairs that it was not trained on."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+import hitweave
 from hitweave.detectors.detector import load_detector
 from hitweave.evaluation.flow import evaluate_flow
 from hitweave.evaluation.pairing import match_particles
 from hitweave.events.events import Events
+from hitweave.events.flow import RECONSTRUCTED
+from hitweave.events.indexing import pick, rows_at
+from hitweave.events.tracked import as_tracked
 from hitweave.flow.kinematics import cartesian, visible
 from hitweave.flow.learned.graph import FEATURES, graph_of, with_features
 from hitweave.flow.learned.model import LearnedFlow
@@ -14,6 +20,7 @@ from hitweave.flow.learned.nodes import nodes_of
 from hitweave.flow.surfaces import depth_of
 from hitweave.flow.targets import with_targets
 from hitweave.formats.read import read_events
+from hitweave.formats.rows import find_rows
 from hitweave.models.folder import load_model
 from hitweave.physics.units import LIGHT_SPEED
 from hitweave.pipeline.flow import FlowReconstruction
@@ -26,6 +33,12 @@ CLD = load_detector("cld")
 def found(reference_data):
     batches = read_events(reference_data / "cld/qq-train-hits.parquet", CLD, events=range(750, 810))
     return FlowReconstruction(CLD)(with_targets(Events.concatenate(list(batches))))
+
+
+@pytest.fixture(scope="module")
+def unrefitted(found):
+    flow = {name: rows for name, rows in found.flow.items() if name not in RECONSTRUCTED}
+    return LearnedFlow(load_model("flow"), CLD)(replace(found, flow=flow), "hits")
 
 
 def response(events):
@@ -91,9 +104,42 @@ def test_decay_products_name_each_other_and_have_their_parents_mass(found):
     assert not (particles["charge"][rows] + particles["charge"][sibling[rows]]).any()
     pairs = cartesian(particles)[rows] + cartesian(particles)[sibling[rows]]
     mass = np.sqrt(pairs[:, 3] ** 2 - (pairs[:, :3] ** 2).sum(axis=1))
-    for pdg, wanted in ((310, 0.4976), (22, 0.0)):
-        own = mass[particles["parent_pdg"][rows] == pdg]
-        assert len(own) > 20 and np.quantile(np.abs(own - wanted), 0.68) < 0.004
+    own = mass[particles["parent_pdg"][rows] == 310]
+    assert len(own) > 20 and np.quantile(np.abs(own - 0.4976), 0.68) < 0.004
+
+
+def test_a_conversion_is_one_photon_with_the_momentum_of_two_true_electrons(found):
+    particles, electrons = found.flow["candidates"], found.flow["conversion_electrons"]
+    photon = particles.offsets[electrons.group] + electrons["candidate"]
+    pairs, rows = np.argsort(photon, kind="stable").reshape(-1, 2), np.unique(photon)
+    assert len(rows) == len(pairs) > 10 and 22 not in particles["parent_pdg"]
+    assert (particles["pdg"][rows] == 22).all() and not particles["charge"][rows].any()
+    assert (np.sort(electrons["pdg"][pairs]) == [-11, 11]).all()
+    momenta = cartesian(electrons)[pairs].sum(axis=1)
+    assert cartesian(particles)[rows] == pytest.approx(momenta, abs=1e-3)
+    tracks = {*zip(particles.group, particles["track_id"], strict=True)}
+    assert tracks.isdisjoint(zip(electrons.group, electrons["track_id"], strict=True))
+    targets = found.flow["targets"]
+    assert (targets["pdg"][match_particles(electrons, targets)[1]] == 11).sum() > 0.75 * len(photon)
+
+
+def test_cells_follow_their_candidates_when_conversions_merge(found, unrefitted):
+    before, (tracked, row) = unrefitted.flow, as_tracked(found.flow)
+    for name in ("cells", "clusters"):
+        old, new = (
+            rows_at(flow["candidates"], flow[name].group, flow[name]["candidate"])
+            for flow in (before, found.flow)
+        )
+        track = pick(before["candidates"]["track_id"], old, -1)
+        wanted = find_rows(before[name].group, track, tracked.group, tracked["track_id"])
+        np.testing.assert_array_equal(new[track >= 0], row[wanted[track >= 0]])
+        np.testing.assert_array_equal(new < 0, old < 0)
+
+
+def test_conversions_are_kept_in_the_event_file(found, tmp_path):
+    hitweave.convert(found, tmp_path / "found.parquet", detector="cld")
+    (read,) = read_events(tmp_path / "found.parquet", CLD)
+    assert evaluate_flow([read]).candidates.particles == evaluate_flow([found]).candidates.particles
 
 
 def test_photons_have_their_true_energy(found):
@@ -104,11 +150,11 @@ def test_photons_have_their_true_energy(found):
     assert np.median(response) == pytest.approx(1, abs=0.02)
 
 
-def test_the_electron_fit_brings_electrons_nearer_to_their_targets(found):
+def test_the_electron_fit_brings_electrons_nearer_to_their_targets(found, unrefitted):
     def error(events):
-        ours, targets = events.flow["candidates"], events.flow["targets"]
+        ours, targets = as_tracked(events.flow)[0], events.flow["targets"]
         row, target = match_particles(ours, targets)
         both = (np.abs(ours["pdg"][row]) == 11) & (targets["pdg"][target] == 11)
         return np.quantile(np.abs(ours["energy"][row] / targets["energy"][target] - 1)[both], 0.68)
 
-    assert error(found) < 0.95 * error(LearnedFlow(load_model("flow"), CLD)(found, "hits"))
+    assert error(found) < 0.95 * error(unrefitted)

@@ -9,7 +9,7 @@ from hitweave.detectors.detector import load_detector
 from hitweave.events.collection import Collection
 from hitweave.events.flow import ECAL
 from hitweave.flow.clustering import FINE
-from hitweave.flow.learned.balance import balanced
+from hitweave.flow.learned.balance import balanced, remainders
 from hitweave.flow.learned.graph import FEATURES
 from hitweave.flow.learned.hits import TRACKER, no_hits
 from hitweave.flow.learned.model import network_inputs, with_hit_features
@@ -99,6 +99,18 @@ def test_a_hadron_takes_the_excess_of_its_own_jet_and_event():
     found = balanced(found.with_columns(eta=eta[seed]), nodes, np.array([7.0, 10, 10, 2, 10, 10]))
     track, photon, hadron, opposite, other = found["pt"] - 10
     assert track == other == photon == opposite == 0 and 1.4 < hadron <= 2
+
+
+def test_an_excess_with_no_hadron_to_take_it_becomes_one():
+    """Each event has a photon of 10 GeV. Beside it are fragments of 5 GeV, of 1 GeV, and none."""
+    places = {"eta": np.array([0, 0.5, 1, 0, 1, 0]), "phi": np.zeros(6)}
+    nodes = Collection(np.array([0, 3, 5, 6]), places | {"is_track": np.zeros(6, bool)})
+    columns = {"seed": np.array([0, 3, 5]), "charge": np.zeros(3), "energy": np.full(3, 10.0)}
+    found = Collection(np.arange(4), columns)
+    more = remainders(found, found, nodes, np.array([10.0, 1, 4, 10, 1, 15]))
+    assert more.counts.tolist() == [1, 0, 0] and more["seed"] == 2 and more["pdg"] == 130
+    assert more["energy"] == pytest.approx(0.8 * 5)
+    assert np.hypot(more["pt"] * np.cosh(1), 0.497611) == pytest.approx(4)
 
 
 def test_the_untracked_energy_is_what_the_charged_candidates_leave_of_the_targets():

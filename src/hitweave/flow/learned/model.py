@@ -13,7 +13,7 @@ from hitweave.events.flow import CLASSES
 from hitweave.events.indexing import marked, pick
 from hitweave.flow.encoding import decode_elementwise, decode_set
 from hitweave.flow.kinematics import on_mass_shell
-from hitweave.flow.learned.balance import balanced
+from hitweave.flow.learned.balance import balanced, remainders
 from hitweave.flow.learned.domain import Domain, require_detector
 from hitweave.flow.learned.graph import FEATURES, graph_of, slots_of, with_features
 from hitweave.flow.learned.hit_graph import CHOICE_FEATURES, HIT_FEATURES, hit_graph_of
@@ -124,10 +124,11 @@ def predict(model: Model, domain: Domain, nodes: Collection, hits: Collection) -
     )
     pdg = np.array(CLASSES[1:])[classes[taken].argmax(axis=1)]
     charge = (nodes["sign"][seed] * np.where(flipped[taken] > 0, -1, 1)).astype(np.int8)
-    columns = {"pdg": pdg, "charge": charge, **kinematics, "seed": seed}
-    columns["probability"] = probability[taken]
+    of_slots = {"probability": probability}
     if domain.pileup:
-        columns["pileup"] = expit(pileup[taken].astype(np.float64))
+        of_slots["pileup"] = expit(pileup.astype(np.float64))
+    columns = {"pdg": pdg, "charge": charge, **kinematics, "seed": seed}
+    columns |= {name: values[taken] for name, values in of_slots.items()}
     counts = np.bincount(nodes.group[seed], minlength=len(nodes.counts))
     owner = _owners(seed, inputs["near"], grouping[: len(nodes)])
     found, owner = verified(Collection(offsets_of(counts), columns), kept[taken], nodes, owner)
@@ -135,9 +136,22 @@ def predict(model: Model, domain: Domain, nodes: Collection, hits: Collection) -
     if not (of_hits and len(hits)):  # a model of an earlier release, or tracks and clusters
         return Predicted(found, owner, owner[nodes.offsets[hits.group] + hits["node"]])
     untracked, membership = of_hits
-    found = on_mass_shell(balanced(found, nodes, untracked * nodes["p"]))
+    shared = balanced(found, nodes, untracked * nodes["p"])
+    more = remainders(found, shared, nodes, untracked * nodes["p"])
+    more = more.with_columns(**{name: values[more["seed"]] for name, values in of_slots.items()})
+    found, owner = _with_more(shared, more, owner)
     choices, membership = inputs["choices"][: len(hits)], membership[: len(hits)]
     return Predicted(found, owner, _hit_owners(owner[choices], membership))
+
+
+def _with_more(found: Collection, more: Collection, owner: Array) -> tuple[Collection, Array]:
+    """Each event's list goes on with `more`, which take their seeds unless those have an owner."""
+    places = found.offsets[1:][more.group]
+    columns = {k: np.insert(values, places, more[k]) for k, values in found.columns.items()}
+    owner = pick(np.arange(len(found)) + more.offsets[found.group], owner, -1)
+    seed = more["seed"]
+    owner[seed] = np.where(owner[seed] < 0, places + np.arange(len(more)), owner[seed])
+    return Collection(found.offsets + more.offsets, columns), owner
 
 
 def _hit_owners(offered: Array, membership: Array) -> Array:

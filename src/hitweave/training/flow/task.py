@@ -18,7 +18,7 @@ from hitweave.models.card import Features
 from hitweave.models.folder import Model, network_path
 from hitweave.networks.flow import Flow, FlowSet, Prediction
 from hitweave.physics.units import PION_MASS
-from hitweave.training.check import USUAL, Outcome
+from hitweave.training.check import Limits, Outcome
 from hitweave.training.export import import_weights
 from hitweave.training.flow.check import flow_outcomes
 from hitweave.training.flow.hit_losses import hit_losses
@@ -41,7 +41,8 @@ class FlowTask(Task):
     learning_rate = 3e-3
     bfloat16 = portable = True
     least_steps = 200
-    limits = USUAL._replace(most_fakes=0.35)  # MLPF's own F1 on full simulation is about 0.75
+    # MLPF's own F1 on full simulation is about 0.75, and a coarse calorimeter merges many photons.
+    limits = Limits(least_efficiency=0.5, most_fakes=0.35)
 
     def __init__(
         self,
