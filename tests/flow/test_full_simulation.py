@@ -138,8 +138,8 @@ def test_cells_follow_their_candidates_when_conversions_merge(found, unrefitted)
 
 def test_conversions_are_kept_in_the_event_file(found, tmp_path):
     hitweave.convert(found, tmp_path / "found.parquet", detector="cld")
-    (read,) = read_events(tmp_path / "found.parquet", CLD)
-    assert evaluate_flow([read]).candidates.particles == evaluate_flow([found]).candidates.particles
+    read = read_events(tmp_path / "found.parquet", CLD)
+    assert evaluate_flow(read).candidates.particles == evaluate_flow([found]).candidates.particles
 
 
 def test_photons_have_their_true_energy(found):
