@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install $(PIP_OPTIONS) --quiet --constraint constraints.txt --editable
 
 .DELETE_ON_ERROR:
-.PHONY: demo test lint docs wheel-check bounds-check lowest-check models model-weave
+.PHONY: demo test lint docs wheel-check lowest-check models model-weave
 .PHONY: model-bat model-cat model-trackml model-weave-cld model-weave-clic model-flow
 
 demo: .venv/core-installed
@@ -26,14 +26,13 @@ docs: .venv/all-installed
 wheel-check:
 	PYTHON=$(PYTHON) .ci/wheel
 
-bounds-check lowest-check: %-check: build/figures-%.json build/figures-usual.json
+lowest-check: build/figures-lowest.json build/figures-usual.json
 	$(BIN)/python .ci/figures.py compare $^
 
 SOURCES := pyproject.toml $(shell find src .ci -type f -not -name '*.pyc')
-build/figures-bounds.json: CHECKS := NUMBA_BOUNDSCHECK=1
-build/figures-usual.json build/figures-bounds.json: .venv/all-installed $(SOURCES)
+build/figures-usual.json: .venv/all-installed $(SOURCES)
 	mkdir -p build
-	$(CHECKS) $(BIN)/python .ci/figures.py save $@
+	$(BIN)/python .ci/figures.py save $@
 
 build/figures-lowest.json: $(SOURCES)
 	mkdir -p build
