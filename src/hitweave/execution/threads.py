@@ -3,13 +3,14 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import lru_cache
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from hitweave.errors import InputError
+from hitweave.jit.sharing import SharingPool
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -28,7 +29,7 @@ def ordered_map(
         if threads == 1:
             yield from map(work, items)
             return
-        pool = ThreadPoolExecutor(threads, "hitweave")
+        pool = SharingPool(threads)
         pending: deque[Future[Done]] = deque()
         try:
             for item in items:

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from hitweave.events.collection import Array
+from hitweave.events.records import joined
 from hitweave.events.schema import BAD_SEED, DIVERGED, FITTED, TOO_FEW_HITS
 from hitweave.fitting.annealing import (
     DAF_MEASUREMENT,
@@ -29,6 +30,7 @@ from hitweave.fitting.paths import helix_of, is_sane, keep_helix
 from hitweave.fitting.radiation import RADIATOR, allow_radiation, radiates
 from hitweave.fitting.reframing import refit_in_other_frames
 from hitweave.jit.kernel import Record, inline, inner, kernel
+from hitweave.jit.sharing import can_share, shared_map
 from hitweave.physics.helix import shifted
 from hitweave.propagation.matrices import row_of, scaled, set_row, vector
 from hitweave.propagation.medium import Medium
@@ -56,6 +58,7 @@ FITTED_HIT = np.dtype(
 )
 _FREE_ROUNDS = 3
 _ELECTRONS_AT_ONCE = 128  # so that their states stay in the cache
+_SHARED_AT_ONCE = 1000  # tracks, which take about 10 ms
 # The prior's variances, about the reference: wide enough to leave any measurement alone.
 _PRIOR_U, _PRIOR_Z, _PRIOR_PHI = 60.0**2, 600.0**2, 0.5**2  # mm2, mm2, rad2
 _PRIOR_TAN_LAMBDA, _PRIOR_Q_OVER_PT = 2.0**2, 3.0**2  # each plus the parameter's own square
@@ -75,19 +78,22 @@ def _fit_as_assumed(
     steps: Array, offsets: Array, hits: Array, medium: Medium
 ) -> tuple[Array, Array]:
     """An electron's Kalman fit only prepares the path and weights for the Gaussian sum filter."""
-    if not radiates(medium) or not len(steps):
-        return _fit_all(
-            steps, offsets, hits, medium, np.zeros(0, TRACK_STATE), np.zeros(0, RADIATOR)
-        )
-    fits, fitted_hits = np.zeros(len(offsets) - 1, FIT), np.zeros(len(steps), FITTED_HIT)
-    for first in range(0, len(fits), _ELECTRONS_AT_ONCE):
-        tracks = slice(first, first + _ELECTRONS_AT_ONCE)
-        ends = offsets[first : tracks.stop + 1]
-        rows, ends = slice(ends[0], ends[-1]), ends - ends[0]
-        kept = np.zeros(ends[-1], TRACK_STATE), np.zeros(ends[-1], RADIATOR)
-        fits[tracks], fitted_hits[rows] = _fit_all(steps[rows], ends, hits, medium, *kept)
-        sum_gaussians(fits[tracks], *kept, ends, mixtures())
-    return fits, fitted_hits
+    n_tracks, is_electron = len(offsets) - 1, radiates(medium)
+
+    def fit(tracks: slice) -> tuple[Array, Array]:
+        ends = offsets[tracks.start : tracks.stop + 1]
+        own, ends = steps[ends[0] : ends[-1]], ends - ends[0]
+        kept = [np.zeros(len(own) * is_electron, kind) for kind in (TRACK_STATE, RADIATOR)]
+        fits, fitted_hits = _fit_all(own, ends, hits, medium, *kept)
+        if len(kept[0]):
+            sum_gaussians(fits, *kept, ends, mixtures())
+        return fits, fitted_hits
+
+    size = _ELECTRONS_AT_ONCE if is_electron else _SHARED_AT_ONCE if can_share() else n_tracks
+    if n_tracks <= size:
+        return fit(slice(0, n_tracks))
+    parts = shared_map(fit, [slice(first, first + size) for first in range(0, n_tracks, size)])
+    return joined([fits for fits, _ in parts]), joined([own for _, own in parts])
 
 
 @kernel

@@ -65,20 +65,20 @@ class Candidates(NamedTuple):
 
 @kernel
 def find_candidates(
-    index: Index, windows: Array, round_: Record, tracker: Tracker, stride: int
+    index: Index, windows: Array, round_: Record, tracker: Tracker, middles: Array
 ) -> Candidates:
-    """Seed from every `stride`th point. It gives up after `MAX_COMPARISONS`."""
+    """Seed from the points `middles`, in rising order. It gives up after `MAX_COMPARISONS`."""
     points, ckf, seeds = index.points, make_context(tracker, index), np.zeros(round_.tries, SEED)
     outward, inward = make_pass(), make_pass()
     rows = np.zeros((2, MAX_PAIRS + 1), np.int32)
     values = np.zeros((2, 4, MAX_PAIRS + BLOCK), np.float32)
-    room = len(points) // stride + 1024
+    room = len(middles) + 1024
     table, steps = np.empty(room, CANDIDATE), np.empty(room, STEP)
     features = np.empty(room, _FEATURE_ROW)
     owner = np.full(len(points), -1, np.int32)  # the best candidate so far that has the point
     n = n_steps = low = high = 0
     comparisons, bending = 0.0, round_.pointing == 0 and tracker.medium.field != 0
-    for b in range(0, len(points), stride):
+    for b in middles:
         middle = points[b]
         while low < len(windows) and windows[low].layer < middle.layer:
             low += 1

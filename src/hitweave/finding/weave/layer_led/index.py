@@ -1,12 +1,14 @@
 """Space points binned by layer and position, with the density of points round each."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from hitweave.detectors.layers import BARREL, PLANE, height_and_t, s_of
 from hitweave.events.collection import Array
+from hitweave.events.indexing import ranges
 from hitweave.jit.kernel import Record, inline, kernel
 
 # In the field's frame.
@@ -135,6 +137,15 @@ def bin_points(points: Array, taken: Array, layers: Array) -> Index:
         point = binned[i]
         point.density = _density(point, layers[point.layer], grids[point.layer], starts)
     return Index(binned, grids, starts[: n_cells + 1])
+
+
+def sectors(index: Index, n: int) -> list[Array]:
+    """The numbers of the points in each of `n` equal ranges of s."""
+    if n == 1:
+        return [np.arange(len(index.points))]
+    grids = index.grids
+    cells = grids["first_cell"] + np.arange(n + 1)[:, None] * grids["n_s"] // n * grids["n_t"]
+    return [ranges(low, high - low)["row"] for low, high in pairwise(index.starts[cells])]
 
 
 @inline

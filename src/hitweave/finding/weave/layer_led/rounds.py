@@ -4,6 +4,7 @@ Each round takes only the tracks that it is sure of, which thins the points for 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -15,12 +16,17 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.records import joined
 from hitweave.finding.ambiguity import Selection, resolve_ambiguities
 from hitweave.finding.network_io import as_matrix
-from hitweave.finding.weave.layer_led.candidates import MAX_COMPARISONS, Candidates, find_candidates
+from hitweave.finding.weave.layer_led.candidates import (
+    MAX_COMPARISONS,
+    Candidates,
+    find_candidates,
+)
 from hitweave.finding.weave.layer_led.ckf import Tracker
-from hitweave.finding.weave.layer_led.index import Index, bin_points, locate
+from hitweave.finding.weave.layer_led.index import Index, bin_points, locate, sectors
 from hitweave.finding.weave.layer_led.plan import Plan, neighbours
 from hitweave.fitting.medium import medium_of
 from hitweave.fitting.paths import STEP
+from hitweave.jit.sharing import shared_map
 from hitweave.physics.material import CYLINDER
 from hitweave.physics.units import PION_MASS
 
@@ -32,6 +38,7 @@ _SELECTION = Selection(max_shared=0.25, min_hits=4)
 _MAX_FEATURE = 10.0  # in size, so that the ranker never meets a wild value
 _TRIAL_POINTS = 2500  # that seed the sample by which the field is chosen
 _ANY_THREE = -2.5  # a round that accepts a lower score takes time as the cube of the points
+_SECTORS, _DENSE = 4, 20_000  # into which a round is cut for threads, if it has so many points
 _FEW_TRIES = 2  # seeds for each middle point
 _RAREST_HOLE = 0.01  # a probability
 
@@ -100,9 +107,11 @@ def find_paths(
         if number == 0:
             _refuse_if(np.diff(index.starts).max() > MOST_IN_A_CELL)
             tracker = _with_likelier_field(index, windows, round_, tracker)
-        found = find_candidates(index, windows, round_, tracker, 1)
-        _refuse_if(found.comparisons > MAX_COMPARISONS)
-        if len(found.table):
+        # A dense event is always cut up, so that its tracks do not depend on the number of threads.
+        middles = sectors(index, _SECTORS if len(points) > _DENSE else 1)
+        parts = shared_map(partial(find_candidates, index, windows, round_, tracker), middles)
+        _refuse_if(sum(found.comparisons for found in parts) > MAX_COMPARISONS)
+        for found in (found for found in parts if len(found.table)):
             features = as_matrix(found.features).clip(-_MAX_FEATURE, _MAX_FEATURE)
             clean, match = ranker(found._replace(features=features)).T
             sure = np.flatnonzero((clean >= round_["clean"]) & (match >= round_["match"]))
@@ -133,8 +142,8 @@ def _with_likelier_field(index: Index, windows: Array, round_: Array, tracker: T
     medium = tracker.medium
     if not len(medium.profile) or medium.frame[2, 2] < 1:
         return tracker
-    stride = max(len(index.points) // _TRIAL_POINTS, 1)
+    sample = np.arange(0, len(index.points), max(len(index.points) // _TRIAL_POINTS, 1))
     return max(
         (tracker, tracker._replace(medium=medium._replace(profile=medium.profile[:0]))),
-        key=lambda w: find_candidates(index, windows, round_, w, stride).table["score"].sum(),
+        key=lambda w: find_candidates(index, windows, round_, w, sample).table["score"].sum(),
     )
