@@ -74,13 +74,13 @@ model-weave-clic: .venv/all-installed
 	$(BIN)/hitweave train weave -d clic --minutes 7 -o build/weave-clic
 	cp build/weave-clic/* $(SHIPPED)/weave-clic/
 
-# Both modes go on from one first run, each with new events. `flow` then also learns from Geant4's.
+# Each run goes on from the last with new events, and the last two also learn from Geant4's.
 QUARKS := $(if $(HITWEAVE_TEST_DATA),-d cld --data $(HITWEAVE_TEST_DATA)/cld/qq-train-hits.parquet --events 0:750 --simulate)
 model-flow: .venv/all-installed
 	$(BIN)/hitweave train flow --minutes 35 -o build/first/flow
 	$(BIN)/hitweave train flow --from build/first/flow --seed 1 --minutes 20 -o build/second/flow
 	$(BIN)/hitweave train flow $(QUARKS) --from build/second/flow --seed 3 --minutes 20 -o build/flow
-	$(BIN)/hitweave train flow-set --from build/first/flow --seed 2 --minutes 20 -o build/flow-set
+	$(BIN)/hitweave train flow-set $(QUARKS) --from build/flow --seed 4 --steps 500 -o build/flow-set
 	cp -r build/flow build/flow-set $(SHIPPED)/
 
 model-encdec: MINUTES := 6
