@@ -3,7 +3,8 @@ import torch
 from object_condensation.pytorch.losses import condensation_loss
 
 from hitweave.networks.condensation import condensation_losses, parameter_losses
-from hitweave.networks.gravnet import GravNet, Outputs, neighbours
+from hitweave.networks.gravnet import GravNet, Outputs, neighbours, pooled
+from hitweave.networks.pooling import Pooling
 
 
 def event(n, seed=0):
@@ -59,9 +60,10 @@ def test_parameters_are_weighted_by_beta_and_skip_unknown_particles():
 
 
 @pytest.mark.parametrize("sizes", [[20, 0, 3, 1], [5]])
-def test_gravnet_agrees_with_a_loop_over_hits(sizes):
+@pytest.mark.parametrize("training", [True, False])
+def test_gravnet_agrees_with_a_loop_over_hits(sizes, training):
     torch.manual_seed(0)
-    layer, state = GravNet(4, 3, 2, 5, k=6), torch.randn(sum(sizes), 4) / 4
+    layer, state = GravNet(4, 3, 2, 5, k=6).train(training), torch.randn(sum(sizes), 4) / 4
     expected = []
     for own in state.split(sizes):
         space = layer.space(own)
@@ -72,3 +74,15 @@ def test_gravnet_agrees_with_a_loop_over_hits(sizes):
             expected.append(layer.out(torch.cat([own[row], heard.mean(0), heard.amax(0)])))
     torch.testing.assert_close(layer(state, sizes), torch.stack(expected))
     assert neighbours(state, 6, sizes)[1].sum() == sum(n * min(n, 6) for n in sizes)
+
+
+def test_the_pooling_kernels_give_the_gradients_of_torch():
+    torch.manual_seed(0)
+    index, real = neighbours(torch.randn(24, 3), 6, [20, 0, 3, 1])
+    told, weight = torch.randn(24, 11, requires_grad=True), torch.rand(24, 6, requires_grad=True)
+    pulls = torch.randn(2, 24, 11).unbind()
+    ours, theirs = (pool(told, index, weight * real, real) for pool in (Pooling.apply, pooled))
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(v, (told, weight), pulls) for v in (ours, theirs))
+    )

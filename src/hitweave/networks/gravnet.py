@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm, elu, pad
 
+from hitweave.networks.pooling import Pooling
+
 Sizes = Sequence[int] | None  # the rows of each event; None for one event
 _FAR = 1e30
 _SURE = 1 - 1e-4  # keeps atanh(beta) finite
@@ -48,6 +50,12 @@ def potential(space: Tensor, index: Tensor, real: Tensor) -> Tensor:
     return (-(rows_at(space, index) - space[:, None]).square().sum(2)).exp() * real
 
 
+def pooled(told: Tensor, index: Tensor, weight: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+    """The sum and the maximum of each row's messages, in a form that a GPU and ONNX can run."""
+    heard = rows_at(told, index) * weight[..., None]
+    return heard.sum(1), (heard - _FAR * ~real[..., None]).max(1).values
+
+
 class GravNet(nn.Module):
     """Each hit hears the mean and the maximum of its neighbours in a learned space."""
 
@@ -61,10 +69,10 @@ class GravNet(nn.Module):
         """The learned space is an offset from `origin`, if there is one."""
         space = self.space(state) * 10**0.5 if origin is None else origin + self.space(state) / 4
         index, real = neighbours(space, self.k, sizes)
-        heard = rows_at(self.tell(state), index) * potential(space, index, real)[..., None]
-        mean = heard.sum(1) / real.sum(1, keepdim=True)
-        most = (heard - _FAR * ~real[..., None]).max(1).values
-        return self.out(torch.cat([state, mean, most], 1))
+        told, weight = self.tell(state), potential(space, index, real)
+        pool = Pooling.apply if self.training and told.is_cpu else pooled
+        total, most = pool(told, index, weight, real)
+        return self.out(torch.cat([state, total / real.sum(1, keepdim=True), most], 1))
 
 
 class _BatchNorm(nn.Module):
