@@ -229,7 +229,7 @@ def test_events_too_large_are_refused_before_training():
         (lambda: task_of("encreg", linkage="nearest"), "single, average"),
         (lambda: task_of("encreg", support="triplets"), "Triplets are for a solenoid"),
         (lambda: hitweave.train("encreg", "unused", tracks=(9, 3)), "tracks"),
-        (lambda: hitweave.train("bat", "unused", tracks=(3, 3)), "--tracks is only for"),
+        (lambda: hitweave.train("weave", "unused", tracks=(3, 3)), "--tracks is only for"),
         (lambda: design_for("enccla", None, "encreg"), "is encreg"),
         (lambda: design_for("enccla", "paper", "enccla"), "preset 'shipped'"),
         (lambda: design_for("enccla", None, "weave"), "of the kind 'weave'"),

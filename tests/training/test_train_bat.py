@@ -12,7 +12,9 @@ from hitweave.finding.published.bat.grouping import Cuts, condense
 from hitweave.models.folder import load_model
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.budget import Budget
+from hitweave.training.check import Limits
 from hitweave.training.export import import_weights
+from hitweave.training.gravnet.pairs import PairSamples
 from hitweave.training.gravnet.presets import continued_design, gravnet_design
 from hitweave.training.gravnet.task import GravNetTask
 from hitweave.training.gravnet.truth import group_figures
@@ -100,13 +102,17 @@ def test_shipped_onnx_gives_what_torch_does_on_a_batch(samples, belle2):
         assert np.isclose(predicted[name], values, 1e-2, 1e-2).mean() > 0.98
 
 
-def test_an_untrained_paper_model_stays_a_checkpoint_that_can_be_run(tmp_path, belle2, monkeypatch):
-    monkeypatch.setattr("hitweave.training.samples.HELD_OUT", 8)
-    with pytest.raises(InputError, match=r"No model was written.*(under 0\.1|over 0\.9)"):
-        hitweave.train("bat", tmp_path, steps=1, detector="belle2", preset="paper")
+def test_a_failed_paper_model_stays_a_checkpoint_that_can_be_run(tmp_path, belle2, monkeypatch):
+    monkeypatch.setattr("hitweave.training.gravnet.pairs._HELD_OUT_TRACKS", 16)
+    monkeypatch.setattr("hitweave.training.gravnet.task.PUBLISHED", Limits(1.1, 1.0))
+    with pytest.raises(InputError, match=r"No model was written.*under 1\.1"):
+        hitweave.train(
+            "bat", tmp_path, steps=1, detector="belle2", preset="paper", tracks=(2, 2), background=0
+        )
     (folder,) = tmp_path.iterdir()
     model = load_model(folder)
-    assert model.card.networks["gravnet"].training[-1].progress == 1
+    run = model.card.networks["gravnet"].training[-1]
+    assert run.progress == 1 and "--tracks 2-2 --background 0" in run.command
     events = labelled(simulate_events(belle2, "prompt", events=range(1), seed=1))
     few = Events.concatenate([only(events, np.arange(n)) for n in (0, 1, 7)])
     predicted = Bat(model).predict(few, belle2)
@@ -114,6 +120,31 @@ def test_an_untrained_paper_model_stays_a_checkpoint_that_can_be_run(tmp_path, b
     assert np.isfinite(predicted["cluster"]).all()
     with pytest.raises(InputError, match="is bat, preset 'paper'"):
         continued_design("cat", None, folder)
+
+
+def test_pair_samples_have_the_muons_and_the_background_asked_for(belle2, monkeypatch):
+    monkeypatch.setattr("hitweave.training.gravnet.pairs._HELD_OUT_TRACKS", 60)
+    clean, noisy = (PairSamples(belle2, (2, 4), level, 0).held_out for level in (0, 1))
+    particles = clean["simulated"].particles
+    muons = particles.take(np.flatnonzero(particles["primary"]))
+    assert set(muons["pdg"]) == {-13, 13} and muons.counts.max() == 4 and 2 in muons.counts
+    noise = [np.mean(own["simulated"].hits["particle_id"] == 0) for own in (clean, noisy)]
+    assert noise[0] < 0.3 and noise[1] > 0.6
+    assert not np.isin(clean["tuning"].particles["px"], muons["px"]).any()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tracks": (3, 3)}, "even numbers"),
+        ({"tracks": (4, 2)}, "the smaller first"),
+        ({"background": 0}, "with --tracks"),
+        ({"tracks": (2, 2), "background": -1}, "background level"),
+    ],
+)
+def test_bad_requests_for_pairs_are_named(tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        hitweave.train("cat", tmp_path, detector="belle2", preset="paper", **options)
 
 
 def test_cat_starts_from_bat_and_other_detectors_are_refused(tmp_path):

@@ -44,6 +44,7 @@ def train(
     simulate: bool = False,
     preset: str | None = None,
     tracks: tuple[int, int] | None = None,
+    background: float | None = None,
     seed: int = 0,
 ) -> Path:
     """Train on simulated events, and on the labelled `events` of `data`. Returns the model folder.
@@ -55,8 +56,9 @@ def train(
     and from `field_integral` (T m) if a magnet stands between its planes.
     `start_from` is a model to fine-tune. "enccla", "encreg", "encdec" and "unet" train on `data`
     alone if there is any, and have the `preset` "paper" beside the shipped one, as do "bat"
-    and "cat". For the first four, `tracks` is the least and the most in an event, to train on and
-    to hold out. "flow" and "flow-set" also train on `data` alone; with neither it nor a detector,
+    and "cat". For all six, `tracks` is the least and the most in an event, to train on and to hold
+    out. "bat" and "cat" then see only displaced muon pairs, at the level `background`, or else 1.
+    "flow" and "flow-set" also train on `data` alone; with neither it nor a detector,
     they simulate both CLD and CLICdet. With `simulate`, they add simulated events to `data`: those
     of both detectors if it is CLD's or CLICdet's.
     """
@@ -69,8 +71,10 @@ def train(
         raise InputError(f"The seed cannot be {seed}.")
     if preset is not None and kind not in _PUBLISHED:
         raise InputError(f"Only {', '.join(_PUBLISHED)} have presets.")
-    if tracks is not None and kind not in LEARNED:
-        raise InputError(f"--tracks is only for {', '.join(LEARNED)}.")
+    if tracks is not None and kind not in _PUBLISHED:
+        raise InputError(f"--tracks is only for {', '.join(_PUBLISHED)}.")
+    if background is not None and (kind not in GRAVNET or tracks is None):
+        raise InputError(f"--background is only for {' and '.join(GRAVNET)}, with --tracks.")
     if simulate and kind not in FLOW_KINDS:
         raise InputError(f"--simulate is only for {' and '.join(FLOW_KINDS)}.")
     folder = Path(f"{kind}-model" if out is None else out)
@@ -84,7 +88,7 @@ def train(
     request = Request(
         kind, minutes, files, events, start_from, calibration, field, preset, seed, steps, inputs
     )
-    request = replace(request, simulate=simulate, tracks=tracks)
+    request = replace(request, simulate=simulate, tracks=tracks, background=background)
     if field_integral is not None:
         if kind != "weave" or _detector(request, detector) is not None:
             raise InputError("--field-integral is only for a detector that weave works out itself.")
@@ -127,13 +131,15 @@ def _published(request: Request, named: AnyDetector | None, out: Path, budget: B
     from hitweave.training.gravnet.presets import continued_design, train_gravnet
     from hitweave.training.learned.designs import design_for, train_design
 
+    options = _options(request, detector)
     if kind in GRAVNET:
         design = continued_design(kind, request.preset, start_from)
+        options |= {"tracks": request.tracks, "background": request.background}
     else:
         design = design_for(kind, request.preset, start_from, detector)
         design = design.changed(tracks=request.tracks or design.tracks)
     run = train_gravnet if kind in GRAVNET else train_design
-    run(design, detector, out, budget=budget, **_options(request, detector))
+    run(design, detector, out, budget=budget, **options)
 
 
 def _flow(request: Request, named: AnyDetector | None, out: Path, budget: Budget) -> None:

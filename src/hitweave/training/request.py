@@ -26,6 +26,7 @@ class Request:
     field_integral: float | None = None
     simulate: bool = False
     tracks: tuple[int, int] | None = None
+    background: float | None = None
 
     def command(self, detector: Detector | None) -> str:
         """For the card, without the user's folders."""
@@ -34,6 +35,7 @@ class Request:
             ("-d", detector and detector.name),
             ("--preset", self.preset),
             ("--tracks", self.tracks and "{}-{}".format(*self.tracks)),
+            ("--background", None if self.background is None else f"{self.background:g}"),
             *(("--data", path.name) for path in self.data),
             (
                 "--calibration",

@@ -52,7 +52,10 @@ def train(
     ] = False,
     preset: Annotated[str | None, Option(help="shipped, or paper: the published network.")] = None,
     tracks: Annotated[
-        str | None, Option(metavar="N|LOW-HIGH", help="For the REDVID networks: in an event.")
+        str | None, Option(metavar="N|LOW-HIGH", help="For the published networks: in an event.")
+    ] = None,
+    background: Annotated[
+        float | None, Option(help="For bat and cat with --tracks: 0 none, 1 low (default), 4 high.")
     ] = None,
     calibration: Calibration = None,
     field: Field = None,
@@ -78,6 +81,7 @@ def train(
         simulate=simulate,
         preset=preset,
         tracks=None if tracks is None else _track_range(tracks),
+        background=background,
         seed=seed,
     )
     from hitweave.execution.shipped import named_model

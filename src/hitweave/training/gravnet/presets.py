@@ -10,6 +10,7 @@ from hitweave.finding.published.bat.hits import STRIP_WEIGHT
 from hitweave.finding.published.design import Design
 from hitweave.formats.selection import Selection
 from hitweave.models.folder import Model, load_model
+from hitweave.training.gravnet.pairs import PairSamples
 from hitweave.training.gravnet.task import GravNetTask
 from hitweave.training.loop import train
 from hitweave.training.samples import Samples
@@ -49,13 +50,24 @@ def train_gravnet(
     events: Selection = None,
     start_from: str | Path | None = None,
     seed: int = 0,
+    tracks: tuple[int, int] | None = None,
+    background: float | None = None,
     **options: Any,
 ) -> Model:
-    """`start_from` also gives the link networks. If it is a weave model, it gives those alone."""
+    """`start_from` also gives the link networks. If it is a weave model, it gives those alone.
+
+    With `tracks`, all events are displaced muon pairs, at the level `background`.
+    """
     if not len(detector.wire_layers):
         raise InputError(f"{design.kind} needs wires, and '{detector.name}' has none.")
     stem = load_model(start_from or "weave") if design.preset == "shipped" else None
     if stem and stem.card.kind == "weave":
         start_from = None
-    task = GravNetTask(design, Samples(detector, data, events, seed), stem)
+    if tracks is None:
+        samples = Samples(detector, data, events, seed)
+    elif data:
+        raise InputError(f"With --tracks, {design.kind} simulates all its events: drop --data.")
+    else:
+        samples = PairSamples(detector, tracks, 1.0 if background is None else background, seed)
+    task = GravNetTask(design, samples, stem)
     return train(task, detector, out, seed=seed, start_from=start_from, **options)

@@ -1,6 +1,7 @@
 """Train `bat` or `cat`, on simulated events and on labelled files."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterator
 
@@ -34,14 +35,15 @@ from hitweave.physics.units import PION_MASS
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.check import PUBLISHED, Outcome, track_outcomes
 from hitweave.training.gravnet import truth
+from hitweave.training.gravnet.pairs import PairSamples
 from hitweave.training.samples import HELD_OUT, Samples, drop_parts, labelled
 from hitweave.training.task import CURVE_SECONDS, Task
 
 _LOT = 32  # new events at a time
-_REUSE = 5  # of an event, on average: making it costs more than learning from it
+_REUSE = 5  # of an event in the shipped preset, where making it costs more than learning from it
 _KEPT = 20_000  # events to draw batches from
 _SOURCES = ("displaced", "mixture", "file", "mixture", "mixture")
-_AT_ONCE = 4  # events of the published network, which takes 0.3 GB for each
+_HITS_AT_ONCE = 6000  # in the published network, whose messages take 0.2 MB for each on a GPU
 _ALL_SEEDS = Cuts(beta=0.0, isolation=0.4, distance=0.4, least_hits=0)
 # The groups that the last network judges.
 _CANDIDATES = Cuts(beta=0.02, isolation=0.3, distance=0.15, least_hits=4)
@@ -69,7 +71,8 @@ class GravNetTask(Task):
         if stem is None:
             inputs = len(self.features[NETWORK].names["hits"])
             self.network = PaperNetwork(inputs, design.width, design.depth)
-            self.parts = -(-design.batch // _AT_ONCE)
+            hits = design.batch * samples.held_out["simulated"].hits.counts.mean()
+            self.parts = min(math.ceil(hits / _HITS_AT_ONCE), design.batch)
             self.limits, self.save_seconds = PUBLISHED, CURVE_SECONDS
         else:
             self.network = SegmentNetwork(design.width, design.depth)
@@ -91,22 +94,27 @@ class GravNetTask(Task):
     def _new_events(self, lot: int, random: np.random.Generator) -> Events:
         samples, source = self.samples, _SOURCES[lot % len(_SOURCES)]
         first = HELD_OUT + lot * _LOT
-        if source == "file" and samples.files:
-            return samples.from_a_file(_LOT, random)
-        if source != "displaced":
+        if isinstance(samples, PairSamples):
             return samples.simulated(first, _LOT)
-        numbers, seed = range(first, first + _LOT), samples.seed
-        pairs = simulate_events(samples.detector, source, events=numbers, seed=seed, vary=True)
-        return labelled(pairs)
+        if source == "file" and samples.files:
+            events = samples.from_a_file(_LOT, random)
+        elif source == "displaced":
+            numbers, seed = range(first, first + _LOT), samples.seed
+            pairs = simulate_events(samples.detector, source, events=numbers, seed=seed, vary=True)
+            events = labelled(pairs)
+        else:
+            events = samples.simulated(first, _LOT)
+        return drop_parts(events, random)
 
     def batches(self, first_step: int) -> Iterator[Graph]:
         random = np.random.default_rng([self.samples.seed, first_step])
         size = self.design.batch // self.parts
+        reuse = 1 if self.stem is None else _REUSE
         kept: deque[Graph] = deque(maxlen=_KEPT)
         for lot in itertools.count(first_step):
-            graph = self.graph(drop_parts(self._new_events(lot, random), random))
+            graph = self.graph(self._new_events(lot, random))
             kept.extend(map(graph.event, range(_LOT)))
-            for _ in range(max(_LOT * _REUSE // size, 1)):
+            for _ in range(max(_LOT * reuse // size, 1)):
                 # The square favours new events, or the first would be seen far more often.
                 ages = len(kept) * random.random(size) ** 2
                 yield Graph.concatenate([kept[-1 - int(age)] for age in ages])
