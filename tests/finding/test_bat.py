@@ -13,7 +13,7 @@ from hitweave.events.events import Events
 from hitweave.events.order import measured_order
 from hitweave.events.schema import CDC, SVD
 from hitweave.finding.published.bat.finder import Bat
-from hitweave.finding.published.bat.grouping import Cuts, condense
+from hitweave.finding.published.bat.grouping import Cuts, condense, condense_rest
 from hitweave.finding.published.bat.helices import PLACE, fit_helices
 from hitweave.finding.published.bat.inputs import MAX_HITS, graph_of
 from hitweave.finding.published.bat.seeding import seeded_paths
@@ -44,6 +44,33 @@ def test_seeds_go_by_beta_and_isolation_and_hits_to_the_nearest():
     columns = {"beta": beta, "cluster": place[:, None], "weight": np.ones(9)}
     seeds = condense(Collection(np.array([0, 7, 7, 9]), columns), Cuts(0.3, 0.5, 0.5, 2))
     assert seeds.tolist() == [0, 0, 3, 3, 3, -1, -1, 8, 8]
+
+
+def test_hits_that_have_no_seed_condense_among_themselves():
+    place = np.array([0.0, 0.02, 0.04, 0.2, 0.21, 0.0], np.float32)
+    beta = np.array([0.9, 0.5, 0.6, 0.3, 0.2, 0.9], np.float32)
+    columns = {"beta": beta, "cluster": place[:, None], "weight": np.ones(6)}
+    hits, earlier = Collection(np.array([0, 5, 6]), columns), np.array([0, -1, -1, -1, -1, -1])
+    assert condense_rest(hits, earlier, Cuts(0.1, 0.05, 0.05, 2)).tolist() == [0, 2, 2, 3, 3, -1]
+
+
+def test_later_rounds_find_more_particles_in_crowded_events(belle2, monkeypatch):
+    events = simulate_events(belle2, "mixture", events=range(80), seed=5, background=0)
+    crowded = np.flatnonzero(events.particles.counts >= 12).tolist()
+    events = Events.concatenate([events.slice(k, k + 1) for k in crowded])
+    events, finder = only(events, measured_order(events.hits)), Bat(load_model("bat"))
+    predicted = finder.predict(events, belle2)
+
+    def matched_and_other_tracks():
+        labels = finder.select(predicted, belle2).labels(len(events.hits))
+        matching = match_tracks(replace(events, hits=events.hits.with_columns(track_id=labels)))
+        matched = np.count_nonzero(matching.particles.track >= 0)
+        return np.array([matched, len(matching.tracks.verdict) - matched])
+
+    with_them = matched_and_other_tracks()
+    monkeypatch.setattr("hitweave.finding.published.bat.finder.LATER_RADII", ())
+    matched, others = with_them - matched_and_other_tracks()
+    assert matched > 2 * max(others, 1)
 
 
 def test_one_false_link_does_not_join_two_segments():

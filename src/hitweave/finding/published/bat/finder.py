@@ -11,7 +11,7 @@ from hitweave.finding.amplitudes import standard_amplitudes
 from hitweave.finding.finder import Found
 from hitweave.finding.network_io import expit
 from hitweave.finding.published.baseline.strips import add_strips
-from hitweave.finding.published.bat.grouping import Cuts, condense
+from hitweave.finding.published.bat.grouping import Cuts, condense, condense_rest
 from hitweave.finding.published.bat.inputs import NETWORK, features_of, graph_of
 from hitweave.finding.published.bat.rivals import RIVALS
 from hitweave.finding.published.bat.seeding import seeded_paths
@@ -34,6 +34,9 @@ from hitweave.models.folder import Model
 from hitweave.physics.units import PION_MASS
 
 OUTPUTS = ("beta", "cluster", "momentum", "start", "charge")
+# In the cluster space, for the hits that are on no track yet. The small radius parts two particles
+# that were rejected as one group, and the large one gathers a particle whose hits lie scattered.
+LATER_RADII = (0.05, 0.5)
 
 
 class Tracks(NamedTuple):
@@ -86,14 +89,22 @@ class Bat:
         verdicts = {"leading": expit(outputs[:, LEADING]), "pure": expit(outputs[:, PURE])}
         return Groups(hits, groups.with_columns(outputs=outputs, same=expit(same), **verdicts))
 
+    def track_seeds(self, predicted: Collection, field: float) -> Array:
+        """For each hit, the row of its track's seed, or -1. Each round works on what is left."""
+        least = self.model.card.networks[TRACKS].thresholds["track"]
+        later = (self.cuts._replace(isolation=r, distance=r) for r in LATER_RADII)
+        seed = np.full(len(predicted), -1)
+        for cuts in (self.cuts, *later):
+            judged = self.judge(predicted, condense_rest(predicted, seed, cuts), field)
+            seed = selected(judged, predicted, least, field, earlier=seed)
+        return seed
+
     def select(self, predicted: Collection, detector: Detector) -> Tracks:
         if not self.judges:
             return seeds_as_tracks(predicted, self.cuts)
         medium = medium_of(detector, PION_MASS)
-        least = self.model.card.networks[TRACKS].thresholds["track"]
-        judged = self.judge(predicted, condense(predicted, self.cuts), medium.field)
+        seed = self.track_seeds(predicted, medium.field)
         # Tracks have gained hits, so their parameters are predicted again.
-        seed = selected(judged, predicted, least, medium.field)
         hits, tracks = self.judge(predicted, seed, medium.field)
         first, start = decoded(tracks, tracks["outputs"], medium.field)
         tracks = tracks.only(["length"]).with_columns(

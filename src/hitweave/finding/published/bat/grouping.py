@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hitweave.events.collection import Array, Collection
+from hitweave.events.indexing import pick
 from hitweave.jit.kernel import kernel
 
 LONGEST = 12  # hits of a segment
@@ -77,3 +78,11 @@ def condense(hits: Collection, cuts: Cuts) -> Array:
     seed = nearest_seeds(hits["cluster"], hits.offsets, ranked, eligible, *radii)
     size = np.bincount(seed + 1, hits["weight"])[seed + 1]
     return np.where(size >= cuts.least_hits, seed, -1)
+
+
+def condense_rest(hits: Collection, seed: Array, cuts: Cuts) -> Array:
+    """`seed`, where the hits that have none are condensed among themselves."""
+    rest, seed = np.flatnonzero(seed < 0), seed.copy()
+    own = hits.only(("beta", "cluster", "weight")).take(rest)
+    seed[rest] = pick(rest, condense(own, cuts), -1)
+    return seed

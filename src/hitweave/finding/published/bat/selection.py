@@ -34,13 +34,20 @@ def owners_of(ranked: Array, merit: Array, rivals: Array, same: Array, least: fl
     return owner
 
 
-def selected(judged: Groups, hits: Collection, least: float, field: float) -> Array:
-    """For each of `hits`, the row of its track's seed, or -1."""
+def selected(
+    judged: Groups, hits: Collection, least: float, field: float, earlier: Array | None = None
+) -> Array:
+    """For each of `hits`, the row of its track's seed, or -1.
+
+    A track of an `earlier` result stays, unless it is now the clone of a better one.
+    """
     members, groups = judged
     ranked = np.argsort(-groups["leading"], kind="stable")
     rivals = track_inputs(groups)["rivals"]
     # A curler has more pieces than a group has rivals, so not leading counts against a group too.
     merit = groups["pure"] * np.sqrt(groups["leading"])
+    if earlier is not None:
+        merit[earlier[groups["seed"]] >= 0] = 1
     owner = owners_of(ranked, merit, rivals, groups["same"], float(least))
     is_track = owner == np.arange(len(owner))
     pieces = np.flatnonzero((owner >= 0) & ~is_track)
