@@ -127,7 +127,7 @@ def test_too_large_an_event_is_refused_with_the_limit(events, belle2):
 
 
 @pytest.mark.parametrize(
-    ("model", "efficiency", "purity"), [("bat", 0.943, 0.997), ("cat", 0.939, 0.989)]
+    ("model", "efficiency", "purity"), [("bat", 0.954, 0.997), ("cat", 0.949, 0.989)]
 )
 def test_geant4_events(reference_data, model, efficiency, purity):
     path = reference_data / "belle2/geant4/displaced_low-hits.parquet"

@@ -43,7 +43,7 @@ _LOT = 32  # new events at a time
 _REUSE = 5  # of an event in the shipped preset, where making it costs more than learning from it
 _KEPT = 20_000  # events to draw batches from
 _SOURCES = ("displaced", "mixture", "file", "mixture", "mixture")
-_HITS_AT_ONCE = 6000  # in the published network, whose messages take 0.2 MB for each on a GPU
+_HITS_AT_ONCE = 6000  # in the published network, which bounds its memory
 _ALL_SEEDS = Cuts(beta=0.0, isolation=0.4, distance=0.4, least_hits=0)
 # The groups that the last network judges.
 _CANDIDATES = Cuts(beta=0.02, isolation=0.3, distance=0.15, least_hits=4)
@@ -193,7 +193,7 @@ class GravNetTask(Task):
         return {NETWORK: example, TRACKS: groups}
 
     def tuned(self, model: Model) -> dict[str, dict[str, float]]:
-        """On the files' held-out events, if there are any."""
+        """On the held-out events that are not called "simulated", if there are any."""
         finder, held_out, detector = Bat(model), self.samples.held_out, self.samples.detector
         self.predicted = {name: finder.predict(v, detector) for name, v in held_out.items()}
         own = {name: events for name, events in held_out.items() if name != "simulated"}
