@@ -22,8 +22,9 @@ from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.export import export, import_weights, trace
 from hitweave.training.learned.designs import design_of, task_class
-from hitweave.training.learned.encdec import seeded_accuracies
+from hitweave.training.learned.encdec import seeded_accuracies, true_tracks
 from hitweave.training.learned.samples import TrackSamples, padded
+from hitweave.training.learned.trainer import DesignTrainer
 
 REDVID = load_detector("redvid")
 both = pytest.mark.parametrize("kind", ["encdec", "unet"])
@@ -65,13 +66,13 @@ def call(network, **inputs):
 
 @pytest.mark.parametrize(
     ("kind", "tracks", "least"),
-    [("encdec", "1", 0.99), ("encdec", "100", 0.97), ("unet", "1", 0.9), ("unet", "1-20", 0.88)],
+    [("encdec", "1", 0.99), ("encdec", "100", 0.97), ("unet", "1", 0.9), ("unet", "1-20", 0.97)],
 )
 def test_one_shipped_model_serves_few_and_many_tracks(kind, tracks, least):
     assert score(shipped(kind), simulated(tracks, 12)) > least
 
 
-@pytest.mark.parametrize(("kind", "least"), [("encdec", 0.989), ("unet", 0.83)])
+@pytest.mark.parametrize(("kind", "least"), [("encdec", 0.989), ("unet", 0.95)])
 def test_events_of_another_generator(kind, least, reference_data):
     path = reference_data / "redvid/helical_10to50.csv.gz"
     assert score(shipped(kind), next(iter(read_events(path, REDVID, events=10)))) > least
@@ -206,6 +207,26 @@ def test_the_paper_preset_is_as_published_and_learns(kind, published, smaller, s
     assert size == pytest.approx(published[0], rel=0.02)
     before, after = loss_before_and_after(task, 5)
     assert after < before - 0.02 * abs(before)
+
+
+def test_the_published_decoder_is_taught_the_next_raw_point_and_its_finder_follows_it(samples):
+    design = design_of("encdec", "paper", width=8, encoder_depth=1, tracks=(1, 20))
+    trainer, events = DesignTrainer(design, samples), next(samples.stream(0, 1, (4, 4)))
+    assert len(next(trainer.task.batches(0)).hits) == 6  # events, with 64 tracks on average
+    hits, finder = events.hits, trainer.finder()
+    raw = np.column_stack([hits[name] for name in "xyz"]) * 10 / np.hypot(6, 10)
+    rows, real = true_tracks(hits["particle_id"] - 1, abs(raw[:, 2:]))
+    ends = ~np.pad(real[:, 1:], ((0, 0), (0, 1)))
+    perfect = np.dstack([np.roll(raw[rows], -1, axis=1), np.where(ends, 30, -30)])
+    trainer.task.networks["decoder"].forward = lambda *_, **__: torch.tensor(perfect)
+    assert sum(trainer.task.losses(trainer.task.prepare(events)).values()) < 1e-5
+
+    after = dict(zip(rows[real], perfect[real], strict=True))
+    finder.predict = lambda event, tracks, lengths: np.array(
+        [after[track[n - 1]] for track, n in zip(tracks, lengths, strict=True)]
+    )
+    assert score(finder, events) == 1
+    assert seeded_accuracies(finder, events, [finder.infer(hits, REDVID)]) == {"accuracy": 1.0}
 
 
 @pytest.mark.parametrize(("kind", "smaller"), [("encdec", {}), ("unet", {"slopes": 16})])

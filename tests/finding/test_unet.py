@@ -7,8 +7,9 @@ from sklearn.cluster import DBSCAN
 from hitweave.detectors.detector import load_detector
 from hitweave.events.collection import Collection
 from hitweave.events.events import Events
+from hitweave.finding.published.redvid.columns import columns_of
 from hitweave.finding.published.redvid.dbscan import dbscan
-from hitweave.finding.published.redvid.grid import Grid
+from hitweave.finding.published.redvid.grid import Grid, Points
 from hitweave.finding.published.redvid.unet import Segmented
 from hitweave.pipeline.finders import load_finder
 from hitweave.training.learned.unet import true_masks, voxel_accuracies
@@ -60,6 +61,27 @@ def test_a_spiral_is_one_column_among_the_copies_of_its_hits(turn):
     figures = voxel_accuracies(finder, events, [inferred], grid)
     assert figures["accuracy"] == pytest.approx(1 - 1 / expected.size, abs=1e-9)
     assert figures["overlap"] == pytest.approx(17 / 18)
+
+
+def test_a_plain_grid_has_no_copies_and_its_mask_follows_a_spiral_round():
+    detector = load_detector("redvid")
+    grid, events = Grid(detector, 60, 16, plain=True), track(detector, 0.255, lambda z: 1.19 * z)
+    copies, masks = grid.copies(grid.place(events.hits)), true_masks(events, grid)
+    np.testing.assert_allclose(copies.angle, (8 + 16 * 1.19 * events.hits["z"] / math.tau) % 16)
+    assert masks[0, 2 * copies.layer, 25, copies.angle.astype(int)].all()
+    assert masks.sum(axis=(0, 2, 3)).max() <= 3  # it gains 1.5 cells in a slice
+    assert dbscan(masks, 1.5, 1).max() == 0
+
+
+def test_touching_tracks_are_parted_and_no_column_leaves_its_cluster():
+    # Two tracks in one cell, the first across the angle's seam, and a third in another cluster.
+    layer, owner = np.tile(np.arange(6), 3), np.repeat(np.arange(3), 6)
+    slope = np.array([10.1, 10.9, 10.1])[owner]
+    angle = (0.1 * (-1) ** layer + np.array([0.0, 0.4, 0.0])[owner]) % 32
+    points = Points(np.arange(18), 0 * layer, layer, slope, angle, 0 * angle)
+    rows = np.random.default_rng(0).permutation(18)[:-2]
+    column = columns_of(points.take(rows), owner[rows] // 2, 32)
+    np.testing.assert_array_equal(column[:, None] == column, owner[rows, None] == owner[rows])
 
 
 def test_a_line_stays_whole_where_the_azimuth_wraps_and_a_layer_lost_its_hit():

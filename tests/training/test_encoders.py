@@ -14,7 +14,10 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Collection
 from hitweave.finding.published.design import Design
 from hitweave.finding.published.redvid.encoder import encoder_inputs
+from hitweave.finding.published.redvid.known import KnownInputs
 from hitweave.models.folder import load_model, network_path
+from hitweave.networks.encoders import PlainEncoder
+from hitweave.networks.encreg import PlainRegressor
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training import loop
 from hitweave.training.budget import Budget
@@ -95,6 +98,36 @@ def test_the_paper_presets_are_the_published_ones(kind, parameters, optimiser, b
     learner.task, learner.networks = task, task.networks
     assert [type(o) for o in learner.configure_optimizers()] == [optimiser]
     assert task.learning_rate == 1e-3
+
+
+def test_few_tracks_get_few_published_classes_of_which_neighbours_start_alike():
+    design = design_for("enccla", "paper", None, tracks=(3, 3))
+    network = task_of("enccla", "paper", **design.options).networks["classifier"]
+    assert (network.edges.diff() > 0).sum(1).tolist() == [120, 1, 2]
+    weights = torch.nn.functional.normalize(network.head.weight.detach()).view(120, 2, -1)[:, 0]
+    assert (weights[1:] * weights[:-1]).sum(1).min() > 0.8
+    assert (weights[60:] * weights[:-60]).sum(1).max() < 0.4
+
+
+@pytest.mark.parametrize("polars", [(0.1, 3.0), (-4.0, 3.5)])
+def test_the_published_regressor_gives_back_angles_and_pseudorapidities(polars):
+    random = np.random.default_rng(0)
+    truth = torch.tensor(random.uniform((polars[0], -3, -1), (polars[1], 3, 1), (50, 3))).float()
+    network = PlainRegressor(PlainEncoder(truth, 4, 1, 1, 4, 0.0), truth)
+    network.head.forward = lambda _: network.places(truth)
+    np.testing.assert_allclose(network(truth)[0], truth, atol=1e-4)
+
+
+def test_known_inputs_are_made_once_for_each_event_and_number_of_neighbours():
+    detector, known = load_detector("redvid"), KnownInputs()
+    hits = simulate_events(detector, "3", events=range(2)).hits
+    cases = [
+        (hits.slice(k, k + 1), detector, design_of("encreg", neighbours=n))
+        for k, n in itertools.product((0, 1), (4, 8))
+    ]
+    for case, first in zip(cases, [encoder_inputs(*case, known) for case in cases], strict=True):
+        assert encoder_inputs(*case, known) is first
+        np.testing.assert_equal(first, encoder_inputs(*case))
 
 
 @pytest.mark.parametrize(("kind", "term"), [("enccla", "classes"), ("encreg", "parameters")])

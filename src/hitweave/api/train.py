@@ -136,8 +136,7 @@ def _published(request: Request, named: AnyDetector | None, out: Path, budget: B
         design = continued_design(kind, request.preset, start_from)
         options |= {"tracks": request.tracks, "background": request.background}
     else:
-        design = design_for(kind, request.preset, start_from, detector)
-        design = design.changed(tracks=request.tracks or design.tracks)
+        design = design_for(kind, request.preset, start_from, detector, request.tracks)
     run = train_gravnet if kind in GRAVNET else train_design
     run(design, detector, out, budget=budget, **options)
 

@@ -1,9 +1,14 @@
 """EncCla's networks. Each gives its scores for the classes, and the edges of its bins."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from hitweave.networks.encoders import Encoded, PairEncoder, PlainEncoder, logsigmoid, short_way
+
+_WAVE_HEIGHT = 0.4
+_SLOWEST_WAVE = 3.0  # rad over all of a parameter's bins; the fastest gains 1 rad in a bin
 
 
 class PlainClassifier(nn.Module):
@@ -15,9 +20,28 @@ class PlainClassifier(nn.Module):
         super().__init__()
         self.encoder, self.head = encoder, nn.Linear(encoder.embed.out_features, classes)
         self.register_buffer("edges", edges)
+        waves = _waves((edges.diff() > 0).sum(1), self.head.in_features)
+        with torch.no_grad():
+            self.head.weight[: len(waves), : waves.shape[1]] = _WAVE_HEIGHT * waves
+            self.head.bias.zero_()
 
     def forward(self, hits: Tensor, real: Tensor | None = None) -> tuple[Tensor, Tensor]:
         return self.head(self.encoder(hits, real)), self.edges.clone()
+
+
+def _waves(counts: Tensor, width: int) -> Tensor:
+    """For each class, cosines and sines of its bins' numbers, given each parameter's `counts`.
+
+    Neighbouring classes that start with similar weights learn from each other's hits.
+    """
+    bins = torch.cartesian_prod(*(torch.arange(int(count)) for count in counts))
+    shares = (counts.log() / counts.log().sum().clamp(min=1) * (width // 2)).long()
+    phases = []
+    for numbers, count, share in zip(bins.T, counts.tolist(), shares.tolist(), strict=True):
+        slowest = math.log(_SLOWEST_WAVE / count)
+        phases.append(numbers[:, None] * torch.linspace(slowest, 0.0, share).exp())
+    phase = torch.cat(phases, 1)
+    return torch.cat([phase.cos(), phase.sin()], 1)
 
 
 class PairClassifier(nn.Module):

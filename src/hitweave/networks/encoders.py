@@ -10,14 +10,38 @@ from torch.nn.functional import relu, softplus
 from hitweave.networks.tables import PaddedTable
 
 _NEVER = -1e4  # a logit
+_LEAST_SPREAD = 1e-9
 _ROUNDS = 3  # of averaging: each leaves a small fraction of the differences within a track
+
+
+class Standardiser(nn.Module):
+    """Gives each column of `sample` a mean of 0 and, unless it is constant, a variance of 1."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, sample: Tensor) -> None:
+        super().__init__()
+        spread, mean = torch.std_mean(sample, 0)
+        self.register_buffer("mean", mean)
+        self.register_buffer("spread", spread + _LEAST_SPREAD)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.mean) / self.spread
+
+    def restored(self, values: Tensor) -> Tensor:
+        return values * self.spread + self.mean
 
 
 class PlainEncoder(nn.Module):
     """Every hit attends to every other, with no positional encoding."""
 
-    def __init__(self, width: int, depth: int, heads: int, hidden: int, dropout: float) -> None:
+    def __init__(
+        self, sample: Tensor, width: int, depth: int, heads: int, hidden: int, dropout: float
+    ) -> None:
+        """The coordinates are standardised as those of the hits in `sample`."""
         super().__init__()
+        self.scale = Standardiser(sample)
         self.embed, self.dropout = nn.Linear(3, width), nn.Dropout(dropout)
         self.blocks = nn.ModuleList(
             nn.TransformerEncoderLayer(width, heads, hidden, dropout=0.0, batch_first=True)
@@ -26,7 +50,7 @@ class PlainEncoder(nn.Module):
 
     def forward(self, hits: Tensor, real: Tensor | None = None) -> Tensor:
         """One event; or padded events, with the places that are `real`. A row for each real hit."""
-        state = self.embed(hits[None] if real is None else hits)
+        state = self.embed(self.scale(hits[None] if real is None else hits))
         for block in self.blocks:
             state = block(state, src_key_padding_mask=None if real is None else ~real)
         return self.dropout(state[0] if real is None else state[real])

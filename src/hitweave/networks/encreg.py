@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from hitweave.networks.encoders import PairEncoder, PlainEncoder
+from hitweave.networks.encoders import PairEncoder, PlainEncoder, Standardiser
 
 
 def unrolled(parameters: Tensor) -> Tensor:
@@ -13,22 +13,33 @@ def unrolled(parameters: Tensor) -> Tensor:
 
 
 class PlainRegressor(nn.Module):
-    """A linear layer gives the unrolled parameters, less their `mean`, in units of `spread`."""
+    """A linear layer gives the cosine and sine of both angles, and the turn, all standardised.
 
-    mean: Tensor
-    spread: Tensor
+    The polar angle itself would not do: the gap between the two ends of the detector makes most of
+    its variance, so the loss would hardly care for the small differences that separate tracks.
+    """
+
+    pace: Tensor  # shrinks a pseudorapidity into the range of an angle
 
     def __init__(self, encoder: PlainEncoder, sample: Tensor) -> None:
         super().__init__()
-        self.encoder, self.head = encoder, nn.Linear(encoder.embed.out_features, 4)
-        spread, mean = torch.std_mean(unrolled(sample), 0)
-        self.register_buffer("mean", mean)
-        self.register_buffer("spread", spread + 1e-9)
+        self.encoder, self.head = encoder, nn.Linear(encoder.embed.out_features, 5)
+        self.register_buffer("pace", torch.pi / sample[:, 0].abs().max().clamp(min=torch.pi))
+        self.scale = Standardiser(self._outputs(sample))
 
     def forward(self, hits: Tensor, real: Tensor | None = None) -> tuple[Tensor, Tensor]:
         places = self.head(self.encoder(hits, real))
-        polar, cos, sin, turn = (places * self.spread + self.mean).unbind(1)
+        along, across, cos, sin, turn = self.scale.restored(places).unbind(1)
+        polar = torch.atan2(across, along) / self.pace
         return torch.stack([polar, torch.atan2(sin, cos), turn], 1), places
+
+    def places(self, parameters: Tensor) -> Tensor:
+        """Those that `forward` should give."""
+        return self.scale(self._outputs(parameters))
+
+    def _outputs(self, parameters: Tensor) -> Tensor:
+        polar = parameters[:, :1] * self.pace
+        return torch.cat([polar.cos(), polar.sin(), unrolled(parameters)[:, 1:]], 1)
 
 
 class PairRegressor(nn.Module):

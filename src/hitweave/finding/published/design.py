@@ -27,6 +27,10 @@ class Design(Settings):
     options: dict[str, int | float | str] = {}  # noqa: RUF012 (those of one kind)
 
     @property
+    def published(self) -> bool:
+        return self.preset == "paper"
+
+    @property
     def uses_triplets(self) -> bool:
         """Whether an encoder's neighbours are chosen as they are in a solenoid."""
         return self.options.get("support") == "triplets"

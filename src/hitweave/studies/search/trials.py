@@ -108,10 +108,10 @@ class TrialRunner:
             trainer = self._trainer(name, design, samples, below)
             trainer.learn(seconds)
             finder, halfway = trainer.finder(), None
-            score, spread = _score(finder, level)
+            score, spread = _score(finder, level.ranking, level.detector)
             if len(below) < len(self.levels) - 1:  # the top level ranks by the score alone
                 with trainer.halfway():
-                    halfway = _score(finder, level)[0]
+                    halfway = _score(finder, level.ranking, level.detector)[0]
             result = LevelResult(score=score, error=spread, halfway=halfway, steps=trainer.steps)
         except (FloatingPointError, InputError) as error:
             result = LevelResult(failure=str(error))
@@ -142,6 +142,15 @@ class TrialRunner:
                 failed = visits[-1].model_copy(update={"failure": "ONNX differs from torch."})
                 return trial.model_copy(update={"visits": (*visits[:-1], failed)})
         return trial.model_copy(update={"model": str(model), "final": self._final(model)})
+
+    def final_score(
+        self, number: int, choices: Choices, visits: list[LevelResult]
+    ) -> tuple[float, float | None]:
+        """A finalist's score and its error on the final events, without the cost of an export."""
+        top = self.levels[-1]
+        design, samples = _design(choices, top), top.samples(top.n_events // 2)
+        trainer = self._trainer(_name(number, choices), design, samples, visits)
+        return _score(trainer.finder(), top.final, top.detector)
 
     def score_finder(self, finder: str) -> Trial:
         """Score a finder as it is. It must take the top level, and may refuse the others."""
@@ -187,7 +196,6 @@ def _design(choices: Choices, level: LevelEvents) -> Design:
     )
 
 
-def _score(finder: LearnedFinder, level: LevelEvents) -> tuple[float, float | None]:
-    events = level.ranking
-    hits = events.hits.with_columns(track_id=finder.find(events, level.detector))
-    return mean_score(replace(events, hits=hits), level.detector)
+def _score(finder: LearnedFinder, events: Events, detector: Detector) -> tuple[float, float | None]:
+    hits = events.hits.with_columns(track_id=finder.find(events, detector))
+    return mean_score(replace(events, hits=hits), detector)

@@ -47,17 +47,22 @@ def shipped_design(kind: str, detector: Detector) -> Design:
 
 
 def design_for(
-    kind: str, preset: str | None, start_from: str | Path | None, detector: Detector | None = None
+    kind: str,
+    preset: str | None,
+    start_from: str | Path | None,
+    detector: Detector | None = None,
+    tracks: tuple[int, int] | None = None,
 ) -> Design:
     """A run from a model goes on with that model's design."""
-    if start_from is None and detector is not None and preset in (None, "shipped"):
-        return shipped_design(kind, detector)
     if start_from is None:
-        return design_of(kind, preset or "shipped")
+        design = design_of(kind, preset or "shipped")
+        if detector is not None and not design.published:
+            design = shipped_design(kind, detector)
+        return task_class(kind).sized(design.changed(tracks=tracks or design.tracks))
     design = Design.of(load_model(start_from))
     if (design.kind, design.preset) != (kind, preset or design.preset):
         raise InputError(f"The model {start_from} is {design.kind}, preset '{design.preset}'.")
-    return design
+    return design.changed(tracks=tracks or design.tracks)
 
 
 def train_design(

@@ -25,6 +25,8 @@ from hitweave.finding.published.redvid.parameters import resolutions
 from hitweave.networks.enccla import PairClassifier, PlainClassifier
 from hitweave.training.learned.encoder import SOLENOID, Batch, EncoderTask
 
+_CLASSES_A_TRACK, _FEWEST_CLASSES = 80, 240
+
 
 class EncClaTask(EncoderTask):
     finder = EncCla
@@ -37,15 +39,25 @@ class EncClaTask(EncoderTask):
         "paper": Design(
             kind="enccla", preset="paper", width=64, depth=4, heads=4,
             learning_rate=1e-3, optimiser="adamw", batch=128,
-            options={"hidden": 256, "dropout": 0.0, "classes": 5_500, "binning": "equal"},
+            options={"hidden": 256, "dropout": 0.0, "classes": 5_500, "binning": "equal",
+                     "polar_bins": 120},
         ),
     }  # fmt: skip
     in_solenoid: ClassVar[Mapping[str, object]] = {**SOLENOID, "classes": 200_000}
     renewed = ("head.weight", "head.bias")  # other bins make other classes
 
+    @classmethod
+    def sized(cls, design: Design) -> Design:
+        """As the paper says, fewer tracks need fewer bins. Each edge of a bin can split a track."""
+        if not design.published:
+            return design
+        classes = max(_CLASSES_A_TRACK * design.tracks[1], _FEWEST_CLASSES)
+        return design.changed(classes=min(classes, int(design.options["classes"])))
+
     def build(self) -> dict[str, torch.nn.Module]:
         classes, binning = int(self.design.options["classes"]), str(self.design.options["binning"])
-        edges = bin_edges(self.sample(), resolutions(self.detector), classes, binning)
+        polar_bins = int(self.design.options.get("polar_bins", 0))
+        edges = bin_edges(self.sample(), resolutions(self.detector), classes, binning, polar_bins)
         if self.published:
             return {
                 "classifier": PlainClassifier(self.plain_encoder(), torch.tensor(edges), classes)

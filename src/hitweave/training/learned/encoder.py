@@ -1,5 +1,6 @@
 """What the tasks of enccla and encreg share: targets, batches and the encoder's own losses."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +31,13 @@ class Batch(NamedTuple):
 class EncoderTask(LearnedTask):
     @property
     def published(self) -> bool:
-        return self.design.preset == "paper"
+        return self.design.published
 
     def plain_encoder(self) -> PlainEncoder:
         design, options = self.design, self.design.options
         sizes = (design.width, design.depth, design.heads, int(options["hidden"]))
-        return PlainEncoder(*sizes, float(options["dropout"]))
+        hits = encoder_inputs(self._sample_events.hits, self.detector, design)["hits"]
+        return PlainEncoder(torch.tensor(hits), *sizes, float(options["dropout"]))
 
     def pair_encoder(self) -> PairEncoder:
         design = self.design
@@ -54,7 +56,11 @@ class EncoderTask(LearnedTask):
 
     def sample(self) -> Array:
         """The parameters of many tracks to train on."""
-        return self.truth(next(self.samples.stream(0, _SAMPLE_EVENTS, (50, 50))))
+        return self.truth(self._sample_events)
+
+    @cached_property
+    def _sample_events(self) -> Events:
+        return next(self.samples.stream(0, _SAMPLE_EVENTS, (50, 50)))
 
     def truth(self, events: Events) -> Array:
         assert events.particles is not None

@@ -20,7 +20,7 @@ from hitweave.finding.published.redvid.encreg import (
     cluster_inputs,
 )
 from hitweave.finding.published.redvid.parameters import PARAMETERS, differences, resolutions
-from hitweave.networks.encreg import ClusterRegressor, PairRegressor, PlainRegressor, unrolled
+from hitweave.networks.encreg import ClusterRegressor, PairRegressor, PlainRegressor
 from hitweave.training.learned.encoder import SOLENOID, Batch, EncoderTask
 from hitweave.training.learned.samples import particle_rows
 
@@ -58,8 +58,7 @@ class EncRegTask(EncoderTask):
         inputs = self.tensors(batch.inputs)
         if self.published:
             parameters, places = network(**inputs)
-            wanted = unrolled(self.tensor(batch.truth[batch.particle]))
-            squares = (places - (wanted - network.mean) / network.spread).square()
+            squares = (places - network.places(self.tensor(batch.truth[batch.particle]))).square()
             losses = {"parameters": squares[self.tensor(batch.particle >= 0)].mean()}
         else:
             encoded = network.encoder(**inputs)

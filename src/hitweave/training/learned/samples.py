@@ -16,6 +16,7 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.events import Events
 from hitweave.events.indexing import ranges
 from hitweave.events.order import measured_order
+from hitweave.finding.published.redvid.known import KnownInputs
 from hitweave.formats.selection import Selection
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.samples import labelled, read_labelled
@@ -39,6 +40,7 @@ class TrackSamples:
     ) -> None:
         """With `tracks`, the particles that are set `aside` are dealt into events of that size."""
         self.detector, self.seed = detector, seed
+        self.known = KnownInputs()  # of the events that are set aside
         random = np.random.default_rng(seed)
         files = [read_labelled(Path(path), detector, events) for path in data]
         self.files = [ParticlePool(training, random) for training, _ in files]

@@ -17,6 +17,8 @@ from hitweave.training.check import PUBLISHED, Outcome, track_outcomes
 from hitweave.training.learned.samples import TrackSamples
 from hitweave.training.task import CURVE_SECONDS, Task
 
+_MOST_TRACKS = 1600  # in memory at once
+
 
 class LearnedTask(Task):
     """A kind gives `build`, `prepare`, `losses` and `example`.
@@ -29,7 +31,7 @@ class LearnedTask(Task):
     presets: ClassVar[Mapping[str, Design]]
     in_solenoid: ClassVar[Mapping[str, object]] = {}  # changes to the shipped preset there
     trials: Mapping[str, Sequence[float]] = {}  # of each threshold; tuning starts in the middle
-    most_events = 16  # in memory at once; a larger batch is taken in parts
+    curve_seconds = CURVE_SECONDS
     portable = True
     least_steps = 300
     curve = ("score", "accuracy")
@@ -40,15 +42,20 @@ class LearnedTask(Task):
             self.finder.check_size(events.hits, design)
         self.kind, self.features = design.kind, self.finder.features(design)
         self.learning_rate, self.optimiser = design.learning_rate, design.optimiser
-        if design.preset == "paper":
-            self.limits, self.save_seconds = PUBLISHED, CURVE_SECONDS
-        self.parts = -(-design.batch // self.most_events)
+        if design.published:
+            self.limits, self.save_seconds = PUBLISHED, self.curve_seconds
+        self.parts = -(-self.events_in_step() // self.most_events())
         self.files = {DESIGN: design.model_dump_json().encode(), **carried(self.detector)}
         self.architecture = design.model_dump_json(exclude={"learning_rate", "batch", "tracks"})
         torch.manual_seed(samples.seed)
         self.networks = torch.nn.ModuleDict(self.build())
         self.main = next(iter(self.features))
         self.thresholds = {self.main: {k: v[len(v) // 2] for k, v in self.trials.items()}}
+
+    @classmethod
+    def sized(cls, design: Design) -> Design:
+        """A preset, as it suits the number of tracks that it is to start training on."""
+        return design
 
     @abstractmethod
     def build(self) -> dict[str, torch.nn.Module]:
@@ -62,15 +69,22 @@ class LearnedTask(Task):
         """The kind's own figures. `inferred` is the finder's, for each of the events."""
         return {}
 
+    def most_events(self) -> int:
+        """In memory at once. A larger batch is taken in parts."""
+        return max(_MOST_TRACKS // self.design.tracks[1], 1)
+
+    def events_in_step(self) -> int:
+        return self.design.batch
+
     def batches(self, first_step: int) -> Iterator[Any]:
-        size = -(-self.design.batch // self.parts)
+        size = -(-self.events_in_step() // self.parts)
         return map(self.prepare, self.samples.stream(first_step, size, self.design.tracks))
 
     def tuned(self, model: Model) -> Mapping[str, dict[str, float]]:
         """One threshold after another, for the best score on the validation events."""
-        if not self.trials:
-            return {}
-        finder, events = self.finder(model), self.samples.validation
+        if all(len(values) == 1 for values in self.trials.values()):
+            return self.thresholds
+        finder, events = self.finder(model, self.samples.known), self.samples.validation
         inferred, best = list(finder.each(events.hits, self.detector)), finder.thresholds
         for name, values in self.trials.items():
             tried = [best | {name: value} for value in values]
@@ -81,7 +95,7 @@ class LearnedTask(Task):
         return track_outcomes(model, self.detector, {"fitted": self.samples.held_out})
 
     def figures(self, model: Model) -> dict[str, dict[str, float]]:
-        finder, events = self.finder(model), self.samples.held_out
+        finder, events = self.finder(model, self.samples.known), self.samples.held_out
         inferred = list(finder.each(events.hits, self.detector))
         figures = {
             "events": len(events),

@@ -58,7 +58,9 @@ class DesignTrainer:
     def finder(self) -> LearnedFinder:
         """The kind's own finder with torch in place of ONNX Runtime, its thresholds tuned."""
         task = self.task
-        return task.finder(self._model(task.tuned(self._model(task.thresholds))))
+        return task.finder(
+            self._model(task.tuned(self._model(task.thresholds))), task.samples.known
+        )
 
     def save(self, weights: Path) -> None:
         arrays: Any = {k: v.cpu().numpy() for k, v in self.task.networks.state_dict().items()}

@@ -1,5 +1,6 @@
 """Train unet: weighted cross-entropy against a mask that is interpolated between a track's hits."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from hitweave.networks import unet
 from hitweave.training.learned.task import LearnedTask
 
 _ALONG = np.linspace(0, 1, 16)[:, None]  # from a hit to the next
+_MOST_CELLS = 20_000  # of a layer's slice, over the events that are in memory at once
 _SHIPPED = Design(
     kind="unet",
     width=16,
@@ -25,18 +27,15 @@ _SHIPPED = Design(
     batch=1,
     options={"convolutions": 1, "weight": 4.0, "patch": 2, "slopes": 96, "angles": 96},
 )
-_PAPER = _SHIPPED.changed(
+_PAPER = Design(
+    kind="unet",
     preset="paper",
-    width=36,
-    depth=4,
+    width=9,
+    depth=6,
     learning_rate=5e-5,
     optimiser="adam",
     batch=10,
-    convolutions=2,
-    weight=1000.0,
-    patch=1,
-    slopes=64,
-    angles=64,
+    options={"convolutions": 2, "weight": 1000.0, "slopes": 64, "angles": 16},
 )
 
 
@@ -50,9 +49,12 @@ def true_masks(events: Events, grid: Grid) -> Array:
     order = order[owner[order] > 0]
     points, owner = points.take(order), owner[order]
     starts = (np.diff(owner, prepend=-1) != 0) | (np.diff(points.grid, prepend=-1) != 0)
-    # The first hit has not gone round yet, and the others' true copies are those nearest to it.
-    first = points.angle[starts][np.cumsum(starts) - 1]
-    angle = points.angle + points.period * np.rint((first - points.angle) / points.period)
+    if grid.plain:
+        angle = np.unwrap(points.angle, period=angles)  # the short way from each hit to the next
+    else:
+        # The first hit has not gone round yet, and the others' true copies are those nearest to it.
+        first = points.angle[starts][np.cumsum(starts) - 1]
+        angle = points.angle + points.period * np.rint((first - points.angle) / points.period)
     before = np.arange(len(order)) - ~starts
     depth, slope, angle = (
         np.floor(values[before] + _ALONG * (values - values[before])).astype(int)
@@ -65,8 +67,8 @@ def true_masks(events: Events, grid: Grid) -> Array:
 class UNetTask(LearnedTask):
     finder = UNet
     presets = {"shipped": _SHIPPED, "paper": _PAPER}  # noqa: RUF012
-    trials = {"logit": (-2.0, -1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 4.0, 6.0)}  # noqa: RUF012
-    most_events = 2
+    trials = {"logit": (-4.0, -3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0, 4.0, 6.0)}  # noqa: RUF012
+    curve_seconds = math.inf  # scoring the published network every minute would take much of it
     bfloat16 = True
 
     def build(self) -> dict[str, torch.nn.Module]:
@@ -74,10 +76,17 @@ class UNetTask(LearnedTask):
         self.grid = grid_of(design, self.detector)
         self.architecture = self.architecture, self.grid.shape  # the graph has the layers' number
         widths = [design.width * 2**level for level in range(design.depth)]
-        convolutions, patch = (int(design.options[name]) for name in ("convolutions", "patch"))
+        convolutions = int(design.options["convolutions"])
+        if design.published:
+            return {"unet": unet.PlainUNet(widths, convolutions)}
+        patch = int(design.options["patch"])
         if patch < 1 or any(cells % (patch << design.depth - 1) for cells in self.grid.shape[1:]):
             raise InputError("unet: slopes and angles must be multiples of patch x 2^(depth - 1).")
         return {"unet": unet.UNet(widths, convolutions, patch)}
+
+    def most_events(self) -> int:
+        _, slopes, angles = grid_of(self.design, self.detector).shape
+        return max(_MOST_CELLS // (slopes * angles), 1)
 
     def prepare(self, events: Events) -> tuple[Array, Array]:
         return self.grid.draw(self.grid.place(events.hits)), true_masks(events, self.grid)

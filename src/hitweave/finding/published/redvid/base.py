@@ -11,6 +11,7 @@ from hitweave.errors import InputError
 from hitweave.events.collection import Array, Collection
 from hitweave.events.events import Events
 from hitweave.finding.published.design import Design
+from hitweave.finding.published.redvid.known import KnownInputs
 from hitweave.models.card import Features
 from hitweave.models.folder import Model
 
@@ -23,8 +24,9 @@ class LearnedFinder(ABC):
 
     most_hits = 4096  # of an event: attention over all pairs then takes about a gigabyte
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, known: KnownInputs | None = None) -> None:
         self.model, self.design = model, Design.of(model)
+        self.known = known
         entries = model.card.networks.values()
         self.thresholds = {k: value for entry in entries for k, value in entry.thresholds.items()}
 

@@ -17,17 +17,26 @@ from hitweave.finding.published.redvid.regions import Inputs, in_regions
 from hitweave.models.card import Features
 
 MOST_BINS = 192  # of one parameter
+_ROUNDING = 1e-6  # keeps a whole number of bins from falling just below it
 _TAIL = 0.002  # the fraction of tracks beyond each outer edge; they belong to the outer bin
 
 
-def bin_edges(parameters: Array, resolutions: Array, classes: int, binning: str) -> Array:
-    """At most `classes` combinations, shared out by how many values each parameter resolves."""
+def bin_edges(
+    parameters: Array, resolutions: Array, classes: int, binning: str, polar_bins: int = 0
+) -> Array:
+    """At most `classes` combinations, shared out by how many values each parameter resolves.
+
+    With `polar_bins`, the first parameter gets so many, and the others share what is left.
+    """
     if binning not in ("equal", "quantile") or classes < 2:
         raise InputError("enccla needs 2 classes or more, and the binning 'equal' or 'quantile'.")
     cells = np.array([len(np.unique(values)) for values in np.rint(parameters / resolutions).T])
-    shrink = min((classes / cells.prod()) ** (1 / max((cells > 1).sum(), 1)), 0.5)
+    counts = _shared_out(cells, classes)
+    if polar_bins > 0 and cells[0] > 1:
+        first = min(polar_bins, classes, MOST_BINS)
+        counts = np.r_[first, _shared_out(cells[1:], classes // first + _ROUNDING)]
     edges = np.empty((len(cells), MOST_BINS + 1), np.float32)
-    for p, count in enumerate((cells * shrink).astype(int).clip(1, MOST_BINS)):
+    for p, count in enumerate(counts):
         fractions = np.linspace(_TAIL, 1 - _TAIL, count + 1)
         row = np.quantile(parameters[:, p], fractions)
         row = np.linspace(row[0], row[-1], count + 1) if binning == "equal" else row
@@ -37,6 +46,11 @@ def bin_edges(parameters: Array, resolutions: Array, classes: int, binning: str)
         row = np.unique(row.astype(np.float32))
         edges[p] = np.pad(row, (0, MOST_BINS + 1 - len(row)), mode="edge")
     return edges
+
+
+def _shared_out(cells: Array, classes: float) -> Array:
+    shrink = min((classes / cells.prod()) ** (1 / max((cells > 1).sum(), 1)), 0.5)
+    return (cells * shrink).astype(int).clip(1, MOST_BINS)
 
 
 def bin_counts(edges: Array) -> Array:
@@ -73,7 +87,7 @@ class EncCla(LearnedFinder):
             logits, edges = self.model.run("classifier", **inputs)
             return [logits.argmax(axis=-1)]  # of all classes, or of each parameter's bins
 
-        (best,) = in_regions(classify, encoder_inputs(hits, detector, self.design))
+        (best,) = in_regions(classify, encoder_inputs(hits, detector, self.design, self.known))
         return Classified(best if best.ndim == 1 else classes_of(best, edges), edges)
 
     def label(self, inferred: Classified, thresholds: Thresholds) -> Array:

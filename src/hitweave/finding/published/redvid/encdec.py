@@ -2,6 +2,7 @@
 
 A point is its distance from the origin, its polar angle and its azimuth. All of an event's tracks
 grow as one batch, from layer to layer outward. A hit that no track takes is the seed of a new one.
+The published networks get a point as x, y and z, and predict the next one's.
 """
 
 import math
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import BARREL
@@ -31,7 +33,9 @@ POINT_FEATURES = (
 # The logarithm of the step in distance, the change of polar angle, the azimuth gained in a unit of
 # distance, the errors of the two angles, and the logit of the stop token.
 PREDICTED = ("log_step", "polar_step", "turn", "polar_error", "theta_error", "stop")
+RAW_FEATURES = ("x", "y", "z")  # the published decoder predicts these, and the stop token
 LEAST_STEP = 0.01
+_RAW_ERROR = 0.1  # the distance from a published decoder's point that costs 1
 _FEWEST_HITS = 3
 _USUAL_ERRORS = 1e-4  # the product of two, for which a perfect match costs nothing
 
@@ -42,11 +46,20 @@ class Encoded(NamedTuple):
     stage: Array  # when each hit's layer has its turn; -1 on no layer
 
 
-def points_of(hits: Collection, detector: Detector) -> Array:
-    """Distances are in tenths of the detector's size."""
+def points_of(hits: Collection, detector: Detector, raw: bool = False) -> Array:
+    """Distances are in tenths of the detector's size. A `raw` point is not moved onto its layer."""
     r, theta, z = cylindrical(hits, detector)
+    if raw:
+        r, z = np.hypot(hits["x"], hits["y"]), hits["z"]
     distance = 10 * np.hypot(r, z) / math.hypot(*extent(detector))
     return np.stack([distance, np.arctan2(r, z), theta], axis=1)
+
+
+def cartesian(points: Array) -> Array:
+    distance, polar, theta = np.moveaxis(points, -1, 0)
+    r = distance * np.sin(polar)
+    columns = r * np.cos(theta), r * np.sin(theta), distance * np.cos(polar)
+    return np.stack(columns, axis=-1, dtype=np.float32)
 
 
 def point_features(tracks: Array) -> Array:
@@ -62,9 +75,14 @@ def point_features(tracks: Array) -> Array:
     return np.stack(columns, axis=-1, dtype=np.float32).clip(-5, 5)
 
 
-def decoder_inputs(tracks: Array) -> dict[str, Array]:
+def encoder_features(hits: Collection, detector: Detector, raw: bool) -> Array:
+    return cartesian(points_of(hits, detector, raw)) if raw else hit_features(hits, detector)
+
+
+def decoder_inputs(tracks: Array, raw: bool = False) -> dict[str, Array]:
+    features = cartesian(tracks) if raw else point_features(tracks)
     return {
-        "points": point_features(tracks).reshape(-1, len(POINT_FEATURES)),
+        "points": features.reshape(-1, features.shape[-1]),
         "places": np.arange(tracks.shape[1], dtype=np.float32),
     }
 
@@ -72,35 +90,46 @@ def decoder_inputs(tracks: Array) -> dict[str, Array]:
 class EncDec(LearnedFinder):
     @classmethod
     def features(cls, design: Design) -> dict[str, Features]:
+        points, hits = (RAW_FEATURES,) * 2 if design.published else (POINT_FEATURES, HIT_FEATURES)
         return {
-            "decoder": Features(version=1, names={"points": POINT_FEATURES}),
-            "encoder": Features(version=1, names={"hits": HIT_FEATURES}),
+            "decoder": Features(version=1, names={"points": points}),
+            "encoder": Features(version=1, names={"hits": hits}),
         }
 
     def infer(self, hits: Collection, detector: Detector) -> Encoded:
-        (memory,) = self.model.run("encoder", hits=hit_features(hits, detector))
+        raw = self.design.published
+        (memory,) = self.model.run("encoder", hits=encoder_features(hits, detector, raw))
         stage = np.where(hits["layer"] >= 0, _stages(detector.layers)[hits["layer"]], -1)
-        return Encoded(memory, points_of(hits, detector), stage)
+        return Encoded(memory, points_of(hits, detector, raw), stage)
 
     def predict(self, event: Encoded, tracks: Array, lengths: Array) -> Array:
         """`PREDICTED` for tracks given as rows of hits, of which the first `lengths` count."""
-        inputs = decoder_inputs(event.points[tracks[:, : lengths.max()]])
+        inputs = decoder_inputs(event.points[tracks[:, : lengths.max()]], self.design.published)
         memory = event.memory.repeat(len(tracks), axis=0)
         return self.model.run("decoder", memory=memory, **inputs)[0][
             np.arange(len(tracks)), lengths - 1
         ]
+
+    def aims(self, last: Array, predicted: Array) -> Array:
+        """The predicted points in x, y and z, given each track's `last` one."""
+        if self.design.published:
+            return predicted[:, :-1]
+        step, polar_step, turn = np.exp(predicted[:, 0]), predicted[:, 1], predicted[:, 2]
+        return cartesian(last + np.column_stack([step, polar_step, turn * step]))
 
     def label(self, inferred: Encoded, thresholds: Thresholds) -> Array:
         """A track is numbered by its seed."""
         points, n = inferred.points, len(inferred.points)
         stages = np.unique(inferred.stage[inferred.stage >= 0])
         tracks, lengths = np.zeros((n, len(stages)), np.int64), np.zeros(n, np.int64)
-        predicted, labels = np.zeros((n, len(PREDICTED))), np.full(n, -1)
+        raw = self.design.published
+        predicted = np.zeros((n, len(RAW_FEATURES) + 1 if raw else len(PREDICTED)))
+        labels, cost = np.full(n, -1), raw_costs if raw else costs
         for stage in stages:
             hits = np.flatnonzero(inferred.stage == stage)
             live = np.flatnonzero((lengths > 0) & (predicted[:, -1] <= 0))
             last = points[tracks[live, lengths[live] - 1]]
-            gain = np.maximum(thresholds["gate"] - costs(last, predicted[live], points[hits]), 0)
+            gain = np.maximum(thresholds["gate"] - cost(last, predicted[live], points[hits]), 0)
             pairs = np.array(linear_sum_assignment(gain, maximize=True))
             taker, taken = pairs[:, gain[*pairs] > 0]
             grown = hits.copy()
@@ -125,6 +154,11 @@ def costs(last: Array, predicted: Array, hits: Array) -> Array:
     misplaced = 2 * abs(np.log(np.maximum(step, LEAST_STEP)) - log_step)
     cost = chi2 / 2 + np.log(polar_error * theta_error / _USUAL_ERRORS) + misplaced
     return np.where(step > 0, cost, np.inf)
+
+
+def raw_costs(last: Array, predicted: Array, hits: Array) -> Array:
+    """With no predicted errors, only the distance to each hit counts."""
+    return cdist(predicted[:, :-1], cartesian(hits)) / _RAW_ERROR
 
 
 def _stages(layers: Array) -> Array:

@@ -5,6 +5,7 @@ origin. No feature has a sign or an azimuth, so a mirrored event gives the same 
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection
 from hitweave.finding.network_io import as_matrix, feature_fields
 from hitweave.finding.published.design import Design
+from hitweave.finding.published.redvid.known import KnownInputs
 from hitweave.finding.published.redvid.parameters import (
     HELIX,
     LINE,
@@ -60,11 +62,15 @@ def encoder_features(design: Design) -> Features:
     return Features(version=1, names=TRIPLET_INPUTS if design.uses_triplets else PAIR_INPUTS)
 
 
-def encoder_inputs(hits: Collection, detector: Detector, design: Design) -> dict[str, Array]:
+def encoder_inputs(
+    hits: Collection, detector: Detector, design: Design, known: KnownInputs | None = None
+) -> dict[str, Array]:
     """A row for each hit. The published encoders get its measured coordinates and nothing else."""
     if design.preset != "paper":
-        make = triplet_inputs if design.uses_triplets else pair_inputs
-        return make(hits, detector, int(design.options["neighbours"]))
+        inputs = triplet_inputs if design.uses_triplets else pair_inputs
+        neighbours = int(design.options["neighbours"])
+        make = partial(inputs, hits, detector, neighbours)
+        return known.of(hits, (inputs, neighbours), make) if known else make()
     x, y, (r_most, z_most) = hits["x"], hits["y"], extent(detector)
     columns = (np.hypot(x, y) / r_most, np.arctan2(y, x) / np.pi, hits["z"] / z_most)
     return {"hits": np.stack(columns, axis=1, dtype=np.float32)}

@@ -50,7 +50,7 @@ class EncReg(LearnedFinder):
         return {"regressor": encoder_features(design), "clusters": Features(version=1, names=names)}
 
     def infer(self, hits: Collection, detector: Detector) -> Regressed:
-        inputs = encoder_inputs(hits, detector, self.design)
+        inputs = encoder_inputs(hits, detector, self.design, self.known)
         parameters, places = in_regions(lambda own: self.model.run("regressor", **own), inputs)
         method = self.design.options["linkage"]
         if method == "knn":

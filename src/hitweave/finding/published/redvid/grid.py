@@ -3,6 +3,7 @@
 There is one for each view: the discs at positive z, those at negative z, and the barrels. Its axes
 are the layer, a slope, and an angle: the azimuth or, for spirals, the azimuth gained in a unit of
 depth. A hit does not tell how often its spiral has gone round, so it has a copy for each number.
+A `plain` grid knows nothing of spirals: its angle is the azimuth, and no hit has a copy.
 """
 
 import math
@@ -41,6 +42,7 @@ class Grid:
     detector: Detector
     slopes: int
     angles: int
+    plain: bool = False
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -60,7 +62,7 @@ class Grid:
         barrel = 0.5 + 0.5 * _BARREL_SHARE * z * spread / reach[end]
         slope = np.where(view[layer] == _BARRELS, barrel, r * spread / reach[end])
         period = np.full(len(rows), float(self.angles))
-        if reduced and reduced.track_type != LINEAR:
+        if reduced and reduced.track_type != LINEAR and not self.plain:
             depth = np.maximum(abs(z) if reduced.dimension == 3 else r, 1e-6)
             period *= math.pi * reduced.pitch[0] / (_MARGIN * depth)
         return Points(

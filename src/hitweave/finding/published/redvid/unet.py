@@ -8,6 +8,7 @@ from hitweave.detectors.detector import Detector
 from hitweave.events.collection import Array, Collection
 from hitweave.finding.published.design import Design
 from hitweave.finding.published.redvid.base import LearnedFinder, Thresholds
+from hitweave.finding.published.redvid.columns import columns_of
 from hitweave.finding.published.redvid.dbscan import dbscan
 from hitweave.finding.published.redvid.grid import Grid, Points
 from hitweave.models.card import Features
@@ -23,7 +24,8 @@ class Segmented(NamedTuple):
 
 
 def grid_of(design: Design, detector: Detector) -> Grid:
-    return Grid(detector, int(design.options["slopes"]), int(design.options["angles"]))
+    slopes, angles = (int(design.options[name]) for name in ("slopes", "angles"))
+    return Grid(detector, slopes, angles, plain=design.published)
 
 
 class UNet(LearnedFinder):
@@ -31,7 +33,8 @@ class UNet(LearnedFinder):
 
     @classmethod
     def features(cls, design: Design) -> dict[str, Features]:
-        return {"unet": Features(version=1, names={"grids": ("layer", "slope", "angle")})}
+        axes = "layer", "slope", "azimuth" if design.published else "angle"
+        return {"unet": Features(version=1, names={"grids": axes})}
 
     def infer(self, hits: Collection, detector: Detector) -> Segmented:
         grid = grid_of(self.design, detector)
@@ -44,14 +47,19 @@ class UNet(LearnedFinder):
         return self.model.run("unet", grids=grids)[0]
 
     def label(self, inferred: Segmented, thresholds: Thresholds) -> Array:
-        """A hit joins the cluster at its copies that holds the most copies."""
+        """A hit joins the cluster at its copies that holds the most copies.
+
+        The shipped preset first parts each cluster into its columns.
+        """
         copies = inferred.copies
         clusters = dbscan(inferred.logits > thresholds["logit"], _EPS, _MIN_SAMPLES)
         voxels = copies.grid, 2 * copies.layer, copies.slope.astype(int), copies.angle.astype(int)
         cluster = clusters[voxels]
-        hit, cluster = copies.hit[cluster >= 0], cluster[cluster >= 0]
-        order = np.lexsort((-np.bincount(cluster)[cluster], hit))
-        hit, best = np.unique(hit[order], return_index=True)
+        kept, cluster = copies.take(cluster >= 0), cluster[cluster >= 0]
+        if not self.design.published:
+            cluster = columns_of(kept, cluster, inferred.logits.shape[-1])
+        order = np.lexsort((-np.bincount(cluster)[cluster], kept.hit))
+        hit, best = np.unique(kept.hit[order], return_index=True)
         cluster, labels = cluster[order[best]], np.full(inferred.n_hits, -1)
         labels[hit] = np.where(np.bincount(cluster)[cluster] >= _FEWEST_HITS, cluster, -1)
         return labels
