@@ -1,6 +1,6 @@
 """What a ladder gains over a search on its top level alone, in half the time and in equal time.
 
-    python benchmarks/ladder_gain.py benchmarks/dense_ladder.toml --kinds enccla encreg --minutes 1
+    python benchmarks/ladder_gain.py benchmarks/dense_ladder.toml --kinds enccla encreg --seconds 40
 
 It runs the halving of `hitweave search`, but scores the best design in PyTorch and exports nothing.
 """
@@ -12,20 +12,30 @@ from pathlib import Path
 from hitweave.studies.search.halving import successive_halving
 from hitweave.studies.search.ladder import Ladder, detector_of
 from hitweave.studies.search.trials import LevelEvents, TrialRunner
-from hitweave.training.learned.trainer import one_thread
+from hitweave.training.learned.designs import shipped_design
+from hitweave.training.learned.trainer import DesignTrainer, one_thread
 
 # Whether a search has the top level alone, and its share of the time.
 SEARCHES = {"top only": (True, 1.0), "half time": (False, 0.5), "equal time": (False, 1.0)}
 
 
-def searched(ladder: Ladder, path: Path, seconds: float, designs: int, seed: int) -> str:
+def events_of(ladder: Ladder, path: Path, seed: int) -> dict[str, LevelEvents]:
+    """With the inputs for scoring already made, so that the first search pays no more for them."""
+    levels = {}
+    for level in ladder.levels:
+        detector = detector_of(level, path)
+        own = LevelEvents(level, detector, ladder.events, seed, ladder.final_events)
+        samples = own.samples(ladder.events // 2)
+        finder = DesignTrainer(shipped_design("encreg", detector), samples).finder()
+        finder.find(own.ranking, detector)
+        levels[level.name] = own
+    return levels
+
+
+def searched(
+    ladder: Ladder, events: dict[str, LevelEvents], seconds: float, designs: int, seed: int
+) -> str:
     """The best design's score on new events, and the CPU time of the search."""
-    events = {
-        level.name: LevelEvents(
-            level, detector_of(level, path), ladder.events, seed, ladder.final_events
-        )
-        for level in ladder.levels
-    }
     with tempfile.TemporaryDirectory() as folder:
         runner = TrialRunner([events[level.name] for level in ladder.levels], Path(folder), "")
         trials = successive_halving(
@@ -43,7 +53,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ladder", type=Path)
     parser.add_argument("--kinds", nargs="+", required=True, help="that can take the top level")
-    parser.add_argument("--minutes", type=float, default=1.0)
+    parser.add_argument("--seconds", type=float, default=40.0)
     parser.add_argument("--designs", type=int, default=6)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
     options = parser.parse_args()
@@ -53,9 +63,10 @@ def main() -> None:
     top = ladder.model_copy(update={"levels": ladder.levels[-1:] * len(ladder.levels)})
     with one_thread():
         for seed in options.seeds:
+            events = events_of(ladder, options.ladder, seed)
             for name, (top_only, share) in SEARCHES.items():
-                levels, seconds = top if top_only else ladder, 60 * share * options.minutes
-                result = searched(levels, options.ladder, seconds, options.designs, seed)
+                levels, seconds = top if top_only else ladder, share * options.seconds
+                result = searched(levels, events, seconds, options.designs, seed)
                 print(f"seed {seed}, {name}: {result}", flush=True)
 
 

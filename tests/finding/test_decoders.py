@@ -170,9 +170,16 @@ def test_the_unet_in_onnx_is_torchs_with_neighbours(samples):
     np.testing.assert_allclose(alone, together, 1e-3, 1e-3)
 
 
-@both
-def test_a_new_network_exports(kind, samples):
-    task = task_class(kind)(design_of(kind, width=4, depth=1 if kind == "encdec" else 2), samples)
+@pytest.mark.parametrize(
+    "design",
+    [
+        design_of("encdec", width=4, depth=1),
+        design_of("unet", width=4, depth=2),
+        design_of("unet", "paper", width=4, depth=2, convolutions=1),
+    ],
+)
+def test_a_new_network_exports(design, samples):
+    task = task_class(design.kind)(design, samples)
     for name, network in task.networks.items():
         for parameter in network.parameters():
             torch.nn.init.normal_(parameter, std=0.2)

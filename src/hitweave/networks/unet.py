@@ -48,7 +48,9 @@ class _AroundConvolution(nn.Conv3d):
     """The last axis is a circle."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(torch.cat([input[..., -1:], input, input[..., :1]], -1))
+        around = torch.cat([input[..., -1:], input, input[..., :1]], -1)
+        none = input.new_zeros(self.out_channels)  # a missing bias is exported with a wrong shape
+        return nn.functional.conv3d(around, self.weight, none, padding=self.padding)
 
 
 def _normalised_block(inputs: int, width: int, convolutions: int) -> nn.Sequential:

@@ -1,6 +1,5 @@
 """Train unet: weighted cross-entropy against a mask that is interpolated between a track's hits."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -68,7 +67,6 @@ class UNetTask(LearnedTask):
     finder = UNet
     presets = {"shipped": _SHIPPED, "paper": _PAPER}  # noqa: RUF012
     trials = {"logit": (-4.0, -3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0, 4.0, 6.0)}  # noqa: RUF012
-    curve_seconds = math.inf  # scoring the published network every minute would take much of it
     bfloat16 = True
 
     def build(self) -> dict[str, torch.nn.Module]:
