@@ -37,6 +37,7 @@ def main() -> None:
             masks = {
                 "network": inferred.logits > finder.thresholds["logit"],
                 **{f"input above {share}": drawn > share for share in LEAST_SHARES},
+                "every voxel": drawn >= 0,
                 "true mask": true_masks(event, grid),
             }
             for name, mask in masks.items():
