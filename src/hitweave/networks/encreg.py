@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from hitweave.networks.encoders import PairEncoder, PlainEncoder, Standardiser
 
+_WIDEST = 2.5  # rad, for the greatest pseudorapidity: well short of the seam at pi
+
 
 def unrolled(parameters: Tensor) -> Tensor:
     """With the azimuth's cosine and sine in its place, so that near tracks have near values."""
@@ -24,7 +26,8 @@ class PlainRegressor(nn.Module):
     def __init__(self, encoder: PlainEncoder, sample: Tensor) -> None:
         super().__init__()
         self.encoder, self.head = encoder, nn.Linear(encoder.embed.out_features, 5)
-        self.register_buffer("pace", torch.pi / sample[:, 0].abs().max().clamp(min=torch.pi))
+        most = sample[:, 0].abs().max()
+        self.register_buffer("pace", torch.where(most > torch.pi, _WIDEST / most, 1.0))
         self.scale = Standardiser(self._outputs(sample))
 
     def forward(self, hits: Tensor, real: Tensor | None = None) -> tuple[Tensor, Tensor]:

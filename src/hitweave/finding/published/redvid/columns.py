@@ -28,4 +28,4 @@ def columns_of(points: Points, cluster: Array, angles: int) -> Array:
         weight = (1.0 + layer) ** 2  # the errors of slope and angle fall with the depth
         weights[column[rows]] += weight
         axes[begun[taker]] += gaps[taken, taker] * (weight / weights[begun[taker], None])
-    return column
+    return np.unique(column, return_inverse=True)[1]
