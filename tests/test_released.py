@@ -1,6 +1,8 @@
 """What the first release wrote still opens whole: event files, models and a calibration."""
 
+import hashlib
 import json
+import shutil
 import tomllib
 
 import numpy as np
@@ -12,6 +14,7 @@ import uproot
 
 import hitweave
 from hitweave.detectors.detector import load_detector
+from hitweave.models.folder import load_model
 
 PARQUET = ["belle2-tracks", "cld-particles", "redvid-tracks", "trackml-tracks"]
 EVENT_FILES = [*(f"{name}.parquet" for name in PARQUET), "belle2-tracks.root"]
@@ -144,3 +147,18 @@ def test_the_calibration_keeps_its_constants_and_undoes_their_moves(released):
 
     assert chi2(read, calibration=calibration) == pytest.approx(chi2(place), rel=1e-6)
     assert chi2(read) != pytest.approx(chi2(place), rel=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["encdec", "unet"])
+def test_a_paper_model_of_the_release_keeps_its_features(kind, tmp_path):
+    """Such a model differed from the shipped one only in its sizes, and in its design's preset."""
+    folder = shutil.copytree(load_model(kind).folder, tmp_path / kind)
+    design = json.loads((folder / "design.json").read_text()) | {"preset": "paper"}
+    content = json.dumps(design).encode()
+    (folder / "design.json").write_bytes(content)
+    card = json.loads((folder / "card.json").read_text())
+    card["files"]["design.json"] = hashlib.sha256(content).hexdigest()
+    (folder / "card.json").write_text(json.dumps(card))
+    events = hitweave.simulate(detector="redvid", events=2, seed=1)
+    old, shipped = (hitweave.reconstruct(events, model=m).to_arrow() for m in (folder, kind))
+    assert old["hits"] == shipped["hits"]

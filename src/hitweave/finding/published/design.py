@@ -31,6 +31,11 @@ class Design(Settings):
         return self.preset == "paper"
 
     @property
+    def raw(self) -> bool:
+        """Whether `encdec` or `unet` gets plain coordinates. No preset of release 0.1.0 did."""
+        return self.options.get("inputs") == "raw"
+
+    @property
     def uses_triplets(self) -> bool:
         """Whether an encoder's neighbours are chosen as they are in a solenoid."""
         return self.options.get("support") == "triplets"

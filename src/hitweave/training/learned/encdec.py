@@ -36,7 +36,7 @@ _SHIPPED = Design(
 # A step's cost lies in the decoder, so most of the published number of weights go to the encoder.
 _PAPER = Design(
     kind="encdec", preset="paper", width=256, depth=2, heads=8, learning_rate=1e-4,
-    optimiser="adam", batch=64, options={"queries": 4, "encoder_depth": 7},
+    optimiser="adam", batch=64, options={"queries": 4, "encoder_depth": 7, "inputs": "raw"},
 )  # fmt: skip
 
 
@@ -68,7 +68,7 @@ class EncDecTask(LearnedTask):
 
     @property
     def raw(self) -> bool:
-        return self.design.published
+        return self.design.raw
 
     def build(self) -> dict[str, torch.nn.Module]:
         design, options = self.design, self.design.options

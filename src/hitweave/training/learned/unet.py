@@ -34,7 +34,7 @@ _PAPER = Design(
     learning_rate=5e-5,
     optimiser="adam",
     batch=10,
-    options={"convolutions": 2, "weight": 1000.0, "slopes": 64, "angles": 16},
+    options={"convolutions": 2, "weight": 1000.0, "slopes": 64, "angles": 16, "inputs": "raw"},
 )
 
 
@@ -75,7 +75,7 @@ class UNetTask(LearnedTask):
         self.architecture = self.architecture, self.grid.shape  # the graph has the layers' number
         widths = [design.width * 2**level for level in range(design.depth)]
         convolutions = int(design.options["convolutions"])
-        if design.published:
+        if design.raw:
             return {"unet": unet.PlainUNet(widths, convolutions)}
         patch = int(design.options["patch"])
         if patch < 1 or any(cells % (patch << design.depth - 1) for cells in self.grid.shape[1:]):

@@ -90,21 +90,21 @@ def decoder_inputs(tracks: Array, raw: bool = False) -> dict[str, Array]:
 class EncDec(LearnedFinder):
     @classmethod
     def features(cls, design: Design) -> dict[str, Features]:
-        points, hits = (RAW_FEATURES,) * 2 if design.published else (POINT_FEATURES, HIT_FEATURES)
+        points, hits = (RAW_FEATURES,) * 2 if design.raw else (POINT_FEATURES, HIT_FEATURES)
         return {
             "decoder": Features(version=1, names={"points": points}),
             "encoder": Features(version=1, names={"hits": hits}),
         }
 
     def infer(self, hits: Collection, detector: Detector) -> Encoded:
-        raw = self.design.published
+        raw = self.design.raw
         (memory,) = self.model.run("encoder", hits=encoder_features(hits, detector, raw))
         stage = np.where(hits["layer"] >= 0, _stages(detector.layers)[hits["layer"]], -1)
         return Encoded(memory, points_of(hits, detector, raw), stage)
 
     def predict(self, event: Encoded, tracks: Array, lengths: Array) -> Array:
         """`PREDICTED` for tracks given as rows of hits, of which the first `lengths` count."""
-        inputs = decoder_inputs(event.points[tracks[:, : lengths.max()]], self.design.published)
+        inputs = decoder_inputs(event.points[tracks[:, : lengths.max()]], self.design.raw)
         memory = event.memory.repeat(len(tracks), axis=0)
         return self.model.run("decoder", memory=memory, **inputs)[0][
             np.arange(len(tracks)), lengths - 1
@@ -112,7 +112,7 @@ class EncDec(LearnedFinder):
 
     def aims(self, last: Array, predicted: Array) -> Array:
         """The predicted points in x, y and z, given each track's `last` one."""
-        if self.design.published:
+        if self.design.raw:
             return predicted[:, :-1]
         step, polar_step, turn = np.exp(predicted[:, 0]), predicted[:, 1], predicted[:, 2]
         return cartesian(last + np.column_stack([step, polar_step, turn * step]))
@@ -122,7 +122,7 @@ class EncDec(LearnedFinder):
         points, n = inferred.points, len(inferred.points)
         stages = np.unique(inferred.stage[inferred.stage >= 0])
         tracks, lengths = np.zeros((n, len(stages)), np.int64), np.zeros(n, np.int64)
-        raw = self.design.published
+        raw = self.design.raw
         predicted = np.zeros((n, len(RAW_FEATURES) + 1 if raw else len(PREDICTED)))
         labels, cost = np.full(n, -1), raw_costs if raw else costs
         for stage in stages:

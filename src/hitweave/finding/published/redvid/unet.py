@@ -25,7 +25,7 @@ class Segmented(NamedTuple):
 
 def grid_of(design: Design, detector: Detector) -> Grid:
     slopes, angles = (int(design.options[name]) for name in ("slopes", "angles"))
-    return Grid(detector, slopes, angles, plain=design.published)
+    return Grid(detector, slopes, angles, plain=design.raw)
 
 
 class UNet(LearnedFinder):
@@ -33,7 +33,7 @@ class UNet(LearnedFinder):
 
     @classmethod
     def features(cls, design: Design) -> dict[str, Features]:
-        axes = "layer", "slope", "azimuth" if design.published else "angle"
+        axes = "layer", "slope", "azimuth" if design.raw else "angle"
         return {"unet": Features(version=1, names={"grids": axes})}
 
     def infer(self, hits: Collection, detector: Detector) -> Segmented:
@@ -49,14 +49,14 @@ class UNet(LearnedFinder):
     def label(self, inferred: Segmented, thresholds: Thresholds) -> Array:
         """A hit joins the cluster at its copies that holds the most copies.
 
-        The shipped preset first parts each cluster into its columns.
+        Unless the grid is plain, it first parts each cluster into its columns.
         """
         copies = inferred.copies
         clusters = dbscan(inferred.logits > thresholds["logit"], _EPS, _MIN_SAMPLES)
         voxels = copies.grid, 2 * copies.layer, copies.slope.astype(int), copies.angle.astype(int)
         cluster = clusters[voxels]
         kept, cluster = copies.take(cluster >= 0), cluster[cluster >= 0]
-        if not self.design.published:
+        if not self.design.raw:
             cluster = columns_of(kept, cluster, inferred.logits.shape[-1])
         order = np.lexsort((-np.bincount(cluster)[cluster], kept.hit))
         hit, best = np.unique(kept.hit[order], return_index=True)
