@@ -83,9 +83,10 @@ def _fit_as_assumed(
     def fit(tracks: slice) -> tuple[Array, Array]:
         ends = offsets[tracks.start : tracks.stop + 1]
         own, ends = steps[ends[0] : ends[-1]], ends - ends[0]
-        kept = [np.zeros(len(own) * is_electron, kind) for kind in (TRACK_STATE, RADIATOR)]
+        room = len(own) * is_electron
+        kept = np.zeros(room, TRACK_STATE), np.zeros(room, RADIATOR)
         fits, fitted_hits = _fit_all(own, ends, hits, medium, *kept)
-        if len(kept[0]):
+        if room:
             sum_gaussians(fits, *kept, ends, mixtures())
         return fits, fitted_hits
 

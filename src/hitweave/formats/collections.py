@@ -72,6 +72,7 @@ FURTHER_TRACK_COLUMNS: dict[str, Any] = {
     **_floats("perigee_px", "perigee_py", "perigee_pz"),
     **_floats("reference_x", "reference_y", "reference_z"),
     "particle_id": np.int64,  # the true particle that it matches
+    "holes": np.int32,
     **_floats("time", "sigma_t"),
     **_floats(*DEDX_COLUMNS),
 }

@@ -33,6 +33,7 @@ from hitweave.physics.hypothesis import hypotheses, mass_and_charge
 from hitweave.pipeline.duplicate_hits import without_duplicates
 from hitweave.pipeline.event_time import at_fitted_times
 from hitweave.pipeline.finders import load_finder, load_refiner
+from hitweave.pipeline.holes import holes_of
 from hitweave.pipeline.identify import Fitted, Identification
 from hitweave.pipeline.layer_check import check_layers
 from hitweave.pipeline.under_test import intercepts_of, tested_layers, without_tested_hits
@@ -159,6 +160,7 @@ def fit_tracks(
         found, fits, fitted_hits, hits, measurements, detector, medium
     )
     columns = track_columns(fits, medium, detector.measures_momentum) | time_columns(fits)
+    columns["holes"] = holes_of(found, columns["status"], hits, measurements, detector)
     tracks = Collection(found.offsets, {"track_id": found.track_id, **columns})
     columns = {"hit_id": hits["hit_id"][found.steps["hit"]], **track_hit_columns(fitted_hits)}
     track_hits = Collection(found.step_offsets, columns)
