@@ -80,7 +80,10 @@ def test_groups_keep_their_ids_and_all_their_hits(belle2, events):
     ).all()
     assert len(result.track_hits) == (particle_id > 0).sum()
     for collection, schema in (
-        (result.tracks, TRACKS | dict.fromkeys(("last_covariance", "dedx"), np.float64)),
+        (
+            result.tracks,
+            TRACKS | {"last_covariance": np.float64, "dedx": np.float64, "holes": np.int32},
+        ),
         (result.track_hits, TRACK_HITS | TRACK_HIT_EXTRAS),
     ):
         assert {name: values.dtype.type for name, values in collection.columns.items()} == schema
