@@ -35,8 +35,8 @@ def holes_of(
         skipped = (np.abs(np.diff(layer)) - 1).clip(min=0)
     elif len(detector.layers):
         layer = measurements["layer"][rows].astype(np.int64)
-        points = (np.asarray(hits[axis][rows], np.float64) for axis in "xyz")
-        skipped = _crossed(*points, layer, track, *_sensitive(detector))
+        x, y, z = (np.asarray(hits[axis][rows], np.float64) for axis in "xyz")
+        skipped = _crossed(x, y, z, layer, track, *_sensitive(detector))
     else:
         return np.full(len(status), UNKNOWN, np.int32)
     holes = np.bincount(track[1:], skipped * (np.diff(track) == 0), len(status))
