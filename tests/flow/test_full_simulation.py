@@ -116,6 +116,8 @@ def test_a_conversion_is_one_photon_with_the_momentum_of_two_true_electrons(foun
     assert (particles["pdg"][rows] == 22).all() and not particles["charge"][rows].any()
     assert (np.sort(electrons["pdg"][pairs]) == [-11, 11]).all()
     momenta = cartesian(electrons)[pairs].sum(axis=1)
+    mass = np.sqrt(momenta[:, 3] ** 2 - (momenta[:, :3] ** 2).sum(axis=1))
+    assert len(electrons) > 20 and np.quantile(mass, 0.68) < 0.004
     assert cartesian(particles)[rows] == pytest.approx(momenta, abs=1e-3)
     tracks = {*zip(particles.group, particles["track_id"], strict=True)}
     assert tracks.isdisjoint(zip(electrons.group, electrons["track_id"], strict=True))
