@@ -20,8 +20,9 @@ def as_tracked(
     if electrons is None or name != "candidates":
         return found, np.arange(len(found))
     photon = rows_at(found, electrons.group, electrons["candidate"])
-    rows = np.sort(np.append(np.flatnonzero(~marked(photon, len(found))), photon))
+    converted = marked(photon, len(found))
+    rows = np.sort(np.append(np.flatnonzero(~converted), photon))
     split, order = found.take(rows), np.argsort(photon, kind="stable")
     for column in CANDIDATES:
-        split[column][marked(photon, len(found))[rows]] = electrons[column][order]
+        split[column][converted[rows]] = electrons[column][order]
     return split, rows

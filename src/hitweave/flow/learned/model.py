@@ -136,8 +136,9 @@ def predict(model: Model, domain: Domain, nodes: Collection, hits: Collection) -
     if not (of_hits and len(hits)):  # a model of an earlier release, or tracks and clusters
         return Predicted(found, owner, owner[nodes.offsets[hits.group] + hits["node"]])
     untracked, membership = of_hits
-    shared = balanced(found, nodes, untracked * nodes["p"])
-    more = remainders(found, shared, nodes, untracked * nodes["p"])
+    expected = untracked * nodes["p"]
+    shared = balanced(found, nodes, expected)
+    more = remainders(found, shared, nodes, expected)
     more = more.with_columns(**{name: values[more["seed"]] for name, values in of_slots.items()})
     found, owner = _with_more(shared, more, owner)
     choices, membership = inputs["choices"][: len(hits)], membership[: len(hits)]

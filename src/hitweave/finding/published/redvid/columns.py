@@ -1,9 +1,9 @@
 """Tracks that touch in the U-Net's mask form one cluster. This parts it into its columns."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from hitweave.events.collection import Array
+from hitweave.finding.published.redvid.assignment import best_pairs
 from hitweave.finding.published.redvid.grid import Points
 
 REACH = 4.0  # cells, from a column's axis to a point that it can take
@@ -21,9 +21,8 @@ def columns_of(points: Points, cluster: Array, angles: int) -> Array:
         rows, begun = np.flatnonzero(points.layer == layer), np.flatnonzero(weights)
         gaps = places[rows, None] - axes[begun]
         gaps[..., 1] = (gaps[..., 1] + angles / 2) % angles - angles / 2
-        gain = (REACH**2 - (gaps**2).sum(axis=2)).clip(0) * (cluster[rows, None] == cluster[begun])
-        pairs = np.array(linear_sum_assignment(gain, maximize=True))
-        taken, taker = pairs[:, gain[*pairs] > 0]
+        gain = (REACH**2 - (gaps**2).sum(axis=2)) * (cluster[rows, None] == cluster[begun])
+        taken, taker = best_pairs(gain)
         column[rows[taken]] = begun[taker]
         weight = (1.0 + layer) ** 2  # the errors of slope and angle fall with the depth
         weights[column[rows]] += weight

@@ -9,13 +9,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from hitweave.detectors.detector import Detector
 from hitweave.detectors.layers import BARREL
 from hitweave.events.collection import Array, Collection
 from hitweave.finding.published.design import Design
+from hitweave.finding.published.redvid.assignment import best_pairs
 from hitweave.finding.published.redvid.base import LearnedFinder, Thresholds
 from hitweave.finding.published.redvid.parameters import (
     HIT_FEATURES,
@@ -129,9 +129,8 @@ class EncDec(LearnedFinder):
             hits = np.flatnonzero(inferred.stage == stage)
             live = np.flatnonzero((lengths > 0) & (predicted[:, -1] <= 0))
             last = points[tracks[live, lengths[live] - 1]]
-            gain = np.maximum(thresholds["gate"] - cost(last, predicted[live], points[hits]), 0)
-            pairs = np.array(linear_sum_assignment(gain, maximize=True))
-            taker, taken = pairs[:, gain[*pairs] > 0]
+            gain = thresholds["gate"] - cost(last, predicted[live], points[hits])
+            taker, taken = best_pairs(gain)
             grown = hits.copy()
             grown[taken] = live[taker]
             labels[hits] = grown

@@ -57,7 +57,7 @@ _PAIR = np.dtype(
 
 
 def encoder_features(design: Design) -> Features:
-    if design.preset == "paper":
+    if design.published:
         return Features(version=1, names={"hits": ("r", "theta", "z")})
     return Features(version=1, names=TRIPLET_INPUTS if design.uses_triplets else PAIR_INPUTS)
 
@@ -66,7 +66,7 @@ def encoder_inputs(
     hits: Collection, detector: Detector, design: Design, known: KnownInputs | None = None
 ) -> dict[str, Array]:
     """A row for each hit. The published encoders get its measured coordinates and nothing else."""
-    if design.preset != "paper":
+    if not design.published:
         inputs = triplet_inputs if design.uses_triplets else pair_inputs
         neighbours = int(design.options["neighbours"])
         make = partial(inputs, hits, detector, neighbours)
