@@ -43,6 +43,7 @@ from hitweave.models.folder import is_flow
 from hitweave.physics.hypothesis import Masses, hypotheses
 from hitweave.pipeline.analysis import Analysis
 from hitweave.pipeline.detector_kinds import kind_of
+from hitweave.pipeline.reconstruct import Reconstruction
 from hitweave.pipeline.users_finders import NamedFinder
 
 
@@ -102,6 +103,8 @@ class Job:
         config = replace(self.config, submitted=out is not None and is_submission(Path(out)))
         if config.submitted and config.is_flow:
             raise InputError(f"{out} would hold only tracks, so particles need .parquet or .root.")
+        if isinstance(reconstruction, Reconstruction):
+            reconstruction = reconstruction.for_one_run()
         start = Lookahead(chunks_of(self.inputs, events, batch_hits), self.inputs.detector)
         inputs, findings = preflight(self.inputs, events, config, reconstruction, start)
         if inputs is not self.inputs:

@@ -1,6 +1,6 @@
 """Hits in, fitted tracks out: order, find, fit, attach pixels."""
 
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -40,6 +40,8 @@ from hitweave.pipeline.under_test import intercepts_of, tested_layers, without_t
 from hitweave.pipeline.users_finders import UsersFinder, names_users_finder
 from hitweave.propagation.medium import Medium
 
+_MOST_REMEMBERED = 10_000  # hits; a run's checks take fewer at a time
+
 
 class Reconstruction:
     """Call it with a batch of events. Threads may share one."""
@@ -67,6 +69,7 @@ class Reconstruction:
         if model is not None:
             self.finder, self.model_hash = load_finder(model, detector, device)
         self.refiner: Refiner | None = None
+        self._latest: dict[tuple[bytes, ...], Array | Found] | None = None
         if refine:
             # A weave model refines with its own weights, which may be the only ones that suit.
             if refine is True and isinstance(self.finder, Refiner):
@@ -81,6 +84,15 @@ class Reconstruction:
         """The same reconstruction, with these fields of its `Identification` changed."""
         other = copy(self)
         other.identification = replace(self.identification, **changes)
+        return other
+
+    def for_one_run(self) -> Self:
+        """The same reconstruction, which does not search the same few hits twice in a row.
+
+        The checks of a small run and the run itself then share one search.
+        """
+        other = copy(self)
+        other._latest = {}
         return other
 
     def __call__(self, events: Events, groups: Array | None = None) -> Events:
@@ -121,12 +133,23 @@ class Reconstruction:
         blind = _blind(events)
         found: Array | Found | None = groups
         if found is None:
-            assert self.finder is not None, "without a model, a reconstruction needs groups"
-            found = self.finder.find(blind, self.detector)
+            found = self._search(blind)
         if self.refiner is None:
             return found
         labels = found.labels(len(blind.hits)) if isinstance(found, Found) else found
         return self.refiner.refine(blind, self.detector, labels)
+
+    def _search(self, blind: Events) -> Array | Found:
+        assert self.finder is not None, "without a model, a reconstruction needs groups"
+        if self._latest is None or len(blind.hits) > _MOST_REMEMBERED:
+            return self.finder.find(blind, self.detector)
+        seen = (blind.t0, blind.hits.offsets, *blind.hits.columns.values())
+        key = tuple(values.tobytes() for values in seen)
+        if (found := self._latest.get(key)) is None:
+            found = self.finder.find(blind, self.detector)
+            self._latest.clear()
+            self._latest[key] = found
+        return deepcopy(found)  # the fit writes into the steps
 
 
 def _is_shipped(model: str | Path | None) -> bool:

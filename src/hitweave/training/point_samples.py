@@ -13,7 +13,7 @@ from hitweave.events.events import Events
 from hitweave.simulation.simulate import simulate_events
 from hitweave.training.samples import labelled
 
-_ENOUGH_HITS = 600_000  # simulated, for the plan
+_ENOUGH_HITS, _ENOUGH_EVENTS = 600_000, 15  # simulated, for the plan
 _HELD_OUT_HITS = 100_000  # of each sample, at most: grading them takes from the training time
 
 
@@ -31,7 +31,8 @@ class PointSamples:
         self.known = [_head(events, 4 * _ENOUGH_HITS).hits for events in self.files]
         if simulate:
             size = max(len(self.simulated(range(1)).hits), 500)
-            held, planned = -(-_HELD_OUT_HITS // (2 * size)), -(-_ENOUGH_HITS // size)
+            held = -(-_HELD_OUT_HITS // (2 * size))
+            planned = max(-(-_ENOUGH_HITS // size), _ENOUGH_EVENTS)
             self.held_out["simulated"] = self.simulated(range(held))
             self.known.append(self.simulated(range(held, held + planned)).hits)
             self.first_unseen = held + planned

@@ -17,46 +17,9 @@ from hitweave.jit.kernel import Record, kernel
 from hitweave.physics.angles import wrapped
 from hitweave.physics.helix import advance, arc_to_point
 from hitweave.physics.units import BENDING
+from hitweave.training.aims import Aim, aims_for
 
 FEWEST_TRACKS = 30
-
-
-class Aim(NamedTuple):
-    """The tracks that a round is for, and how sure it must be of them."""
-
-    stiffest: float  # its tracks bend less than those beyond this fraction of the prompt ones
-    displaced: float  # this fraction of the displaced tracks, the least so; 0 for the prompt ones
-    places: range  # of the middle point among a track's layers
-    usual: (
-        float  # the least fraction of the tracks that pass a place which a window there must serve
-    )
-    cover: float  # the fraction of its tracks that each window holds
-    widen: float
-    tries: int
-    least_ahead: float
-    least_score: float
-    clean: float
-    match: float
-
-
-AIMS = (
-    Aim(0.25, 0.00, range(2, 3), 0.12, 0.97, 1.0, 2, 4.0, 15.0, 0.8, 0.9),
-    Aim(0.60, 0.00, range(2, 3), 0.12, 0.97, 1.0, 2, 4.0, 12.0, 0.8, 0.9),
-    Aim(0.98, 0.00, range(2, 3), 0.12, 0.97, 1.0, 2, 2.0, 8.0, 0.7, 0.9),
-    Aim(0.98, 0.00, range(1, 5), 0.05, 0.98, 1.1, 3, 0.0, 5.0, 0.3, 0.9),
-    Aim(0.40, 0.97, range(1, 4), 0.03, 0.98, 1.1, 2, 0.0, 3.0, 0.3, 0.9),
-    Aim(0.98, 0.60, range(1, 4), 0.08, 0.95, 1.0, 2, 2.0, 3.0, 0.3, 0.9),
-    Aim(0.98, 0.00, range(1, 3), 0.0, 0.97, 1.0, 2, -1.0, 4.0, 0.0, 0.8),
-    Aim(0.98, 0.90, range(1, 4), 0.05, 0.95, 1.0, 4, 0.0, 0.0, 0.0, 0.6),
-    Aim(0.98, 0.00, range(1, 3), 0.05, 0.97, 1.0, 3, -6.0, -2.0, 0.0, 0.5),
-)
-# Sparse events can afford a last look at every three hits that might be a track.
-LAST_LOOK, _SPARSE = (
-    Aim(0.999, 0.0, range(1, 30), 0.0, 0.999, 1.3, 6, -12.0, -6.0, 0.0, 0.65),
-    20_000,
-)
-# Particle flow wants the products of decays and conversions, however far they miss the source.
-_SECONDARIES = Aim(0.999, 1.0, range(1, 5), 0.0, 0.99, 1.1, 4, -6.0, -3.0, 0.0, 0.6)
 _A_BIN, _MOST_BINS = 150, 10  # tracks for each bin of t, and bins for a pair of layers
 _RARE = 2e-4  # windows that fewer of a round's seeds use are not worth their time
 _STRAY = 4  # nor, among thousands of seeds, are those of so few tracks
@@ -78,12 +41,12 @@ class _Tracks(NamedTuple):
 def learn_plan(hits: Collection, tracker: Tracker, secondaries: bool = False) -> Plan:
     """`hits` may hold many events, and needs `particle_id`. `secondaries` get a round more."""
     tracks = _tracks(hits, tracker)
-    aims = [*AIMS, LAST_LOOK] if hits.counts.mean() < _SPARSE else [*AIMS]
-    aims += [_SECONDARIES] if secondaries else []
+    is_solenoid = tracker.medium.field != 0 and PLANE not in tracker.layers["kind"]
+    aims = aims_for(hits.counts.mean(), is_solenoid, secondaries)
     rounds, windows = np.zeros(len(aims), ROUND), []
     for number, aim in enumerate(aims):
         round_, curvature = rounds[number], tracks.curvature
-        for name in ("tries", "least_ahead", "least_score", "clean", "match"):
+        for name in ("tries", "least_ahead", "least_score", "clean", "match", "quadruplets"):
             round_[name] = getattr(aim, name)
         limit = np.quantile(curvature[tracks.prompt], aim.stiffest)
         round_["softest"] = max(limit, 1e-9) if tracker.medium.field else 0.0
@@ -210,6 +173,7 @@ def _windows(
 ) -> Array:
     """`passing` holds the points of which a window must serve the `usual` share."""
     kinks, rows = _kinks(points, seeds, round_, tracker.source), []
+    served = []
     middles, n_layers = points[seeds[:, 1]], len(tracker.layers)
     fewest = max(_RARE * len(seeds), min(len(seeds) // 1500, _STRAY))
     for outward in (0, 1):
@@ -228,8 +192,26 @@ def _windows(
                 box = _box(middles[part], others[part], tracker.layers[[layer, other]], aim)
                 limits = _kink_limits(kinks[:, part], aim) if len(part) >= _A_BIN / 2 else usual
                 rows.append((0, layer, other, outward, *span, *box, *limits))
+                served.append(len(part))
     windows = np.array(rows, WINDOW)
+    if aim.forgone:
+        windows = _worthwhile(windows, np.array(served), passing, tracker.layers, aim.forgone)
     return windows[np.argsort(windows["layer"], kind="stable")]
+
+
+def _worthwhile(
+    windows: Array, served: Array, passing: Array, layers: Array, forgone: float
+) -> Array:
+    """Leave out the windows that hold the most chance triplets for each seed that they serve."""
+    here, there = layers[windows["layer"]], layers[windows["other"]]
+    n_points = np.bincount(passing["layer"], minlength=len(layers)) + 1
+    chance = n_points[windows["layer"]] * n_points[windows["other"]] * windows["tilt"]
+    chance *= (windows["t_to"] - windows["t_from"]) / (here["t_high"] - here["t_low"])
+    for axis in "st":
+        extent = there[f"{axis}_high"] - there[f"{axis}_low"]
+        chance *= np.minimum(2 * windows[f"{axis}_reach"] / extent, 1.0)
+    order = np.argsort(served / chance, kind="stable")
+    return windows[np.sort(order[np.cumsum(served[order]) > forgone * served.sum()])]
 
 
 def _bins(t: Array, layer: Record, fewest: float) -> list[tuple[tuple[float, float], slice]]:
@@ -265,7 +247,7 @@ def _box(middles: Array, others: Array, layers: Array, aim: Aim) -> list[float]:
             rest = there - slope * here
         low, high = np.quantile(rest, [(1 - aim.cover) / 2, (1 + aim.cover) / 2])
         reach = 0.5 * (high - low) * aim.widen * (1 + 8 / n) + extent * (1e-4 + 0.3 / n**2)
-        box += [slope, 0.5 * (low + high), reach]
+        box += [slope, 0.5 * (low + high), reach * (aim.lengthen if axis == "t" else 1.0)]
     return box
 
 

@@ -18,13 +18,8 @@ from hitweave.finding.weave.layer_led.ckf import (
     run_ckf,
 )
 from hitweave.finding.weave.layer_led.index import Index
-from hitweave.finding.weave.layer_led.seeding import (
-    BLOCK,
-    MAX_PAIRS,
-    SEED,
-    best_seeds,
-    gather_pairs,
-)
+from hitweave.finding.weave.layer_led.quadruplets import Seeds
+from hitweave.finding.weave.layer_led.seeding import MAX_COMPARISONS, make_seeder, seed_at
 from hitweave.fitting.paths import STEP, helix_of, keep_helix
 from hitweave.fitting.triplet import through_points
 from hitweave.jit.kernel import Record, inline, inner, kernel
@@ -44,7 +39,6 @@ FEATURES = (
 )
 N_FEATURES, _FEATURE_ROW = len(FEATURES), np.dtype(feature_fields(*FEATURES))
 CANDIDATE = np.dtype([("start", "i8"), ("stop", "i8"), ("score", "f8")])
-MAX_COMPARISONS = 4e9  # comparisons in a round, which is some seconds: far beyond pile-up 400
 _SEED_WORK = 1000  # comparisons that take as long as following a seed
 _HOPELESS = 4.0  # how far below what it needs an outward pass may fall; most that do are fakes
 _SURE = 30.0  # a score after which other seeds of the same middle point are not tried
@@ -65,37 +59,29 @@ class Candidates(NamedTuple):
 
 @kernel
 def find_candidates(
-    index: Index, windows: Array, round_: Record, tracker: Tracker, middles: Array
+    index: Index, windows: Array, round_: Record, tracker: Tracker, given: Seeds, middles: Array
 ) -> Candidates:
-    """Seed from the points `middles`, in rising order. It gives up after `MAX_COMPARISONS`."""
-    points, ckf, seeds = index.points, make_context(tracker, index), np.zeros(round_.tries, SEED)
+    """Seed from the points `middles`. It gives up after `MAX_COMPARISONS`.
+
+    A round of quadruplets is `given` its seeds.
+    """
+    points, ckf = index.points, make_context(tracker, index)
+    seeder = make_seeder(index, windows, round_, tracker.source, tracker.medium.field)
     outward, inward = make_pass(), make_pass()
-    rows = np.zeros((2, MAX_PAIRS + 1), np.int32)
-    values = np.zeros((2, 4, MAX_PAIRS + BLOCK), np.float32)
     room = len(middles) + 1024
     table, steps = np.empty(room, CANDIDATE), np.empty(room, STEP)
     features = np.empty(room, _FEATURE_ROW)
     owner = np.full(len(points), -1, np.int32)  # the best candidate so far that has the point
-    n = n_steps = low = high = 0
-    comparisons, bending = 0.0, round_.pointing == 0 and tracker.medium.field != 0
+    n, n_steps, comparisons = 0, 0, 0.0
     for b in middles:
-        middle = points[b]
-        while low < len(windows) and windows[low].layer < middle.layer:
-            low += 1
-        while high < len(windows) and windows[high].layer <= middle.layer:
-            high += 1
-        if low == high or middle.group < 0 or (owner[b] >= 0 and table[owner[b]].score > _SURE):
+        if owner[b] >= 0 and table[owner[b]].score > _SURE:
             continue
-        n_inner = n_outer = 0
-        for side in range(2):
-            n_inner, own = n_outer, windows[low:high]
-            n_outer, looked_at = gather_pairs(
-                middle, side == 1, own, round_, index, tracker.source, rows[side], values[side]
-            )
-            comparisons += looked_at + n_inner * n_outer / 8
-            if n_outer == 0:
-                break
-        for k in range(best_seeds(rows, values, n_inner, n_outer, bending, seeds)):
+        if round_.quadruplets:
+            seeds = given.seeds[given.starts[b] : given.starts[b + 1]]
+        else:
+            n_seeds, compared = seed_at(points[b], round_, seeder)
+            seeds, comparisons = seeder.seeds[:n_seeds], comparisons + compared
+        for k in range(len(seeds)):
             a, c = seeds[k].inner, seeds[k].outer
             if owner[b] >= 0 and (
                 owner[a] == owner[b] == owner[c] or table[owner[b]].score > _SURE

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
+from numpy.lib.recfunctions import require_fields
 
 from hitweave.detectors.detector import Detector
 from hitweave.errors import InputError
@@ -25,6 +26,7 @@ from hitweave.models.folder import Model
 KIND, PLAN = "weave-layers", "plan.npz"
 FEATURES = {"ranker": Features(version=1, names={"candidates": candidates.FEATURES})}
 _MAX_TRIES = 64
+_FIRST_ROUND = np.dtype(ROUND.descr[:-1])  # of the first model folders, which have no quadruplets
 _MOST_FREE = 1500  # points; the windows that particle flow needs for secondaries are very wide
 
 
@@ -103,6 +105,8 @@ def _read_plan(model: Model) -> Plan:
         plan = Plan(*(stored[name] for name in Plan._fields))
     except (KeyError, OSError, ValueError):
         raise wrong from None
+    if plan.rounds.dtype == _FIRST_ROUND:
+        plan = plan._replace(rounds=require_fields(plan.rounds, ROUND))
     if [(part.dtype, part.ndim) for part in plan] != [(ROUND, 1), (WINDOW, 1), (LINK, 1)]:
         raise wrong
     rounds, windows, links = plan

@@ -26,6 +26,7 @@ ROUND = np.dtype(
         ("least_score", "<f4"),  # and the whole score that is worth the ranker's time
         ("clean", "<f4"),  # the ranker's probabilities that a track needs
         ("match", "<f4"),
+        ("quadruplets", "<i4"),  # whether a seed needs a fourth point before it is followed
     ]
 )
 LINK = np.dtype([("layer", "<i4"), ("next", "<i4")])

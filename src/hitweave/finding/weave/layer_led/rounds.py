@@ -16,14 +16,12 @@ from hitweave.events.collection import Array, Collection, offsets_of
 from hitweave.events.records import joined
 from hitweave.finding.ambiguity import Selection, resolve_ambiguities
 from hitweave.finding.network_io import as_matrix
-from hitweave.finding.weave.layer_led.candidates import (
-    MAX_COMPARISONS,
-    Candidates,
-    find_candidates,
-)
+from hitweave.finding.weave.layer_led.candidates import Candidates, find_candidates
 from hitweave.finding.weave.layer_led.ckf import Tracker
 from hitweave.finding.weave.layer_led.index import Index, bin_points, locate, sectors
 from hitweave.finding.weave.layer_led.plan import Plan, neighbours
+from hitweave.finding.weave.layer_led.quadruplets import NO_SEEDS, quadruplet_seeds
+from hitweave.finding.weave.layer_led.seeding import MAX_COMPARISONS
 from hitweave.fitting.medium import medium_of
 from hitweave.fitting.paths import STEP
 from hitweave.jit.sharing import shared_map
@@ -109,8 +107,12 @@ def find_paths(
             tracker = _with_likelier_field(index, windows, round_, tracker)
         # A dense event is always cut up, so that its tracks do not depend on the number of threads.
         middles = sectors(index, _SECTORS if len(points) > _DENSE else 1)
-        parts = shared_map(partial(find_candidates, index, windows, round_, tracker), middles)
-        _refuse_if(sum(found.comparisons for found in parts) > MAX_COMPARISONS)
+        given = NO_SEEDS
+        if round_["quadruplets"]:
+            given = quadruplet_seeds(index, windows, round_, tracker, middles)
+        search = partial(find_candidates, index, windows, round_, tracker, given)
+        parts = shared_map(search, middles)
+        _refuse_if(given.comparisons + sum(found.comparisons for found in parts) > MAX_COMPARISONS)
         for found in (found for found in parts if len(found.table)):
             features = as_matrix(found.features).clip(-_MAX_FEATURE, _MAX_FEATURE)
             clean, match = ranker(found._replace(features=features)).T
@@ -143,7 +145,8 @@ def _with_likelier_field(index: Index, windows: Array, round_: Array, tracker: T
     if not len(medium.profile) or medium.frame[2, 2] < 1:
         return tracker
     sample = np.arange(0, len(index.points), max(len(index.points) // _TRIAL_POINTS, 1))
+    search = partial(find_candidates, index, windows, round_)
     return max(
         (tracker, tracker._replace(medium=medium._replace(profile=medium.profile[:0]))),
-        key=lambda w: find_candidates(index, windows, round_, w, sample).table["score"].sum(),
+        key=lambda trial: search(trial, NO_SEEDS, sample).table["score"].sum(),
     )

@@ -1,13 +1,14 @@
 """Seeding: a middle point with one before and one after it that agree on the direction there."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from hitweave.events.collection import Array
 from hitweave.finding.sorting import RISING, make_room
 from hitweave.finding.weave.layer_led.index import Index, next_bin, run_of, s_bins, s_gap, t_bin
-from hitweave.jit.kernel import Record, inline
+from hitweave.jit.kernel import Record, inline, inner, kernel
 
 MAX_PAIRS = 2048  # on one side of a middle point
 INNER, OUTER = range(2)  # the sides
@@ -17,6 +18,52 @@ SEED = np.dtype([("inner", "i8"), ("outer", "i8"), ("cost", "f8")])
 _MIN_SCALE, _MAX_SCALE = 0.25, 1.5
 _STIFF_TILT = 0.04  # the square of the part of the tilt's tolerance that a straight track gets
 BLOCK = 16  # comparisons at once
+MAX_COMPARISONS = 4e9  # in a round, which is some seconds: far beyond pile-up 400
+
+
+class Seeder(NamedTuple):
+    """All that seeding works with in one round. It allocates nothing."""
+
+    binned: Index
+    windows: Array
+    starts: Array  # by layer, into `windows`
+    source: Array
+    bending: bool  # whether a seed's turn is its curvature
+    rows: Array
+    values: Array
+    seeds: Array  # of the latest middle point
+
+
+@kernel
+def make_seeder(
+    index: Index, windows: Array, round_: Record, source: Array, field: float
+) -> Seeder:
+    starts = np.zeros(len(index.grids) + 1, np.int64)
+    for k in range(len(windows)):
+        starts[windows[k].layer + 1] += 1
+    for layer in range(len(index.grids)):
+        starts[layer + 1] += starts[layer]
+    rows = np.zeros((2, MAX_PAIRS + 1), np.int32)
+    values = np.zeros((2, 4, MAX_PAIRS + BLOCK), np.float32)
+    bending, seeds = round_.pointing == 0 and field != 0, np.zeros(round_.tries, SEED)
+    return Seeder(index, windows, starts, source, bending, rows, values, seeds)
+
+
+@inner
+def seed_at(middle: Record, round_: Record, seeder: Seeder) -> tuple[int, float]:
+    """Fill the seeder's `seeds`. Gives their number, and that of comparisons."""
+    index, windows, starts, source, bending, rows, values, seeds = seeder
+    own = windows[starts[middle.layer] : starts[middle.layer + 1]]
+    n_inner, n_outer, comparisons = 0, 0, 0.0
+    for side in range(2 * (middle.group >= 0)):
+        n_inner = n_outer
+        n_outer, looked_at = gather_pairs(
+            middle, side == OUTER, own, round_, index, source, rows[side], values[side]
+        )
+        comparisons += looked_at + n_inner * n_outer / 8
+        if n_outer == 0:
+            return 0, comparisons
+    return best_seeds(rows, values, n_inner, n_outer, bending, seeds), comparisons
 
 
 @inline
