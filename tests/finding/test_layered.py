@@ -106,7 +106,7 @@ def test_acts_events_at_pile_up_200(weave, trackml, reference_data):
     (read,) = read_events(reference_data / "trackml/pileup200", trackml, batch_hits=10**6)
     found = grade(weave(read), trackml)
     assert found.score > least(0.986, found.efficiency.total)
-    assert found.efficiency.value > least(0.992, found.efficiency.total)
+    assert found.efficiency.value > least(0.9946, found.efficiency.total)
     assert 1 - found.fakes.value > least(1 - 0.0006, found.fakes.total)
 
 
@@ -115,11 +115,11 @@ def test_the_real_event_on_its_pixel_hits(weave, trackml, reference_data):
     result = weave(read)
     particles = match_majorities(result).particles
     pt = true_pt(result, particles)
-    for cut, efficiency in ((0.9, 0.988), (0.2, 0.951)):
+    for cut, efficiency in ((0.9, 0.990), (0.2, 0.966)):
         matched = particles.double_majority[particles.counted & (pt > cut)]
         assert matched.mean() > least(efficiency, len(matched))
     fakes = grade(result, trackml).fakes
-    assert 1 - fakes.value > least(1 - 0.0045, fakes.total)
+    assert 1 - fakes.value > least(1 - 0.004, fakes.total)
 
 
 def test_tracks_depend_on_no_order_id_truth_or_batch(weave, events):

@@ -182,3 +182,16 @@ def test_wires_and_strips_repeated_under_new_ids_change_no_track(belle2, events,
     np.testing.assert_equal(twice.tracks.columns, once.tracks.columns)
     np.testing.assert_array_equal(twice.hits["track_id"], np.repeat(once.hits["track_id"], 2))
     np.testing.assert_array_equal(twice.track_hits.counts, 2 * once.track_hits.counts)
+
+
+def test_one_run_searches_the_same_hits_once_and_other_hits_anew(belle2, events, monkeypatch):
+    plain, searched = Reconstruction(belle2), []
+    first, late = events.slice(0, 1), replace(events.slice(0, 1), t0=events.t0[:1] + 1)
+    batches = [first, first, late, events.slice(1, 2)]
+    expected = [plain(batch).tracks["chi2"] for batch in batches]
+    find = plain.finder.find
+    monkeypatch.setattr(plain.finder, "find", lambda *seen: searched.append(1) or find(*seen))
+    run = plain.for_one_run()
+    for batch, chi2 in zip(batches, expected, strict=True):
+        np.testing.assert_array_equal(run(batch).tracks["chi2"], chi2)
+    assert len(searched) == 3

@@ -93,10 +93,13 @@ def test_a_model_for_lines_refuses_a_field(barrel):
         hitweave.reconstruct(LAYOUTS["barrel"].table(1), model=barrel, field=1.0)
 
 
-def test_a_plan_that_names_no_layer_is_refused(barrel, tmp_path):
+@pytest.mark.parametrize(
+    ("part", "name", "value"), [("windows", "other", 6), ("rounds", "quadruplets", 1)]
+)
+def test_a_plan_that_would_read_past_an_array_is_refused(barrel, tmp_path, part, name, value):
     folder, file = shutil.copytree(barrel, tmp_path / "model"), io.BytesIO()
     plan = dict(np.load(folder / "plan.npz"))
-    plan["windows"]["other"][0] = 6
+    plan[part][name][0] = value
     np.savez(file, **plan)
     (folder / "plan.npz").write_bytes(file.getvalue())
     with pytest.raises(InputError, match="not the file"):

@@ -38,10 +38,10 @@ _USUAL = (
 _DENSE = (
     *_USUAL[:2],
     _USUAL[2]._replace(lengthen=1.6),
-    _USUAL[3]._replace(places=range(1, 4), least_ahead=1.0, forgone=0.01),
+    _USUAL[3],
     Aim(0.98, 0.90, range(1, 6), 0.08, 0.93, 1.0, 16, -3.0, 0.0, 0.0, 0.6, True, 3.5, 0.05),
     _USUAL[4]._replace(stiffest=0.15, displaced=1.0, tries=1, lengthen=1.5, forgone=0.02),
-    _USUAL[7]._replace(tries=1, least_ahead=2.0, forgone=0.04),
+    _USUAL[7]._replace(tries=2, least_ahead=2.0, forgone=0.04),
     _USUAL[6]._replace(forgone=0.02),
     _USUAL[8]._replace(widen=1.3, lengthen=1.6),
 )

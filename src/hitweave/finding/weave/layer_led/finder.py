@@ -114,4 +114,6 @@ def _read_plan(model: Model) -> Plan:
     known = np.isin(layers, range(len(model.card.structure.layers))).all()
     if not (known and np.isin(rounds["tries"], range(1, _MAX_TRIES)).all()):
         raise wrong
+    if rounds["quadruplets"][:1].any():  # the first round also tries the field, from triplets
+        raise wrong
     return plan
