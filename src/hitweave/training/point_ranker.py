@@ -44,7 +44,7 @@ def verdicts(found: Candidates, particle_id: Array) -> Array:
 
 
 class PointRankerTask(Task):
-    kind = KIND
+    kind = architecture = KIND
     features = FEATURES
     learning_rate = 4e-3
     least_steps = 2 * _TAUGHT

@@ -61,7 +61,7 @@ class FlowTask(Task):
         self.kind, self.pool, self.files, self.seed = kind, pool, files, seed
         self.detector, self.held_out, self.nodes_seen = detector, held_out, 0
         self.least_tuning_steps = min(self.least_tuning_steps, 1 + pool.nodes // _BATCH_NODES)
-        self.thresholds = {NETWORK: {"presence": _PRESENCE}}
+        self.thresholds, self.architecture = {NETWORK: {"presence": _PRESENCE}}, kind
         self.networks = nn.ModuleDict({NETWORK: (FlowSet if kind == SET else Flow)(features)})
 
     def take_over(self, start: Model) -> None:
