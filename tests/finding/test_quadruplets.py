@@ -56,7 +56,7 @@ def test_the_errors_of_a_stiff_triplet_are_those_of_smeared_points(tracker):
 
 @pytest.fixture(scope="module")
 def particles(trackml):
-    """Those with seven hits or more and a pT over 0.3 GeV: where they start, and if they are found."""
+    """Where those with seven hits or more and a pT over 0.3 GeV start, and which are found."""
     result = Reconstruction(trackml)(simulate_events(trackml, events=range(4), seed=78))
     matches = match_majorities(result).particles
     long = matches.counted & (matches.n_hits >= 7) & (true_pt(result, matches) > 0.3)
