@@ -12,12 +12,14 @@ from hitweave.finding.weave.hit_led.settings import BRANCH_LIMIT, CkfSettings
 from hitweave.fitting.kalman import TRACK_STATE
 from hitweave.fitting.paths import STEP, helix_of, keep_helix
 from hitweave.jit.kernel import Record, inline, inner, kernel
-from hitweave.physics.helix import shifted
+from hitweave.physics.helix import Helix, shifted
 from hitweave.physics.units import LIGHT_SPEED
-from hitweave.propagation.matrices import Vector, predict
+from hitweave.propagation.helical import helix_jacobian
+from hitweave.propagation.material import may_cross
+from hitweave.propagation.matrices import Vector, predict, row_of, set_row
 from hitweave.propagation.medium import Medium
-from hitweave.propagation.parameters import DIP, Q, Z
-from hitweave.propagation.propagator import propagate
+from hitweave.propagation.parameters import DIP, Q, Z, position_of
+from hitweave.propagation.propagator import NO_LAYERS, propagate
 from hitweave.propagation.timing import time_per_arc
 
 BRANCH = np.dtype(
@@ -35,6 +37,16 @@ BRANCH = np.dtype(
     ]
 )
 _PASS = np.dtype([("id", "i8"), ("n_nodes", "i8")])
+# What a stretch of plain gas does to the best branch. Every step within it gets a share of that.
+_GAS = np.dtype(
+    [
+        ("per_arc", "f8"),  # 1/mm: the inverse of its length, or 0 if it is not plain gas
+        ("slowing", "f8"),  # the relative rise of q/pT
+        ("stretching", "f8"),  # and that of its error
+        ("noise", "f8", (5, 5)),
+    ]
+)
+_CLEARANCE = 30.0  # mm: hits lie behind a stretch too, and its ends are not its outermost points
 MAX_NODES, _ROAD_SIZE, _CHOICE_BITS = 16384, 96, 12
 _KNOWN_DIP = 0.02  # the sigma of tan(lambda) below which a track is measured in three dimensions
 _CLONE_CHI2 = 4  # of each parameter, between two branches that are the same track
@@ -53,6 +65,7 @@ class Workspace(NamedTuple):
     parents: Array  # by node
     road: Array
     transport: Array  # for the propagator, whose first record holds the last Jacobian and noise
+    gas: Array  # one record, of the present stretch
     current_pass: Array
 
 
@@ -77,6 +90,7 @@ def make_workspace() -> Workspace:
         parents=np.empty(MAX_NODES, np.int64),
         road=np.zeros(_ROAD_SIZE, ROAD),
         transport=np.zeros(2, TRACK_STATE),
+        gas=np.zeros(1, _GAS),
         current_pass=np.zeros(1, _PASS),
     )
 
@@ -88,9 +102,64 @@ def propagate_branch(
     """The Kalman prediction. `sense` is 1 along the particle's flight, and -1 against it."""
     helix, step = helix_of(branch.helix), transport[0]
     end, in_gas = propagate(helix, arc, sense, medium, step, transport[1])
+    _predict_branch(branch, end, arc, in_gas, sense, medium.mass, step)
+
+
+@inline
+def look_ahead(best: Record, length: float, sense: float, medium: Medium, work: Workspace) -> None:
+    """Put `best` at the end of a stretch into `work.predicted`, and note the gas on its way."""
+    work.predicted[0] = best
+    ahead, step, gas = work.predicted[0], work.transport[0], work.gas[0]
+    propagate_branch(ahead, length, sense, medium, work.transport)
+    start, end = helix_of(best.helix), helix_of(ahead.helix)
+    plain = ahead.gas_gap - best.gas_gap > length - 1 and _is_clear(start, end, medium)
+    gas.per_arc = 1 / length if plain else 0.0
+    gas.slowing = end.q_over_pt / start.q_over_pt - 1 if start.q_over_pt else 0.0
+    gas.stretching = step.transport[Q, Q] - 1
+    for i in range(5):
+        set_row(gas.noise, i, row_of(step.noise, i))
+
+
+@inline
+def _is_clear(start: Helix, end: Helix, medium: Medium) -> bool:
+    """Whether the field is uniform, and no wall or sensor is near."""
+    if medium.runge_kutta or len(medium.profile):
+        return False
+    here, there = position_of(start, medium.frame), position_of(end, medium.frame)
+    return not may_cross(here, there, _CLEARANCE, NO_LAYERS, medium)
+
+
+@inline
+def move_branch(
+    branch: Record, bare: Helix, arc: float, sense: float, medium: Medium, work: Workspace
+) -> None:
+    """`propagate_branch` within a stretch, where a bare helix would end at `bare`.
+
+    Most of a propagation's time goes into the material, which in plain gas hardly changes.
+    """
+    gas, step = work.gas[0], work.transport[0]
+    if not gas.per_arc:
+        propagate_branch(branch, arc, sense, medium, work.transport)
+        return
+    share = arc * gas.per_arc
+    helix_jacobian(helix_of(branch.helix), arc, medium.field, step.transport)
+    step.transport[Q, Q] += share * gas.stretching
+    lever = (share, share, 1.0, 1.0, 1.0)  # a kink moves a track by more, the further it goes on
+    for i in range(5):
+        for j in range(i + 1):
+            step.noise[i, j] = gas.noise[i, j] * (abs(share) * lever[i] * lever[j])
+    x, y, z, cos_phi, sin_phi, dip, q = bare
+    end = Helix(x, y, z, cos_phi, sin_phi, dip, q * (1 + share * gas.slowing))
+    _predict_branch(branch, end, arc, abs(arc), sense, medium.mass, step)
+
+
+@inline
+def _predict_branch(
+    branch: Record, end: Helix, arc: float, in_gas: float, sense: float, mass: float, step: Record
+) -> None:
+    pace = time_per_arc(helix_of(branch.helix), mass)
     predict(branch.covariance, step.transport, step.noise, branch.covariance)
     keep_helix(branch.helix, end)
-    pace = time_per_arc(helix, medium.mass)
     branch.time += sense * arc * pace
     branch.time_variance += abs(arc) * _TIME_NOISE * pace * (pace - _TIME_NOISE_OFFSET)
     branch.arc += arc

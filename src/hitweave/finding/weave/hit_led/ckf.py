@@ -14,13 +14,14 @@ from hitweave.finding.weave.hit_led.branches import (
     Context,
     Workspace,
     cost_of_holes,
-    propagate_branch,
+    look_ahead,
+    move_branch,
 )
 from hitweave.finding.weave.hit_led.road import fill_road, seen_from
 from hitweave.finding.weave.hit_led.update import offer_hit
 from hitweave.fitting.paths import helix_of
 from hitweave.jit.kernel import Record, inline, inner
-from hitweave.physics.helix import arc_to_point, curvature
+from hitweave.physics.helix import advance, arc_to_point, curvature
 from hitweave.propagation.parameters import U, Z
 
 MAX_STEPS, _MAX_STRETCHES = 1024, 250
@@ -55,8 +56,7 @@ def run_ckf(tip: Array, sense: float, ckf: Context, path: Array) -> int:
     for _ in range(_MAX_STRETCHES):
         helix, arc = helix_of(branches[0].helix), branches[0].arc
         length = min(_MAX_STRETCH, _STRETCH_TURN / max(abs(curvature(helix, medium.field)), 1e-6))
-        work.predicted[0] = branches[0]
-        propagate_branch(work.predicted[0], length, sense, medium, work.transport)
+        look_ahead(branches[0], length, sense, medium, work)
         across, along_z = _road_widths(branches[:n], work.predicted[0], medium.field)
         if not (length > _MIN_STRETCH and across < _LOST * settings.max_road):
             break
@@ -103,7 +103,9 @@ def _end_stretch(branches: Array, arc: float, best: float, sense: float, ckf: Co
     settings, kept = ckf.settings, 0
     for b in range(len(branches)):
         branch = branches[b]
-        propagate_branch(branch, arc - branch.arc, sense, ckf.medium, ckf.work.transport)
+        rest = arc - branch.arc
+        bare = advance(helix_of(branch.helix), rest, ckf.medium.field)
+        move_branch(branch, bare, rest, sense, ckf.medium, ckf.work)
         score = branch.score - cost_of_holes(branch.gas_gap / _TYPICAL_CELL, settings)
         alive = score > best - settings.max_drop and branch.gap < _MAX_GAP
         if alive and branch.shared <= settings.max_shared:

@@ -4,7 +4,7 @@ The branch may take a wire on either side or as an outlier, take a point, or pas
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from hitweave.events.collection import Array
 from hitweave.finding.weave.hit_led.branches import (
@@ -13,6 +13,7 @@ from hitweave.finding.weave.hit_led.branches import (
     add_hit,
     cost_of_holes,
     has_room,
+    move_branch,
     propagate_branch,
 )
 from hitweave.finding.weave.hit_led.settings import CkfSettings
@@ -48,6 +49,8 @@ _JUMP_SIGMA, _JUMP_DISTANCE, _JUMP_CHI2 = 4.0, 6.0, 16  # mm, mm: the least, lea
 _JUMP_SAGITTA, _JUMP_ANGLE = 5e-4, 2e-4  # 1/mm, rad/mm: the errors that a jump leaves
 _SLIDING_SIGMA = 5.0  # mm across the track, above which it can slide along stereo wires
 
+_Miss: TypeAlias = tuple[float, Vector]  # how far a track passes from a hit, and the derivatives
+
 
 class _Offer(NamedTuple):
     member: int
@@ -63,22 +66,27 @@ def offer_hit(
     entry, medium, settings, work = ckf.pool[member], ckf.medium, ckf.settings, ckf.work
     hit = ckf.hits[entry.hit]
     arc = arc_to_hit(helix_of(parent.helix), hit, medium.field)
-    if hit.element == parent.element or not _passes_gate(parent, hit, arc, medium.field):
+    bare = advance(helix_of(parent.helix), arc, medium.field)
+    miss = wire_row(bare, hit, medium.field) if hit.on_wire else plane_row(bare, hit, hit.u)
+    if hit.element == parent.element or not _passes_gate(parent, hit, arc, miss, medium.field):
         cost = _hole_cost(parent, hit, arc * hit.on_wire, settings)
     else:
         work.predicted[0] = parent
         branch = work.predicted[0]
-        propagate_branch(branch, arc, sense, medium, work.transport)
+        move_branch(branch, bare, arc, sense, medium, work)
+        if hit.on_wire and not work.gas[0].per_arc:
+            miss = wire_row(helix_of(branch.helix), hit, medium.field)
         prior = ZERO
-        if hit.on_wire and branch.covariance[Z, Z] > _UNKNOWN_Z**2:
-            prior = _relinearise(branch, hit, sense, medium, work.transport)
+        if hit.on_wire and _needs_jump(branch, miss):
+            prior = _relinearise(branch, hit, miss, sense, medium, work.transport)
+            miss = wire_row(helix_of(branch.helix), hit, medium.field)
         cost = _hole_cost(branch, hit, 0.0, settings)
         weight = settings.shared_weight if entry.owner >= 0 else 1.0
         weight *= entry.taken_in != work.current_pass[0].id  # a curler returns to its own hits
         branch.shared = branch.shared + 1 if weight < 1 else max(branch.shared - _SHARED_RELIEF, 0)
         offer = _Offer(member, weight, cost)
         if hit.on_wire and branch.gap > -_WIRE_BEHIND:
-            n, clear = _update_on_wire(branch, prior, hit, offer, ckf, children, n)
+            n, clear = _update_on_wire(branch, prior, miss, offer, ckf, children, n)
             if clear:
                 return n
         elif branch.gap > -_POINT_BEHIND:
@@ -88,15 +96,14 @@ def offer_hit(
 
 
 @inline
-def _passes_gate(branch: Record, hit: Record, arc: float, field: float) -> bool:
+def _passes_gate(branch: Record, hit: Record, arc: float, miss: _Miss, field: float) -> bool:
     """A rough test on the bare helix, which spares most unrelated hits the full propagation."""
-    helix = advance(helix_of(branch.helix), arc, field)
-    miss, row = wire_row(helix, hit, field) if hit.on_wire else plane_row(helix, hit, hit.u)
+    distance, row = miss
     back = (row[U], row[Z], row[U] * arc, row[Z] * arc, -0.5 * BENDING * field * row[U] * arc * arc)
-    per_pt = abs(helix.q_over_pt)
+    per_pt = abs(helix_of(branch.helix).q_over_pt)
     angle = _GATE_SCATTERING * per_pt * (1 + _GATE_MASS * per_pt)
     scatter = angle * abs(arc) * (abs(row[U]) + abs(row[Z]))
-    excess = abs(miss) - _GATE_CELLS * hit.cell - _GATE_SLACK - scatter
+    excess = abs(distance) - _GATE_CELLS * hit.cell - _GATE_SLACK - scatter
     return excess < 0 or excess**2 < _GATE_CHI2 * dot(times(branch.covariance, back), back)
 
 
@@ -112,12 +119,12 @@ def _hole_cost(branch: Record, hit: Record, ahead: float, settings: CkfSettings)
 
 @inline
 def _update_on_wire(
-    branch: Record, prior: Vector, hit: Record, offer: _Offer, ckf: Context, children: Array, n: int
+    branch: Record, prior: Vector, miss: _Miss, offer: _Offer, ckf: Context, children: Array, n: int
 ) -> tuple[int, bool]:
     """Also says whether the wire is so clearly the track's that no branch need pass it by."""
     (member, weight, cost), medium, settings = offer, ckf.medium, ckf.settings
     helix, log_signal = helix_of(branch.helix), ckf.pool[member].log_signal
-    distance, row = wire_row(helix, hit, medium.field)
+    hit, (distance, row) = ckf.hits[ckf.pool[member].hit], miss
     distance += dot(row, prior)
     track_variance = dot(times(branch.covariance, row), row)
     time = drift_time(hit, helix.z, branch.time, medium)
@@ -182,19 +189,24 @@ def _update_on_plane(
     return add_branch(children, n, branch, settings)
 
 
+@inline
+def _needs_jump(branch: Record, miss: _Miss) -> bool:
+    """Whether a wire may be the track's, but lies too far away for a linear update."""
+    distance, row = miss
+    if branch.covariance[Z, Z] <= _UNKNOWN_Z**2 or abs(distance) < _JUMP_DISTANCE:
+        return False
+    variance = dot(times(branch.covariance, row), row)
+    return variance >= _JUMP_SIGMA**2 and distance**2 <= _JUMP_CHI2 * variance
+
+
 @inner
 def _relinearise(
-    branch: Record, hit: Record, sense: float, medium: Medium, transport: Array
+    branch: Record, hit: Record, miss: _Miss, sense: float, medium: Medium, transport: Array
 ) -> Vector:
     """Move a branch onto a distant wire, where the filter is linear. Gives the way back."""
-    helix = helix_of(branch.helix)
-    distance, row = wire_row(helix, hit, medium.field)
+    helix, (distance, row) = helix_of(branch.helix), miss
     direction = times(branch.covariance, row)
-    variance = dot(direction, row)
-    linear = variance < _JUMP_SIGMA**2 or abs(distance) < _JUMP_DISTANCE
-    if linear or distance**2 > _JUMP_CHI2 * variance:
-        return ZERO
-    jump = scaled(direction, -distance / variance)
+    jump = scaled(direction, -distance / dot(direction, row))
     helix = shifted(helix, *jump)
     keep_helix(branch.helix, helix)
     propagate_branch(branch, arc_to_hit(helix, hit, medium.field), sense, medium, transport)
