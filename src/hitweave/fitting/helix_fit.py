@@ -24,7 +24,7 @@ from hitweave.fitting.annealing import (
 from hitweave.fitting.bethe_heitler import mixtures
 from hitweave.fitting.gaussian_sum import sum_gaussians
 from hitweave.fitting.kalman import TRACK_STATE, smooth_start
-from hitweave.fitting.linearise import linearise
+from hitweave.fitting.linearise import delay_arrival, linearise
 from hitweave.fitting.measurements import is_timed
 from hitweave.fitting.paths import helix_of, is_sane, keep_helix
 from hitweave.fitting.radiation import RADIATOR, allow_radiation, radiates
@@ -34,6 +34,7 @@ from hitweave.jit.sharing import can_share, shared_map
 from hitweave.physics.helix import shifted
 from hitweave.propagation.matrices import row_of, scaled, set_row, vector
 from hitweave.propagation.medium import Medium
+from hitweave.propagation.parameters import Z
 from hitweave.propagation.propagator import feels_field
 
 FIT = np.dtype(
@@ -56,7 +57,9 @@ FITTED_HIT = np.dtype(
         ("side", "i8"),
     ]
 )
-_FREE_ROUNDS = 3
+_FREE_ROUNDS, _FEWEST_ROWS = 3, 4
+# A timed track keeps its linearisation within this part of what `_moves_far` allows, and these mm.
+_TIMED_REACH, _TIMED_Z = 0.25, 10.0
 _ELECTRONS_AT_ONCE = 128  # so that their states stay in the cache
 _SHARED_AT_ONCE = 1000  # tracks, which take about 10 ms
 # The prior's variances, about the reference: wide enough to leave any measurement alone.
@@ -158,14 +161,14 @@ def _fit(
             step.trusted * (0.5 + lean),
             step.trusted * (0.5 - lean),
         )
-    if rows < 4:
+    if rows < _FEWEST_ROWS:
         return TOO_FEW_HITS
     fit.bent = feels_field(helix_of(path[len(path) - 1].helix), helix_of(path[0].helix), medium)
-    parameters = 4 + fit.bent
+    parameters = 2 + fit.bent + _measured_along_wires(path, hits)
     if rows < parameters:
         return TOO_FEW_HITS
 
-    # Drift times need a new `t0` and path in each round, and come with a path that is nearly right.
+    # Drift times need a new `t0` in each round, and come with a path that is nearly right.
     # Any other track goes on until it stands still: without wires, mostly after one round.
     t0, stage, moved = 0.0, 0, True
     for round_ in range(MOST_ROUNDS):
@@ -178,7 +181,9 @@ def _fit(
         prior = (_PRIOR_U, _PRIOR_Z, _PRIOR_PHI, _PRIOR_TAN_LAMBDA + last.tan_lambda**2, q_variance)
         fit.chi2 = fit_weighted(states, measurements, prior, spare[0].noise)
         done = stage == len(TEMPERATURES)
-        if not timed:
+        if timed:
+            moved = _moves_far(path, states, _TIMED_REACH) or _slides_far(states)
+        else:
             moved = _moves_far(path, states, 1.0)
             done = not moved and ((done and not has_wires) or settled(states, measurements))
             moved |= has_wires
@@ -191,7 +196,9 @@ def _fit(
             continue  # residuals about a wrong path say nothing of the hits
         stage = min(stage, len(TEMPERATURES) - 1)
         stage += reweigh(states, measurements, TEMPERATURES[stage])
-        t0 = fit_t0(states, measurements, t0, medium.time_sigma)
+        before, t0 = t0, fit_t0(states, measurements, t0, medium.time_sigma)
+        if timed and not moved:
+            delay_arrival(path, hits, medium, t0 - before, measurements)
 
     ndf = -float(parameters)
     for i in range(len(path)):
@@ -209,9 +216,30 @@ def _fit(
     for i in range(5):
         set_row(fit.covariance, i, scaled(row_of(covariance, i), scale))
         set_row(fit.last_covariance, i, scaled(row_of(fit.last_covariance, i), scale))
-        if i < parameters and not covariance[i, i] > 0:
+        if i < 4 + fit.bent and not covariance[i, i] > 0:
             return DIVERGED
     return FITTED if ndf > -0.5 else TOO_FEW_HITS
+
+
+@inline
+def _measured_along_wires(path: Array, hits: Array) -> int:
+    """How many of z and tan(lambda) the hits measure. The wires of one superlayer tell neither."""
+    superlayer, others = hits[path[len(path) // 2].hit].superlayer, 0
+    for i in range(len(path)):
+        hit = hits[path[i].hit]
+        if not is_timed(hit):
+            return 2
+        others += hit.superlayer != superlayer
+    return min(others, 2)
+
+
+@inline
+def _slides_far(states: Array) -> bool:
+    """Whether z has changed by enough to matter to stereo wires, and to the signal's run."""
+    farthest = 0.0
+    for i in range(len(states)):
+        farthest = max(farthest, abs(states[i].state[Z]))
+    return farthest > _TIMED_Z
 
 
 @inline

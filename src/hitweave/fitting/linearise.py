@@ -88,6 +88,19 @@ def linearise(
             _measure_sensor(helix, hit, states[i], measurement)
 
 
+@inner
+def delay_arrival(
+    path: Array, hits: Array, medium: Medium, delay: float, measurements: Array
+) -> None:
+    """After `linearise`: the drift circles of a track that comes `delay` ns later on that path."""
+    for i in range(len(path)):
+        hit, measurement = hits[path[i].hit], measurements[i]
+        if is_timed(hit):
+            measurement.time -= delay
+            circle = drift_circle(hit, measurement.time, medium)
+            measurement.radius, measurement.variance[0], measurement.speed = circle
+
+
 @inline
 def _slide_to_hit(step: Record, hit: Record, bent: bool, medium: Medium) -> float:
     """Move a step along its track to the hit's wire or plane. Gives the field there."""
