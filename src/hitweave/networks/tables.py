@@ -26,8 +26,9 @@ class PaddedTable:
         """`values[index].sum(1)`, for a table of two axes."""
         if values.requires_grad:
             return _Sum.apply(values, self)
-        # ONNX Runtime sums along the first axis several times faster than along the second.
-        return PaddedTable(self.index.T, self.rows, self.padded).lookup(values).sum(0)
+        # ONNX Runtime sums several times faster by a matrix product, and along the first axis.
+        terms = PaddedTable(self.index.T, self.rows, self.padded).lookup(values)
+        return (terms.new_ones(1, terms.shape[0]) @ terms.flatten(1)).view(-1, values.shape[1])
 
     def lookup(self, values: Tensor) -> Tensor:
         if self.padded:

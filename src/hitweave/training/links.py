@@ -81,8 +81,7 @@ class LinksTask(Task):
         logit, state = self.networks["filter"](wires, strips)
         real = np.r_[: len(inputs.wires), len(wires) : len(wires) + len(inputs.strips)]
         logit = logit.float().index_select(0, self.tensor(real))
-        passed = survivors(logit.detach().sigmoid().cpu().numpy(), inputs.rows, keep)
-        kept = inputs.rows[passed]
+        passed, kept = survivors(logit.detach().cpu().numpy(), inputs.rows, keep)
         graph = build_graph(nodes, offsets, inputs.slots, kept)
         tensors = {name: self._padded(values) for name, values in graph._asdict().items()}
         state = PaddedTable(self._padded(real[passed]), len(state), padded=False).gather(state)

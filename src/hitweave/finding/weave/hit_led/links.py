@@ -1,5 +1,6 @@
 """Score hits and links: a filter drops sure background, and the link network judges the rest."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from hitweave.finding.weave.hit_led.features import (
     make_nodes,
 )
 from hitweave.finding.weave.hit_led.graph import LINK_FEATURES, build_graph
+from hitweave.jit.kernel import kernel
 from hitweave.models.card import Features
 from hitweave.models.folder import Model
 
@@ -37,27 +39,38 @@ def score_links(events: Events, detector: Detector, model: Model) -> Links:
     model.require(FEATURES, detector)
     keep = model.card.networks["filter"].thresholds["keep"]
     nodes = make_nodes(events, detector)
-    signal = np.zeros(len(nodes), np.float32)
-    first, second, score = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)], [signal[:0]]
+    logits = np.full(len(nodes), -np.inf, np.float32)
+    first, second, link_logits = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)], [logits[:0]]
     # One event a call: its rounding cannot depend on the batch, and it stays in the CPU's cache.
-    for start, stop in zip(events.hits.offsets[:-1], events.hits.offsets[1:], strict=True):
+    for start, stop in pairwise(events.hits.offsets.tolist()):
         own, offsets = nodes[start:stop], np.array([0, stop - start])
         inputs = hit_inputs(own, offsets, detector.wire_layers)
         logit, state = model.run("filter", wires=inputs.wires, strips=inputs.strips)
-        signal[start + inputs.rows] = probability = expit(logit)
-        passed = survivors(probability, inputs.rows, keep)
-        kept = inputs.rows[passed]
+        passed, kept = survivors(logit, inputs.rows, keep)
         graph = build_graph(own, offsets, inputs.slots, kept)
         hit_logit, link_logit = model.run("links", state=state.take(passed, 0), **graph._asdict())
-        rows = (start + kept).astype(np.int32)
-        signal[rows] = expit(hit_logit)
+        logit[passed] = hit_logit
+        logits[start:stop][inputs.rows] = logit
+        rows = kept + start
         first.append(rows.take(graph.first))
         second.append(rows.take(graph.second))
-        score.append(expit(link_logit))
-    return Links(signal, np.concatenate(first), np.concatenate(second), np.concatenate(score))
+        link_logits.append(link_logit)
+    signal = np.where(logits == -np.inf, 0, expit(logits))
+    inner, outer = (np.concatenate(rows, dtype=np.int32) for rows in (first, second))
+    return Links(signal, inner, outer, expit(np.concatenate(link_logits)))
 
 
-def survivors(probability: Array, rows: Array, keep: float) -> Array:
-    """The filter's outputs that pass, in the order of their hits."""
-    passed = np.flatnonzero(probability >= keep)
-    return passed[np.argsort(rows[passed], kind="stable")]
+@kernel
+def survivors(logit: Array, rows: Array, keep: float) -> tuple[Array, Array]:
+    """The filter's outputs with a probability of `keep` or more, and their hits, which rise."""
+    least, n_hits = np.log(keep / (1 - keep)), 0
+    for row in rows:
+        n_hits = max(n_hits, row + 1)
+    output_of = np.full(n_hits, -1)
+    for k in range(len(rows)):
+        output_of[rows[k]] = k if logit[k] >= least else -1
+    passed, kept, n = np.empty(n_hits, np.int64), np.empty(n_hits, np.int64), 0
+    for row in range(n_hits):
+        passed[n], kept[n] = output_of[row], row
+        n += output_of[row] >= 0
+    return passed[:n], kept[:n]
