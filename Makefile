@@ -48,7 +48,8 @@ SHIPPED := src/hitweave/models
 SAMPLES := $(if $(HITWEAVE_TEST_DATA),displaced_low displaced_high bbbar_low)
 DATA := $(SAMPLES:%=--data $(HITWEAVE_TEST_DATA)/belle2/geant4/%-hits.parquet) --events 0:400
 model-weave: .venv/all-installed
-	$(BIN)/hitweave train weave -d belle2 $(DATA) --minutes 55 -o build/weave
+	$(BIN)/hitweave train weave -d belle2 $(DATA) --minutes 55 -o build/first/weave
+	$(BIN)/hitweave train ranker --from build/first/weave -d belle2 $(DATA) --minutes 28 --seed 1 -o build/weave
 	cp build/weave/* $(SHIPPED)/weave/
 
 # Both build on the shipped weave, and cat starts from the shipped bat.

@@ -43,9 +43,9 @@ def only(events, wanted):
 @pytest.mark.parametrize(
     ("sample", "efficiency", "purity", "whole"),
     [
-        ("displaced_low", 0.949, 0.994, 0.924),
-        ("displaced_high", 0.952, 0.990, 0.922),
-        ("bbbar_low", 0.939, 0.971, 0.928),
+        ("displaced_low", 0.951, 0.994, 0.931),
+        ("displaced_high", 0.953, 0.992, 0.924),
+        ("bbbar_low", 0.944, 0.984, 0.930),
     ],
 )
 def test_geant4_events(belle2, weave, reference_data, sample, efficiency, purity, whole):
@@ -115,6 +115,23 @@ def test_a_muon_gives_one_track_with_its_momentum(belle2, weave, vertex, momentu
     true_time = dict(zip(hits["hit_id"], hits["true_time"], strict=True))
     times = np.array([true_time[hit] for hit in result.track_hits["hit_id"][:40]])
     assert (np.diff(times[np.isfinite(times)]) > -0.05).mean() > 0.95
+
+
+@pytest.mark.parametrize(
+    ("layers", "parameters"),
+    [(range(8), 3), (range(5), 3), (range(9), 4), (range(12), 5)],
+)
+def test_a_fit_counts_only_the_parameters_that_its_wires_measure(belle2, weave, layers, parameters):
+    """The first eight layers are axial, and give a circle. Each stereo wire adds one parameter."""
+    event = one_muon(belle2, (0, 0, 0), (0.25, 0.1, 0.1))
+    wires = np.flatnonzero(event.hits["subdetector"] == CDC)
+    layer, first = np.unique(event.hits["layer"][wires], return_index=True)
+    chosen = wires[first[np.isin(layer, layers)]]
+    assert len(chosen) == len(layers)
+    event = replace(event, hits=event.hits.take(chosen))
+    result = weave(event, np.zeros(len(chosen), int))
+    assert result.tracks["status"].tolist() == [FITTED]
+    assert result.tracks["ndf"][0] == pytest.approx(result.track_hits["weight"].sum() - parameters)
 
 
 def test_sides_are_those_of_the_true_track(belle2, weave):

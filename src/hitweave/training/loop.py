@@ -137,7 +137,7 @@ class _Learner(lightning.LightningModule):
         matrices = [p for p in self.parameters() if p.ndim == 2 and min(p.shape) > 1]
         rest = [p for p in self.parameters() if p.ndim != 2 or min(p.shape) == 1]
         return [
-            Muon(matrices, weight_decay=0.03),
+            Muon(matrices, weight_decay=self.task.weight_decay),
             torch.optim.AdamW(rest, weight_decay=0.0, fused=True),
         ]
 

@@ -34,7 +34,8 @@ from hitweave.training.task import Task
 
 THRESHOLDS = {"keep": 0.7, "merge": 0.7}
 _NEW_EVENTS = 16  # at a time; finding their candidates takes longer than learning from them
-_STEPS, _BATCH = 8, 6  # for each lot of new events; lots in a batch
+# Steps for each lot of new events, and lots in a batch. With more, it learns the events by heart.
+_STEPS, _BATCH = 3, 5
 _MOST_LOTS = 4000
 _FROM_FILES = 0.2
 
@@ -77,6 +78,7 @@ class RankerTask(Task):
     kind = "weave"
     features = FEATURES
     learning_rate = 3e-3
+    weight_decay = 0.2
     least_steps = 200
     thresholds = {"ranker": THRESHOLDS}  # noqa: RUF012
 

@@ -33,6 +33,7 @@ class Task(ABC):
     related: tuple[str, ...] = ()  # other kinds of model that it may start from
     earlier_runs: tuple[Training, ...] = ()  # that trained the weights which the task itself loaded
     learning_rate: float = 4e-3
+    weight_decay: float = 0.03  # of Muon's matrices
     optimiser: str = "muon"  # or "adam" or "adamw", as torch sets them up
     parts: int = 1  # the batches whose gradients make one step, where memory cannot hold them all
     portable: bool = False  # whether it may start from a model of another detector

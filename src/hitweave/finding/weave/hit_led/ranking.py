@@ -47,7 +47,7 @@ FEATURES = {
 # Link probabilities: summed over a candidate's hits, and between it and one rival.
 _LINK_SUMS = np.dtype([(name, "f8") for name in ("own", "own_across", "to_others", "to_none")])
 _RIVAL_LINKS = np.dtype([("total", "f8"), ("best", "f8")])
-_WORSE_RIVAL = 30.0  # mm added to its distance, as only a better rival can take a candidate over
+_WORSE_RIVAL = 200.0  # mm added to its distance, as only a better rival can take a candidate over
 _SAMPLES = 12  # hits of a candidate that stand for it in a distance
 _MAX_COMPARED = 200  # the best candidates of an event, among which rivals are sought
 

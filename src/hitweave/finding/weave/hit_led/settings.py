@@ -34,9 +34,9 @@ class CkfSettings(NamedTuple):
     shared_weight: _Fraction = 0.5  # of the gain of a hit that another candidate has
 
     max_branches: Annotated[int, Field(ge=1, le=BRANCH_LIMIT)] = 12
-    max_lag: _Size = 7.0  # of a branch behind the best one, while tan(lambda) is unknown
+    max_lag: _Size = 6.0  # of a branch behind the best one, while tan(lambda) is unknown
     max_lag_3d: _Size = 3.5  # and afterwards
-    max_drop: _Size = 10.0  # of a branch below the best score so far
+    max_drop: _Size = 8.0  # of a branch below the best score so far
     max_shared: _Count = 40  # hits of other candidates in a row, after which a branch is a clone
     max_road: _Positive = 100.0  # mm, to either side of the track
 
