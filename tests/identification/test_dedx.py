@@ -62,7 +62,8 @@ def test_slow_protons_get_their_own_fit_beside_the_pions(hadrons, tmp_path):
         assert (best["mass"][pdg == code] == mass).mean() > 0.9
     flat = result.to_arrow("tracks")
     assert np.array_equal(flat["pt"], np.hypot(*(flat[f"likeliest_perigee_p{k}"] for k in "xy")))
-    assert np.array_equal(best["covariance"][pdg == 211], tracks["covariance"][pdg == 211])
+    as_pion = best["mass"] == PION_MASS
+    assert np.array_equal(best["covariance"][as_pion], tracks["covariance"][as_pion])
     # Pions of this momentum are at the minimum, and protons follow Bethe's formula at I = 90 eV.
     pull = (np.log(tracks["dedx"]) * tracks["dedx"] / tracks["dedx_error"])[pdg == 211]
     assert abs(pull.mean()) < 0.8 and 0.6 < pull.std() < 1.4
