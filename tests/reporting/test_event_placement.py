@@ -208,7 +208,7 @@ def test_every_curve_passes_through_its_points_and_bends_as_the_field_does(tmp_p
 
 
 def test_tracks_in_a_chamber_cross_the_cells_of_their_hits(belle2):
-    events = hitweave.simulate(detector="belle2", generator="mixture", events=8, seed=2)
+    events = hitweave.simulate(detector="belle2", generator="mixture", events=30, seed=2)
     batch, far = next(read_events(hitweave.reconstruct(events).table, belle2)), []
     for event in (batch.slice(i, i + 1) for i in range(len(batch))):
         steps, found = event.track_hits, placed(event, belle2)
