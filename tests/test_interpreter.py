@@ -10,18 +10,19 @@ import pytest
 
 import hitweave
 
+# Plain Python is slow, so the seeds are those of events with only five to seven tracks.
 SAMPLES = {
-    "belle2": {"background": 0},
-    "trackml": {"generator": "prompt"},
-    "redvid": {},
-    "cld": {"generator": "guns"},
+    "belle2": {"background": 0, "seed": 3},
+    "trackml": {"generator": "prompt", "seed": 1},
+    "redvid": {"generator": "6", "seed": 1},
+    "cld": {"generator": "guns", "seed": 6},
 }
 
 
 @pytest.mark.parametrize("detector", SAMPLES)
 def test_plain_python_finds_the_compiled_kernels_tracks(tmp_path, detector):
     events, out = tmp_path / "events.parquet", tmp_path / "tracks.parquet"
-    hitweave.simulate(events, detector=detector, events=1, seed=1, **SAMPLES[detector])
+    hitweave.simulate(events, detector=detector, events=1, **SAMPLES[detector])
     # A calibration that is named is not checked first, which would double the work.
     options = {"cld": {"flow_inputs": "chain"}, "belle2": {"calibration": "nominal"}}.get(
         detector, {}
