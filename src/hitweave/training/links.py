@@ -46,7 +46,7 @@ class _Filtered(NamedTuple):
 class LinksTask(Task):
     """The link network sees what the filter passes at that moment, as it will in use."""
 
-    kind = "weave"
+    kind = architecture = "weave"
     features = FEATURES
     bfloat16 = True
     learning_rate = 1e-2

@@ -75,7 +75,7 @@ def _inputs(lot: Collection) -> dict[str, Array]:
 
 
 class RankerTask(Task):
-    kind = "weave"
+    kind = architecture = "weave"
     features = FEATURES
     learning_rate = 3e-3
     weight_decay = 0.2
