@@ -20,8 +20,9 @@ def test_a_gain_counts_only_beyond_its_error():
     assert not fits_better(noise + 0.05) and not fits_better(np.zeros(0))
 
 
-def test_drift_constants_that_are_right_stay():
+def test_drift_constants_that_are_right_mostly_stay():
+    """New ones must gain one standard error, which chance gives them one time in six."""
     belle2 = load_detector("belle2")
-    events = simulate_events(belle2, "prompt", events=range(12), seed=7)
-    found, true = calibrate([events], belle2, "run"), belle2.calibration
-    assert (found.time_offset, found.drift) == (true.time_offset, true.drift)
+    samples = (simulate_events(belle2, "prompt", events=range(12), seed=seed) for seed in range(8))
+    found, true = [calibrate([events], belle2, "run") for events in samples], belle2.calibration
+    assert sum((one.time_offset, one.drift) == (true.time_offset, true.drift) for one in found) >= 4
