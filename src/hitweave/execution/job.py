@@ -99,16 +99,15 @@ class Job:
         batch_hits: int = BATCH_HITS,
         progress: Progress | None = None,
     ) -> Result:
-        reconstruction, model_hash = self.reconstruction, self.reconstruction.model_hash
+        reconstruction = _for_one_run(self.reconstruction)
+        model_hash = reconstruction.model_hash
         config = replace(self.config, submitted=out is not None and is_submission(Path(out)))
         if config.submitted and config.is_flow:
             raise InputError(f"{out} would hold only tracks, so particles need .parquet or .root.")
-        if isinstance(reconstruction, Reconstruction):
-            reconstruction = reconstruction.for_one_run()
         start = Lookahead(chunks_of(self.inputs, events, batch_hits), self.inputs.detector)
         inputs, findings = preflight(self.inputs, events, config, reconstruction, start)
         if inputs is not self.inputs:
-            reconstruction = self._load(config, inputs.detector)
+            reconstruction = _for_one_run(self._load(config, inputs.detector))
         if dedx := dedx_of_run(inputs, events, config, reconstruction, start):
             config, findings["dedx"] = (
                 replace(config, dedx=dedx),
@@ -148,6 +147,12 @@ class Job:
             also_read=self.tables,
             depends_on=(config.device, code, state),
         )
+
+
+def _for_one_run(reconstruction: Any) -> Any:
+    """Particle flow stays as it is, since its checks search with a reconstruction of their own."""
+    finds_tracks = isinstance(reconstruction, Reconstruction)
+    return reconstruction.for_one_run() if finds_tracks else reconstruction
 
 
 def _shown(groups: Input | None) -> str | None:

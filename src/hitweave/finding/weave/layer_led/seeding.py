@@ -54,8 +54,10 @@ def seed_at(middle: Record, round_: Record, seeder: Seeder) -> tuple[int, float]
     """Fill the seeder's `seeds`. Gives their number, and that of comparisons."""
     index, windows, starts, source, bending, rows, values, seeds = seeder
     own = windows[starts[middle.layer] : starts[middle.layer + 1]]
+    if middle.group < 0 or len(own) == 0:
+        return 0, 0.0
     n_inner, n_outer, comparisons = 0, 0, 0.0
-    for side in range(2 * (middle.group >= 0)):
+    for side in range(2):
         n_inner = n_outer
         n_outer, looked_at = gather_pairs(
             middle, side == OUTER, own, round_, index, source, rows[side], values[side]
